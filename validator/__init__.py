@@ -1,0 +1,1 @@
+"""Scanner validation for pathology foundation models."""

@@ -1,0 +1,46 @@
+"""Flags that several commands share."""
+
+import os
+from pathlib import Path
+
+import click
+
+IN_IMAGE = "VALIDATOR_IMAGE" in os.environ
+PATH = click.Path(path_type=Path)
+
+
+def _mount(path: str) -> Path | None:
+    """Return a folder of the image where something is mounted on it."""
+    return Path(path) if IN_IMAGE and any(Path(path).glob("*")) else None
+
+
+profile = click.option("--profile", required=True, metavar="NAME|FILE", help="The protocol and its limits.")
+data = click.option(
+    "--data", type=PATH, default="/data" if IN_IMAGE else "data", show_default=True, help="The study's data folder."
+)
+out = click.option(
+    "--out", type=PATH, default="/out" if IN_IMAGE else "out", show_default=True, help="Where everything is written."
+)
+encoder = click.option(
+    "--encoder",
+    "encoders",
+    multiple=True,
+    metavar="NAME",
+    help="A listed name, timm:MODEL or a YAML file. May be repeated. Overrides study.yaml.",
+)
+weights = click.option(
+    "--weights", type=PATH, default=lambda: _mount("/models"), help="A file, or a folder with a subfolder per encoder."
+)
+reference = click.option("--reference", metavar="SCANNER", help="The scanner to judge against. Overrides study.yaml.")
+key = click.option(
+    "--key", default=lambda: _mount("/keys"), metavar="PATH|URI", help="A key file, its folder, or a pkcs11: URI."
+)
+timestamp_url = click.option("--timestamp-url", metavar="URL", help="An RFC 3161 time-stamp service for the signature.")
+seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, help="For all sampling.")
+device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+workers = click.option("--workers", type=click.IntRange(1), help="Slides read at once. [default: by CPUs and memory]")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+paper = click.option(
+    "--paper", type=click.Choice(["a4", "letter"], case_sensitive=False), default="a4", help="PDF size."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")

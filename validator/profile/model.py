@@ -1,0 +1,149 @@
+"""A profile: the protocol and the limits, with everything that it extends filled in."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from validator.files import sha256_json
+from validator.profile.catalogue import METRICS
+from validator.yamlfile import Strict, suggestion
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+TaskName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
+
+
+class Tiling(Strict):
+    size_px: int = Field(256, ge=32, le=2048)
+    mpp: float = Field(0.435, ge=0.1, le=8)
+    min_tissue: float = Field(0.25, gt=0, le=1)
+    colour: Literal["raw", "icc"] = "raw"
+    min_sharpness: float = Field(15, ge=0, description="A tile with a lower Laplacian variance counts as blurred.")
+
+
+class HeadTraining(Strict):
+    splits: int = Field(10, ge=1, le=100, description="Heads per task; repeats, under cross-validation.")
+    folds: int = Field(5, ge=2, le=20)
+    validation_share: float = Field(0.2, gt=0, le=0.5)
+    max_epochs: int = Field(200, ge=1, le=10_000)
+    min_epochs: int = Field(50, ge=0)
+    patience: int = Field(20, ge=1)
+    learning_rate: float = Field(1e-4, gt=0, le=1)
+    weight_decay: float = Field(1e-5, ge=0, le=1)
+    dropout: float = Field(0.25, ge=0, lt=1)
+    hidden_width: int = Field(512, ge=1, le=4096)
+    attention_width: int = Field(256, ge=1, le=4096)
+
+
+class Task(Strict):
+    """One thing that is predicted. Of two classes, the second is the positive one."""
+
+    title: Text | None = None
+    column: Text | None = Field(None, description="The column of labels.csv; the task's name if absent.")
+    classes: tuple[Text, ...] = Field(("negative", "positive"), min_length=2, max_length=10)
+    left_out: tuple[Text, ...] = Field((), description="Valid labels whose cases take no part in this task.")
+    threshold: float = Field(0.5, gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        names = [name.casefold() for name in self.classes + self.left_out]
+        if len(set(names)) < len(names):
+            raise ValueError("A class is named twice")
+        if len(self.classes) > 2 and self.threshold != 0.5:
+            raise ValueError("A threshold needs two classes: with more, the call is the largest probability")
+        return self
+
+
+class Cohort(Strict):
+    min_cases: int = Field(60, ge=2, le=20_000)
+    min_per_class: int = Field(20, ge=0, le=10_000)
+    max_excluded: float = Field(0.05, ge=0, lt=1)
+    origin: Text | None = None
+    rationale: Text | None = None
+
+
+class Scores(Strict):
+    """The scale of a closed product's scores. Scores and threshold are mapped linearly onto 0 to 1."""
+
+    range: tuple[float, float] = (0, 1)
+    threshold: float | None = Field(None, description="On the product's own scale; overrides the tasks' thresholds.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        low, high = self.range
+        if low >= high:
+            raise ValueError("The range must run from the lowest score to the highest")
+        if self.threshold is not None and not low < self.threshold < high:
+            raise ValueError("The threshold must lie inside the range")
+        return self
+
+
+class Registration(Strict):
+    enabled: bool = True
+    max_tiles: int = Field(512, ge=8, le=20_000, description="Registered tiles sampled per scanner.")
+
+
+class Criterion(Strict):
+    min: float | None = None
+    max: float | None = None
+    observed_min: float | None = None
+    level: Literal["required", "advisory"] = "required"
+    origin: Text
+    rationale: Text
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("A criterion needs a min or a max")
+        if self.max is not None and any(low is not None and low >= self.max for low in (self.min, self.observed_min)):
+            raise ValueError("min and observed_min must be below max")
+        return self
+
+
+class Profile(Strict):
+    name: Text
+    version: Text = "1"
+    description: str = ""
+    tasks: dict[TaskName, Task] = Field({}, description="Where there are none, scores.csv names them.")
+    tiling: Tiling = Tiling()
+    heads: HeadTraining = HeadTraining()
+    scores: Scores = Scores()
+    registration: Registration = Registration()
+    cohort: Cohort = Cohort()
+    criteria: dict[str, Criterion]
+
+    @field_validator("criteria")
+    @classmethod
+    def _known_and_possible(cls, criteria: dict[str, Criterion]) -> dict[str, Criterion]:
+        for name, criterion in criteria.items():
+            if name not in METRICS:
+                raise ValueError(f'"{name}" is not a metric. {suggestion(name, list(METRICS)) or ""}'.strip())
+            low, high = METRICS[name].lowest, METRICS[name].highest
+            limits = [limit for limit in (criterion.min, criterion.max, criterion.observed_min) if limit is not None]
+            if any(not low <= limit <= high for limit in limits) or criterion.min == high or criterion.max == low:
+                raise ValueError(f"{name} lies between {low:g} and {high:g}, so its bounds can never meet this limit")
+        if not any(criterion.level == "required" for criterion in criteria.values()):
+            raise ValueError("At least one criterion must be required")
+        return criteria
+
+    @property
+    def judges_predictions(self) -> bool:
+        return any(METRICS[name].family == "prediction" for name in self.criteria)
+
+    @property
+    def sha256(self) -> str:
+        return sha256_json(self.model_dump(mode="json"))
+
+
+class Departure(Strict):
+    """One setting that differs from the built-in profile at the root of `extends`."""
+
+    key: str
+    was: str
+    now: str
+    relaxation: bool
+
+
+class LoadedProfile(Strict):
+    profile: Profile
+    base: str | None = Field(description="The built-in profile that it is or extends.")
+    departures: tuple[Departure, ...] = ()

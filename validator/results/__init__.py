@@ -1,0 +1,5 @@
+"""The types of `results.json`, one module per subject."""
+
+from validator.results.document import Results, load_results
+
+__all__ = ["Results", "load_results"]

@@ -1,0 +1,65 @@
+"""`results.json`: all that a report shows, and all that is needed to derive its verdicts again."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from validator.errors import InputError
+from validator.profile import Departure, Profile
+from validator.results.audit import EarlierRun, LockRecord, Provenance, SealRecord
+from validator.results.diagnosis import Correction, Diagnosis
+from validator.results.figures import Figures
+from validator.results.model import EncoderRecord, HeadRecord, ImportedFeatures
+from validator.results.site import Equipment, Exclusion, StudyRecord, TissueView
+from validator.results.verdict import Evidence, Judgement
+from validator.yamlfile import Strict
+
+
+class _Heading(Strict):
+    format: Literal[1] = 1
+    report_id: str
+    created: datetime
+
+
+class Results(Evidence, Judgement, _Heading):
+    """One run of one encoder."""
+
+    exclusions: tuple[Exclusion, ...] = ()
+    findings: dict[str, str] = Field({}, description="The laboratory's notes, by case.")
+    warnings: tuple[str, ...] = Field((), description="Deviations and cautions, a sentence each.")
+    study: StudyRecord
+    equipment: dict[str, Equipment]
+    profile: Profile
+    profile_base: str | None
+    departures: tuple[Departure, ...] = ()
+    encoder: EncoderRecord | None = None
+    imported_features: ImportedFeatures | None = None
+    heads: tuple[HeadRecord, ...] = ()
+    diagnoses: tuple[Diagnosis, ...] = ()
+    corrections: tuple[Correction, ...] = ()
+    lock: LockRecord | None = None
+    earlier_runs: tuple[EarlierRun, ...] = ()
+    seal: SealRecord
+    provenance: Provenance
+    figures: Figures = Figures()
+    tissue_views: tuple[TissueView, ...] = ()
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+
+def load_results(path: str | Path) -> Results:
+    """Read a `results.json`, or the one in a report folder. This checks no signature."""
+    file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
+    try:
+        return Results.model_validate_json(file.read_bytes())
+    except OSError as error:
+        raise InputError(file, f"It cannot be read: {error.strerror}.", "Give the path of a report folder.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = (
+            f"It is not a results file that this release reads ({'.'.join(map(str, first['loc']))}: {first['msg']})."
+        )
+        raise InputError(file, cause, "Use the file as it was written, with that release or a later one.") from None

@@ -1,0 +1,65 @@
+"""The numbers behind the report's figures and case tables. Cases appear by pseudonym."""
+
+from pydantic import Field
+
+from validator.yamlfile import Strict
+
+
+class CaseScore(Strict):
+    probabilities: tuple[float, ...] | None = Field(description="Per class, averaged over heads; null for bare calls.")
+    call: str
+
+
+class CaseRecord(Strict):
+    case: str
+    labels: dict[str, str] = Field({}, description="By task.")
+    scores: dict[str, dict[str, CaseScore]] = Field({}, description="By task, then scanner.")
+    distance: dict[str, float] = Field({}, description="By scanner: cosine distance from the reference (or first).")
+    intra_distance: dict[str, float] = Field({}, description="By scanner: mean distance to the other cases.")
+
+
+class CallTable(Strict):
+    """Cases by the first scanner's call (rows) and the second's (columns), on the heads' mean score."""
+
+    scanners: tuple[str, str]
+    task: str
+    counts: tuple[tuple[int, ...], ...]
+
+
+class Curve(Strict):
+    """A LOWESS curve of the second scanner's scores on the first's, pooled over heads, with its 95% band."""
+
+    scanners: tuple[str, str]
+    task: str
+    class_name: str
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+
+
+class Reliability(Strict):
+    """Observed share of a class against its mean predicted probability, in bins."""
+
+    scanner: str
+    task: str
+    class_name: str
+    predicted: tuple[float, ...]
+    observed: tuple[float, ...]
+    counts: tuple[int, ...]
+
+
+class IokCurve(Strict):
+    k: tuple[int, ...]
+    iok: tuple[float, ...]
+    chance: tuple[float, ...]
+
+
+class Figures(Strict):
+    cases: tuple[CaseRecord, ...] = ()
+    call_tables: tuple[CallTable, ...] = ()
+    curves: tuple[Curve, ...] = ()
+    reliability: tuple[Reliability, ...] = ()
+    iok: IokCurve | None = None
+    slide_umap: dict[str, tuple[tuple[float, float], ...]] = Field({}, description="Points by scanner.")
+    tile_umap: dict[str, tuple[tuple[float, float], ...]] = Field({}, description="Points by scanner.")

@@ -1,0 +1,117 @@
+"""What was measured, and how it was judged."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from validator.yamlfile import Strict
+
+Outcome = Literal["pass", "fail", "inconclusive"]
+HeadSource = Literal["frozen", "training_cohort", "cross_validation", "scores", "none"]
+
+
+class Measurement(Strict):
+    """`lower` and `upper` are one-sided 95% bounds. What is undefined is null, and `reason` says why."""
+
+    metric: str
+    scanners: tuple[str, ...]
+    task: str | None = None
+    estimate: float | None
+    lower: float | None = None
+    upper: float | None = None
+    n: int = Field(description="Patients.")
+    fail_bounds: tuple[float | None, float | None] | None = Field(None, description="One-sided, at `fail_level`.")
+    fail_level: float | None = None
+    detail: str | None = Field(None, description="The class or side of the threshold, where the worst is reported.")
+    reason: str | None = None
+
+
+class CriterionResult(Measurement):
+    min: float | None = None
+    max: float | None = None
+    observed_min: float | None = None
+    level: Literal["required", "advisory"]
+    outcome: Outcome
+    cases_needed: int | None = Field(None, description="About how many cases would settle an inconclusive outcome.")
+
+
+class Precondition(Strict):
+    name: str
+    scanners: tuple[str, ...]
+    task: str | None = None
+    value: float | None
+    limit: float | None = None
+    met: bool
+    reason: str | None = Field(None, description="One plain sentence, where it is not met.")
+
+
+class PairVerdict(Strict):
+    scanners: tuple[str, str]
+    task: str | None = Field(None, description="Null for the pair as a whole.")
+    verdict: Outcome
+
+
+class ScannerResult(Strict):
+    verdict: Outcome | Literal["reference", "repeat"] | None
+    analysed: int
+    excluded: int
+
+
+class TaskRecord(Strict):
+    title: str
+    classes: tuple[str, ...]
+    threshold: float
+    calls_only: bool = False
+    label_counts: dict[str, int] = Field({}, description='Cases per class, "unlabelled" and "left out".')
+
+
+class Flag(Strict):
+    """A doubt about which file is which. It blocks a pass until study.yaml holds a finding for it."""
+
+    kind: Literal["swap", "wrong_device", "duplicate"]
+    scanners: tuple[str, ...]
+    cases: tuple[str, ...]
+    description: str
+    finding: str | None = None
+
+
+class TaskFacts(Strict):
+    patients: int
+    patients_per_class: dict[str, int]
+    score_sd: float | None = Field(description="On the pair's first scanner.")
+    agreement_with_losses: float | None = Field(description="With the second scanner's losses counted as discordant.")
+
+
+class PairFacts(Strict):
+    """What the preconditions are decided on."""
+
+    scanners: tuple[str, str]
+    enrolled: int
+    paired: int
+    patients: int
+    copied: int = Field(description="Cases whose files, features or continuous scores are the same on both.")
+    tasks: dict[str, TaskFacts] = {}
+
+
+class Evidence(Strict):
+    """Everything that the verdicts follow from, given the profile."""
+
+    reference: str | None
+    repeats: dict[str, str] = Field({}, description="Each rescan, and the scanner that it repeats.")
+    head_source: HeadSource
+    tasks: dict[str, TaskRecord] = {}
+    enrolled: int
+    analysed: dict[str, int] = Field(description="Cases per scanner, the reference first.")
+    numerical_floor: float | None = Field(None, description="Cosine distance between two embeddings of one probe tile.")
+    measurements: tuple[Measurement, ...]
+    pair_facts: tuple[PairFacts, ...]
+    flags: tuple[Flag, ...] = ()
+
+
+class Judgement(Strict):
+    rules: int
+    verdict: Outcome
+    scanners: dict[str, ScannerResult]
+    verdicts: tuple[PairVerdict, ...]
+    criteria: tuple[CriterionResult, ...]
+    preconditions: tuple[Precondition, ...]
