@@ -1,0 +1,104 @@
+"""The Hugging Face hub and its cache. Only the names of a repository and a file are ever sent."""
+
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+from validator.encoders.entry import Entry, WeightFile
+from validator.encoders.weight_files import CONFIG
+
+PATIENCE_SECONDS = 10.0
+
+
+class Unavailable(Exception):
+    """Why the hub gave no file, as a clause."""
+
+    def __init__(self, clause: str, needs_access: bool = False) -> None:
+        super().__init__(clause)
+        self.needs_access = needs_access
+
+
+def page(repository: str) -> str:
+    return f"https://huggingface.co/{repository}"
+
+
+def _sources(entry: Entry) -> list[tuple[str, WeightFile, str]]:
+    """Return what to ask for, in order. A mirror may hold only `main`, and the hash tells whether that differs."""
+    return [
+        (item.hub, item, revision)
+        for item in entry.weights
+        if item.hub
+        for revision in dict.fromkeys([item.revision or "main", "main"])
+    ]
+
+
+def cached(entry: Entry, cache: Path | None = None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    for repository, item, revision in _sources(entry):
+        with suppress(PermissionError):  # a container's user may have no home folder of its own
+            path = try_to_load_from_cache(repository, item.file, cache_dir=cache, revision=revision)
+            if isinstance(path, str):
+                return Path(path)
+    return None
+
+
+def download(entry: Entry) -> Path:
+    sources = _sources(entry)
+    if not sources:
+        raise Unavailable("its entry names no repository to download them from")
+    _require_an_answer(sources[0][0])
+    for repository, item, revision in sources:
+        if entry.keys.layout == "transformers":
+            _file(repository, CONFIG, revision)
+        if path := _file(repository, item.file, revision):
+            return path
+    raise Unavailable(f"the hub has no {sources[0][1].file} in {sources[0][0]}")
+
+
+def _require_an_answer(repository: str) -> None:
+    """Give up in seconds behind a firewall that drops packets, where the client would wait and retry for minutes."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import OfflineModeIsEnabled
+
+    outcome: Future[Exception | None] = Future()
+
+    def ask() -> None:
+        try:
+            get_hf_file_metadata(hf_hub_url(repository, CONFIG), timeout=PATIENCE_SECONDS)
+            outcome.set_result(None)
+        except Exception as error:  # noqa: BLE001 - the client's HTTP library differs between its releases
+            outcome.set_result(error)
+
+    threading.Thread(target=ask, daemon=True).start()  # no timeout of the client covers the look-up of a host name
+    try:
+        error = outcome.result(PATIENCE_SECONDS)
+    except TimeoutError:
+        raise Unavailable(f"the hub did not answer in {PATIENCE_SECONDS:g} seconds") from None
+    if isinstance(error, OfflineModeIsEnabled):
+        raise Unavailable("HF_HUB_OFFLINE forbids a download")
+    if error is not None and (_status(error) or 500) >= 500:
+        raise Unavailable(f"the hub cannot be reached ({_brief(error)})")
+
+
+def _file(repository: str, file: str, revision: str) -> Path | None:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, file, revision=revision))
+    except Exception as error:  # noqa: BLE001 - as above
+        if _status(error) == 404:
+            return None
+        if _status(error) in (401, 403):
+            raise Unavailable(f"the hub refuses access to {repository}", needs_access=True) from None
+        raise Unavailable(f"the download failed ({_brief(error)})") from None
+
+
+def _status(error: BaseException) -> int | None:
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    return getattr(response, "status_code", None)
+
+
+def _brief(error: Exception) -> str:
+    return f"HTTP {_status(error)}" if _status(error) else str(error).partition("\n")[0][:200] or type(error).__name__

@@ -1,0 +1,150 @@
+"""Publishers' tensor names to those of `Network`. A name that no rule knows is kept, so that loading refuses it."""
+
+import math
+import re
+import sys
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from validator.encoders.architecture import Network
+from validator.encoders.checkpoint import Tensors
+from validator.encoders.entry import Entry
+
+# Each rule replaces the start of a name; None drops the tensor. Rules apply in turn.
+Rules = list[tuple[str, str | None]]
+_BLOCK = r"(blocks\.\d+\.)"
+
+TRANSFORMERS: Rules = [
+    (r"(vit|dinov2|dinov2_with_registers)\.", ""),
+    (r"(classifier\.|pooler\.|embeddings\.mask_token$)", None),
+    (r"embeddings\.cls_token", "cls_token"),
+    (r"embeddings\.register_tokens", "reg_token"),
+    (r"embeddings\.position_embeddings", "pos_embed"),
+    (r"embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
+    (r"layernorm\.", "norm."),
+    (r"encoder\.layer\.", "blocks."),
+    (_BLOCK + r"attention\.attention\.", r"\1attn."),
+    (_BLOCK + r"attention\.output\.dense", r"\1attn.proj"),
+    (_BLOCK + r"layernorm_before", r"\1norm1"),
+    (_BLOCK + r"layernorm_after", r"\1norm2"),
+    (_BLOCK + r"(intermediate\.dense|mlp\.weights_in)", r"\1mlp.fc1"),
+    (_BLOCK + r"(output\.dense|mlp\.weights_out)", r"\1mlp.fc2"),
+    (_BLOCK + r"layer_scale([12])\.lambda1", r"\1ls\2.gamma"),
+]
+DINOV2: Rules = [
+    (r"mask_token$", None),
+    (r"register_tokens", "reg_token"),
+    (r"blocks\.\d+\.(\d+)\.", r"blocks.\1."),  # sharded training groups the blocks, and numbers them throughout
+    (_BLOCK + r"mlp\.w12", r"\1mlp.fc1"),
+    (_BLOCK + r"mlp\.w3", r"\1mlp.fc2"),
+]
+CONCH: Rules = [(r"attn_pool_contrast\.", "pool."), (r"ln_contrast\.", "pool.ln_contrast.")]
+
+
+def network_tensors(tensors: Tensors, entry: Entry, network: Network) -> Tensors:
+    layout, trunk = entry.keys.layout, network.trunk
+    if layout in ("conch", "conch-v1.5"):
+        tensors = _renamed(tensors, CONCH)
+        if _is_square_table(table := tensors.get("trunk.pos_embed")) and hasattr(trunk, "pos_embed"):
+            tensors["trunk.pos_embed"] = _conch_positions(table, trunk.patch_embed.grid_size[0], layout)
+        return tensors
+    if layout == "transformers":
+        tensors = _with_fitted_positions(_joined_attention(_renamed(tensors, TRANSFORMERS)), trunk, offset=0)
+    elif layout == "dinov2":
+        tensors = _with_fitted_positions(_renamed(tensors, DINOV2), trunk, offset=0.1)
+    elif layout == "ctranspath":
+        tensors = _current_swin(tensors)
+    elif entry.name.startswith("timm:"):
+        tensors = _upgraded_by_timm(tensors, entry, trunk)
+    return {f"trunk.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _renamed(tensors: Tensors, rules: Rules) -> Tensors:
+    result = {}
+    for original, tensor in tensors.items():
+        name = original
+        for pattern, replacement in rules:
+            if replacement is None and re.match(pattern, name):
+                break
+            name = re.sub(f"^{pattern}", replacement or "", name)
+        else:
+            result[f"{original} (twice)" if name in result else name] = tensor
+    return result
+
+
+def _joined_attention(tensors: Tensors) -> Tensors:
+    result = dict(tensors)
+    for name in tensors:
+        if ".attn.query." in name:
+            parts = [name.replace(".query.", f".{part}.") for part in ("query", "key", "value")]
+            if all(part in tensors and tensors[part].shape == tensors[name].shape for part in parts):
+                result[name.replace(".query.", ".qkv.")] = torch.cat([result.pop(part) for part in parts])
+    return result
+
+
+def _with_fitted_positions(tensors: Tensors, trunk: Any, offset: float) -> Tensors:
+    """Do once what DINOv2 does on every pass: resample the position table to the input's grid of patches."""
+    table, class_token = tensors.get("pos_embed"), tensors.get("cls_token")
+    if table is None or not _is_square_table(table) or not hasattr(trunk, "no_embed_class"):
+        return tensors
+    side = trunk.patch_embed.grid_size[0]
+    if "reg_token" in tensors:  # the releases with registers antialias, and have no offset
+        table = _resampled(table, side, "bicubic", antialias=True)
+    else:
+        table = _resampled(table, side, "bicubic", offset=offset)
+    if trunk.no_embed_class and class_token is not None and class_token.shape == table[:, :1].shape:
+        return tensors | {"pos_embed": table[:, 1:], "cls_token": class_token + table[:, :1]}
+    return tensors | {"pos_embed": table}
+
+
+def _conch_positions(table: Tensor, side: int, layout: str) -> Tensor:
+    if layout == "conch":
+        return _resampled(table, side, "bilinear")
+    # Version 1.5 keeps a 14 x 14 table and enlarges it on every pass, which timm's own resampling does not match.
+    return _resampled(_resampled(table, 14, "bilinear"), side, "bicubic", offset=0.1)
+
+
+def _is_square_table(table: Tensor | None) -> bool:
+    """Tell whether this is (1, 1 + side * side, width): the class token's position, then the patches'."""
+    if table is None or table.ndim != 3 or len(table) != 1 or table.shape[1] < 2:
+        return False
+    return math.isqrt(table.shape[1] - 1) ** 2 == table.shape[1] - 1
+
+
+def _resampled(table: Tensor, side: int, mode: str, *, offset: float = 0, antialias: bool = False) -> Tensor:
+    stored = math.isqrt(table.shape[1] - 1)
+    if stored == side:
+        return table
+    grid = table[:, 1:].unflatten(1, (stored, stored)).permute(0, 3, 1, 2)
+    if offset:
+        grid = functional.interpolate(grid, scale_factor=(side + offset) / stored, mode=mode)
+    else:
+        grid = functional.interpolate(grid, size=side, mode=mode, antialias=antialias)
+    return torch.cat([table[:, :1], grid.flatten(2).transpose(1, 2)], dim=1)
+
+
+def _current_swin(tensors: Tensors) -> Tensors:
+    """timm 0.5 merged patches at the end of a stage, and stored tables that timm now computes."""
+    shift = int(any(name.startswith("layers.0.downsample.") for name in tensors))
+    return {
+        re.sub(r"^layers\.(\d)(?=\.downsample\.)", lambda stage: f"layers.{int(stage[1]) + shift}", name): tensor
+        for name, tensor in tensors.items()
+        if not name.endswith(("attn_mask", "relative_position_index"))
+    }
+
+
+def _upgraded_by_timm(tensors: Tensors, entry: Entry, trunk: Any) -> Tensors:
+    """Many of timm's own files keep older names, which each family's module knows how to bring up to date."""
+    module = sys.modules[timm.model_entrypoint(entry.architecture.timm).__module__]
+    expected = trunk.state_dict().keys()
+    if tensors.keys() == expected or not hasattr(module, "checkpoint_filter_fn"):
+        return tensors
+    try:
+        upgraded = module.checkpoint_filter_fn(dict(tensors), trunk)
+    except (KeyError, AttributeError, IndexError, ValueError, RuntimeError, AssertionError):
+        return tensors  # another model's file, whose names say more than this error would
+    return {name: tensor for name, tensor in upgraded.items() if not name.startswith(entry.keys.drop)}

@@ -1,0 +1,115 @@
+"""Where an encoder's weights are: under --weights, in the Hugging Face cache, or on the hub."""
+
+import shutil
+from pathlib import Path
+
+from validator.encoders import hub
+from validator.encoders.catalogue import built_in_entries
+from validator.encoders.entry import Entry, plain
+from validator.encoders.weight_files import CONFIG, file_kind
+from validator.errors import InputError
+from validator.files import written_whole
+
+SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
+
+
+def find_weights(entry: Entry, weights: Path | None) -> Path:
+    """Return the weights file, which is downloaded to the Hugging Face cache if it is nowhere on this machine."""
+    return local_weights(entry, weights) or _fetched(entry, weights)
+
+
+def local_weights(entry: Entry, weights: Path | None, *, loose: bool = True) -> Path | None:
+    """Return the weights file without using the network.
+
+    With `loose`, a file at the top of the folder counts although its name does not say whose it is.
+    """
+    try:
+        if weights is not None and not weights.exists():
+            raise InputError(weights, "There is no such file or folder.", "Correct --weights.")
+        if weights is not None and not weights.is_dir():
+            return weights
+        beside_entry = [Path(item.file) for item in entry.weights if not item.hub and Path(item.file).is_absolute()]
+        found = next(filter(Path.is_file, beside_entry), None)
+        if found is None and weights is not None:
+            found = _in_folder(entry, weights, loose)
+    except OSError as error:
+        fix = "Let this user read the weights and enter their folders."
+        raise InputError(error.filename or str(weights), f"It cannot be read: {error.strerror}.", fix) from None
+    return found or hub.cached(entry)
+
+
+def download_weights(entry: Entry, folder: Path) -> Path:
+    """Put the weights where `--weights folder` finds them, as real files that can be carried elsewhere."""
+    if folder.is_dir() and (present := _in_folder(entry, folder, loose=False)):
+        file_kind(present)
+        return present
+    target = folder / entry.slug
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        source = local_weights(entry, None) or _fetched(entry, folder)
+        for file in filter(Path.is_file, (source.with_name(CONFIG), source)):
+            with written_whole(target / file.name) as scratch:
+                shutil.copyfile(file, scratch)
+    except OSError as error:
+        raise InputError(target, f"It cannot be written: {error.strerror}.", "Choose another folder.") from None
+    return target / source.name
+
+
+def _fetched(entry: Entry, weights: Path | None) -> Path:
+    try:
+        return hub.download(entry)
+    except hub.Unavailable as reason:
+        first = entry.weights[0] if entry.weights else None
+        place = (weights or Path("WEIGHTS")) / entry.slug / (Path(first.file).name if first else "model.safetensors")
+        origin = f"{first.file} from {hub.page(first.hub)}" if first and first.hub else "the weights"
+        fix = f"Put {origin} at {place}" + ("." if weights else " and add --weights WEIGHTS.")
+        if first and first.hub:
+            fix += ' On a machine with a network, "validator encoders NAME --download WEIGHTS" fills such a folder.'
+        if first and first.hub and (entry.gated or reason.needs_access):
+            fix = f"Ask for access at {hub.page(first.hub)}, then set HF_TOKEN to a token of that account. Or: {fix}"
+        raise InputError(entry.name, f"Its weights are not on this machine, and {reason}.", fix) from None
+
+
+def _in_folder(entry: Entry, folder: Path, loose: bool) -> Path | None:
+    names = _folder_names(entry)
+    children = sorted(folder.iterdir())
+    clones = [folder / item.hub for item in entry.weights if item.hub]
+    for name in names:
+        for child in children:
+            if plain(child.name) == name and child.is_dir() and (found := _chosen(entry, _weight_files(child))):
+                return found
+        if found := _chosen(entry, [file for file in _weight_files(folder) if plain(file.stem) == name]):
+            return found
+    for clone in filter(Path.is_dir, clones):
+        if found := _chosen(entry, _weight_files(clone)):
+            return found
+    if found := hub.cached(entry, folder) or hub.cached(entry, folder / "hub"):
+        return found
+    if not loose and plain(folder.resolve().name) not in names:
+        return None
+    others = {name for other in built_in_entries() if other.slug != entry.slug for name in _folder_names(other)}
+    return _chosen(entry, [file for file in _weight_files(folder) if plain(file.stem) not in others])
+
+
+def _folder_names(entry: Entry) -> list[str]:
+    """Return what a folder or file of this encoder may be called: its name, then its repositories'."""
+    repositories = [plain(item.hub) for item in entry.weights if item.hub]
+    spellings = [name for repo in repositories for name in (repo.partition("/")[2], repo.replace("/", "--"))]
+    return list(dict.fromkeys([entry.slug, plain(entry.name), plain(entry.name.removeprefix("timm:")), *spellings]))
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    # A dangling link stays in, to be refused by name; "._x" files are what macOS leaves on a USB drive.
+    named = (file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES)
+    return [file for file in named if not file.is_dir() and not file.name.startswith(".")]
+
+
+def _chosen(entry: Entry, files: list[Path]) -> Path | None:
+    for item in entry.weights:
+        for file in files:
+            if file.name.lower() == Path(item.file).name.lower():
+                return file
+    if len(files) > 1:
+        cause = f"Any of {', '.join(file.name for file in files[:6])} could be the weights of {entry.name}."
+        raise InputError(files[0].parent, cause, f'Give one file to --weights, or keep it alone in "{entry.slug}".')
+    return files[0] if files else None
