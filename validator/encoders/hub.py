@@ -20,7 +20,9 @@ class Unavailable(Exception):
 
 
 def page(repository: str) -> str:
-    return f"https://huggingface.co/{repository}"
+    from huggingface_hub import constants
+
+    return f"{constants.ENDPOINT}/{repository}"
 
 
 def _sources(entry: Entry) -> list[tuple[str, WeightFile, str]]:

@@ -1,0 +1,94 @@
+"""The `encoders` command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from validator.cli import options
+from validator.cli.output import print_json, print_table
+from validator.encoders import Entry, built_in_entries, download_weights, find_encoder, find_entry, local_weights
+from validator.encoders.entry import POOLINGS
+from validator.encoders.weight_files import file_kind
+from validator.errors import InputError
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@options.weights
+@click.option("--download", type=options.PATH, metavar="DIR", help="Put the named encoders' weights in this folder.")
+@options.as_json
+def encoders(names: tuple[str, ...], weights: Path | None, download: Path | None, as_json: bool) -> None:
+    """List the encoders, show some in full, or download their weights.
+
+    NAME is a listed name, timm:MODEL or a YAML file. A folder that --download filled can be carried to a host with no
+    network and given there as --weights.
+    """
+    if download and not names:
+        raise InputError(
+            "--download", "No encoder is named.", "Name some: validator encoders uni phikon --download DIR"
+        )
+    if weights and not weights.exists():
+        raise InputError(weights, "There is no such file or folder.", "Correct --weights.")
+    entries = [find_entry(name) for name in names] or built_in_entries()
+    if download:
+        rows = [_downloaded(name, entry, download) for name, entry in zip(names, entries, strict=True)]
+    else:
+        rows = [_described(entry, weights, named=bool(names)) for entry in entries]
+    if as_json:
+        print_json({"encoders": rows})
+    elif names:
+        click.echo("\n\n".join(map(_in_full, rows)))
+    else:
+        print_table(["name", "width", "licence", "restricted", "weights"], [_in_brief(row) for row in rows])
+        click.echo('\nSee one in full with "validator encoders NAME". timm:MODEL and YAML files work too.', err=True)
+
+
+def _described(entry: Entry, weights: Path | None, named: bool) -> dict[str, Any]:
+    path = problem = None
+    try:
+        # In the whole list, a file that does not say whose it is must not count for every encoder.
+        path = local_weights(entry, weights if named or (weights and weights.is_dir()) else None, loose=named)
+        if path:
+            file_kind(path)
+    except InputError as error:
+        path, problem = None, f"{error.source}: {error.cause}"
+    return {
+        "name": entry.name,
+        "width": entry.width,
+        "architecture": str(entry.architecture),
+        "preprocessing": str(entry.input),
+        "pooling": POOLINGS[entry.pooling],
+        "gpu_precision": entry.precision,
+        "licence": entry.licence.name,
+        "restriction": entry.licence.restriction,
+        "gated": entry.gated,
+        "files": [f"{item.hub}/{item.file}" if item.hub else item.file for item in entry.weights],
+        "weights_here": path is not None,
+        "weights": path and str(path),
+        "problem": problem,
+    }
+
+
+def _downloaded(name: str, entry: Entry, folder: Path) -> dict[str, Any]:
+    click.echo(f"Fetching {entry.name}", err=True)
+    choice = find_encoder(name, download_weights(entry, folder))
+    if choice.published is False:
+        click.echo(f"warning: {choice.weights_path}: Its SHA-256 is not the published one.", err=True)
+    found = _described(choice.entry, choice.weights_path, named=True)
+    return found | {"weights_sha256": choice.weights_sha256, "published_weights": choice.published}
+
+
+def _in_brief(row: dict[str, Any]) -> list[str]:
+    absent = "unusable" if row["problem"] else "not here (gated)" if row["gated"] else "not here"
+    restricted = "yes" if row["restriction"] else "no"
+    return [row["name"], str(row["width"]), row["licence"], restricted, "here" if row["weights_here"] else absent]
+
+
+def _in_full(row: dict[str, Any]) -> str:
+    def text(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return ", ".join(value) if isinstance(value, list) else str(value)
+
+    return "\n".join(f"{key.replace('_', ' '):<19}{text(value)}" for key, value in row.items() if value is not None)

@@ -1,0 +1,21 @@
+# OpenMidnight, Sophont and MedARC.
+name: openmidnight
+architecture:
+  timm: vit_giant_patch14_reg4_dinov2
+  img_size: 224
+weights:
+  - hub: SophontAI/OpenMidnight
+    file: teacher_checkpoint_load.pt
+gated: true
+keys:
+  layout: dinov2
+input:
+  resize: 224
+  interpolation: bilinear
+  mean: [0.485, 0.456, 0.406]
+  std: [0.229, 0.224, 0.225]
+pooling: cls
+width: 1536
+precision: fp32
+licence:
+  name: Apache-2.0
