@@ -57,6 +57,7 @@ class LockRecord(Strict):
     signer: SealRecord
     matches: bool
     differences: tuple[str, ...] = ()
+    other_locks: tuple[str, ...] = Field((), description="The study's locks that fix another protocol.")
 
 
 class EarlierRun(Strict):

@@ -1,0 +1,155 @@
+"""`verify`, `keygen` and `approve`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from validator.cli import options
+from validator.cli.output import Exit, print_json
+from validator.errors import InputError
+
+if TYPE_CHECKING:
+    from validator.signing import Signature, Verification
+
+trust_option = click.option(
+    "--trust",
+    type=options.PATH,
+    multiple=True,
+    metavar="CERT",
+    help="A signer's or authority's certificate. Repeatable.",
+)
+
+
+@click.command()
+@click.argument("path", type=options.PATH)
+@trust_option
+@click.option("--require-approval", is_flag=True, help="Fail unless a person has approved the report.")
+@click.option(
+    "--sealed-by", type=options.PATH, multiple=True, metavar="CERT", help="The only certificate that may seal."
+)
+@click.option("--crl", type=options.PATH, multiple=True, metavar="FILE", help="A certificate revocation list.")
+@options.as_json
+def verify(
+    path: Path,
+    trust: tuple[Path, ...],
+    require_approval: bool,
+    sealed_by: tuple[Path, ...],
+    crl: tuple[Path, ...],
+    as_json: bool,
+) -> Exit:
+    """Check that a report folder or PDF is as it was sealed, and that its verdict follows from its measurements."""
+    from validator import signing
+
+    return show_verification(signing.verify(path, trust, require_approval, sealed_by=sealed_by, crls=crl), as_json)
+
+
+@click.command()
+@click.option("--name", required=True, help="The laboratory, for a seal, or the person, for approvals.")
+@click.option("--role", help='The person\'s role, such as "Laboratory director".')
+@click.option("--organisation", "--organization", help="The hospital or company.")
+@click.option(
+    "--out",
+    type=options.PATH,
+    default="/keys" if options.IN_IMAGE else "keys",
+    show_default=True,
+    help="The folder for key.pem and cert.pem.",
+)
+@click.option("--days", type=click.IntRange(1, 36_500), default=3650, show_default=True, help="How long it can sign.")
+@options.as_json
+def keygen(name: str, role: str | None, organisation: str | None, out: Path, days: int, as_json: bool) -> None:
+    """Make a signing key and its certificate.
+
+    The passphrase comes from VALIDATOR_KEY_PASSPHRASE, the file named by VALIDATOR_KEY_PASSPHRASE_FILE, or a prompt.
+    """
+    from validator import signing
+
+    made = signing.generate_key(out, name, role=role, organisation=organisation, days=days)
+    if as_json:
+        print_json(asdict(made) | {"expires": made.expires.isoformat()})
+    else:
+        click.echo(f"Key          {made.key}  (keep it secret; sign with --key {out})")
+        click.echo(f"Certificate  {made.certificate}  (give it to whoever verifies, for --trust)")
+        click.echo(f"Holder       {made.subject}, until {made.expires:%Y-%m-%d}\nFingerprint  {made.fingerprint}")
+    if not made.encrypted:
+        click.echo("warning: The key has no passphrase, so whoever can read the file can sign with it.", err=True)
+
+
+@click.command()
+@click.argument("folder", type=options.PATH)
+@options.key
+@click.option(
+    "--meaning",
+    type=click.Choice(["approval", "review"], case_sensitive=False),
+    default="approval",
+    show_default=True,
+    help="What the signature means.",
+)
+@trust_option
+@options.timestamp_url
+@options.as_json
+def approve(
+    folder: Path, key: str | None, meaning: str, trust: tuple[Path, ...], timestamp_url: str | None, as_json: bool
+) -> Exit:
+    """Add your signature, with the name on your certificate, the time and the meaning, to a report folder."""
+    from validator import signing
+
+    if key is None:
+        fix = 'Give your own key. "validator keygen --name NAME --role ROLE" makes one.'
+        raise InputError("--key", "An approval needs the key of the person who gives it.", fix)
+    before = signing.verify(folder, trust)
+    if not before.ok:
+        return show_verification(before, as_json)
+    signed = signing.approve(before, signing.load_key(key, timestamp_url), meaning)
+    after = signing.verify(folder)
+    if as_json:
+        print_json(after.to_dict() | {"file": str(signed)})
+    else:
+        click.echo(f"Wrote {signed}")
+        for signature in after.signatures[len(before.signatures) :]:
+            click.echo(f"Digitally signed by {signature.signer} at {_time(signature)}, meaning: {meaning}")
+    return Exit.OK if after.ok else Exit.NOT_VERIFIED
+
+
+def show_verification(verification: "Verification", as_json: bool) -> Exit:
+    if as_json:
+        print_json(verification.to_dict())
+    else:
+        click.echo("\n".join(_summary(verification)))
+    for problem in verification.problems:
+        click.echo(f"error: {problem}", err=True)
+    return Exit.OK if verification.ok else Exit.NOT_VERIFIED
+
+
+def _summary(verification: "Verification") -> list[str]:
+    results = verification.results
+    if results is None:
+        lines = [f"NOT VERIFIED: {verification.path}"]
+    else:
+        lines = [
+            f"VERIFIED: {verification.path} is as it was sealed.",
+            f"Report    {results.report_id}",
+            f"Verdict   {results.verdict.upper()}, derived again from the measurements and the profile",
+            f"Status    {'Approved' if verification.approved else 'Sealed, not approved'}",
+        ]
+    for signature in verification.signatures:
+        lines += [
+            f"{signature.role:<9} {signature.signer} ({_standing(signature)})",
+            f"{'':<9} at {_time(signature)}, {_time_source(signature)}",
+            f"{'':<9} fingerprint {signature.fingerprint}",
+        ]
+    return lines + [f"Note      {note}" for note in verification.notes]
+
+
+def _time(signature: "Signature") -> str:
+    return f"{signature.time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _standing(signature: "Signature") -> str:
+    return {None: "unchecked", True: "trusted", False: "not trusted"}[signature.trusted]
+
+
+def _time_source(signature: "Signature") -> str:
+    stamp = signature.time_stamp
+    return f"time-stamped by {stamp.signer} ({_standing(stamp)})" if stamp else "by the signer's own clock"

@@ -1,0 +1,37 @@
+"""Keys, the sealed report folder, approvals, verification, and the locks and history of a study."""
+
+import logging
+import warnings
+
+from cryptography.utils import CryptographyDeprecationWarning
+
+# pyHanko's import warns about DSA, which is not used here, and it logs a traceback for faults that it also returns.
+with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWarning):
+    import pyhanko.sign  # noqa: F401
+
+from validator.signing.approval import approve
+from validator.signing.history import earlier_runs, record_run
+from validator.signing.keygen import generate_key
+from validator.signing.keys import SigningKey, load_key
+from validator.signing.locks import find_lock, write_lock
+from validator.signing.publishing import publish
+from validator.signing.signature import Signature
+from validator.signing.verification import Verification, verify
+
+logging.getLogger("pyhanko").addHandler(logging.NullHandler())
+logging.getLogger("pyhanko_certvalidator").addHandler(logging.NullHandler())
+
+__all__ = [
+    "Signature",
+    "SigningKey",
+    "Verification",
+    "approve",
+    "earlier_runs",
+    "find_lock",
+    "generate_key",
+    "load_key",
+    "publish",
+    "record_run",
+    "verify",
+    "write_lock",
+]

@@ -1,0 +1,78 @@
+"""Adding a person's signature to a report, as a new PDF beside the sealed one."""
+
+import os
+from datetime import UTC, datetime
+from io import BytesIO
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
+from pyhanko.sign import PdfSignatureMetadata, PdfSigner
+from pyhanko.sign.fields import SigSeedSubFilter, enumerate_sig_fields
+from pyhanko.stamp import StaticStampStyle
+
+from validator.errors import InputError
+from validator.signing.appearance import signature_page
+from validator.signing.certificates import holder
+from validator.signing.inspection import PDF, approved_name
+from validator.signing.keys import SigningKey
+from validator.signing.sealed_pdf import APPROVAL, REVIEW, check_pdf
+from validator.signing.support import wait_for
+from validator.signing.verification import Verification
+
+FIELDS = {"review": REVIEW, "approval": APPROVAL}
+
+
+def approve(report: Verification, key: SigningKey, meaning: str = "approval") -> Path:
+    """Sign a verified report folder with the meaning "review" or "approval", and return the new PDF.
+
+    It takes a `Verification` because an approval of an altered file would itself be valid.
+    """
+    folder, field = report.path, FIELDS[meaning]
+    if not report.ok:
+        raise InputError(folder, "It does not verify, so it cannot be signed.", "Restore the folder as it was sealed.")
+    if not folder.is_dir():
+        raise InputError(folder, "An approval is added to a report folder, not to a lone PDF.", "Give the folder.")
+    for signature in report.signatures:
+        if signature.role == field:
+            cause = f"Its {meaning} was signed by {signature.signer} on {signature.time:%Y-%m-%d}."
+            raise InputError(folder, cause, "A report takes one review and one approval; see --meaning.")
+    number = len(report.signatures)
+    latest = folder / (approved_name(number - 1) if number > 1 else PDF)
+    signed = sign_field(latest.read_bytes(), field, key)
+    check_pdf(signed)
+    return _write_new(folder / approved_name(number), signed)
+
+
+def sign_field(pdf: bytes, field: str, key: SigningKey) -> bytes:
+    writer = IncrementalPdfFileWriter(BytesIO(pdf))
+    _, _, reference = next(iter(enumerate_sig_fields(writer, with_name=field)))
+    left, bottom, right, top = map(float, reference.get_object()["/Rect"])
+    name, meaning = holder(key.certificate), field.lower()
+    metadata = PdfSignatureMetadata(
+        field_name=field, name=name, reason=meaning, subfilter=SigSeedSubFilter.PADES, md_algorithm="sha256"
+    )
+    with key.signer() as signer, NamedTemporaryFile(suffix=".pdf") as page:
+        time = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+        page.write(signature_page(name, time, meaning, right - left, top - bottom))
+        page.flush()
+        style = StaticStampStyle.from_pdf_file(page.name, border_width=0)
+        signing = PdfSigner(metadata, signer, timestamper=key.stamper, stamp_style=style)
+        return bytes(wait_for(signing.async_sign_pdf(writer, existing_fields_only=True)).getvalue())
+
+
+def _write_new(path: Path, content: bytes) -> Path:
+    """Creating the file exclusively keeps one of two people who sign at once from replacing the other's."""
+    try:
+        with path.open("xb") as file:
+            try:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            except BaseException:
+                path.unlink()
+                raise
+    except OSError as error:
+        fix = "Check the folder's permissions and free space, then run the command again."
+        raise InputError(path, f"It cannot be written: {error.strerror}.", fix) from None
+    return path

@@ -1,0 +1,104 @@
+"""The PDF's seal: applying it, and checking it with every approval that follows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from io import BytesIO
+
+from asn1crypto import parser
+from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
+from pyhanko.pdf_utils.reader import PdfFileReader
+from pyhanko.sign import PdfSignatureMetadata, PdfSigner
+from pyhanko.sign.diff_analysis import DEFAULT_DIFF_POLICY, DiffResult, ModificationLevel
+from pyhanko.sign.fields import MDPPerm, SigFieldSpec, SigSeedSubFilter, append_signature_field, enumerate_sig_fields
+from pyhanko.sign.validation import EmbeddedPdfSignature, SignatureCoverageLevel
+
+from validator.signing.keys import SigningKey
+from validator.signing.signature import DAMAGED, Signature, check_detached
+from validator.signing.support import NotVerified, unreadable_as, wait_for
+
+SEAL, REVIEW, APPROVAL = "Seal", "Review", "Approval"
+Boxes = Mapping[str, tuple[int, tuple[float, float, float, float]]]
+
+
+@dataclass(frozen=True)
+class SealedPdf:
+    """`lengths[i]` is the length of the file as it stood after `signatures[i]`. The first is the seal."""
+
+    signatures: tuple[Signature, ...]
+    lengths: tuple[int, ...]
+    attachments: dict[str, bytes]
+
+
+def seal_pdf(pdf: bytes, boxes: Boxes, key: SigningKey) -> bytes:
+    """Reserve the two fields that people sign, since a field added later would break the seal, and certify."""
+    writer = IncrementalPdfFileWriter(BytesIO(pdf))
+    for name in (REVIEW, APPROVAL):
+        page, (left, bottom, right, top) = boxes[name]
+        box = (round(left), round(bottom), round(right), round(top))
+        append_signature_field(writer, SigFieldSpec(name, on_page=page, box=box, readable_field_name=name))
+    metadata = PdfSignatureMetadata(
+        field_name=SEAL,
+        certify=True,
+        docmdp_permissions=MDPPerm.FILL_FORMS,
+        subfilter=SigSeedSubFilter.PADES,
+        md_algorithm="sha256",
+    )
+    with key.signer() as signer:
+        sealed = wait_for(PdfSigner(metadata, signer, timestamper=key.stamper).async_sign_pdf(writer))
+    return bytes(sealed.getvalue())
+
+
+def check_pdf(pdf: bytes) -> SealedPdf:
+    """Return what the PDF holds, or raise NotVerified unless it is the sealed file plus approvals and nothing else."""
+    with unreadable_as("It is damaged, or is not a PDF."):
+        reader = PdfFileReader(BytesIO(pdf))
+        embedded = reader.embedded_signatures
+        _check_fields(reader, embedded)
+        signatures = tuple(_check_signature(pdf, signature) for signature in embedded)
+        lengths = tuple(int(signature.byte_range[2] + signature.byte_range[3]) for signature in embedded)
+        if lengths[-1] != len(pdf):
+            raise NotVerified("Something was added to it after its last signature.")
+        for steps, signature in enumerate(embedded):
+            _check_what_follows(signature, expected_revision=embedded[0].signed_revision + steps)
+        return SealedPdf(signatures, lengths, _attachments(reader))
+
+
+def _check_fields(reader: PdfFileReader, embedded: list[EmbeddedPdfSignature]) -> None:
+    if not embedded:
+        raise NotVerified("It has no seal.")
+    if embedded[0].field_name != SEAL or embedded[0].docmdp_level != MDPPerm.FILL_FORMS:
+        raise NotVerified("Its first signature is not a report's seal.")
+    if sorted(name for name, _, _ in enumerate_sig_fields(reader)) != sorted((SEAL, REVIEW, APPROVAL)):
+        raise NotVerified("It has signature fields other than the seal, the review and the approval.")
+
+
+def _check_signature(pdf: bytes, signature: EmbeddedPdfSignature) -> Signature:
+    start, gap_start, gap_end, rest = map(int, signature.byte_range)
+    encoded = signature.pkcs7_content[: parser.peek(signature.pkcs7_content)]
+    # The gap holds the signature itself, so no signature covers it. It may hold that and zeros, nothing more.
+    expected = b"<" + encoded.hex().encode().ljust(gap_end - gap_start - 2, b"0") + b">"
+    if start != 0 or pdf[gap_start:gap_end] not in {expected, expected.upper()}:
+        raise NotVerified(DAMAGED)
+    covered = pdf[:gap_start] + pdf[gap_end : gap_end + rest]
+    return check_detached(encoded, covered, signature.field_name, signature.self_reported_timestamp)
+
+
+def _check_what_follows(signature: EmbeddedPdfSignature, expected_revision: int) -> None:
+    """A seal stays intact whatever is appended to the file, so what was appended must be examined."""
+    signature.compute_integrity_info(DEFAULT_DIFF_POLICY)
+    changes = signature.diff_result
+    only_signed = (
+        signature.signed_revision == expected_revision
+        and signature.evaluate_signature_coverage() >= SignatureCoverageLevel.ENTIRE_REVISION
+        and isinstance(changes, DiffResult)
+        and changes.modification_level <= ModificationLevel.FORM_FILLING
+    )
+    if not only_signed:
+        raise NotVerified("A page, an annotation or other content was added or changed after it was sealed.")
+
+
+def _attachments(reader: PdfFileReader) -> dict[str, bytes]:
+    names = reader.root["/Names"] if "/Names" in reader.root else {}  # noqa: SIM401 - only indexing follows references
+    entries = names["/EmbeddedFiles"]["/Names"] if "/EmbeddedFiles" in names else []
+    specifications = [entries[index] for index in range(1, len(entries), 2)]
+    return {str(item["/UF"]): bytes(item["/EF"]["/F"].data) for item in specifications}

@@ -1,0 +1,123 @@
+"""Verifying a report: its integrity, then its signers, then its approval."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from validator.errors import InputError
+from validator.results import Results
+from validator.signing.inspection import Inspection, inspect_folder, inspect_pdf
+from validator.signing.sealed_pdf import APPROVAL, SEAL
+from validator.signing.signature import Signature
+from validator.signing.trust import Paths, Trust
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`ok` is about the record, not the scanners: a report of a failed scanner verifies like any other.
+
+    `notes` state what was not checked or has changed since signing. `results` is None unless `ok`.
+    """
+
+    path: Path
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+    signatures: tuple[Signature, ...]
+    results: Results | None
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def approved(self) -> bool:
+        """Whether it verifies and holds an approval. Where any signer is trusted, the approver must be."""
+        return self.ok and _has_approval(self.signatures)
+
+    def to_dict(self) -> dict[str, object]:
+        return {
+            "path": str(self.path),
+            "ok": self.ok,
+            "approved": self.approved,
+            "report_id": self.results.report_id if self.results else None,
+            "verdict": self.results.verdict if self.results else None,
+            "signatures": [signature.to_dict() for signature in self.signatures],
+            "problems": list(self.problems),
+            "notes": list(self.notes),
+        }
+
+
+def verify(
+    path: str | os.PathLike[str],
+    trust: Paths = None,
+    require_approval: bool = False,
+    *,
+    sealed_by: Paths = None,
+    crls: Paths = None,
+) -> Verification:
+    """Check a report folder or a lone PDF, offline.
+
+    `trust` holds the certificates of signers or of their authorities. `sealed_by` holds the certificates that alone
+    may seal, and `crls` certificate revocation lists. Each is a path or several.
+    """
+    path = Path(path)
+    sealers = Trust.load(sealed_by).certificates
+    trusted = Trust.load(trust, crls)
+    trusted = Trust(trusted.certificates + sealers, trusted.revoked)
+    found = _inspect(path)
+    signatures = tuple(trusted.applied_to(signature) for signature in found.signatures)
+    notes = [note for signature in signatures for note in _judge_signer(found, signature, trusted)]
+    if signatures:
+        seal = signatures[0]
+        if sealers and seal.certificate.sha256 not in {certificate.sha256 for certificate in sealers}:
+            found.add(SEAL, f"It was made by {seal.signer}, whose certificate is not that of --sealed-by.")
+        if require_approval and not _has_approval(signatures):
+            found.add(APPROVAL, f"The report is not approved{' by a trusted signer' if trusted.certificates else ''}.")
+        notes += _remarks(signatures, found.results)
+    results = None if found.problems else found.results
+    return Verification(path, tuple(found.problems), tuple(notes), signatures, results)
+
+
+def _inspect(path: Path) -> Inspection:
+    try:
+        path.stat()
+        return inspect_folder(path) if path.is_dir() else inspect_pdf(path)
+    except OSError as error:
+        fix = "Give a report folder (reports/<run-id> in the output folder) or its PDF."
+        raise InputError(path, f"It cannot be read: {error.strerror}.", fix) from None
+
+
+def _has_approval(signatures: tuple[Signature, ...]) -> bool:
+    return any(signature.role == APPROVAL and signature.trusted is not False for signature in signatures)
+
+
+def _judge_signer(found: Inspection, signature: Signature, trust: Trust) -> list[str]:
+    """Add the signer's problems to `found`, and return the notes."""
+    role, notes = signature.role, []
+    if signature.trusted is False and role == SEAL:
+        found.add(role, f"It was made by {signature.signer}, whose certificate is outside --trust.")
+    elif signature.trusted is False:
+        notes.append(f"{role}: The signer is outside --trust, so this signature is unchecked and does not count.")
+    if revoked := trust.revocation(signature):
+        if signature.time_stamp and signature.time_stamp.trusted and signature.time < revoked:
+            notes.append(f"{role}: Its certificate was revoked on {revoked:%Y-%m-%d}, after its trusted time stamp.")
+        else:
+            found.add(role, f"Its certificate was revoked on {revoked:%Y-%m-%d}, and no trusted time stamp is earlier.")
+    if signature.expired:
+        expiry = signature.certificate.not_valid_after
+        notes.append(f"{role}: Its certificate expired on {expiry:%Y-%m-%d}. It was valid at the time of signing.")
+    return notes
+
+
+def _remarks(signatures: tuple[Signature, ...], results: Results | None) -> list[str]:
+    seal, *people = signatures
+    notes = []
+    if seal.trusted is None:
+        notes.append(
+            "The signer is unchecked: anyone can make a certificate with any name. "
+            "Compare the fingerprint with the laboratory's own record, or give its certificate as --trust."
+        )
+    if results and results.seal.self_issued:
+        notes.append("The seal's key was made for this one report. It proves integrity and not identity.")
+    shared = [person.role for person in people if person.fingerprint == seal.fingerprint]
+    return notes + [f"{role}: It was made with the seal's own key, not with a person's." for role in shared]
