@@ -21,6 +21,11 @@ def load_profile(name_or_path: str | Path) -> LoadedProfile:
     return _load(str(name_or_path), Path(), ())
 
 
+def amended(loaded: LoadedProfile, changes: dict[str, Any], source: Path) -> LoadedProfile:
+    """Return the profile with settings that `source` imposes. They count as departures like any other."""
+    return _with_departures(checked(Profile, _merged(loaded.profile.model_dump(), changes), source), loaded.base)
+
+
 def profile_yaml(profile: Profile) -> str:
     """Return the profile with nothing left to inherit, as it is kept in a report folder."""
     return yaml.safe_dump(profile.model_dump(mode="json", exclude_none=True), sort_keys=False, allow_unicode=True)
@@ -54,7 +59,10 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
         raise InputError(path, f'"{profile.name}" is the name of a built-in profile.', "Give yours a name of its own.")
     if parent:
         _refuse_unexplained_changes(values, parent.profile, profile, path)
-    base = parent.base if parent else None
+    return _with_departures(profile, parent.base if parent else None)
+
+
+def _with_departures(profile: Profile, base: str | None) -> LoadedProfile:
     departures = find_departures(load_profile(base).profile, profile) if base else ()
     return LoadedProfile(profile=profile, base=base, departures=departures)
 

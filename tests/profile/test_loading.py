@@ -1,0 +1,120 @@
+import pytest
+
+from validator.errors import InputError
+from validator.profile import Profile, built_in_names, load_profile, profile_yaml
+from validator.yamlfile import checked, read_yaml
+
+WHY = "origin: laboratory, rationale: Because"
+
+
+def own(tmp_path, body, extends="breast-er", name="mine"):
+    path = tmp_path / f"{name}.yaml"
+    path.write_text(f"name: {name}\nextends: {extends}\n{body}\n")
+    return load_profile(path)
+
+
+def required(name):
+    return {
+        metric for metric, criterion in load_profile(name).profile.criteria.items() if criterion.level == "required"
+    }
+
+
+def test_the_built_in_profiles_hold_their_tasks_and_criteria():
+    assert {name: list(load_profile(name).profile.tasks) for name in built_in_names()} == {
+        "breast-er": ["er"],
+        "breast-pr": ["pr"],
+        "breast-her2": ["her2"],
+        "breast-grade": ["grade_1v3", "grade"],
+        "breast-panel": ["er", "pr", "her2", "grade_1v3", "grade"],
+        "embedding-only": [],
+        "scores-only": [],
+    }
+    calls = {"agreement", "positive_agreement", "negative_agreement"}
+    assert required("scores-only") == calls | {"score_bias", "logit_bias", "lowess_mean_deviation"}
+    assert required("breast-panel") == required("scores-only") | {"match_rate_30", "mantel"}
+    assert required("Embedding_Only") == {"match_rate_30", "mantel", "distance_ratio"}
+
+
+def test_mappings_merge_key_by_key(tmp_path):
+    loaded = own(tmp_path, f"heads: {{splits: 3}}\ncriteria:\n  agreement: {{min: 0.9, {WHY}}}")
+    agreement = loaded.profile.criteria["agreement"]
+    assert (agreement.min, agreement.observed_min, agreement.level) == (0.9, 0.9, "required")
+    assert (loaded.profile.heads.splits, loaded.profile.heads.max_epochs) == (3, 200)
+    assert [(d.key, d.was, d.now, d.relaxation) for d in loaded.departures] == [
+        ("heads.splits", "10", "3", False),
+        ("criteria.agreement.min", "0.85", "0.9", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "criteria: {mantel: null}",
+        f"criteria: {{mantel: {{min: 0.5, {WHY}}}}}",
+        f"criteria: {{mantel: {{level: advisory, {WHY}}}}}",
+        f"criteria: {{score_bias: {{max: 0.1, {WHY}}}}}",
+        f"criteria: {{score_bias: {{min: -0.1, {WHY}}}}}",
+        f"criteria: {{score_bias: {{min: null, {WHY}}}}}",
+        "tasks: {er: null}",
+        "cohort: {min_cases: 30}",
+        "cohort: {max_excluded: 0.5}",
+    ],
+)
+def test_whatever_makes_a_pass_easier_is_a_relaxation(tmp_path, body):
+    assert [departure.relaxation for departure in own(tmp_path, body).departures] == [True]
+
+
+def test_a_relaxation_shows_through_a_chain_of_profiles(tmp_path):
+    own(tmp_path, "criteria: {mantel: null}", name="middle")
+    loaded = own(tmp_path, "", extends="middle.yaml")
+    assert (loaded.base, [departure.key for departure in loaded.departures]) == ("breast-er", ["criteria.mantel"])
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("critera: {mantel: {min: 0.9}}", 'Did you mean "criteria"'),
+        (f"criteria: {{mantell: {{min: 0.9, {WHY}}}}}", 'not a metric. Did you mean "mantel"'),
+        ("criteria: {mantell: null}", 'Did you mean "mantel"'),
+        (f"criteria: {{mantel: {{minimum: 0.9, {WHY}}}}}", '"minimum" is not a known key'),
+        (f"criteria: {{agreement: {{min: 90, {WHY}}}}}", "between 0 and 1"),
+        (f"criteria: {{score_bias: {{min: 0.1, {WHY}}}}}", "below max"),
+        (f"criteria: {{mantel: {{min: .nan, {WHY}}}}}", "criteria.mantel.min"),
+        (f"criteria: {{mantel: {{min: '0,9', {WHY}}}}}", "decimal point"),
+        ("criteria: {mantel: {min: 0.5}}", '"origin" and a "rationale" of its own'),
+        ("criteria: {mantel: {level: advisory, origin: laboratory}}", '"origin" and a "rationale" of its own'),
+        ("criteria: {cosine_distance: {max: 0.1}}", "origin: This key is required"),
+        ("tasks: {../x: {}}", "tasks"),
+        ("tasks: {er: {classes: [a, A]}}", "named twice"),
+    ],
+)
+def test_a_slip_cannot_drop_or_loosen_a_criterion(tmp_path, body, message):
+    with pytest.raises(InputError, match=message):
+        own(tmp_path, body)
+
+
+def test_one_criterion_must_be_required(tmp_path):
+    with pytest.raises(InputError, match="At least one criterion must be required"):
+        own(tmp_path, "criteria: {mantel: null, match_rate_30: null, distance_ratio: null}", "embedding-only")
+
+
+def test_a_built_in_name_cannot_be_reused(tmp_path):
+    with pytest.raises(InputError, match="name of a built-in profile"):
+        own(tmp_path, "", name="Breast_ER")
+
+
+def test_a_profile_cannot_extend_itself(tmp_path):
+    with pytest.raises(InputError, match="extends itself"):
+        own(tmp_path, "", extends="mine.yaml")
+
+
+def test_a_near_miss_gets_a_suggestion():
+    with pytest.raises(InputError, match='Did you mean "breast-her2"'):
+        load_profile("breast-her")
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_the_copy_in_a_report_reads_back_the_same(tmp_path, name):
+    profile = load_profile(name).profile
+    (tmp_path / "profile.yaml").write_text(profile_yaml(profile), encoding="utf-8")
+    assert checked(Profile, read_yaml(tmp_path / "profile.yaml"), "") == profile
