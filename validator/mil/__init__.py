@@ -1,0 +1,1 @@
+"""Features to heads and scores. `description`, `binding` and `splits` import no torch."""
