@@ -1,0 +1,52 @@
+"""What the tests run in child processes, which import it by name."""
+
+import ctypes
+import os
+import signal
+import time
+from pathlib import Path
+
+from validator.errors import ScanError
+
+
+def behave(job):
+    if job == "crash":
+        ctypes.string_at(0)
+    if job == "hang":
+        time.sleep(600)
+    if job == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if job == "raise":
+        raise ValueError("Jane Doe")
+    if job == "refuse":
+        raise ScanError("a.svs", "Blank.", "Scan it again.")
+    print("noise")
+    return job, os.getpid()
+
+
+def count_and_die_once(marker):
+    for number in range(5):
+        if number == 3 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield number
+
+
+def hang_holding_the_gil(pid_file):
+    Path(pid_file).write_text(str(os.getpid()))
+    ctypes.PyDLL(None).sleep(600)
+
+
+def wait_until(condition, timeout_s=120):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True

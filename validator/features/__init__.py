@@ -1,0 +1,17 @@
+"""Feature files: this product's own, and those of TRIDENT, CLAM and STAMP."""
+
+from validator.features.bags import MAX_TILES, Bag, inspect_bag, read_features, sample_features
+from validator.features.header import Header, Origin
+from validator.features.writing import BagWriter, writing_bag
+
+__all__ = [
+    "MAX_TILES",
+    "Bag",
+    "BagWriter",
+    "Header",
+    "Origin",
+    "inspect_bag",
+    "read_features",
+    "sample_features",
+    "writing_bag",
+]

@@ -1,0 +1,104 @@
+"""Finding the features in a file, whichever tool wrote it."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from validator.errors import ScanError
+from validator.features.header import HEADER, Header
+
+AGAIN = "Copy the file again, or extract this slide's features again."
+TORCH_SUFFIXES = {".pt", ".pth"}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An open feature file. `values` has `shape` and `dtype`, and gives arrays when sliced."""
+
+    values: Any
+    tool: str
+    encoder_name: str | None = None
+    file: h5py.File | None = None
+    header: Header | None = None
+
+    def rows(self, which: slice | NDArray[np.int64]) -> NDArray[np.float32]:
+        with np.errstate(over="ignore"):  # too large for float32 becomes infinite, and is refused as that
+            return np.ascontiguousarray(self.values[which], "<f4")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Stored]:
+    """Open a feature file. Whatever goes wrong with it, here or while it is read, is a `ScanError`."""
+    try:
+        if not path.is_file():
+            raise ScanError(path, "The feature file is missing.", AGAIN)
+        if not path.stat().st_size:
+            raise ScanError(path, "The feature file is empty (0 bytes).", AGAIN)
+        if path.suffix.lower() in TORCH_SUFFIXES:
+            from validator.features.torch_files import load_torch_file
+
+            yield Stored(*load_torch_file(path))
+        else:
+            # Without HDF5's lock, which read-only and network mounts refuse.
+            with path.open("rb"), h5py.File(path, "r", locking=False) as file:
+                yield _in_hdf5(file, path)
+    except PermissionError:
+        raise ScanError(path, "The feature file may not be read.", "Give this user read permission.") from None
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise ScanError(path, "The feature file is damaged, cut short or not an HDF5 file.", AGAIN) from error
+
+
+def _in_hdf5(file: h5py.File, path: Path) -> Stored:
+    name = next((name for name in ("features", "feats") if file.get(name, getlink=True)), None)
+    if name is None:
+        raise ScanError(
+            path,
+            'The file has no dataset named "features" or "feats".',
+            "Give the feature files; a file that holds only coordinates comes from the patching step before them.",
+        )
+    values = _dataset(file, name, path)
+    if values.size and not values.id.get_storage_size():
+        raise ScanError(path, "The features were declared but never written.", AGAIN)
+    coords = _dataset(file, "coords", path) if file.get("coords", getlink=True) else None
+    if coords is not None and coords.ndim == values.ndim == 2 and len(values) and len(coords) != len(values):
+        raise ScanError(path, f"The file has {len(values):,} feature vectors for {len(coords):,} tiles.", AGAIN)
+    if HEADER in file.attrs:
+        header = _own_header(file.attrs[HEADER], path)
+        return Stored(values, "validator", header.origin.encoder_name, file, header)
+    if name == "feats":
+        if _word(file.attrs.get("feat_type")) in {"slide", "patient"}:
+            raise ScanError(path, "The file holds slide-level features, not tiles.", "Give STAMP's tile features.")
+        return Stored(values, "STAMP", _word(file.attrs.get("extractor")))
+    if "encoder" in values.attrs or (coords is not None and "target_magnification" in coords.attrs):
+        return Stored(values, "TRIDENT", _word(values.attrs.get("encoder")))
+    return Stored(values, "CLAM")
+
+
+def _dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:
+    dataset = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
+    if not isinstance(dataset, h5py.Dataset) or dataset.is_virtual or dataset.external:
+        raise ScanError(
+            path, f'"{name}" is a group or a link, not data stored in the file.', "Save the values in the file itself."
+        )
+    return dataset
+
+
+def _own_header(stored: bytes, path: Path) -> Header:
+    fields = json.loads(stored)
+    if fields["format"] > 1:
+        raise ScanError(path, "A later release of this product wrote the feature file.", "Use that release.")
+    return Header.model_validate(fields)
+
+
+def _word(value: object) -> str | None:
+    """Return an attribute that looks like a model's name. Free text and paths must not reach a report."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return text if isinstance(text, str) and re.fullmatch(r"\w[\w.+-]{0,59}(/[\w.+-]{1,60})?", text) else None
