@@ -1,0 +1,120 @@
+"""study.yaml: what the laboratory declares. Dates, serial numbers and versions stay as they were typed."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from validator.study.names import tidy
+from validator.study.problems import Problems
+from validator.yamlfile import Strict, checked, read_yaml
+
+MPP_RANGE = (0.05, 20.0)
+
+Name = Annotated[str, AfterValidator(tidy)]
+Text = Annotated[str, Field(max_length=5000), AfterValidator(tidy)]
+
+
+def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value not in (None, "")}
+
+
+class Site(Strict):
+    name: Text | None = None
+    address: Text | None = None
+
+    @field_validator("address", mode="before")
+    @classmethod
+    def _lines(cls, address: Any) -> Any:
+        return ", ".join(map(str, address)) if isinstance(address, list) else address
+
+
+class ScannerConfig(Strict):
+    make: Text | None = None
+    model: Text | None = None
+    serial: Text | None = None
+    software: Text | None = None
+    settings: Text | None = None
+    last_service: Text | None = None
+    scanned: Text | None = None
+    repeat_of: Name | None = None
+    mpp: float | None = Field(None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
+
+    @field_validator("mpp", mode="before")
+    @classmethod
+    def _decimal_comma(cls, mpp: Any) -> Any:
+        return mpp.replace(",", ".") if isinstance(mpp, str) else mpp
+
+    @property
+    def declared(self) -> dict[str, str]:
+        """What the report prints as the laboratory's own description of this scanner."""
+        return self.model_dump(exclude={"repeat_of", "mpp"}, exclude_none=True)
+
+
+class StudyConfig(Strict):
+    site: Site = Site()
+    operator: Text | None = None
+    reason: Text | None = None
+    study_type: Text | None = None
+    intended_use: Text | None = None
+    case_selection: Text | None = None
+    label_source: Text | None = None
+    reference_reason: Text | None = None
+    product: Text | None = None
+    profile_approval: Text | None = None
+    next_review: Text | None = None
+    supersedes: Text | None = None
+    generated: bool = False
+
+    input: Literal["slides", "features", "scores"] | None = None
+    encoder: Name | None = None
+    reference: Name | None = None
+    head: tuple[Name, ...] = ()
+    scanners: dict[Name, ScannerConfig] = {}
+    exclusions: dict[Name, Text] = {}
+    findings: dict[Name, Text] = {}
+
+    @field_validator("site", mode="before")
+    @classmethod
+    def _name_alone(cls, site: Any) -> Any:
+        return {"name": site} if isinstance(site, str) else site
+
+    @field_validator("head", mode="before")
+    @classmethod
+    def _one_or_several(cls, head: Any) -> Any:
+        return (head,) if isinstance(head, str) else head
+
+    @field_validator("scanners", mode="before")
+    @classmethod
+    def _blank_entries(cls, scanners: Any) -> Any:
+        if not isinstance(scanners, dict):
+            raise ValueError('Write each scanner as "NAME: {make: ..., model: ...}"')
+        return {name: _without_blanks(one) if isinstance(one, dict) else one or {} for name, one in scanners.items()}
+
+    @field_validator("exclusions", "findings", mode="before")
+    @classmethod
+    def _explained(cls, entries: Any) -> Any:
+        if not isinstance(entries, dict) or not all(isinstance(text, str) and tidy(text) for text in entries.values()):
+            raise ValueError('Write each entry as "SLIDE ID: the reason in words", which the report prints')
+        return entries
+
+    @property
+    def declared(self) -> dict[str, str | None]:
+        """The laboratory's statements, under the names that the results give them."""
+        steering = {"site", "generated", "input", "encoder", "reference", "head", "scanners", "exclusions", "findings"}
+        return {"site": self.site.name, "address": self.site.address, **self.model_dump(exclude=steering)}
+
+    def scanner(self, name: str) -> ScannerConfig:
+        return self.scanners.get(name) or ScannerConfig()
+
+
+def config_from(path: Path | None, problems: Problems) -> StudyConfig:
+    """Return the keys that are right. Each is checked alone, so that one slip does not hide the next."""
+    sound: dict[str, Any] = {}
+    if path:
+        with problems.collecting():
+            for key, value in _without_blanks(read_yaml(path)).items():
+                with problems.collecting():
+                    checked(StudyConfig, {key: value}, path)
+                    sound[key] = value
+    return StudyConfig.model_validate(sound)

@@ -1,0 +1,174 @@
+"""What a folder holds: its slides or feature files, by id, and a word on everything else."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from validator.errors import InputError
+from validator.study.dicom import Series, group_series, is_dicom
+from validator.study.limits import MAX_CASES, MAX_SCANNERS, refuse_over
+from validator.study.model import FileKind, Scan
+from validator.study.names import check_name, tidy
+from validator.study.problems import Problems, counted, listed
+
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth")
+_OPENSLIDE = ".ome.tiff .ome.tif .svs .tif .tiff .btf .ndpi .vms .vmu .mrxs .scn .bif .czi .svslide .avs .dcm"
+# These are enrolled too: the case then counts as excluded, and the reader says how to convert the file.
+_OTHER_SLIDES = ".isyntax .i2syntax .vsi .kfb .sdpc .mds .mdsx .tmap .ibl .zvi .lif .nd2 .qptiff .jp2 .ndpis .rts"
+SLIDE_SUFFIXES = (*_OPENSLIDE.split(), *_OTHER_SLIDES.split())
+_CLUTTER = re.compile(
+    r"\._.*|~\$.*|\.~lock\..*|\.ds_store|\.git.*|\.keep|\.trash.*|\.spotlight.*|\.fseventsd|\.snapshots?|\.appledouble"
+    r"|(eh)?thumbs\.db|desktop\.ini|dicomdir|__macosx|@eadir|#recycle|\$recycle\.bin|system volume information"
+    r"|lost\+found|icon\r|.*:zone\.identifier",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    slide_id: str
+    path: Path
+
+
+def slide_id_of(file_name: str) -> str:
+    """Return the name without the extension of a slide or feature file. Other dots belong to the id."""
+    suffix = next((end for end in SLIDE_SUFFIXES + FEATURE_SUFFIXES if file_name.lower().endswith(end)), "")
+    return tidy(file_name[: len(file_name) - len(suffix)])
+
+
+def entries(folder: Path) -> list[Path]:
+    """Return what is in the folder, sorted, without the clutter of operating systems."""
+    try:
+        found = sorted(path for path in folder.iterdir() if not _CLUTTER.fullmatch(path.name))
+        if found:
+            found[0].lstat()  # A folder can be listable and yet closed.
+    except OSError as error:
+        fix = "Check the path, and that the user who runs this may read it."
+        raise InputError(folder, f"The folder cannot be read: {error.strerror}.", fix) from None
+    return found
+
+
+def find_files(folder: Path, kind: FileKind, problems: Problems, scanner: str | None = None) -> list[Found]:
+    """Return the slides or feature files at any depth. Two of them may have one id."""
+    found: list[Found] = []
+    others: list[Path] = []
+    for item in _walk(folder, kind, problems, visited=set(), top=True):
+        if isinstance(item, Found):
+            found.append(item)
+            # CLAM writes each slide twice.
+            refuse_over(MAX_CASES, len(found) // (2 if kind == "features" else 1), "cases", folder)
+        else:
+            others.append(item)
+    if others:
+        names = listed(_printable(path.relative_to(folder)) for path in others)
+        what = "a slide" if kind == "slides" else "a feature file (.h5 or .pt)"
+        cause = f"Not read, as hidden, empty or not {what}: {names}."
+        problems.warn(folder, cause, "If one of them is a scan, convert it or name it in manifest.csv.", scanner)
+    return found
+
+
+def _printable(path: Path) -> str:
+    return str(path).encode(errors="replace").decode()
+
+
+def _walk(folder: Path, kind: FileKind, problems: Problems, visited: set[Path], top: bool) -> Iterator[Found | Path]:
+    """Yield each scan, and the bare path of whatever else is there."""
+    children = [] if folder.resolve() in visited else entries(folder)
+    visited.add(folder.resolve())
+    if not children and not top:
+        yield folder
+    suffixes = SLIDE_SUFFIXES if kind == "slides" else FEATURE_SUFFIXES
+    mirax = {path.stem for path in children if path.suffix.lower() == ".mrxs"}
+    dicom, alone = [], not top
+    for path in children:
+        if path.name.startswith("."):
+            yield path
+        elif path.is_dir():
+            if path.name in mirax:
+                continue
+            with problems.collecting():
+                if kind == "slides" and any(file.name.lower() == "slidedat.ini" for file in entries(path)):
+                    yield Found(tidy(path.name), path.with_name(f"{path.name}.mrxs"))  # Its .mrxs file is lost.
+                else:
+                    yield from _walk(path, kind, problems, visited, top=False)
+        elif kind == "slides" and is_dicom(path):
+            dicom.append(path)
+        elif path.name.lower().endswith(suffixes):
+            alone = False
+            yield Found(slide_id_of(path.name), path)
+        else:
+            yield path
+    if dicom:
+        yield from _dicom_slides(folder, dicom, alone)
+
+
+def _dicom_slides(folder: Path, files: list[Path], alone: bool) -> Iterator[Found | Path]:
+    series, unreadable = group_series(files)
+    if alone and len(series) <= 1:
+        yield Found(tidy(folder.name), (series[0] if series else Series(tuple(files), "")).path)
+        yield from unreadable if series else ()
+    else:
+        yield from (Found(tidy(one.name), one.path) for one in series)
+        yield from (Found(slide_id_of(file.name), file) for file in unreadable)
+
+
+def read_folder(folder: Path, kind: FileKind, scanner: str | None, problems: Problems) -> list[Scan]:
+    """Return one scan per id. Which of two scans of a slide counts is for the laboratory to say."""
+    paths: dict[str, list[Path]] = defaultdict(list)
+    for found in find_files(folder, kind, problems, scanner):
+        with problems.collecting(scanner):
+            check_name(str(found.path.relative_to(folder))[-40:], "name", found.path, names_a_file=False)
+            paths[check_name(found.slide_id, "id", found.path, names_a_file=True)].append(found.path)
+    refuse_over(MAX_CASES, len(paths), "cases", folder)
+    twins = [key for key, files in paths.items() if sorted(file.suffix for file in files) == [".h5", ".pt"]]
+    for slide_id in twins:
+        paths[slide_id] = [file for file in paths[slide_id] if file.suffix == ".h5"]
+    if twins:
+        cause = f"There is both an .h5 and a .pt file for {counted(len(twins), 'slide')}, and the .h5 is used."
+        problems.warn(folder, cause, "Nothing, if they hold the same features, as CLAM's do.", scanner)
+    for slide_id, files in paths.items():
+        if len(files) > 1:
+            names = listed(file.relative_to(folder) for file in files)
+            cause = f'There are {len(files)} scans with the id "{slide_id}": {names}.'
+            fix = (
+                'Keep one. If they are different slides, give each an id in manifest.csv ("validator init" drafts it).'
+            )
+            problems.error(files[1], cause, fix, scanner)
+    if not paths:
+        what = "slide" if kind == "slides" else "feature file"
+        problems.error(folder, f"It holds no {what}.", "Put the files into it, or remove the folder.", scanner)
+    return [Scan(slide_id, scanner, files[0]) for slide_id, files in paths.items()]
+
+
+def scanner_folders(parent: Path, problems: Problems) -> dict[str, Path]:
+    """Return the folder of each scanner, by its name."""
+    folders: dict[str, Path] = {}
+    loose = []
+    for path in entries(parent):
+        if path.name.startswith(".") or not (path.is_dir() or (path.is_symlink() and not path.suffix)):
+            loose.append(_printable(Path(path.name)))
+            continue
+        with problems.collecting():
+            name = check_name(tidy(path.name), "scanner name", path, names_a_file=True)
+            if folders.setdefault(name, path) != path:
+                raise InputError(path, f'Another folder is also called "{name}".', "Join the two, or rename one.")
+    refuse_over(MAX_SCANNERS, len(folders), "scanners", parent)
+    fix = f'Arrange the files as {parent.name}/<scanner>/<id>.<ext>, or draft a manifest with "validator init".'
+    if not folders:
+        raise InputError(parent, "It holds no folder for a scanner.", fix)
+    if loose:
+        problems.warn(parent, f"Not read, as hidden or in no scanner's folder: {listed(loose)}.", fix)
+    return folders
+
+
+def read_scanners(parent: Path, kind: FileKind, problems: Problems) -> list[Scan]:
+    scans: list[Scan] = []
+    slide_ids: set[str] = set()
+    for scanner, folder in scanner_folders(parent, problems).items():
+        with problems.collecting(scanner):
+            scans += read_folder(folder, kind, scanner, problems)
+        slide_ids.update(scan.slide_id for scan in scans)
+        refuse_over(MAX_CASES, len(slide_ids), "cases", parent)
+    return scans

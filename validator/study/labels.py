@@ -1,0 +1,100 @@
+"""labels.csv: a class per slide and task, and which slides belong to one patient."""
+
+from collections.abc import Collection
+
+from validator.errors import InputError
+from validator.profile import Task
+from validator.study.classes import DASHES, Classes
+from validator.study.folders import slide_id_of
+from validator.study.model import Labels
+from validator.study.names import Lookalikes, difference
+from validator.study.patients import Patients
+from validator.study.problems import Problems, counted, listed
+from validator.study.tables import Row, Table
+
+
+def read_labels(
+    table: Table, tasks: dict[str, Task], slide_ids: Collection[str], patients: Patients, problems: Problems
+) -> Labels:
+    """Return the labels of the slides in `slide_ids`, and tell `patients` what the table says of them."""
+    rows = _rows_by_id(table, slide_ids, problems)
+    patients.look_for_column(table, problems)
+    for slide_id, row in rows:
+        if slide_id in slide_ids:
+            with problems.collecting():
+                patients.note(slide_id, table, row)
+    labels: Labels = {name: {} for name in tasks}
+    reported: set[tuple[str, int]] = set()
+    for name, task in tasks.items():
+        column = task.column or name
+        if table.has(column):
+            found = _read_column(table, rows, column, Classes(task), reported, problems)
+            labels[name] = {key: found[key] for key in sorted(found) if key in slide_ids}
+    return labels
+
+
+def _rows_by_id(table: Table, slide_ids: Collection[str], problems: Problems) -> list[tuple[str, Row]]:
+    rows = []
+    for row in table.rows:
+        written = table.text(row, "slide_id")
+        if written:
+            rows.append((written if written in slide_ids else slide_id_of(written), row))
+        else:
+            problems.error(table.place(row), "The slide_id is empty.", "Fill it in, or delete the row.")
+    without_row = Lookalikes(sorted(set(slide_ids).difference(slide_id for slide_id, _ in rows)))
+    strangers = []
+    for slide_id, row in rows:
+        if slide_id in slide_ids:
+            continue
+        if meant := without_row.of(slide_id):
+            fix = f'Write "{meant}". In a spreadsheet, format the column as text first.'
+            problems.error(table.place(row), difference(slide_id, meant), fix)
+        else:
+            strangers.append(slide_id)
+    if strangers:
+        cause = f"There is no such slide for {counted(len(strangers), 'row')}: {listed(strangers)}."
+        problems.warn(table.path, cause, "If they belong to the study, add their scans or correct the ids.")
+    return rows
+
+
+def _read_column(
+    table: Table,
+    rows: list[tuple[str, Row]],
+    column: str,
+    classes: Classes,
+    reported: set[tuple[str, int]],
+    problems: Problems,
+) -> dict[str, int]:
+    """`reported` holds the cells already refused, since two tasks can share a column."""
+    first: dict[str, tuple[int | None, Row]] = {}
+    for slide_id, row in rows:
+        cell = table.text(row, column)
+        if not cell or (column, row.number) in reported:
+            continue
+        try:
+            if not classes.fit(cell):
+                raise InputError(table.place(row), f'"{cell[:80]}" is not a value of {column}.', classes.advice)
+            value, earlier = first.setdefault(slide_id, (classes.read(cell), row))
+            if value != classes.read(cell):
+                was = table.text(earlier, column)
+                cause = f'"{slide_id}" has {column} "{cell}" here and "{was}" in row {earlier.number}.'
+                raise InputError(table.place(row), cause, "Keep the row that is right.")
+        except InputError as error:
+            reported.add((column, row.number))
+            problems.error(error.source, error.cause, error.fix)
+    _query_dashes(table, column, classes, problems)
+    return {slide_id: value for slide_id, (value, _) in first.items() if value is not None}
+
+
+def _query_dashes(table: Table, column: str, classes: Classes, problems: Problems) -> None:
+    """Beside "+" a dash is a negative. Beside the word "negative" it may mean that there is no result."""
+    cells = {table.text(row, column) for row in table.rows}
+    dashes = cells & DASHES - set(classes.names)
+    if not dashes or "+" in cells or not classes.fit("-"):
+        return
+    if others := sorted(
+        cell for cell in cells - dashes if classes.fit(cell) and classes.read(cell) == classes.read("-")
+    ):
+        row = next(row for row in table.rows if table.text(row, column) in dashes)
+        cause = f'A dash in the column {column} may mean negative or no result, since other rows say "{others[0]}".'
+        problems.error(table.place(row), cause, f'Write "{others[0]}", or leave the cell empty.')

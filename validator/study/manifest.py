@@ -1,0 +1,104 @@
+"""manifest.csv: which file is which slide on which scanner, for files in any arrangement."""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from validator.errors import InputError
+from validator.study.config import MPP_RANGE
+from validator.study.dicom import group_series, is_dicom
+from validator.study.folders import FEATURE_SUFFIXES, entries, find_files
+from validator.study.layout import Layout
+from validator.study.limits import MAX_CASES, MAX_SCANNERS
+from validator.study.model import FileKind, Scan
+from validator.study.names import check_name
+from validator.study.patients import Patients
+from validator.study.problems import Problems, counted, listed
+from validator.study.tables import Row, Table, read_table
+
+CASES_AND_SCANNERS = {"slide_id": (MAX_CASES, "cases"), "scanner": (MAX_SCANNERS, "scanners")}
+
+
+def read_manifest(
+    path: Path, layout: Layout, patients: Patients, problems: Problems
+) -> tuple[FileKind, list[Scan], set[tuple[str, str]]]:
+    """Return the kind of its files, the scans, and each (scanner, slide id) that has a row, with a path or none."""
+    table = read_table(path, ("slide_id", "scanner", "path"), CASES_AND_SCANNERS)
+    patients.look_for_column(table, problems)
+    rows: dict[tuple[str, str], tuple[Scan | None, Row]] = {}
+    for row in table.rows:
+        with problems.collecting():
+            _refuse_open_question(table, row)
+            slide_id = check_name(table.text(row, "slide_id"), "slide_id", table.place(row), names_a_file=True)
+            scanner = check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=True)
+            file = _locate(table.text(row, "path"), layout.root, table.place(row))
+            scan = Scan(slide_id, scanner, file, _mpp(table, row)) if file else None
+            first, earlier = rows.setdefault((scanner, slide_id), (scan, row))
+            if first != scan:
+                cause = f'"{slide_id}" already has a scan on {scanner}, in row {earlier.number}.'
+                fix = "Keep one row. A rescan of all slides takes a scanner name of its own, with repeat_of."
+                raise InputError(table.place(row), cause, fix)
+            patients.note(slide_id, table, row)
+    scans = [scan for scan, _ in rows.values() if scan]
+    features = [scan.path.name for scan in scans if scan.path.suffix.lower() in FEATURE_SUFFIXES]
+    if 0 < len(features) < len(scans):
+        raise InputError(path, f"It mixes slides with feature files ({listed(features, 3)}).", "List one kind only.")
+    kind: FileKind = "features" if features else "slides"
+    _mention_unlisted(layout, kind, scans, path, problems)
+    return kind, scans, set(rows)
+
+
+def _refuse_open_question(table: Table, row: Row) -> None:
+    """`init` writes what it could not decide into this column."""
+    if question := table.text(row, "to_settle"):
+        fix = "Correct or delete the row, and empty its to_settle cell."
+        raise InputError(table.place(row), f"A question is still open: {question}", fix)
+
+
+def _mpp(table: Table, row: Row) -> float | None:
+    mpp = table.decimal(row, "mpp")
+    if mpp is not None and not MPP_RANGE[0] <= float(mpp) <= MPP_RANGE[1]:
+        fix = "Give micrometres per pixel (about 0.25 at 40x and 0.5 at 20x), or leave the cell empty."
+        raise InputError(table.place(row), f"{mpp} is not a plausible mpp.", fix)
+    return None if mpp is None else float(mpp)
+
+
+def _locate(written: str, root: Path, place: str) -> Path | None:
+    """Return the file that a path means, however it was typed. One that is absent is excluded later, by name."""
+    if not written:
+        return None
+    if re.match(r"[A-Za-z]:[\\/]|\\\\|[a-z]+://", written) or len(written) > 4000:
+        fix = "Write the path from the data folder, such as slides/AT2/0412.svs."
+        raise InputError(place, f'"{written[:200]}" is not a path on this machine.', fix)
+    forward = written.replace("\\", "/")
+    spellings = [root / spelling for spelling in (forward, written, unicodedata.normalize("NFD", forward))]
+    # Unlike pathlib's, this test does not raise where a folder is closed or a name too long.
+    path = next(filter(os.path.exists, spellings), spellings[0])
+    if not os.path.isdir(path):  # noqa: PTH112
+        return path
+    series, _ = group_series([file for file in entries(path) if is_dicom(file)])
+    if len(series) != 1:
+        cause = f'"{written}" is a folder with {len(series)} DICOM series.'
+        raise InputError(place, cause, "Give the slide's file. Any file of a DICOM series will do.")
+    return series[0].path
+
+
+def _mention_unlisted(layout: Layout, kind: FileKind, scans: list[Scan], manifest: Path, problems: Problems) -> None:
+    """Leaving a scan out of the manifest leaves it out of the study, which must not happen by oversight."""
+    folder = layout.folder(kind)
+    if not folder:
+        return
+    used = {os.path.realpath(scan.path) for scan in scans}
+    used_dicom = {scan.path.parent for scan in scans if scan.path.suffix.lower() == ".dcm"}
+    unlisted = []
+    for child in entries(folder):
+        found = [item.path for item in find_files(child, kind, Problems())] if child.is_dir() else [child]
+        unlisted += [
+            path.relative_to(layout.root)
+            for path in found
+            if os.path.realpath(path) not in used and not (path.parent in used_dicom and is_dicom(path))
+        ]
+    if unlisted:
+        cause = f"It leaves out {counted(len(unlisted), 'file')}: {listed(unlisted)}."
+        problems.warn(manifest, cause, "Add a row for each that belongs to the study.")

@@ -1,0 +1,69 @@
+"""A study as it was received: which scans there are, which are missing, and what is known of each case."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from validator.errors import Problem
+from validator.profile import Task
+from validator.study.config import StudyConfig
+
+FileKind = Literal["slides", "features"]
+Kind = Literal["slides", "features", "scores"]
+Labels = dict[str, dict[str, int]]  # by task and slide id: an index into the task's classes, or LEFT_OUT
+
+LEFT_OUT = -2
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One slide or feature file. Of a DICOM series, `path` is one of its files."""
+
+    slide_id: str
+    scanner: str | None  # None in the training cohort
+    path: Path
+    mpp: float | None = None  # stated by the laboratory, over what the file says
+
+
+@dataclass(frozen=True)
+class Loss:
+    """An enrolled case that one scanner will not contribute."""
+
+    slide_id: str
+    scanner: str
+    reason: str
+    declared: bool = False
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    calls_only: bool
+    probabilities: dict[tuple[str, str], tuple[float, ...]]  # by (scanner, slide id); one-hot for calls
+
+
+@dataclass(frozen=True)
+class TrainingCohort:
+    kind: FileKind
+    scans: tuple[Scan, ...]
+    patients: dict[str, str]
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class Study:
+    root: Path
+    kind: Kind
+    config: StudyConfig
+    scanners: tuple[str, ...]  # the reference first, then alphabetical
+    reference: str | None
+    repeats: dict[str, str]  # each rescan, and the scanner that it repeats
+    slide_ids: tuple[str, ...]  # every enrolled case, sorted
+    patients: dict[str, str]  # by slide id; a slide with no stated patient is its own
+    scans: tuple[Scan, ...]  # without the declared exclusions
+    losses: tuple[Loss, ...]
+    tasks: dict[str, Task]  # thresholds are on the scale of 0 to 1
+    labels: Labels  # every task has an entry; unlabelled slides have none in it
+    scores: dict[str, ScoreTable] = field(default_factory=dict)  # without the losses
+    training: TrainingCohort | None = None
+    tables: dict[str, Path] = field(default_factory=dict)  # each small file that was read, by its role
+    warnings: tuple[Problem, ...] = ()

@@ -1,0 +1,68 @@
+"""training/: the cohort that surrogate heads learn from. It must share nobody with the site's own set."""
+
+from pathlib import Path
+
+from validator.errors import InputError
+from validator.profile import Task
+from validator.study.folders import read_folder
+from validator.study.labels import read_labels
+from validator.study.layout import Layout
+from validator.study.model import FileKind, Labels, TrainingCohort
+from validator.study.names import Lookalikes, difference
+from validator.study.patients import Patients
+from validator.study.problems import Problems, counted, listed
+from validator.study.tables import read_table
+
+
+def read_training(
+    folder: Path, site_kind: FileKind, tasks: dict[str, Task], tables: dict[str, Path], problems: Problems
+) -> TrainingCohort:
+    """Return the cohort, and add its table to `tables`."""
+    layout = Layout.of(folder)
+    kinds: tuple[FileKind, ...] = ("slides", "features")
+    present = {kind: path for kind in kinds if (path := layout.folder(kind))}
+    if not present:
+        fix = "Put the cohort into training/slides/ or training/features/, or remove the folder."
+        raise InputError(folder, "It holds no slides/ or features/.", fix)
+    kind = site_kind if site_kind in present else next(iter(present))
+    for other in present.keys() - {kind}:
+        problems.warn(present[other], f"It is not used, because the study's input is {kind}.", "Nothing, if so meant.")
+
+    scans = sorted(read_folder(present[kind], kind, None, problems), key=lambda scan: scan.slide_id)
+    slide_ids = dict.fromkeys(scan.slide_id for scan in scans)
+    patients = Patients()
+    labels: Labels = {name: {} for name in tasks}
+    with problems.collecting():
+        if path := layout.file("labels"):
+            tables["training_labels"] = path
+            labels = _labels(path, tasks, slide_ids, patients, problems)
+        elif tasks:
+            problems.error(folder, "It holds no labels.csv.", "Add one with the column slide_id and a column per task.")
+    return TrainingCohort(kind, tuple(scans), patients.of(slide_ids, folder, problems), labels)
+
+
+def _labels(
+    path: Path, tasks: dict[str, Task], slide_ids: dict[str, None], patients: Patients, problems: Problems
+) -> Labels:
+    labels = read_labels(read_table(path, ("slide_id",)), tasks, slide_ids, patients, problems)
+    unlabelled = [key for key in slide_ids if not any(key in found for found in labels.values())]
+    if tasks and unlabelled:
+        cause = f"There is no label for {counted(len(unlabelled), 'training slide')}: {listed(unlabelled)}."
+        problems.warn(path, cause, "Add the labels. Heads do not learn from a slide without one.")
+    return labels
+
+
+def refuse_overlap(training: TrainingCohort, patients: dict[str, str], folder: Path, problems: Problems) -> None:
+    """`patients` are the site's. Heads that have seen a patient say nothing about that patient's scans."""
+    fix = "Take them out of the training cohort. If they only share a number, give one cohort's ids a prefix."
+    if slides := sorted(training.patients.keys() & patients.keys()):
+        cause = f"The training cohort and the site's set share {counted(len(slides), 'slide')}: {listed(slides)}."
+        problems.error(folder, cause, fix)
+    theirs, ours = set(training.patients.values()), set(patients.values())
+    if shared := sorted((theirs & ours) - set(slides)):
+        cause = f"The training cohort and the site's set share {counted(len(shared), 'patient')}: {listed(shared)}."
+        problems.error(folder, cause, fix)
+    lookalikes = Lookalikes(sorted(theirs - ours))
+    if near := [(name, other) for name in sorted(ours - theirs) if (other := lookalikes.of(name))]:
+        cause = f"{counted(len(near), 'patient')} may be in both cohorts. For one, {difference(*near[0])}"
+        problems.warn(folder, cause, "If it is the same patient, take their slides out of the training cohort.")
