@@ -1,0 +1,26 @@
+"""Files to pixels. A slide is read right, or refused with a ScanError that names the cause."""
+
+from validator.slides.formats import slide_files
+from validator.slides.metadata import Description, Metadata
+from validator.slides.reader import Slide, describe, open_slide
+from validator.slides.surveying import Survey, survey
+from validator.slides.tiles import TileBatch, tile_batches
+from validator.slides.writing import write_slide
+
+READER_VERSION = 1
+"""Changes whenever the same file and settings would give other tiles."""
+
+__all__ = [
+    "READER_VERSION",
+    "Description",
+    "Metadata",
+    "Slide",
+    "Survey",
+    "TileBatch",
+    "describe",
+    "open_slide",
+    "slide_files",
+    "survey",
+    "tile_batches",
+    "write_slide",
+]

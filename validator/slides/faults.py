@@ -1,0 +1,101 @@
+"""Why a slide is refused. Each cause is a fixed sentence, since it is printed in a report that outsiders read."""
+
+from enum import Enum
+from pathlib import Path
+
+from validator.errors import ScanError
+
+COPY_AGAIN = "Copy the file from the scanner again, or scan the slide again."
+EXPORT_RGB = "Export the scan from the scanner's software as 8-bit RGB, or scan the slide again in brightfield."
+STATE_MPP = "State the true µm per pixel: mpp under the scanner in study.yaml, or in the mpp column of manifest.csv."
+VIPS_SAVE = "OUT.tiff[tile,pyramid,bigtiff,compression=deflate]"
+
+
+class Fault(Enum):
+    """A cause and its fix. A cause's braces take numbers that the product worked out, never text from the file."""
+
+    UNREADABLE = "The file cannot be read: {}.", "Check the path and its permissions."
+    EMPTY = "The file is empty.", COPY_AGAIN
+    TRUNCATED = "The file is truncated: it ends before its last tile or directory.", COPY_AGAIN
+    BROKEN = "The file's structure is damaged, so it cannot be opened.", COPY_AGAIN
+    UNKNOWN_FORMAT = (
+        "The file is not a slide in a format that can be read.",
+        "Export it from the scanner's software as DICOM, SVS or tiled TIFF.",
+    )
+    FOREIGN_FORMAT = "The file is in the {} format, which cannot be read.", "{}"
+    UNSUPPORTED = (
+        "The file is a kind of {} slide that cannot be read: {}.",
+        "Export it from the scanner's software as 8-bit RGB, in JPEG-compressed DICOM, SVS or tiled TIFF.",
+    )
+    UNTILED = (
+        "The TIFF is stored in strips, not in tiles as a slide is.",
+        f"Convert it without loss: vips copy IN.tiff '{VIPS_SAVE}'",
+    )
+    MIRAX_NO_DATA = (
+        "The MRXS data folder, or a file in it, is missing; the .mrxs file alone is only a preview.",
+        "Copy the whole folder of the same name, with Slidedat.ini, Index.dat and every Data file, beside the file.",
+    )
+    MIRAX_CASE = "An MRXS slide opens only with its extension in lower case.", "Rename the extension to .mrxs."
+    LEVEL_LOST = (
+        "The full-resolution file of the DICOM series is missing or damaged; what is left is too coarse a copy.",
+        "Copy every file of the series into the same folder.",
+    )
+
+    NO_RESOLUTION = "The file states no resolution (pixel size, in µm per pixel).", STATE_MPP
+    PLACEHOLDER = (
+        "The file's resolution, {:.4g} µm per pixel, is a placeholder and not a measured pixel size.",
+        STATE_MPP,
+    )
+    CONTRADICTION = "The file states two conflicting resolutions: {:.4g} and {:.4g} µm per pixel.", STATE_MPP
+    STALE = (
+        "The file describes an image of {} × {} px but holds {} × {} px, so its resolution may date from before a resize.",
+        STATE_MPP,
+    )
+    IMPOSSIBLE_OVERRIDE = (
+        "The stated resolution, {:.4g} µm per pixel, is not one that a slide scanner has.",
+        "Give it in µm per pixel: about 0.25 for a 40x scan and 0.5 for 20x.",
+    )
+    TOO_COARSE = (
+        "The resolution, {:.4g} µm per pixel, is too coarse for tiles at {:.4g}: the limit is {:.4g}.",
+        "Use the full-resolution scan (for DICOM, every file of the series), or scan again at a higher magnification.",
+    )
+
+    ORIENTATION = (
+        "The TIFF orientation is {}, so the image is stored turned or mirrored and would be misread.",
+        f"Write it upright: vips autorot IN '{VIPS_SAVE}', and state its resolution.",
+    )
+    BIT_DEPTH = "The image has {} bits per sample, and only 8-bit colour is read correctly.", EXPORT_RGB
+    GREYSCALE = "The image is greyscale, or has one page per channel, and is not in RGB colour.", EXPORT_RGB
+    COLOUR_SPACE = "The image's colour space is neither RGB nor YCbCr.", EXPORT_RGB
+    MISLABELLED = (
+        "The colour space tag says {} but the tiles are stored as {}, so the colours would be wrong.",
+        "Use the scanner's original file, or export it again; the program that converted it wrote the wrong tag.",
+    )
+    DARK = "The background is dark, as in a fluorescence scan; this is not a brightfield image.", EXPORT_RGB
+    BAD_PROFILE = (
+        "The embedded ICC colour profile is damaged, or is not one for RGB.",
+        "Export the scan again, or set tiling.colour to raw in the profile.",
+    )
+
+    DAMAGED_TILE = "A stored tile under the tissue is corrupt: its image data are damaged.", COPY_AGAIN
+    DAMAGED = "The file holds a corrupt tile: its image data are damaged.", COPY_AGAIN
+    MISSING_TILE = "A stored tile under the tissue is missing from the file.", COPY_AGAIN
+
+    TOO_SMALL = "The image, {} × {} px, is smaller than one tile.", "Use the whole scan, not a preview or a crop."
+    TOO_LARGE = (
+        "The image would measure {:.0f} × {:.0f} mm, larger than any glass slide, so its size or resolution is wrong.",
+        STATE_MPP,
+    )
+    BLANK = (
+        "No tissue was found: the scan is blank, or no tile holds enough tissue.",
+        "Look at the scan. If the glass has tissue, scan it again; otherwise list it under exclusions in study.yaml.",
+    )
+    TOO_MANY_TILES = (
+        "The slide has more than the limit of {:,} tiles.",
+        "Check the slide's resolution and the profile's tiling.",
+    )
+
+    def error(self, path: Path, *values: object) -> ScanError:
+        """Return the error to raise. The values fill the cause's braces, then the fix's."""
+        cause, fix = self.value
+        return ScanError(path, cause.format(*values), fix.format(*values[cause.count("{") :]))

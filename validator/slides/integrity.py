@@ -1,0 +1,73 @@
+"""Faults that show only once the pixels are seen: wrong colours, and tiles lost or damaged under the tissue."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from validator.slides.faults import Fault
+from validator.slides.overview import Overview, spread, tile_under
+from validator.slides.pixels import Mask, eroded, grown
+from validator.slides.source import Source
+from validator.slides.tissue import Segmentation, sample
+
+SAMPLED_TILES = 400
+EDGE_PX = 2
+LOST_TISSUE_PX = 8
+HOLE_RIM_IN_TISSUE = 0.7
+
+
+def check_colours(path: Path, overview: Overview, found: Segmentation) -> None:
+    """Refuse fluorescence, grey stored as RGB, and a wrong colour space that no marker gave away."""
+    colours = sample(overview.pixels, overview.scanned).astype(int)
+    if not len(colours):
+        return
+    if not found.has_glass:
+        red, green, blue = colours.T
+        if np.mean(colours.max(axis=1) < 24) > 0.2 and np.mean(colours.min(axis=1) > 130) < 0.02:
+            raise Fault.DARK.error(path)
+        # White has no chroma, so as YCbCr its last two channels are 128; read the other way it turns magenta.
+        if np.mean((red > 190) & (abs(green - 128) < 8) & (abs(blue - 128) < 10)) > 0.2:
+            raise Fault.MISLABELLED.error(path, "RGB", "YCbCr")
+        if np.mean((red > 250) & (blue > 250) & (green < 150)) > 0.2:
+            raise Fault.MISLABELLED.error(path, "YCbCr", "RGB")
+    if found.has_detail and np.ptp(colours, axis=1).max() <= 1:
+        raise Fault.GREYSCALE.error(path)
+
+
+def check_tiles(source: Source, overview: Overview, tissue: Mask) -> None:
+    """Refuse a slide with a tile missing under its tissue, or a damaged one among a sample. Extraction checks all."""
+    if overview.damaged.any() and (grown(overview.damaged, EDGE_PX) & tissue).any():
+        raise Fault.DAMAGED_TILE.error(source.path)
+    height, width = tissue.shape
+    gaps = ~overview.scanned
+    if level := source.finest:
+        inside = eroded(tissue, EDGE_PX)
+        if not level.present.all():
+            absent = spread(level, ~level.present, width, height)
+            if np.count_nonzero(eroded(absent, EDGE_PX) & inside) >= LOST_TISSUE_PX:
+                raise Fault.MISSING_TILE.error(source.path)
+            gaps |= absent
+        rows, columns = tile_under(level, width, height)
+        by_row = np.logical_or.reduceat(inside, np.unique(rows, return_index=True)[1], axis=0)
+        under = np.argwhere(np.logical_or.reduceat(by_row, np.unique(columns, return_index=True)[1], axis=1))
+        places = np.stack([np.unique(rows)[under[:, 0]], np.unique(columns)[under[:, 1]]], axis=1)
+        for row, column in places[:: len(places) // SAMPLED_TILES + 1].tolist():
+            if level.lengths[row, column] and not level.is_sound(source.files[level.path], row, column):
+                raise Fault.DAMAGED_TILE.error(source.path)
+    source.check_loose(SAMPLED_TILES)
+    if gaps.any() and _has_hole_in_tissue(gaps, tissue):
+        raise Fault.MISSING_TILE.error(source.path)
+
+
+def _has_hole_in_tissue(gaps: Mask, tissue: Mask) -> bool:
+    """Say whether tissue surrounds a gap that is in every level. A scanner leaves out glass, and with a margin."""
+    around = grown(gaps, 2 * EDGE_PX)
+    count, labels = cv2.connectedComponents(around.view(np.uint8))
+    rim = around & ~grown(gaps, EDGE_PX)
+    area = np.bincount(labels[gaps], minlength=count)
+    rim_px = np.bincount(labels[rim], minlength=count)
+    rim_in_tissue = np.bincount(labels[rim & tissue], minlength=count)
+    # A gap as large as the tissue is the outside of a region that the operator drew.
+    holes = (area >= 4 * LOST_TISSUE_PX) & (area < np.count_nonzero(tissue) / 2)
+    return bool((holes & (rim_in_tissue > HOLE_RIM_IN_TISSUE * rim_px)).any())

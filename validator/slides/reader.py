@@ -1,0 +1,139 @@
+"""An open slide: checked, described, and read by the fast path where that gives OpenSlide's very pixels."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import openslide
+from PIL import Image, ImageCms
+
+from validator.errors import ScanError
+from validator.slides import dicom, mirax, tiff
+from validator.slides.faults import Fault
+from validator.slides.formats import open_native
+from validator.slides.metadata import Description, Metadata, read_metadata
+from validator.slides.overview import Overview, read_overview
+from validator.slides.pixels import WHITE, Colour, Pixels
+from validator.slides.resolution import number, resolve
+from validator.slides.source import Source
+from validator.slides.stored import Storage
+
+LARGEST_SIDE_MM = 300
+NO_STRICT_CHECK = "The stored tiles could not be checked for damage beyond what OpenSlide reports."
+
+
+class Slide:
+    """Positions are level-0 pixels from `origin`, the corner of the scanned area. Threads may share a slide."""
+
+    def __init__(self, source: Source, description: Description, icc_profile: bytes | None) -> None:
+        self.path = source.path
+        self.origin = source.origin
+        self.source = source
+        self.description = description
+        self._icc_profile = icc_profile
+
+    def read(self, x: int, y: int, width: int, height: int, fill: Colour = WHITE) -> Pixels:
+        """Return (height, width, 3) raw pixels, with `fill` wherever nothing was scanned."""
+        pixels = np.empty((1, height, width, 3), np.uint8)
+        self.source.read_run(pixels, int(x), int(y), fill, {})
+        return pixels[0]
+
+    def overview(self, mpp: float, fill: Colour = WHITE) -> Pixels:
+        """Return the whole scanned area with square pixels of `mpp` µm. Only the result is ever held in memory."""
+        overview = self.overview_with_gaps(mpp)
+        overview.pixels[~overview.scanned] = fill
+        return overview.pixels
+
+    def overview_with_gaps(self, mpp: float) -> Overview:
+        (width, height), (mpp_x, mpp_y) = self.source.size, self.description.mpp
+        return read_overview(self.source, max(round(width * mpp_x / mpp), 1), max(round(height * mpp_y / mpp), 1))
+
+    def to_srgb(self, tile: Pixels) -> Pixels:
+        """Return the tile converted from the embedded ICC profile to sRGB; unchanged if the slide has none."""
+        if self._to_srgb is None:
+            return tile
+        return np.array(self._to_srgb.apply(Image.fromarray(tile)))
+
+    @cached_property
+    def _to_srgb(self) -> ImageCms.ImageCmsTransform | None:
+        if self._icc_profile is None:
+            return None
+        try:
+            profile = ImageCms.ImageCmsProfile(io.BytesIO(self._icc_profile))
+            intent = ImageCms.Intent(ImageCms.getDefaultIntent(profile))
+            # Without its one-pixel cache, a transform may be shared by threads.
+            return ImageCms.buildTransform(
+                profile, ImageCms.createProfile("sRGB"), "RGB", "RGB", intent, ImageCms.Flags.NOCACHE
+            )
+        except (OSError, ValueError, ImageCms.PyCMSError):
+            raise Fault.BAD_PROFILE.error(self.path) from None
+
+
+@contextmanager
+def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> Iterator[Slide]:
+    """Open a slide, or raise ScanError. `mpp` overrides the file's; `fast=False` reads through OpenSlide alone."""
+    path = Path(path)
+    with ExitStack() as stack:
+        native = stack.enter_context(open_native(path))
+        properties = dict(native.properties)
+        origin, size = _scanned_area(properties, native.dimensions)
+        storage = _storage(path, properties, native.dimensions)
+        resolution, notes = resolve(path, properties, size, mpp)
+        width_mm, height_mm = size[0] * resolution[0] / 1000, size[1] * resolution[1] / 1000
+        if max(width_mm, height_mm) > LARGEST_SIDE_MM:
+            raise Fault.TOO_LARGE.error(path, width_mm, height_mm)
+        files = {file: os.open(file, os.O_RDONLY) for file in {level.path for level in storage.levels}}
+        for descriptor in files.values():
+            stack.callback(os.close, descriptor)
+        source = Source(path, native, origin, size, storage, files, fast=fast)
+        description = Description(
+            **read_metadata(path, properties, size).model_dump(exclude={"mpp"}),
+            mpp=resolution,
+            mpp_overridden=mpp is not None,
+            compression=storage.compression,
+            jpeg_quality=storage.jpeg_quality,
+            notes=(*notes, *([] if source.checks_damage else [NO_STRICT_CHECK])),
+        )
+        yield Slide(source, description, _icc_profile(path, native))
+
+
+def describe(path: Path) -> Metadata:
+    """Return what the file says of itself, without reading pixels. `mpp` is None where it cannot be trusted."""
+    with open_native(path) as native:
+        properties = dict(native.properties)
+        _, size = _scanned_area(properties, native.dimensions)
+    metadata = read_metadata(path, properties, size)
+    try:
+        return metadata.model_copy(update={"mpp": resolve(path, properties, size, None)[0]})
+    except ScanError:
+        return metadata
+
+
+def _scanned_area(properties: dict[str, str], canvas: tuple[int, int]) -> tuple[tuple[int, int], tuple[int, int]]:
+    # A plain TIFF's bounds only say which tiles were left out, and the grid must not move with that.
+    if "openslide.bounds-x" not in properties or properties["openslide.vendor"] == "generic-tiff":
+        return (0, 0), canvas
+    x, y, width, height = (int(properties[f"openslide.bounds-{name}"]) for name in ("x", "y", "width", "height"))
+    return (x, y), (max(width, 1), max(height, 1))
+
+
+def _storage(path: Path, properties: dict[str, str], canvas: tuple[int, int]) -> Storage:
+    vendor = properties["openslide.vendor"]
+    if vendor == "dicom":
+        mpp, power = (number(properties.get(f"openslide.{name}")) for name in ("mpp-x", "objective-power"))
+        return dicom.inspect(path, canvas[0], mpp, power)
+    if vendor == "mirax":
+        return mirax.inspect(path)
+    with path.open("rb") as file:
+        return tiff.inspect(path) if file.read(4) in tiff.SIGNATURES else Storage()
+
+
+def _icc_profile(path: Path, native: openslide.OpenSlide) -> bytes | None:
+    try:
+        return native.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")
+    except openslide.OpenSlideError:
+        raise Fault.DAMAGED.error(path) from None

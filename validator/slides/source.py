@@ -1,0 +1,183 @@
+"""Full-resolution pixels by either path: stored JPEG tiles decoded directly, or OpenSlide."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+import openslide
+
+from validator.slides.faults import Fault
+from validator.slides.pixels import Colour, Pixels
+from validator.slides.stored import DamagedTileError, Storage, StoredTiles, decode_strictly
+
+PROBES = 8
+COMPARED_PROBES = 3
+OPENSLIDE_CACHE_BYTES = 64 * 2**20
+
+Held = dict[tuple[int, int], Pixels | None]
+"""Stored tiles by (row, column) that one reading has dealt with: their pixels, or None if they were only checked."""
+
+
+class Source:
+    """The pixels of the scanned area. Both paths give the same pixels and raise the same errors."""
+
+    def __init__(
+        self,
+        path: Path,
+        native: openslide.OpenSlide,
+        origin: tuple[int, int],
+        size: tuple[int, int],
+        storage: Storage,
+        files: dict[Path, int],
+        *,
+        fast: bool,
+    ) -> None:
+        self.path, self.native, self.origin, self.size, self.files = path, native, origin, size, files
+        self.downsamples = native.level_downsamples
+        native.set_cache(openslide.OpenSlideCache(OPENSLIDE_CACHE_BYTES))
+        self.levels, self.loose = storage.levels, storage.loose
+        self.fast = False
+        if self.levels and not self._lies_on_grid(self.levels[0]):
+            self._loosen()
+        if self.levels:
+            self._self_check(fast)
+        elif self.loose and self._all_fail(self._sample_of_loose()):
+            self.loose = []
+
+    @property
+    def finest(self) -> StoredTiles | None:
+        return self.levels[0] if self.levels else None
+
+    @property
+    def checks_damage(self) -> bool:
+        return bool(self.loose) or (self.finest is not None and self.finest.codec != "other")
+
+    def _lies_on_grid(self, level: StoredTiles) -> bool:
+        """Ventana's and Trestle's tiles overlap, and a Leica slide may have several regions."""
+        return (level.width, level.height) == self.size and "openslide.region[1].x" not in self.native.properties
+
+    def _loosen(self) -> None:
+        level, self.levels = self.levels[0], []
+        if level.codec == "jpeg":
+            self.loose = [(level.path, np.stack([level.offsets, level.lengths], axis=-1)[level.present])]
+            self._loose_tables = level.tables
+
+    _loose_tables = b""
+
+    def _self_check(self, fast: bool) -> None:
+        """Trust the fast path only if tiles from all over this slide's tissue equal OpenSlide's."""
+        level = self.levels[0]
+        file = self.files[level.path]
+        richest = np.argwhere(level.lengths >= max(np.quantile(level.lengths, 0.75), 1))
+        probes = richest[np.unique(np.linspace(0, len(richest) - 1, PROBES).astype(int))] if len(richest) else richest
+        verdicts = [level.is_sound(file, row, column) for row, column in probes]
+        if self._all_fail(verdicts):
+            self.levels = []
+        elif fast and level.codec == "jpeg" and any(verdicts):
+            sound = probes[np.array(verdicts)]
+            chosen = sound[:: -(-len(sound) // COMPARED_PROBES)].tolist()
+            self.fast = all(self._agrees(level, row, column) for row, column in chosen)
+
+    @staticmethod
+    def _all_fail(verdicts: list[bool]) -> bool:
+        """A fault in every tile is the encoder's habit and not damage. OpenSlide is then the only judge."""
+        return len(verdicts) == PROBES and not any(verdicts)
+
+    def _agrees(self, level: StoredTiles, row: int, column: int) -> bool:
+        x, y = column * level.tile_width, row * level.tile_height
+        width, height = min(level.tile_width, level.width - x, 512), min(level.tile_height, level.height - y, 512)
+        try:
+            ours = level.decode(self.files[level.path], row, column)[:height, :width]
+        except DamagedTileError:
+            return False
+        return np.array_equal(ours, self.rgba(x, y, 0, width, height, Fault.DAMAGED)[..., :3])
+
+    def _sample_of_loose(self) -> list[bool]:
+        path, places = self.loose[0]
+        return self._sound(path, places[:: max(len(places) // PROBES, 1)][:PROBES])
+
+    def _sound(self, path: Path, places: np.ndarray) -> list[bool]:
+        verdicts = []
+        with path.open("rb") as file:
+            for offset, length in places.tolist():
+                data = os.pread(file.fileno(), length, offset)
+                try:
+                    decode_strictly(data[:2] + self._loose_tables + data[2:], (1, 1))
+                    verdicts.append(True)
+                except DamagedTileError:
+                    verdicts.append(False)
+        return verdicts
+
+    def check_loose(self, at_most: int | None = None) -> None:
+        """Decode strictly the tiles whose places are not known. Any of them may lie under tissue."""
+        step = -(-sum(len(places) for _, places in self.loose) // at_most) if at_most else 1
+        if not all(all(self._sound(path, places[:: max(step, 1)])) for path, places in self.loose):
+            raise Fault.DAMAGED.error(self.path)
+
+    def rgba(self, x: int, y: int, level: int, width: int, height: int, fault: Fault) -> Pixels:
+        try:
+            return np.asarray(self.native.read_region((self.origin[0] + x, self.origin[1] + y), level, (width, height)))
+        except openslide.OpenSlideError:
+            raise fault.error(self.path) from None
+
+    def read_run(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> np.ndarray:
+        """Fill `out`, (n, height, width, 3), with n tiles side by side; return the share of each that is unscanned."""
+        try:
+            if self.fast:
+                width = out.shape[2]
+                return np.array([self._paste(tile, x + i * width, y, fill, held) for i, tile in enumerate(out)])
+            return self._read_block(out, x, y, fill, held)
+        except DamagedTileError:
+            raise Fault.DAMAGED_TILE.error(self.path) from None
+        except OSError as error:
+            raise Fault.UNREADABLE.error(self.path, error.strerror) from None
+
+    def _touched(self, x: int, y: int, width: int, height: int) -> list[tuple[int, int]]:
+        """Return the stored tiles that hold part of a region."""
+        level = self.levels[0]
+        right, bottom = min(x + width, level.width), min(y + height, level.height)
+        rows = range(max(y, 0) // level.tile_height, -(-bottom // level.tile_height))
+        columns = range(max(x, 0) // level.tile_width, -(-right // level.tile_width))
+        if x >= right or y >= bottom:
+            return []
+        return [(row, column) for row in rows for column in columns if level.lengths[row, column]]
+
+    def _paste(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> float:
+        level = self.levels[0]
+        height, width, _ = out.shape
+        pieces, covered = [], 0
+        for row, column in self._touched(x, y, width, height):
+            pixels = held.get((row, column))
+            if pixels is None:
+                pixels = held[row, column] = level.decode(self.files[level.path], row, column)
+            tile_x, tile_y = column * level.tile_width, row * level.tile_height
+            left, right = max(x, tile_x), min(x + width, tile_x + level.tile_width, level.width)
+            top, bottom = max(y, tile_y), min(y + height, tile_y + level.tile_height, level.height)
+            piece = pixels[top - tile_y : bottom - tile_y, left - tile_x : right - tile_x]
+            pieces.append((out[top - y : bottom - y, left - x : right - x], piece))
+            covered += (bottom - top) * (right - left)
+        if covered < width * height:
+            out[:] = fill
+        for target, piece in pieces:
+            target[:] = piece
+        return 1 - covered / (width * height)
+
+    def _read_block(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> np.ndarray:
+        count, height, width, _ = out.shape
+        if level := self.finest:
+            for place in self._touched(x, y, count * width, height):
+                if place not in held and not level.is_sound(self.files[level.path], *place):
+                    raise DamagedTileError
+                held[place] = None
+        block = self.rgba(x, y, 0, count * width, height, Fault.DAMAGED_TILE)
+        unscanned = np.zeros(count)
+        for index, tile in enumerate(out):
+            rgba = block[:, index * width : (index + 1) * width]
+            cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB, dst=tile)
+            alpha = cv2.extractChannel(rgba, 3)
+            if alpha.min() < 255:
+                cover = alpha[..., None] / np.float32(255)
+                tile[:] = np.rint(tile * cover + np.array(fill, np.float32) * (1 - cover))
+                unscanned[index] = 1 - cover.mean()
+        return unscanned

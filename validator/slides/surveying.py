@@ -1,0 +1,152 @@
+"""A quick look at a slide before any encoder runs: is it usable, where is its tissue, and which tiles does it give?"""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from pydantic import ConfigDict
+
+from validator.profile import Tiling
+from validator.slides.faults import Fault
+from validator.slides.integrity import check_colours, check_tiles
+from validator.slides.metadata import Description
+from validator.slides.pixels import Colour, Mask, Pixels, from_png, grey, shrunk, to_png
+from validator.slides.reader import Slide, open_slide
+from validator.slides.resolution import Mpp
+from validator.slides.tissue import SEGMENTATION_MPP, Segmentation, segment
+from validator.yamlfile import Strict
+
+MAX_ENLARGEMENT = 1.4
+MAX_TILES = 1_000_000
+MAX_GRID_CELLS = 25_000_000
+MAX_OVERVIEW_PX = 12_000_000
+PREVIEW_PX = 384
+SHARE_STEPS = 15
+MOST_INK = 0.1
+# Tiles are ordered in upright bands this wide, so the decoded tiles held between rows do not grow with the slide.
+BAND_PX = 16_384
+
+PEN = "Pen marks were left out."
+NO_GLASS = "No bare glass was seen, so tissue was told from a standard white."
+FAINT = "The staining is faint."
+
+
+class Survey(Strict):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    description: Description
+    tissue_mm2: float
+    n_tiles: int
+    enlarged: bool
+    width_mm: float
+    height_mm: float
+    tile_px: tuple[int, int]
+    """The width and height of a tile in the slide's own pixels."""
+    glass: Colour
+    preview_jpeg: bytes
+    mask_png: bytes
+    """White where the preview shows tissue."""
+    scanned_png: bytes
+    """White where the preview was scanned."""
+    grid_png: bytes
+    """One pixel per place on the grid: 0 where no tile is taken, else its share of tissue in fifteenths."""
+
+    def tissue_shares(self) -> NDArray[np.float32]:
+        """Return (rows, columns) of the grid: the share of tissue in each tile that is taken, else 0."""
+        return from_png(self.grid_png) / np.float32(SHARE_STEPS)
+
+    def positions(self) -> NDArray[np.int64]:
+        """Return (n_tiles, 2): each tile's x and y as `Slide.read` takes them, in the order of `tile_batches`."""
+        rows, columns = np.nonzero(from_png(self.grid_png))
+        positions = np.stack([columns, rows], axis=1).astype(np.int64) * self.tile_px
+        return positions[np.argsort(positions[:, 0] // BAND_PX, kind="stable")]
+
+
+def native_size(mpp: Mpp, tiling: Tiling) -> tuple[int, int]:
+    return round(tiling.size_px * tiling.mpp / mpp[0]), round(tiling.size_px * tiling.mpp / mpp[1])
+
+
+def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
+    """Return the slide's tissue and tiles, or raise ScanError with the reason why it cannot be used."""
+    with open_slide(path, mpp) as slide:
+        description = slide.description
+        _check_grid(slide, tiling)
+        if tiling.colour == "icc":
+            slide.to_srgb(np.zeros((1, 1, 3), np.uint8))
+        width_um, height_um = description.width_px * description.mpp[0], description.height_px * description.mpp[1]
+        overview = slide.overview_with_gaps(max(SEGMENTATION_MPP, (width_um * height_um / MAX_OVERVIEW_PX) ** 0.5))
+        found = segment(overview.pixels, overview.scanned)
+        check_colours(slide.path, overview, found)
+        check_tiles(slide.source, overview, found.tissue)
+    tile_px = native_size(description.mpp, tiling)
+    grid = _grid(found, description, tile_px, tiling.min_tissue)
+    n_tiles = int(np.count_nonzero(grid))
+    if n_tiles == 0:
+        raise Fault.BLANK.error(path)
+    if n_tiles > MAX_TILES:
+        raise Fault.TOO_MANY_TILES.error(path, MAX_TILES)
+    overview.pixels[~overview.scanned] = found.glass
+    notes = [
+        note for note, holds in ((PEN, found.ink.any()), (NO_GLASS, not found.has_glass), (FAINT, found.faint)) if holds
+    ]
+    return Survey(
+        description=description.model_copy(update={"notes": (*description.notes, *notes)}),
+        tissue_mm2=np.count_nonzero(found.tissue) / found.tissue.size * width_um * height_um / 1e6,
+        n_tiles=n_tiles,
+        enlarged=min(tile_px) < tiling.size_px,
+        width_mm=width_um / 1000,
+        height_mm=height_um / 1000,
+        tile_px=tile_px,
+        glass=found.glass,
+        preview_jpeg=simplejpeg.encode_jpeg(_preview(overview.pixels), 75, colorsubsampling="420"),
+        mask_png=_mask_png(found.tissue),
+        scanned_png=_mask_png(overview.scanned),
+        grid_png=to_png(grid),
+    )
+
+
+def _check_grid(slide: Slide, tiling: Tiling) -> None:
+    description = slide.description
+    coarsest = MAX_ENLARGEMENT * tiling.mpp
+    if max(description.mpp) > coarsest + 1e-9:
+        raise Fault.TOO_COARSE.error(slide.path, max(description.mpp), tiling.mpp, coarsest)
+    width, height = native_size(description.mpp, tiling)
+    cells = (description.width_px // width) * (description.height_px // height)
+    if cells == 0:
+        raise Fault.TOO_SMALL.error(slide.path, description.width_px, description.height_px)
+    if cells > MAX_GRID_CELLS:
+        raise Fault.TOO_MANY_TILES.error(slide.path, MAX_TILES)
+
+
+def _grid(found: Segmentation, description: Description, tile_px: tuple[int, int], min_tissue: float) -> Pixels:
+    """Return the content of `Survey.grid_png`. A tile that would reach past the image's edge is not taken."""
+    height, width = found.tissue.shape
+    xs = np.arange(description.width_px // tile_px[0] + 1) * tile_px[0] * width / description.width_px
+    ys = np.arange(description.height_px // tile_px[1] + 1) * tile_px[1] * height / description.height_px
+    tissue = _shares(found.tissue, xs, ys)
+    taken = tissue >= min_tissue - 1e-6
+    if found.ink.any():
+        taken &= _shares(found.ink, xs, ys) <= MOST_INK
+    return np.where(taken, np.maximum(np.rint(tissue * SHARE_STEPS), 1), 0).astype(np.uint8)
+
+
+def _shares(mask: Mask, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Return the exact share of the mask in each cell between edges that fall anywhere among its pixels."""
+    sums = cv2.integral(mask.view(np.uint8))
+    for edges in (ys, xs):
+        before = np.minimum(edges.astype(int), len(sums) - 2)
+        beyond = (edges - before)[:, None]
+        sums = np.diff(sums[before] * (1 - beyond) + sums[before + 1] * beyond, axis=0).T / (edges[1] - edges[0])
+    return sums
+
+
+def _preview(image: Pixels) -> Pixels:
+    height, width = image.shape[:2]
+    scale = min(PREVIEW_PX / max(width, height), 1)
+    return shrunk(image, max(round(width * scale), 1), max(round(height * scale), 1))
+
+
+def _mask_png(mask: Mask) -> bytes:
+    return to_png(grey(_preview(grey(mask)) > 127))
