@@ -4,6 +4,7 @@ from validator.slides.formats import slide_files
 from validator.slides.metadata import Description, Metadata
 from validator.slides.reader import Slide, describe, open_slide
 from validator.slides.surveying import Survey, survey
+from validator.slides.swaps import suspected_swaps
 from validator.slides.tiles import TileBatch, tile_batches
 from validator.slides.writing import write_slide
 
@@ -21,6 +22,7 @@ __all__ = [
     "open_slide",
     "slide_files",
     "survey",
+    "suspected_swaps",
     "tile_batches",
     "write_slide",
 ]
