@@ -1,8 +1,9 @@
 """What a folder holds: its slides or feature files, by id, and a word on everything else."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,15 +51,23 @@ def entries(folder: Path) -> list[Path]:
     return found
 
 
-def find_files(folder: Path, kind: FileKind, problems: Problems, scanner: str | None = None) -> list[Found]:
-    """Return the slides or feature files at any depth. Two of them may have one id."""
+def find_files(
+    folder: Path,
+    kind: FileKind,
+    problems: Problems,
+    scanner: str | None = None,
+    *,
+    skipped: Iterable[Path] = (),
+    scanners: int = 1,
+) -> list[Found]:
+    """Return the scans at any depth of a folder that serves up to `scanners`. Two of them may have one id."""
     found: list[Found] = []
     others: list[Path] = []
-    for item in _walk(folder, kind, problems, visited=set(), top=True):
+    for item in _walk(folder, kind, problems, visited={path.resolve() for path in skipped}, top=True):
         if isinstance(item, Found):
             found.append(item)
             # CLAM writes each slide twice.
-            refuse_over(MAX_CASES, len(found) // (2 if kind == "features" else 1), "cases", folder)
+            refuse_over(MAX_CASES, len(found) // scanners // (2 if kind == "features" else 1), "cases", folder)
         else:
             others.append(item)
     if others:
@@ -75,14 +84,16 @@ def _printable(path: Path) -> str:
 
 def _walk(folder: Path, kind: FileKind, problems: Problems, visited: set[Path], top: bool) -> Iterator[Found | Path]:
     """Yield each scan, and the bare path of whatever else is there."""
-    children = [] if folder.resolve() in visited else entries(folder)
     visited.add(folder.resolve())
+    children = entries(folder)
     if not children and not top:
         yield folder
     suffixes = SLIDE_SUFFIXES if kind == "slides" else FEATURE_SUFFIXES
     mirax = {path.stem for path in children if path.suffix.lower() == ".mrxs"}
     dicom, alone = [], not top
     for path in children:
+        if (top or path.is_dir()) and Path(os.path.realpath(path)) in visited:
+            continue
         if path.name.startswith("."):
             yield path
         elif path.is_dir():

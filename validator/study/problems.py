@@ -43,6 +43,10 @@ class Problems:
         except InputError as error:
             self.error(error.source, error.cause, error.fix, scanner)
 
+    def extend(self, other: "Problems") -> None:
+        self._found += other._found
+        self._per_file += other._per_file
+
     @property
     def errors(self) -> int:
         return self._per_file.total()

@@ -113,7 +113,7 @@ def read_table(path: Path, required: Sequence[str], distinct: dict[str, tuple[in
 def _cell(raw: str) -> str:
     text = tidy(raw)
     # Exports write ="007" to keep a spreadsheet from stripping the zeros.
-    return sys.intern(text[2:-1] if text.startswith('="') and text.endswith('"') else text)
+    return sys.intern(text[2:-1].replace('""', '"') if text.startswith('="') and text.endswith('"') else text)
 
 
 def _is_filler(cells: tuple[str, ...], header: tuple[str, ...]) -> bool:

@@ -1,0 +1,140 @@
+"""`init` and `check`: getting a data folder ready for a run."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from validator.cli import options
+from validator.cli.output import Exit, print_json, print_problems, print_table
+from validator.cli.progress import console_progress
+from validator.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from validator.preflight import Checked, Draft, Summary
+
+
+@click.command()
+@options.data
+@options.out
+@options.as_json
+def init(data: Path, out: Path, as_json: bool) -> Exit:
+    """Draft manifest.csv and study.yaml for a folder of scans.
+
+    The drafts go to --out, and nothing is overwritten. Check them, then put them into the data folder.
+    """
+    from validator.preflight import draft_study
+
+    draft = draft_study(data, out, progress=console_progress())
+    print_problems(draft.problems)
+    questions = [one for one in draft.proposals if one.question]
+    for one in questions:
+        click.echo(f"question: {one.path}: {one.question}", err=True)
+    if as_json:
+        print_json(
+            {
+                "written": draft.written,
+                "notes": draft.notes,
+                "questions": [{"file": one.path, "scanner": one.scanner, "reason": one.question} for one in questions],
+                "problems": [asdict(problem) for problem in draft.problems],
+            }
+        )
+    else:
+        _print_draft(draft, data, len(questions))
+    return Exit.BAD_INPUT if any(problem.severity == "error" for problem in draft.problems) else Exit.OK
+
+
+def _print_draft(draft: "Draft", data: Path, questions: int) -> None:
+    if draft.proposals:
+        slides, scanners = {one.slide_id for one in draft.proposals}, {one.scanner for one in draft.proposals}
+        click.echo(f"Files: {len(draft.proposals):,}. Slides: {len(slides):,}. Scanners: {len(scanners - {''})}.")
+    for note in draft.notes:
+        click.echo(note)
+    click.echo(f"Wrote {' and '.join(map(str, draft.written))}.")
+    if questions:
+        click.echo(f"Rows with a question in the column to_settle: {questions}. A run refuses them until it is empty.")
+    click.echo(f'Check what was written, put it into {data}, and run "validator check".')
+
+
+@click.command()
+@click.option("--profile", metavar="NAME|FILE", help="The protocol and its limits. [default: by the kind of input]")
+@options.data
+@options.out
+@options.encoder
+@options.weights
+@options.reference
+@options.key
+@options.timestamp_url
+@options.device
+@options.workers
+@options.as_json
+def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
+    """List every problem with a study, without extracting anything.
+
+    Exits 2 if anything was refused. Without --profile, tasks and their labels are not examined.
+    """
+    from validator import pipeline
+    from validator.preflight import Checked, default_profile
+
+    try:
+        settings = pipeline.RunSettings(profile=profile or default_profile(Path(str(flags["data"]))), **flags)  # type: ignore[arg-type]
+        checked = pipeline.check(settings, progress=console_progress())
+    except InputError as error:
+        checked = Checked(None, (Problem.from_error(error),))
+    print_problems(checked.problems)
+    if as_json:
+        print_json(_document(checked))
+    else:
+        _print_checked(checked)
+    return Exit.BAD_INPUT if checked.refused else Exit.OK
+
+
+def _document(checked: "Checked") -> dict[str, object]:
+    """`problems` are what a run would refuse, exclude or flag. Advice goes under `warnings`."""
+    from validator.preflight import flag_problems
+
+    flagged = set(flag_problems(checked.study, checked.flags)) if checked.study else set()
+    advice = [problem for problem in checked.problems if problem.severity == "warning" and problem not in flagged]
+    return {
+        "format": 1,
+        "can_run": not checked.errors,
+        "pass_possible": bool(checked.summary and checked.summary.pass_possible and not checked.errors),
+        "problems": [asdict(one) for one in checked.problems if one.severity != "warning" or one in flagged],
+        "warnings": [asdict(problem) for problem in advice],
+        "flags": [flag.model_dump() for flag in checked.flags],
+        "summary": asdict(checked.summary) if checked.summary else None,
+        "notes": checked.notes,
+    }
+
+
+def _print_checked(checked: "Checked") -> None:
+    if checked.summary:
+        _print_summary(checked.summary)
+    for note in checked.notes:
+        click.echo(note)
+    if checked.errors or not checked.summary:
+        click.echo(f"The study cannot be run. Errors to correct: {len(checked.errors)}.")
+    elif checked.summary.pass_possible:
+        click.echo("The study can be run, and a pass is possible.")
+    else:
+        click.echo("As it stands, the study cannot pass:")
+        for obstacle in checked.summary.obstacles:
+            click.echo(f"  {obstacle}")
+
+
+def _print_summary(summary: "Summary") -> None:
+    click.echo(
+        f"Input: {summary.input}. Cases: {summary.cases:,}. Patients: {summary.patients:,}. "
+        f"Usable on every scanner: {summary.on_every_scanner:,}.\n"
+    )
+    rows = []
+    for name, one in summary.scanners.items():
+        counts = (one.usable, one.missing, one.refused, one.declared_exclusions, one.tiles)
+        mpp = " to ".join(dict.fromkeys(f"{value:.3f}" for value in one.mpp)) if one.mpp else "-"
+        rows.append([name, one.role, *("-" if count is None else f"{count:,}" for count in counts), mpp])
+    print_table(["Scanner", "Role", "Usable", "Missing", "Refused", "Declared out", "Tiles", "µm/px"], rows)
+    click.echo()
+    for title, tasks in (("Labels", summary.labels), ("Training labels", summary.training_labels)):
+        for task, per_class in tasks.items():
+            click.echo(f"{title} for {task}: {', '.join(f'{name}: {count:,}' for name, count in per_class.items())}")

@@ -1,0 +1,117 @@
+"""Everything that can be known of a data folder without an encoder, found in one pass."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from validator.errors import Problem, ScanError
+from validator.preflight.bags import inspect_bags, mixed_features
+from validator.preflight.checked import Checked
+from validator.preflight.copies import copy_flags, identical_scans, training_copies
+from validator.preflight.devices import device_flags, device_warnings
+from validator.preflight.flags import flag_problems, swap_flags
+from validator.preflight.outlook import advice, obstacles_to_passing
+from validator.preflight.summary import summarise
+from validator.profile import Profile
+from validator.progress import SILENT, Progress
+from validator.slides import Survey
+from validator.study import Scan, Study, read_study
+from validator.study.layout import Layout
+from validator.study.names import Lookalikes, difference
+from validator.study.problems import counted, listed
+
+MISSING_NAMED_SINGLY = 25
+
+
+def check_study(
+    data: Path,
+    profile: Profile,
+    *,
+    reference: str | None = None,
+    cache: Path | None = None,
+    workers: int | None = None,
+    progress: Progress = SILENT,
+    extracting: bool = False,
+) -> Checked:
+    """Return every problem at once. With `extracting` nothing will be judged, so only the files are checked."""
+    study, found = read_study(data, profile, reference, extracting=extracting)
+    if not study:
+        return Checked(None, found)
+    training = study.training
+    scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
+    if training:
+        scans[training.kind] += training.scans
+    surveys = _survey(scans["slides"], profile, cache, workers, progress)
+    bags = inspect_bags(scans["features"], workers, progress)
+    outcomes = {**surveys, **bags}
+    refusals = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
+    problems = [*found, *(Problem.from_error(error, scan.scanner) for scan, error in refusals.items())]
+    problems += mixed_features(bags)
+    if extracting:
+        return Checked(study, _by_severity(problems), surveys, bags)
+
+    readable = {scan: survey for scan, survey in surveys.items() if isinstance(survey, Survey)}
+    copies = identical_scans(list(readable), bags)
+    flags = (*copy_flags(study, copies), *device_flags(study, readable), *swap_flags(study, readable))
+    usable = _usable(study, set(refusals))
+    summary = summarise(study, usable, readable, bags, obstacles_to_passing(study, profile, usable, flags))
+    problems += _missing(study)
+    problems += training_copies(copies)
+    problems += flag_problems(study, flags)
+    problems += device_warnings(study, readable)
+    problems += advice(study, profile, summary)
+    return Checked(study, _by_severity(problems), surveys, bags, flags, summary)
+
+
+def default_profile(data: Path) -> str:
+    """Return the built-in profile that asks least of this folder's kind of input."""
+    layout = Layout.of(data)
+    has_files = layout.folder("slides") or layout.folder("features") or layout.file("manifest")
+    return "scores-only" if layout.file("scores") and not has_files else "embedding-only"
+
+
+def _by_severity(problems: list[Problem]) -> tuple[Problem, ...]:
+    return tuple(sorted(problems, key=lambda problem: ("error", "excluded", "warning").index(problem.severity)))
+
+
+def _survey(
+    scans: Sequence[Scan], profile: Profile, cache: Path | None, workers: int | None, progress: Progress
+) -> dict[Scan, Survey | ScanError]:
+    if not scans:
+        return {}
+    from validator.extraction import SlideJob, survey_slides
+
+    jobs = [SlideJob(scan.path, scan.scanner, scan.mpp) for scan in scans]
+    surveys = survey_slides(jobs, profile.tiling, cache=cache, workers=workers, progress=progress)
+    return dict(zip(scans, surveys, strict=True))
+
+
+def _usable(study: Study, refused: set[Scan]) -> dict[str, set[str]]:
+    """Return the cases that each scanner will contribute."""
+    usable = {scanner: set(study.slide_ids) for scanner in study.scanners}
+    for loss in study.losses:
+        usable[loss.scanner].discard(loss.slide_id)
+    for scan in refused:
+        if scan.scanner:
+            usable[scan.scanner].discard(scan.slide_id)
+    return usable
+
+
+def _missing(study: Study) -> Iterator[Problem]:
+    """Name each case that a scanner lacks, with the id that it probably has there instead."""
+    source = study.tables.get("scores") or study.tables.get("manifest")
+    absent = {(loss.scanner, loss.slide_id) for loss in study.losses if not loss.declared}
+    unpaired = sorted({slide_id for _, slide_id in absent})
+    for scanner in study.scanners:
+        losses = [loss for loss in study.losses if loss.scanner == scanner and not loss.declared]
+        place = source or study.root / study.kind / scanner
+        lookalikes = Lookalikes(slide_id for slide_id in unpaired if (scanner, slide_id) not in absent)
+        for loss in losses[:MISSING_NAMED_SINGLY]:
+            fix = "Add it, or give the reason under exclusions in study.yaml. Until then it counts as excluded."
+            if other := lookalikes.of(loss.slide_id):
+                shorter, longer = sorted((other, loss.slide_id), key=len)
+                fix = f"{difference(shorter, longer)} If they are one slide, give them one id."
+            yield Problem(f"{place}, {loss.slide_id}", scanner, loss.reason, fix, "excluded")
+        if rest := [loss.slide_id for loss in losses[MISSING_NAMED_SINGLY:]]:
+            fix = 'The same slide needs the same id on each scanner. "validator init" proposes ids from file names.'
+            cause = f"{scanner} lacks {counted(len(rest), 'more case')}: {listed(rest)}."
+            yield Problem(str(place), scanner, cause, fix, "excluded")

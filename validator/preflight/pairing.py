@@ -1,0 +1,127 @@
+"""Proposes slide ids from file names as scanners write them. What is not plain is left as a question."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+from validator.study.folders import Found
+from validator.study.names import difference, loose, tidy
+
+MOST_AFFIXES = 3
+_GAP = r"[-_.,; ]+"
+_CLOCK = r"(?:[01]\d|2[0-3])[-_.:h]?[0-5]\d(?:[-_.:m]?[0-5]\ds?)?"
+_DAY = r"(?:20\d\d[-_.]?(?:0\d|1[0-2])[-_.]?[0-3]\d|[0-3]\d[-.][0-3]\d[-.]20\d\d)"
+_MOMENT = rf"{_DAY}(?:[-_T ]*{_CLOCK}Z?)?"
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+# Each is tried on a whole folder, and kept only if more slides pair up with it than without.
+_STAMPS = (
+    re.compile(rf"{_GAP}(?:{_MOMENT}|{_UUID})(?![^\W_])"),
+    re.compile(rf"^(?:{_MOMENT}|{_UUID}){_GAP}"),
+    re.compile(rf"{_GAP}(?:[01]\d|2[0-3])[0-5]\d[0-5]\d$"),
+)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    slide_id: str
+    scanner: str
+    path: Path
+    name: str  # as the file has it
+    question: str = ""
+
+
+def propose(files: Mapping[str, Sequence[Found]], known_ids: Collection[str] = ()) -> list[Proposal]:
+    """Return an id for each file of each scanner. `known_ids` are those of the labels, where there are any."""
+    readings = {scanner: _readings(found) for scanner, found in files.items()}
+    keys = {scanner: [set(map(loose, ids)) for ids in ways] for scanner, ways in readings.items()}
+    possible = {scanner: set().union(*ways) for scanner, ways in keys.items()}
+    proposals = []
+    for scanner, found in files.items():
+        others = [set(map(loose, known_ids)), *(possible[name] for name in files if name != scanner)]
+        matches = [sum(len(way & other) for other in others) for way in keys[scanner]]
+        ids = readings[scanner][matches.index(max(matches))]  # Of equals, the first changes the names least.
+        proposals += [Proposal(key, scanner, file.path, file.slide_id) for key, file in zip(ids, found, strict=True)]
+    proposals = _query_second_scans(_query_longer_names(_join_spellings(proposals, known_ids), len(files)))
+    return sorted(proposals, key=lambda proposal: (proposal.slide_id, proposal.scanner, proposal.path))
+
+
+def _readings(found: Sequence[Found]) -> list[tuple[str, ...]]:
+    """Return the ways to read one scanner's names as ids, those that keep most of the name first."""
+    names = tuple(file.slide_id for file in found)
+    bases = [names, *(tuple(stamp.sub("", name) or name for name in names) for stamp in _STAMPS)]
+    ways = {}
+    for base in dict.fromkeys(bases):
+        for leading, trailing in product(range(MOST_AFFIXES + 1), repeat=2):
+            ways[_without_affixes(_without_affixes(base, trailing, last=True), leading, last=False)] = None
+    by_length = sorted(ways, key=lambda ids: -sum(map(len, ids)))
+    folders = tuple(tidy(file.path.parent.name) for file in found)
+    return [*by_length, folders] if len(set(folders)) > len(set(names)) else by_length
+
+
+def _without_affixes(names: tuple[str, ...], count: int, *, last: bool) -> tuple[str, ...]:
+    """Remove the first or last word where most of the names share it, `count` times."""
+    pattern = re.compile(rf"(?<=[^-_.,; ]){_GAP}([^-_.,; ]+)$" if last else rf"^([^-_.,; ]+){_GAP}(?=[^-_.,; ])")
+    for _ in range(count):
+        words = [match[1].casefold() if (match := pattern.search(name)) else "" for name in names]
+        ((usual, times),) = Counter(words).most_common(1)
+        if not usual or 2 * times <= len(names):
+            break
+        names = tuple(pattern.sub("", name) if word == usual else name for name, word in zip(names, words, strict=True))
+    return names
+
+
+def _join_spellings(proposals: list[Proposal], known_ids: Collection[str]) -> list[Proposal]:
+    """Give lookalikes one spelling. Only a different separator is taken for granted."""
+    groups: dict[str, list[Proposal]] = defaultdict(list)
+    for proposal in proposals:
+        groups[loose(proposal.slide_id)].append(proposal)
+    joined = []
+    for group in groups.values():
+        scanners: dict[str, set[str]] = defaultdict(set)
+        for proposal in group:
+            scanners[proposal.slide_id].add(proposal.scanner)
+        usual = max(scanners, key=lambda key: (key in known_ids, len(scanners[key]), len(key)))
+        for proposal in group:
+            own = proposal.slide_id
+            # One scanner has both names, so they may well be two slides.
+            side_by_side = any(proposal.scanner in found for key, found in scanners.items() if key != own)
+            question = f"{difference(own, usual)} Are they one slide?"
+            if own == usual:
+                joined.append(proposal)
+            elif side_by_side:
+                joined.append(replace(proposal, question=question))
+            else:
+                plain = re.split(_GAP, own) == re.split(_GAP, usual)
+                joined.append(replace(proposal, slide_id=usual, question="" if plain else question))
+    return joined
+
+
+def _query_longer_names(proposals: list[Proposal], scanners: int) -> list[Proposal]:
+    """An unpaired name that extends another slide's id, as "0412 (2)" or "0412_rescan", may be that slide."""
+    present: dict[str, set[str]] = defaultdict(set)
+    for proposal in proposals:
+        present[proposal.slide_id].add(proposal.scanner)
+    queried = []
+    for proposal in proposals:
+        own = proposal.slide_id
+        starts = [own[: gap.start()] for gap in re.finditer(r"[-_.,; (]+", own)]
+        shorter = next((start for start in reversed(starts) if start in present), None)
+        if shorter and len(present[own]) < max(scanners, 2) and not proposal.question:
+            question = f'Is "{proposal.name}" a scan of the slide "{shorter}"? If not, give it an id of its own.'
+            proposal = replace(proposal, slide_id=shorter, question=question)
+        queried.append(proposal)
+    return queried
+
+
+def _query_second_scans(proposals: list[Proposal]) -> list[Proposal]:
+    scans = Counter((proposal.scanner, proposal.slide_id) for proposal in proposals)
+    question = '{} files look like scans of "{}" on this scanner. Keep one row, or give each slide its own id.'
+    return [
+        replace(proposal, question=question.format(count, proposal.slide_id))
+        if (count := scans[proposal.scanner, proposal.slide_id]) > 1
+        else proposal
+        for proposal in proposals
+    ]
