@@ -2,7 +2,7 @@
 
 from validator.preflight.checked import Checked
 from validator.preflight.checking import check_study, default_profile
-from validator.preflight.disk import cache_bytes, disk_problems
+from validator.preflight.disk import cache_bytes, disk_note, disk_problems
 from validator.preflight.drafting import Draft, draft_study
 from validator.preflight.flags import flag_problems
 from validator.preflight.summary import Summary
@@ -14,6 +14,7 @@ __all__ = [
     "cache_bytes",
     "check_study",
     "default_profile",
+    "disk_note",
     "disk_problems",
     "draft_study",
     "flag_problems",

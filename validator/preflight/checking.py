@@ -36,7 +36,7 @@ def check_study(
     study, found = read_study(data, profile, reference, extracting=extracting)
     if not study:
         return Checked(None, found)
-    training = study.training
+    training = None if study.config.head and not extracting else study.training  # A frozen head needs none.
     scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
     if training:
         scans[training.kind] += training.scans

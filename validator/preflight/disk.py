@@ -1,5 +1,6 @@
 """Whether the features will fit on the disk."""
 
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,20 +23,29 @@ def cache_bytes(checked: Checked, widths: Iterable[int]) -> int:
     )
 
 
-def size_text(size: int) -> str:
+def _free_bytes(out: Path) -> int:
+    return shutil.disk_usage(next(filter(os.path.exists, (out, *out.absolute().parents)))).free
+
+
+def disk_note(checked: Checked, widths: Iterable[int], out: Path) -> str:
+    needed = cache_bytes(checked, widths) + REPORT_BYTES
+    return f"Disk: about {_size_text(needed)} needed in {out}, {_size_text(_free_bytes(out))} free."
+
+
+def _size_text(size: int) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
 def disk_problems(checked: Checked, widths: Iterable[int], out: Path) -> list[Problem]:
     """Refuse a run that cannot fit. One that fits only if the cache already holds its features gets a warning."""
     needed = cache_bytes(checked, widths) + REPORT_BYTES
-    free = shutil.disk_usage(next(folder for folder in (out, *out.absolute().parents) if folder.exists())).free
+    free = _free_bytes(out)
     if needed <= free:
         return []
-    cause = f"The run needs about {size_text(needed)}, and {size_text(free)} are free."
+    cause = f"The run needs about {_size_text(needed)}, and {_size_text(free)} are free."
     fix = "Free some space, or choose another --out."
     cached = sum(file.stat().st_size for file in (out / "cache").rglob("*.h5"))
     if max(needed - cached, REPORT_BYTES) <= free:
-        cause += f" It fits if the {size_text(cached)} in the cache are this study's."
+        cause += f" It fits if the {_size_text(cached)} in the cache are this study's."
         return [Problem(str(out), None, cause, fix, "warning")]
     return [Problem(str(out), None, cause, fix, "error")]
