@@ -27,6 +27,8 @@ class Measurement(Strict):
 
 
 class CriterionResult(Measurement):
+    """`scanners` are those of the measurement: a pair, one scanner of it, or all. Inconclusive has a `reason`."""
+
     min: float | None = None
     max: float | None = None
     observed_min: float | None = None
@@ -77,19 +79,23 @@ class Flag(Strict):
 
 class TaskFacts(Strict):
     patients: int
-    patients_per_class: dict[str, int]
+    patients_per_class: dict[str, int] = Field(description="By label.")
+    patients_per_call: dict[str, int] = Field({}, description="By the first scanner's call, on the heads' mean score.")
+    left_out: int = Field(0, description="Paired patients whose class takes no part in this task.")
+    unscored: int = Field(0, description="Paired cases that some scanner scored, but not both of these.")
     score_sd: float | None = Field(description="On the pair's first scanner.")
     agreement_with_losses: float | None = Field(description="With the second scanner's losses counted as discordant.")
 
 
 class PairFacts(Strict):
-    """What the preconditions are decided on."""
+    """What the preconditions are decided on. With no reference, a pair has one for each direction."""
 
     scanners: tuple[str, str]
     enrolled: int
     paired: int
     patients: int
     copied: int = Field(description="Cases whose files, features or continuous scores are the same on both.")
+    copied_kinds: tuple[Literal["files", "features", "scores"], ...] = ()
     tasks: dict[str, TaskFacts] = {}
 
 

@@ -1,0 +1,128 @@
+"""What must hold before a pair can pass, and before some of its criteria mean anything."""
+
+from collections.abc import Iterator
+
+from validator.profile import Cohort
+from validator.results.verdict import Evidence, Measurement, PairFacts, Precondition, TaskFacts
+
+PRECONDITIONS = {
+    "min_cases": "Enough cases",
+    "max_excluded": "Few exclusions",
+    "not_copies": "The scans are not copies",
+    "flags_resolved": "No doubt about which file is which",
+    "encoder_not_collapsed": "The encoder has not collapsed",
+    "labels": "Labels and predictions exist",
+    "min_per_class": "Enough cases per class",
+    "head_auc": "The head separates the classes",
+    "head_spread": "The head's scores vary",
+}
+MIN_AUC = 0.65
+MIN_SCORE_SD = 0.01
+MIN_SPREAD = 1e-4
+ABOVE_FLOOR = 100
+
+
+def _check(
+    name: str, scanners: tuple[str, ...], task: str | None, value: float | None, limit: float, met: bool, reason: str
+) -> Precondition:
+    return Precondition(
+        name=name, scanners=scanners, task=task, value=value, limit=limit, met=met, reason=None if met else reason
+    )
+
+
+def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[Precondition]:
+    pair = facts.scanners
+    yield _enough_cases(pair, None, facts.patients, cohort, "have a scan on both scanners")
+    yield _few_exclusions(pair, None, facts.enrolled - facts.paired, facts.enrolled, cohort)
+
+    kinds = " or ".join(facts.copied_kinds) or "data"
+    reason = f"The {kinds} of {facts.copied} of {facts.paired} cases are copies: they are the same on both scanners."
+    yield _check("not_copies", pair, None, facts.copied, 0, not facts.copied, reason)
+
+    # A doubt raised between the reference and one candidate does not touch the other candidates.
+    doubts = sum(
+        bool((set(flag.scanners) - {evidence.reference} or set(flag.scanners) or set(pair)) & set(pair))
+        for flag in evidence.flags
+        if not (flag.finding or "").strip()
+    )
+    reason = f"Suspected swaps, duplicates or files from another device have no finding in study.yaml ({doubts} open)."
+    yield _check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
+
+
+def _enough_cases(pair: tuple[str, str], task: str | None, patients: int, cohort: Cohort, what: str) -> Precondition:
+    reason = f"Too few cases: {patients} patients {what}, and the profile asks for {cohort.min_cases}."
+    return _check("min_cases", pair, task, patients, cohort.min_cases, patients >= cohort.min_cases, reason)
+
+
+def _few_exclusions(pair: tuple[str, str], task: str | None, lost: int, enrolled: int, cohort: Cohort) -> Precondition:
+    share = lost / enrolled if enrolled else 1
+    reason = (
+        f"Too many exclusions: {lost} of {enrolled} cases ({share:.1%}) are excluded, "
+        f"and the profile allows {100 * cohort.max_excluded:g}%."
+    )
+    return _check("max_excluded", pair, task, share, cohort.max_excluded, share <= cohort.max_excluded, reason)
+
+
+def of_encoder(evidence: Evidence, pair: tuple[str, str], spread: Measurement) -> Precondition:
+    limit = max(MIN_SPREAD, ABOVE_FLOOR * (evidence.numerical_floor or 0))
+    if spread.estimate is None:
+        met, found = False, f"may have collapsed on {pair[0]}. {spread.reason}"
+    else:
+        met = spread.estimate >= limit
+        found = f"has collapsed on {pair[0]}: its cases lie {spread.estimate:.2g} apart, and {limit:.2g} is the least."
+    return _check("encoder_not_collapsed", pair, None, spread.estimate, limit, met, f"The encoder {found}")
+
+
+def of_task(
+    evidence: Evidence, facts: PairFacts, task: str | None, cohort: Cohort, auc: Measurement | None
+) -> Iterator[Precondition]:
+    """Yield a task's preconditions. A closed product needs no labels: its calls are the classes."""
+    pair = facts.scanners
+    if task is None or task not in facts.tasks or task not in evidence.tasks:
+        reason = (
+            "There are no predictions to compare: the profile needs labels to train heads, a frozen head or scores."
+        )
+        yield _check("labels", pair, task, 0, 1, False, reason)
+        return
+    counts, record = facts.tasks[task], evidence.tasks[task]
+    closed = evidence.head_source == "scores"
+    labelled = sum(record.label_counts.get(name, 0) for name in record.classes)
+
+    if counts.patients + counts.left_out < facts.patients:
+        yield _enough_cases(pair, task, counts.patients + counts.left_out, cohort, "have a score on both scanners")
+    if counts.unscored:
+        yield _few_exclusions(pair, task, facts.enrolled - facts.paired + counts.unscored, facts.enrolled, cohort)
+    if not closed:
+        reason = f"No case has a label for {record.title}, and the profile needs labels."
+        yield _check("labels", pair, task, labelled, 1, labelled > 0, reason)
+    if closed or labelled:
+        yield _enough_per_class(pair, task, counts, cohort, by_call=closed)
+    if labelled and not record.calls_only:
+        yield _separates(pair, task, auc)
+    spread = counts.score_sd
+    found = "it scored no case" if spread is None else f"the standard deviation is {spread:.2g}"
+    reason = f"The head gives nearly the same score to every case on {pair[0]}: {found}."
+    yield _check("head_spread", pair, task, spread, MIN_SCORE_SD, (spread or 0) > MIN_SCORE_SD, reason)
+
+
+def _enough_per_class(
+    pair: tuple[str, str], task: str, counts: TaskFacts, cohort: Cohort, by_call: bool
+) -> Precondition:
+    classes = counts.patients_per_call if by_call else counts.patients_per_class
+    name, fewest = min(classes.items(), key=lambda item: (item[1], item[0]), default=("", 0))
+    how = f'called "{name}" on {pair[0]}' if by_call else f'labelled "{name}"'
+    reason = f"Too few of one class: {fewest} patients are {how}, and the profile asks for {cohort.min_per_class}."
+    return _check("min_per_class", pair, task, fewest, cohort.min_per_class, fewest >= cohort.min_per_class, reason)
+
+
+def _separates(pair: tuple[str, str], task: str, auc: Measurement | None) -> Precondition:
+    if auc is None or auc.lower is None:
+        reason = (
+            f"The head is not shown to carry signal: its AUC on {pair[0]} has no bound. {auc.reason if auc else ''}"
+        )
+        return _check("head_auc", pair, task, None, MIN_AUC, False, reason.strip())
+    reason = (
+        f"The head is not shown to carry signal: the lower bound of its AUC on {pair[0]} is {auc.lower:.3f}, "
+        f"and {MIN_AUC:g} is the least."
+    )
+    return _check("head_auc", pair, task, auc.lower, MIN_AUC, auc.lower >= MIN_AUC, reason)

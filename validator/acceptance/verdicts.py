@@ -1,0 +1,160 @@
+"""The verdict rules, version 1. Signed reports are checked against them, so a change needs a new version."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import Literal
+
+from validator.acceptance import preconditions
+from validator.acceptance.criteria import judge_criterion, not_assessed
+from validator.errors import InputError
+from validator.profile import METRICS, Profile
+from validator.results.verdict import (
+    CriterionResult,
+    Evidence,
+    Judgement,
+    Measurement,
+    Outcome,
+    PairFacts,
+    PairVerdict,
+    Precondition,
+    ScannerResult,
+)
+
+RULES = 1
+
+Pair = tuple[str, str]
+Key = tuple[str, tuple[str, ...], str | None]
+
+# The preconditions without which a family's measurements mean nothing.
+_GATES = {
+    "geometry": {"encoder_not_collapsed"},
+    "tiles": {"encoder_not_collapsed"},
+    "tissue": set(),
+    "prediction": {"labels", "head_auc", "head_spread"},
+}
+_NEEDS = {"geometry": "embeddings", "tiles": "slides that align", "tissue": "slides", "prediction": "predictions"}
+
+
+def judge(evidence: Evidence, profile: Profile, rules: int = RULES) -> Judgement:
+    """Return the verdicts that follow from the evidence under the profile."""
+    if rules != RULES:
+        cause = f"Its verdicts follow version {rules} of the rules, which this release does not know."
+        raise InputError("results.json", cause, "Use the release that wrote it, or a later one.")
+    study = _Study(evidence, profile)
+    criteria: dict[Key, CriterionResult] = {}
+    conditions: list[Precondition] = []
+    verdicts: list[PairVerdict] = []
+    for pair in study.pairs:
+        rows, checks = study.judged(pair)
+        for row in rows:
+            criteria.setdefault((row.metric, row.scanners, row.task), row)
+        conditions += checks
+        verdicts.append(PairVerdict(scanners=pair, verdict=_verdict(rows, checks)))
+        for task in filter(None, study.tasks):
+            own = _verdict([r for r in rows if r.task in (None, task)], [c for c in checks if c.task in (None, task)])
+            verdicts.append(PairVerdict(scanners=pair, task=task, verdict=own))
+    return Judgement(
+        rules=rules,
+        verdict=_worst(verdict.verdict for verdict in verdicts),
+        scanners={name: _scanner_result(evidence, name, verdicts) for name in evidence.analysed},
+        verdicts=tuple(verdicts),
+        criteria=tuple(criteria.values()),
+        preconditions=tuple(conditions),
+    )
+
+
+def concerns(scanners: Sequence[str], pair: Sequence[str]) -> bool:
+    """Tell whether a criterion or precondition that lists `scanners` bears on the verdict of `pair`."""
+    return set(scanners) <= set(pair) or set(pair) <= set(scanners)
+
+
+def _worst(outcomes: Iterable[Outcome]) -> Outcome:
+    found = set(outcomes)
+    return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
+
+
+def _verdict(rows: Sequence[CriterionResult], checks: Sequence[Precondition]) -> Outcome:
+    outcome = _worst(row.outcome for row in rows if row.level == "required")
+    return "inconclusive" if outcome == "pass" and not all(check.met for check in checks) else outcome
+
+
+def _scanner_result(evidence: Evidence, name: str, verdicts: Sequence[PairVerdict]) -> ScannerResult:
+    verdict: Outcome | Literal["reference", "repeat"] | None = None
+    if name == evidence.reference:
+        verdict = "reference"
+    elif name in evidence.repeats:
+        verdict = "repeat"
+    elif evidence.reference is not None:
+        verdict = _worst(verdict.verdict for verdict in verdicts if verdict.scanners[1] == name)
+    analysed = evidence.analysed[name]
+    return ScannerResult(verdict=verdict, analysed=analysed, excluded=evidence.enrolled - analysed)
+
+
+class _Study:
+    def __init__(self, evidence: Evidence, profile: Profile) -> None:
+        self.evidence, self.profile = evidence, profile
+        self.measurements = {(found.metric, found.scanners, found.task): found for found in evidence.measurements}
+        self.facts = {facts.scanners: facts for facts in evidence.pair_facts}
+        reference = evidence.reference
+        others = sorted(set(evidence.analysed) - set(evidence.repeats) - {reference})
+        self.scanners = tuple(others if reference is None else [reference, *others])
+        self.pairs = list(combinations(others, 2)) if reference is None else [(reference, name) for name in others]
+        names: list[str | None] = [*(profile.tasks | evidence.tasks)]
+        self.tasks = (names or [None]) if profile.judges_predictions else []
+        required = [name for name, criterion in profile.criteria.items() if criterion.level == "required"]
+        self.predictions_decide = any(METRICS[name].family == "prediction" for name in required)
+
+    def judged(self, pair: Pair) -> tuple[list[CriterionResult], list[Precondition]]:
+        """Return the pair's criteria and preconditions. What both directions share is listed once."""
+        checks = list(preconditions.of_cohort(self.evidence, self._facts(pair), self.profile.cohort))
+        rows: dict[Key, CriterionResult] = {}
+        for direction in [pair] if self.evidence.reference is not None else [pair, (pair[1], pair[0])]:
+            own = list(self._preconditions(direction))
+            checks += [check for check in own if self.predictions_decide or check.name == "encoder_not_collapsed"]
+            for row, assessed in self._criteria(direction, own):
+                if assessed or (row.metric, row.scanners, row.task) not in rows:
+                    rows[row.metric, row.scanners, row.task] = row
+        return list(rows.values()), checks
+
+    def _facts(self, pair: Pair) -> PairFacts:
+        nothing = PairFacts(scanners=pair, enrolled=self.evidence.enrolled, paired=0, patients=0, copied=0)
+        return self.facts.get(pair, nothing)
+
+    def _preconditions(self, direction: Pair) -> Iterator[Precondition]:
+        if spread := self.measurements.get(("intra_scanner_distance", direction[:1], None)):
+            yield preconditions.of_encoder(self.evidence, direction, spread)
+        for task in self.tasks:
+            auc = self.measurements.get(("auc", direction[:1], task))
+            yield from preconditions.of_task(self.evidence, self._facts(direction), task, self.profile.cohort, auc)
+
+    def _criteria(self, direction: Pair, checks: Sequence[Precondition]) -> Iterator[tuple[CriterionResult, bool]]:
+        """Yield each criterion's result, and whether it was assessed."""
+        for metric, criterion in self.profile.criteria.items():
+            family = METRICS[metric].family
+            for task in self.tasks if family == "prediction" else [None]:
+                measurement = self._measurement(metric, direction, task)
+                unmet = [c for c in checks if not c.met and c.task == task and c.name in _GATES[family]]
+                if measurement is None:
+                    if criterion.level == "advisory" and family in {"tissue", "tiles"}:
+                        continue
+                    reason = f"It was not measured: it needs {_NEEDS[family]}."
+                    scanners = self._scanners(metric, direction)
+                    scanners = tuple(sorted(scanners)) if self.evidence.reference is None else scanners
+                    measurement = Measurement(
+                        metric=metric, scanners=scanners, task=task, estimate=None, n=0, reason=reason
+                    )
+                if unmet:
+                    yield not_assessed(measurement, criterion, f"Not assessed. {unmet[0].reason}"), False
+                else:
+                    yield judge_criterion(measurement, criterion, self._facts(direction).patients), True
+
+    def _scanners(self, metric: str, direction: Pair) -> tuple[str, ...]:
+        return {"pair": direction, "scanner": direction[1:], "all": self.scanners}[METRICS[metric].scope]
+
+    def _measurement(self, metric: str, direction: Pair, task: str | None) -> Measurement | None:
+        """Find a measurement. With no reference, one that has no direction is stored in alphabetical order alone."""
+        scanners = self._scanners(metric, direction)
+        found = self.measurements.get((metric, scanners, task))
+        if found is None and self.evidence.reference is None:
+            return self.measurements.get((metric, tuple(sorted(scanners)), task))
+        return found

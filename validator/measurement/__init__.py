@@ -1,0 +1,19 @@
+"""Observations to measurements, the facts behind the preconditions, and the data of the figures."""
+
+from validator.measurement.measuring import Measured, gather_evidence, measure, measure_pair
+from validator.measurement.observations import LEFT_OUT, UNLABELLED, Observations, TaskScores
+from validator.measurement.projection import umap_points
+from validator.measurement.recording import record
+
+__all__ = [
+    "LEFT_OUT",
+    "UNLABELLED",
+    "Measured",
+    "Observations",
+    "TaskScores",
+    "gather_evidence",
+    "measure",
+    "measure_pair",
+    "record",
+    "umap_points",
+]

@@ -1,0 +1,83 @@
+"""Finding cases whose data were copied from one scanner's name to another's. Copies agree, and show nothing."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import pdtrc
+
+from validator import metrics
+from validator.measurement.cases import Mask, analysed, embedded, scored, scores_of
+from validator.measurement.observations import Observations, TaskScores
+from validator.metrics.bias import clipped_logits, score_step
+
+Kind = Literal["files", "features", "scores"]
+
+_SAME_DIRECTION = 1e-11  # a rescaled copy in float32 lies near 1e-15, and a rescan far above
+_COARSE_SCALE = 21  # the values of a scale in steps of 0.05
+_BY_CHANCE = 1e-5
+
+
+def find_copies(observations: Observations, pair: tuple[str, str]) -> dict[Kind, Mask]:
+    scores = np.zeros(len(observations.cases), dtype=bool)
+    for task in observations.tasks.values():
+        scores |= _same_scores(observations, task, pair)
+    return {"files": _same_files(observations, pair), "features": _same_features(observations, pair), "scores": scores}
+
+
+def _same_files(observations: Observations, pair: tuple[str, str]) -> Mask:
+    first, second = (observations.digests.get(scanner, (None,) * len(observations.cases)) for scanner in pair)
+    known = set(first) - {None}
+    return analysed(observations, pair) & np.array([digest in known for digest in second], dtype=bool)
+
+
+def _same_features(observations: Observations, pair: tuple[str, str]) -> Mask:
+    same = np.zeros(len(observations.cases), dtype=bool)
+    if not observations.embeddings.keys() >= set(pair):
+        return same
+    first, second = (observations.embeddings[scanner] for scanner in pair)
+    cases = embedded(observations, pair) & first.any(axis=1) & second.any(axis=1)
+    if cases.sum() > 1:
+        # A collapsed encoder also repeats itself, but then different cases lie as close together.
+        limit = np.minimum(_SAME_DIRECTION, 1e-6 * (metrics.distances_to_others(first[cases]) - _SAME_DIRECTION))
+        same[cases] = metrics.paired_distances(first[cases], second[cases]) <= limit
+    return same
+
+
+def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
+    same = np.zeros(len(observations.cases), dtype=bool)
+    cases = scored(observations, task, pair)
+    first, second = (scores_of(task, scanner, cases) for scanner in pair)
+    equal = (np.abs(first - second) < 1e-12).all(axis=(0, 2))
+    if task.calls_only or not equal.any():
+        return same
+    one, other = first[0, :, -1], second[0, :, -1]
+    inside = (np.minimum(one, other) > 1e-5) & (np.maximum(one, other) < 1 - 1e-5)
+    if equal[inside].all() and len(np.unique(one[inside])) > _COARSE_SCALE:
+        same[cases] = equal
+    else:
+        same[cases] = _beyond_chance(_chance_of_equality(one, other, equal), equal)
+    return same
+
+
+def _chance_of_equality(one: NDArray[np.float64], other: NDArray[np.float64], equal: Mask) -> NDArray[np.float64]:
+    """Return each case's chance of the same score twice, given its digits and how far the other cases moved."""
+    both = np.stack([one, other])
+    digits = np.arange(8)
+    shifted = one[:, None] * 10.0**digits
+    fits = np.abs(shifted - shifted.round()) < 1e-6
+    step = np.maximum(np.where(fits, 10.0**-digits, 1e-7).max(axis=1), score_step(both))
+    moved = np.abs(np.diff(clipped_logits(both), axis=0))[0, ~equal]
+    noise = np.quantile(moved, 0.25) if len(moved) >= 5 else 1e-3
+    _, value, repeats = np.unique(one, return_inverse=True, return_counts=True)
+    chance = step / np.maximum(noise * one * (1 - one), step)
+    return np.where(repeats[value] > 1, 1, chance)  # a value that recurs is a cap, or one of a few that are possible
+
+
+def _beyond_chance(chance: NDArray[np.float64], equal: Mask) -> Mask:
+    """Return the equal cases, where more of the unlikely ones are equal than a Poisson count would give."""
+    order = np.argsort(chance)
+    unlikely = order[chance[order] < 0.5]
+    seen, expected = np.cumsum(equal[unlikely]), np.cumsum(chance[unlikely])
+    surprising = (seen > 0) & (pdtrc(np.maximum(seen - 1, 0), expected) < _BY_CHANCE)
+    return equal & (chance < 0.5) & surprising.any()

@@ -1,0 +1,58 @@
+"""The metrics, as pure functions of arrays.
+
+Each returns an `Estimate`, whose `bounds(level)` are one-sided, or raises `UndefinedError` with the reason. `patients`
+gives each case's patient, by any ids; without it each case is its own. With several heads, a metric is computed for
+each and averaged. The results depend on neither the order nor the names of the cases.
+"""
+
+from validator.metrics.bias import logit_bias, score_bias
+from validator.metrics.bounds import mean_of, share_of
+from validator.metrics.calibration import brier, calibration_intercept, calibration_slope, ece, reliability
+from validator.metrics.concordance import agreement, fleiss_kappa, negative_agreement, positive_agreement
+from validator.metrics.distances import (
+    cosine_distance,
+    distance_ratio,
+    distances_to_others,
+    intra_scanner_distance,
+    mantel,
+    paired_distances,
+)
+from validator.metrics.estimate import Estimate, UndefinedError
+from validator.metrics.neighbours import iok, iok_curve, match_rate, match_rate_30
+from validator.metrics.ranking import auc, auc_difference
+from validator.metrics.smoothing import lowess, lowess_band, lowess_deviations
+from validator.metrics.tissue import tissue_ratio
+
+__all__ = [
+    "Estimate",
+    "UndefinedError",
+    "agreement",
+    "auc",
+    "auc_difference",
+    "brier",
+    "calibration_intercept",
+    "calibration_slope",
+    "cosine_distance",
+    "distance_ratio",
+    "distances_to_others",
+    "ece",
+    "fleiss_kappa",
+    "intra_scanner_distance",
+    "iok",
+    "iok_curve",
+    "logit_bias",
+    "lowess",
+    "lowess_band",
+    "lowess_deviations",
+    "mantel",
+    "match_rate",
+    "match_rate_30",
+    "mean_of",
+    "negative_agreement",
+    "paired_distances",
+    "positive_agreement",
+    "reliability",
+    "score_bias",
+    "share_of",
+    "tissue_ratio",
+]

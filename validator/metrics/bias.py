@@ -1,0 +1,62 @@
+"""Whether scores move between scanners. Scores are probabilities of one class, as (cases,) or (heads, cases)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from validator.metrics.bounds import bootstrap_t, mean_of
+from validator.metrics.estimate import Estimate, UndefinedError, furthest
+from validator.metrics.patients import Floats, Patients, by_head
+
+CLIP = 1e-6
+
+
+def score_bias(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
+    """Return the mean of second − first, with bootstrap-t bounds."""
+    one, other = by_head(first, second)
+    return mean_of(other - one, patients, seed=seed)
+
+
+def logit_bias(
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    threshold: float = 0.5,
+    above: ArrayLike | None = None,
+    seed: int = 0,
+) -> Estimate:
+    """Return the mean of logit(second) − logit(first) on the worse side of the threshold, with bootstrap-t bounds.
+
+    A case's side is that of the mean of its two logits, unless `above` gives it. A case that both scanners put at the
+    same end of the scale is left out: it cannot show a shift, and would dilute the shift of the others.
+    """
+    logits = clipped_logits(np.stack(by_head(first, second)))
+    one, other = logits
+    groups = Patients(patients, one.shape[1])
+    upper_side = (one + other) / 2 >= logit(threshold) - 1e-12 if above is None else np.atleast_2d(np.asarray(above))
+    saturated = (one == other) & ((one == logits.min()) | (one == logits.max()))
+
+    def bias(upper: bool) -> Estimate:
+        side = upper_side == upper
+        if not side.any():
+            raise UndefinedError("No case lies on one side of the threshold.")
+        if saturated[side].all():
+            raise UndefinedError("The scores are all at the end of their scale, where a shift cannot be seen.")
+        return bootstrap_t(*groups.mean_among(other - one, side & ~saturated), seed=seed)
+
+    return furthest({"below the threshold": lambda: bias(False), "above the threshold": lambda: bias(True)})
+
+
+def score_step(scores: Floats) -> float:
+    """Return the smallest gap between two scores, 0 and 1 among them: for rounded scores, the rounding step."""
+    gaps = np.diff(np.sort(np.append(scores, [0, 1])))
+    return float(gaps[gaps > 1e-12].min())
+
+
+def clipped_logits(scores: Floats) -> Floats:
+    """Return logits of scores kept 1e-6 from 0 and 1. A score rounded to 0 or 1 is taken as half a step from it."""
+    if scores.size and (scores.min() < 0 or scores.max() > 1):
+        raise ValueError("need probabilities between 0 and 1")
+    margin = min(max(CLIP, score_step(scores) / 2), 0.05) if ((scores == 0) | (scores == 1)).any() else CLIP
+    return logit(np.clip(scores, np.where(scores == 0, margin, CLIP), 1 - np.where(scores == 1, margin, CLIP)))

@@ -1,0 +1,101 @@
+"""Confidence bounds for shares, means and smooth statistics, with one observation per patient."""
+
+from math import sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from validator.metrics.estimate import Estimate, unbounded
+from validator.metrics.patients import Floats, Patients, Resamples, by_head
+
+_DEEPEST_TAIL = 0.99
+
+
+def share_of(values: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the mean over patients of values between 0 and 1, with Clopper–Pearson bounds."""
+    means = _patient_means(values, patients)
+    return clopper_pearson(float(means.mean()), len(means))
+
+
+def mean_of(values: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
+    """Return the mean over patients, with bootstrap-t bounds."""
+    return bootstrap_t(_patient_means(values, patients), seed=seed)
+
+
+def _patient_means(values: ArrayLike, patients: ArrayLike | None) -> Floats:
+    (rows,) = by_head(values)
+    return Patients(patients, rows.shape[1]).mean(rows.mean(axis=0))
+
+
+def clopper_pearson(share: float, patients: float) -> Estimate:
+    """Return exact binomial bounds. The count may be fractional, and so may the number of patients."""
+    share = min(max(share, 0.0), 1.0)
+    hits, misses = share * patients, (1 - share) * patients
+
+    def interval(level: float) -> tuple[float, float]:
+        lower = betaincinv(hits, misses + 1, 1 - level) if hits > 1e-9 else 0
+        upper = betaincinv(hits + 1, misses, level) if misses > 1e-9 else 1
+        return float(lower), float(upper)
+
+    return Estimate(share, round(patients), interval)
+
+
+def student_t(value: float, error: float, patients: int) -> Estimate:
+    def interval(level: float) -> tuple[float, float]:
+        margin = float(stdtrit(patients - 1, level)) * error
+        return value - margin, value + margin
+
+    return Estimate(value, patients, interval)
+
+
+def jackknife(value: float, left_out: Floats) -> Estimate:
+    """Return t bounds for a statistic, given its value with each patient left out in turn."""
+    if len(left_out) < 3 or not np.isfinite(left_out).all():
+        return unbounded(value, len(left_out))
+    return student_t(value, sqrt((len(left_out) - 1) * left_out.var()), len(left_out))
+
+
+def bootstrap_t(values: Floats, weights: Floats | None = None, *, seed: int = 0) -> Estimate:
+    """Return a weighted mean of one value per patient, with the wider of the bootstrap-t and the t bound on each side.
+
+    The weights add up to the number of patients that the mean rests on.
+    """
+    weights = np.ones(len(values)) if weights is None else weights
+    patients = round(weights.sum())
+    shares = weights / weights.sum()
+    mean = float(shares @ values)
+    effective = 1 / (shares @ shares)
+    if effective < 2.999:
+        return unbounded(mean, patients)
+    error = sqrt(np.sum((shares * (values - mean)) ** 2))
+    if error < 1e-14:
+        return Estimate(mean, patients, lambda level: (mean, mean))
+
+    scaled = shares * (values - mean) / error
+    columns = np.stack([shares, scaled, shares**2, shares * scaled, scaled**2])
+    total, first, square, cross, second = Resamples(seed, values, weights).sums(columns)
+    shift = first / np.maximum(total, 1e-12)
+    # A draw that misses the few values that differ has no spread at all, and would give an infinite bound.
+    variance = np.maximum(second - 2 * shift * cross + shift**2 * square, 1 / 16)
+    pivots = first / np.sqrt(variance)
+    above, below = Tail(-pivots), Tail(pivots)
+
+    def interval(level: float) -> tuple[float, float]:
+        plain = float(stdtrit(effective - 1, level)) * sqrt(effective / (effective - 1))
+        return mean - error * max(plain, below(level)), mean + error * max(plain, above(level))
+
+    return Estimate(mean, patients, interval)
+
+
+class Tail:
+    """Upper quantiles of bootstrap draws. Past the 99th percentile too few are left, and the tail is extended."""
+
+    def __init__(self, draws: Floats) -> None:
+        self._sorted = np.sort(draws)
+
+    def __call__(self, level: float) -> float:
+        if level <= _DEEPEST_TAIL:
+            return float(self._sorted[min(int(level * (len(self._sorted) + 1)), len(self._sorted) - 1)])
+        middle = self(0.5)
+        return middle + (self(_DEEPEST_TAIL) - middle) * float(ndtri(level) / ndtri(_DEEPEST_TAIL))

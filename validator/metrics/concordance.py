@@ -1,0 +1,66 @@
+"""Whether scanners give the same calls. Calls are class numbers or booleans, as (cases,) or (heads, cases)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from validator.metrics.bounds import Tail, clopper_pearson, share_of
+from validator.metrics.estimate import Estimate, UndefinedError
+from validator.metrics.patients import Patients, Resamples, by_head
+
+
+def agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the share of calls that match, with Clopper–Pearson bounds."""
+    one, other = by_head(first, second)
+    return share_of(one == other, patients)
+
+
+def positive_agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the share of the first scanner's positive calls that the second also calls positive."""
+    return _agreement_among(first, second, patients, positive=True)
+
+
+def negative_agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the share of the first scanner's negative calls that the second also calls negative."""
+    return _agreement_among(first, second, patients, positive=False)
+
+
+def _agreement_among(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None, *, positive: bool) -> Estimate:
+    one, other = (calls.astype(bool) for calls in by_head(first, second))
+    values, weights = Patients(patients, one.shape[1]).mean_among(one == other, one == positive)
+    if not len(values):
+        raise UndefinedError(f"The first scanner calls no case {'positive' if positive else 'negative'}.")
+    return clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
+
+
+def fleiss_kappa(calls: Sequence[ArrayLike], patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
+    """Return Fleiss' κ, with the calls of each scanner as one rater: 1 − observed over expected disagreement.
+
+    Each bound is the wider of the bootstrap percentile and of the Clopper–Pearson bound on the observed disagreement,
+    since no resample of perfect agreement holds any doubt.
+    """
+    raters = np.stack(by_head(*calls))
+    if len(raters) < 2:
+        raise ValueError("need the calls of at least two scanners")
+    groups = Patients(patients, raters.shape[2])
+    votes = np.stack([(raters == call).mean(axis=0) for call in np.unique(raters)])  # (classes, heads, cases)
+    observed = groups.mean((1 - np.square(votes).sum(axis=0)) * len(raters) / (len(raters) - 1))
+    shares = groups.mean(votes)
+    expected = 1 - np.square(shares.mean(axis=2)).sum(axis=0)
+    if (expected < 1e-12).any():
+        raise UndefinedError("A head gives every case the same call on every scanner.")
+    kappa = float(np.mean(1 - observed.mean(axis=1) / expected))
+
+    resamples = Resamples(seed, observed.mean(axis=0), *shares.mean(axis=1))
+    drawn_shares = resamples.sums(shares.reshape(-1, groups.count)).reshape(*shares.shape[:2], -1) / groups.count
+    drawn_expected = np.maximum(1 - np.square(drawn_shares).sum(axis=0), 1e-6)
+    draws = np.mean(1 - resamples.sums(observed) / groups.count / drawn_expected, axis=0)
+    above, below = Tail(draws), Tail(-draws)
+    disagreement = clopper_pearson(float((1 - kappa) * expected.mean()), groups.count)
+
+    def interval(level: float) -> tuple[float, float]:
+        highest, lowest = (float(1 - bound / expected.mean()) for bound in disagreement.bounds(level))
+        return max(min(lowest, -below(level)), -1), min(max(highest, above(level)), 1)
+
+    return Estimate(kappa, groups.count, interval)
