@@ -1,0 +1,128 @@
+"""What must be read together with the verdict, and what to do next."""
+
+from dataclasses import dataclass
+
+from validator.profile import METRICS
+from validator.report.numbers import counted, listed, moment
+from validator.report.reading import Comparison, Reading
+from validator.results import Results
+
+
+@dataclass(frozen=True)
+class Note:
+    lead: str
+    text: str = ""
+
+
+def scope_notes(reading: Reading) -> list[Note]:
+    """What the verdict does not cover. These stand directly under it."""
+    results = reading.results
+    notes = []
+    if any(head.surrogate for head in results.heads):
+        source = "by cross-validation on the reference scanner"
+        source = source if results.head_source == "cross_validation" else "on the training cohort"
+        text = f"The classifiers were trained for this study, {source}. They are not the site's deployed model."
+        notes.append(Note("Surrogate heads.", text))
+    if not reading.examined_predictions or not results.profile.judges_predictions:
+        lead = "Predictions were not judged." if reading.examined_predictions else "Predictions were not examined."
+        notes.append(Note(lead, "This report does not show that scores or calls agree between scanners."))
+    relaxed = [
+        one.key.removeprefix("criteria.").removeprefix("cohort.") for one in results.departures if one.relaxation
+    ]
+    if relaxed:
+        text = f"A pass is easier than under {results.profile_base}. Changed: {listed(relaxed, 3)}."
+        notes.append(Note("Relaxed limits.", text))
+    elif results.profile_base is None:
+        notes.append(Note("The laboratory's own limits.", "The profile extends no built-in one."))
+    return notes
+
+
+def cautions(reading: Reading) -> list[Note]:
+    results = reading.results
+    notes = [_exclusions(results), _lock(results)]
+    if open_flags := sum(flag.finding is None for flag in results.flags):
+        notes.append(Note(f"{counted(open_flags, 'open flag')}.", "A file may not be what its name says."))
+    if results.encoder and results.encoder.restriction:
+        notes.append(Note("Licence.", results.encoder.restriction))
+    if results.encoder and results.encoder.published_weights is False:
+        notes.append(Note("Other weights.", "The encoder's weights are not the published ones."))
+    if results.imported_features:
+        notes.append(Note("Imported features.", "This run did not observe their extraction."))
+    if results.study.input == "scores":
+        notes.append(Note("Supplied scores.", "The laboratory gave them; embeddings were not examined."))
+    if results.warnings:
+        notes.append(Note(f"{counted(len(results.warnings), 'warning')}.", "See “Deviations and limitations”."))
+    return notes
+
+
+def _exclusions(results: Results) -> Note:
+    lost = {name: one.excluded for name, one in results.scanners.items() if one.excluded}
+    if not lost:
+        return Note("No exclusions.", f"All {results.enrolled:,} cases were analysed on every scanner.")
+    where = f"on {len(lost)} scanners"
+    if len(lost) <= 3 and sum(map(len, lost)) < 60:
+        where = "(" + ", ".join(f"{count:,} on {name}" for name, count in lost.items()) + ")"
+    return Note(f"{counted(sum(lost.values()), 'scan')} excluded", f"{where}. “Cases” gives each reason.")
+
+
+def _lock(results: Results) -> Note:
+    runs = results.earlier_runs
+    earlier = f" This study has {counted(len(runs), 'earlier run')}" if runs else ""
+    if other := sum(not run.same_profile for run in runs):
+        earlier += f", {other} under another profile"
+    earlier += "." if runs else ""
+    if results.lock is None:
+        return Note("Not locked.", f"Nothing shows that the limits were fixed before the results.{earlier}")
+    if results.lock.matches and any(run.created < results.lock.created for run in runs):
+        return Note("Locked late.", f"The run matches a lock that was made after results were known.{earlier}")
+    if results.lock.other_locks:
+        earlier += f" It has {counted(len(results.lock.other_locks), 'lock')} on another protocol too."
+    if results.lock.matches:
+        return Note("Locked.", f"The run matches the protocol sealed on {moment(results.lock.created)}.{earlier}")
+    return Note("Differs from its lock.", f"The protocol changed after {moment(results.lock.created)}.{earlier}")
+
+
+def next_steps(reading: Reading, most_names: int) -> list[str]:
+    by_verdict = {
+        verdict: [one for one in reading.comparisons if one.verdict == verdict]
+        for verdict in ("fail", "inconclusive", "pass")
+    }
+
+    def names(comparisons: list[Comparison], scanners: str, pairs: str) -> str:
+        if reading.results.reference is None:
+            return pairs
+        return listed(one.name for one in comparisons) if len(comparisons) <= most_names else scanners
+
+    steps = []
+    if failed := by_verdict["fail"]:
+        action = f"Keep this model off {names(failed, 'the scanners that failed', '')}"
+        if reading.results.reference is None:
+            action = "Do not mix scans from a pair that failed"
+        steps.append(f"{action} until the cause is found and corrected, and a new study passes.")
+    if undecided := by_verdict["inconclusive"]:
+        who = names(undecided, "the inconclusive scanners", "the inconclusive pairs")
+        steps.append(f"Do not treat {who} as passed. {_how_to_settle(undecided)}")
+    if not reading.comparisons:
+        steps.append("No pair of scanners could be judged. Put right what “Cases” lists, and run the study again.")
+    if passed := by_verdict["pass"]:
+        who = names(passed, "the scanners that passed", "the pairs that passed")
+        first = "review the discordant cases, then " if reading.examined_predictions else ""
+        steps.append(f"For {who}, {first}have the laboratory director decide on the signature page.")
+        if any(head.surrogate for head in reading.results.heads):
+            steps[-1] += " Repeat the study with the deployed head before relying on its calls."
+    return steps
+
+
+def _how_to_settle(comparisons: list[Comparison]) -> str:
+    undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
+    needed = max((one.cases_needed or 0 for one in undecided), default=0)
+    advice = []
+    if any(comparison.unmet for comparison in comparisons):
+        advice.append("Put right the unmet preconditions and run the study again.")
+    elif any(one.estimate is None for one in undecided):
+        missing = {METRICS[one.metric].family for one in undecided if one.estimate is None}
+        what = "labels, a head or scores" if missing == {"prediction"} else "the inputs that they need"
+        advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
+    if needed:
+        advice.append(f"A new study would need about {needed:,} cases.")
+    return " ".join(advice) or "More cases are unlikely to bring a pass: look for the cause of the difference."

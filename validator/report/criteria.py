@@ -1,0 +1,72 @@
+"""Every criterion as its interval against its limit, with any rescan beside it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from validator.profile import METRICS, Criterion
+from validator.report.palette import INK, Mark
+from validator.report.reading import Reading, outcome_of, worst_first
+from validator.report.strips import Scale, scale_for
+from validator.results.verdict import CriterionResult, Measurement
+
+# Rows in the whole section. Twelve scanners against a reference fit under breast-panel; past that, the worst are shown.
+_MOST_ROWS = 560
+_ALL_SCANNERS = Mark(INK, "●")
+
+
+@dataclass(frozen=True)
+class Row:
+    subject: tuple[str, ...]  # empty for all scanners at once
+    measurement: Measurement
+    outcome: str  # "repeatability" for a rescan, which is never judged
+    strip: Markup | None
+    remark: str
+
+
+@dataclass(frozen=True)
+class Block:
+    criterion: Criterion
+    scale: Scale
+    rows: list[Row]
+    left_out: int
+
+
+def criteria_blocks(reading: Reading) -> dict[str | None, list[Block]]:
+    """Return the blocks by task, with None for those that belong to no task. The required ones come first."""
+    results = reading.results
+    grouped: dict[tuple[str | None, str], list[CriterionResult]] = defaultdict(list)
+    for one in dict.fromkeys(results.criteria):
+        grouped[one.task, one.metric].append(one)
+    most = _MOST_ROWS // max(len(grouped), 1)
+    blocks: dict[str | None, list[Block]] = {task: [] for task in [*results.tasks, None]}
+    for (task, metric), judged in sorted(grouped.items(), key=lambda entry: entry[1][0].level != "required"):
+        blocks.setdefault(task, []).append(_block(reading, metric, task, judged, max(min(most, 32), 3)))
+    return {task: found for task, found in blocks.items() if found}
+
+
+def _block(reading: Reading, metric: str, task: str | None, judged: list[CriterionResult], most: int) -> Block:
+    scope = METRICS[metric].scope
+    shown = judged if len(judged) <= most else worst_first(judged)[:most]
+    rescans = [
+        found
+        for pair in reading.rescans
+        if scope != "all" and (found := reading.measured(metric, pair if scope == "pair" else pair[1:], task))
+    ]
+    criterion = reading.results.profile.criteria[metric]
+    scale = scale_for(metric, [*shown, *rescans], criterion)
+
+    def row(one: Measurement, subject: tuple[str, ...], outcome: str) -> Row:
+        mark = reading.marks[subject[-1]] if subject else _ALL_SCANNERS
+        return Row(subject, one, outcome, None if one.estimate is None else scale.strip(one, mark), _remark(one))
+
+    rows = [row(one, () if scope == "all" else reading.subject(one.scanners), outcome_of(one)) for one in shown]
+    for one in rescans:
+        rows.append(row(one, tuple(name for name in one.scanners if name in reading.results.repeats), "repeatability"))
+    return Block(criterion, scale, rows, len(judged) - len(shown))
+
+
+def _remark(measurement: Measurement) -> str:
+    needed = measurement.cases_needed if isinstance(measurement, CriterionResult) else None
+    return "; ".join(filter(None, [measurement.detail, needed and f"about {needed:,} cases would settle it"]))

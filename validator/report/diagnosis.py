@@ -1,0 +1,104 @@
+"""The figures of where and why a scanner differs, and of what a correction would do."""
+
+import base64
+import io
+from dataclasses import dataclass
+
+from markupsafe import Markup
+from PIL import Image, ImageDraw
+
+from validator.report.numbers import percent
+from validator.report.palette import INK, MUTED, Mark, heat_colours
+from validator.report.plot import Axis, Plot
+from validator.report.reading import SEVERITY, Reading
+from validator.report.strips import Scale, scale_for
+from validator.report.tissue import as_jpeg, enlarged
+from validator.results.diagnosis import Cause, Correction, Diagnosis, DistanceMap
+from validator.results.verdict import CriterionResult, Measurement
+
+_MOST_PICTURED = 12
+_SHARE = Axis(0, 1, ((0, ""), (0.25, ""), (0.5, ""), (0.75, ""), (1, "")))
+_BEFORE = Mark(MUTED, "○")
+
+
+@dataclass(frozen=True)
+class Explained:
+    diagnosis: Diagnosis
+    causes: list[tuple[Cause, Markup]]
+    maps: list[tuple[DistanceMap, str]]
+    darkest: float
+    pictured: bool
+    needs_remedy: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Measurement | None
+    after: Measurement
+    judged: CriterionResult | None
+    strip: Markup | None
+
+
+def explanations(reading: Reading) -> list[Explained]:
+    """Return the diagnoses, the worst verdict first. All maps share one scale, so a twin's maps look pale."""
+    diagnoses = sorted(reading.results.diagnoses, key=lambda one: SEVERITY[reading.verdict_of(*one.scanners) or "pass"])
+    distances = [point.distance for one in diagnoses for drawn in one.maps for point in drawn.points]
+    darkest = max(distances, default=0) or 1
+    return [
+        Explained(
+            diagnosis=one,
+            causes=[(cause, _share_bar(cause, reading.marks[one.scanners[1]])) for cause in one.causes],
+            maps=[(drawn, _distance_map(drawn, darkest)) for drawn in one.maps if index < _MOST_PICTURED],
+            darkest=darkest,
+            pictured=index < _MOST_PICTURED,
+            needs_remedy=reading.verdict_of(*one.scanners) != "pass",
+        )
+        for index, one in enumerate(diagnoses)
+    ]
+
+
+def _share_bar(cause: Cause, mark: Mark) -> Markup:
+    plot = Plot(_SHARE, None, 130, 14)
+    plot.line((0, cause.share), (0, 0), mark.colour, 7)
+    if cause.lower is not None and cause.upper is not None:
+        plot.line((cause.lower, cause.upper), (0, 0), INK, 0.8)
+    return plot.svg(f"{percent(cause.share, 0)} of the distance")
+
+
+def _distance_map(drawn: DistanceMap, darkest: float) -> str:
+    picture = enlarged(Image.open(io.BytesIO(base64.b64decode(drawn.jpeg))).convert("L").convert("RGB"))
+    picture = Image.blend(picture, Image.new("RGB", picture.size, "white"), 0.35)
+    canvas = ImageDraw.Draw(picture)
+    # On a whole slide a tile is smaller than a pixel of this picture.
+    half = max(drawn.tile_width * picture.width * 0.46, 5)
+    for point in sorted(drawn.points, key=lambda point: point.distance):
+        x, y = point.x * picture.width, point.y * picture.height
+        canvas.rectangle((x - half, y - half, x + half, y + half), heat_colours(point.distance / darkest)[0], MUTED)
+    return as_jpeg(picture)
+
+
+def changes(reading: Reading, correction: Correction) -> list[Change]:
+    """Return the metric that the correction is judged on, then those that the profile sets a limit for."""
+    before = {(one.metric, one.task): one for one in correction.before}
+    judged = {(one.metric, one.task): one for one in correction.criteria}
+    shown = [
+        one
+        for one in correction.measurements
+        if one.estimate is not None and (one.metric == correction.judged_on or (one.metric, one.task) in judged)
+    ]
+    found = []
+    for after in sorted(shown, key=lambda one: one.metric != correction.judged_on):
+        key = (after.metric, after.task)
+        found.append(Change(before.get(key), after, judged.get(key), _change_strip(reading, before.get(key), after)))
+    return found
+
+
+def _change_strip(reading: Reading, before: Measurement | None, after: Measurement) -> Markup:
+    criterion = reading.results.profile.criteria.get(after.metric)
+    axis = scale_for(after.metric, [after, before or after], criterion).axis
+    scale = Scale(after.metric, axis, criterion, width=130)
+    plot = scale.blank()
+    if before and before.estimate is not None:
+        plot.line((before.estimate, after.estimate or 0), (0, 0), MUTED, 0.5, dashed=True)
+        plot.points((before.estimate,), (0,), _BEFORE, 2.4)
+    return scale.strip(after.model_copy(update={"fail_bounds": None}), reading.marks[after.scanners[-1]], plot)

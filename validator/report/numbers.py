@@ -1,0 +1,120 @@
+"""Numbers and lists as a reader sees them. Nothing is rounded anywhere else."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from math import floor, log10
+
+from validator.profile import METRICS, Criterion
+from validator.results.verdict import CriterionResult, Measurement
+
+MISSING = "–"
+SHARES = {
+    "agreement",
+    "positive_agreement",
+    "negative_agreement",
+    "match_rate",
+    "match_rate_30",
+    "tile_match_rate",
+    "iok",
+}
+_SIGNED = {"score_bias", "logit_bias", "auc_difference", "calibration_intercept"}
+_DISTANCES = {"cosine_distance", "intra_scanner_distance", "tile_cosine_distance", "distance_ratio"}
+_COARSE = {"logit_bias", "calibration_slope", "calibration_intercept", "tissue_ratio"}
+
+
+def decimal(value: float | None, digits: int = 2, *, signed: bool = False) -> str:
+    if value is None:
+        return MISSING
+    sign = "+" if signed and round(value, digits) else ""
+    return f"{value:{sign}z.{digits}f}".replace("-", "−")
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return MISSING if share is None else f"{decimal(100 * share, digits)}%"
+
+
+def significant(value: float | None, figures: int = 3) -> str:
+    """Distances differ between encoders by orders of magnitude, so fixed decimals would print a collapse as zero."""
+    if value is None:
+        return MISSING
+    if value == 0:
+        return "0"
+    if not 1e-5 <= abs(value) < 1e6:
+        return f"{value:.{figures - 2}e}".replace("-", "−")
+    return decimal(value, max(0, figures - 1 - floor(log10(abs(value)))))
+
+
+def number(metric: str, value: float | None, limits: Sequence[float] = ()) -> str:
+    """Return a metric's value, with further digits where rounding would make it look as if it lay on a limit."""
+    for extra in range(4):
+        shown = _rounded(metric, value, extra)
+        if not any(value != limit and shown == _rounded(metric, limit, extra) for limit in limits):
+            break
+    return shown
+
+
+def _rounded(metric: str, value: float | None, extra: int) -> str:
+    if metric in SHARES:
+        return percent(value, 1 + extra)
+    if metric in _DISTANCES:
+        return significant(value, 3 + extra)
+    return decimal(value, (2 if metric in _COARSE else 3) + extra, signed=metric in _SIGNED)
+
+
+def limits_of(criterion: Criterion | Measurement | None) -> list[float]:
+    if not isinstance(criterion, Criterion | CriterionResult):
+        return []
+    return [limit for limit in (criterion.min, criterion.max, criterion.observed_min) if limit is not None]
+
+
+def estimate(measurement: Measurement | None) -> str:
+    return number(measurement.metric, measurement.estimate, limits_of(measurement)) if measurement else MISSING
+
+
+def interval(measurement: Measurement | None) -> str:
+    """Return the two bounds, or nothing where there are none."""
+    if measurement is None or (measurement.lower is None and measurement.upper is None):
+        return ""
+    lower, upper = (
+        "unbounded" if bound is None else number(measurement.metric, bound, limits_of(measurement))
+        for bound in (measurement.lower, measurement.upper)
+    )
+    return f"{lower} to {upper}"
+
+
+def limit_value(metric: str, value: float) -> str:
+    return (f"{100 * value:g}%" if metric in SHARES else f"{value:g}").replace("-", "−")
+
+
+def limit_text(metric: str, criterion: Criterion | CriterionResult) -> str:
+    low, high = criterion.min, criterion.max
+    if low is not None and high is not None:
+        both = f"between {limit_value(metric, low)} and {limit_value(metric, high)}"
+        text = f"within ±{limit_value(metric, high)}" if low == -high else both
+    elif low is not None:
+        text = f"at least {limit_value(metric, low)}"
+    else:
+        text = f"at most {limit_value(metric, high or 0)}"
+    if criterion.observed_min is not None:
+        text += f", and {limit_value(metric, criterion.observed_min)} observed"
+    return text
+
+
+def title(metric: str) -> str:
+    return METRICS[metric].title if metric in METRICS else metric.replace("_", " ").capitalize()
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], most: int | None = None) -> str:
+    """Return "a, b and c", or "a, b and 4 more" past `most`."""
+    words = list(items)
+    if most is not None and len(words) > most:
+        words = [*words[:most], f"{len(words) - most} more"]
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,157 @@
+"""Why a pair got its verdict, in plain sentences, the weightiest first."""
+
+from validator.report.numbers import counted, decimal, estimate, interval, limit_text, limit_value, listed, title
+from validator.report.reading import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated, worst_first
+from validator.results.figures import CallTable
+from validator.results.verdict import CriterionResult
+
+# Below these, a change of AUC or of the mean score would print as zero or nearly so.
+_AUC_STILL = 0.02
+_SCORE_STILL = 0.005
+
+_IN_PLAIN_WORDS = {
+    "match_rate_30": "Only {estimate} of slides lie nearest to their own scan among 30 cases (limit: {limit}).",
+    "match_rate": "Only {estimate} of slides lie nearest to their own scan (limit: {limit}).",
+    "mantel": "Which cases look alike to the model depends on the scanner: Mantel correlation {estimate} "
+    "(limit: {limit}).",
+    "distance_ratio": "The scanner moves a slide {estimate} times as far as two cases lie apart (limit: {limit}).",
+    "tissue_ratio": "It shows {estimate} times the tissue area of the first scanner (limit: {limit}).",
+}
+
+
+def reasons(reading: Reading, comparison: Comparison) -> list[str]:
+    unmet = list(dict.fromkeys(_precondition(reading, one.task, one.reason or one.name) for one in comparison.unmet))
+    effects = _effects(reading, comparison)
+    if comparison.verdict == "pass":
+        return [_met(reading, comparison), *effects[:1], *_advisories(comparison)]
+    if comparison.verdict == "inconclusive":
+        return [*unmet, *_undecided(reading, comparison), *_unassessed(comparison), *effects[:1]]
+    return [*effects[:2], *_failures(reading, comparison), *unmet, *effects[2:]]
+
+
+def changed_calls(table: CallTable) -> tuple[int, int]:
+    """Return the calls that differ, and all calls."""
+    total = sum(map(sum, table.counts))
+    return total - sum(row[index] for index, row in enumerate(table.counts)), total
+
+
+def named(reading: Reading, criterion: CriterionResult) -> str:
+    """Return a criterion's name for use inside a sentence."""
+    name = in_sentence(title(criterion.metric))
+    several = criterion.task is not None and len(reading.results.tasks) > 1
+    return f"{name} for {reading.task_title(criterion.task)}" if several else name
+
+
+def in_sentence(name: str) -> str:
+    return name if name.startswith(("AUC", "Mantel", "Fleiss", "Brier")) else name[0].lower() + name[1:]
+
+
+def _precondition(reading: Reading, task: str | None, reason: str) -> str:
+    task_title = reading.task_title(task)
+    return f"{task_title}: {reason}" if len(reading.results.tasks) > 1 and task_title not in reason else reason
+
+
+def _met(reading: Reading, comparison: Comparison) -> str:
+    facts = reading.facts_of(*comparison.scanners)
+    count = len({(one.metric, one.task) for one in comparison.required()})
+    what = f"all {count} required criteria" if count > 1 else "the required criterion"
+    return f"Met {what} on {counted(facts.paired, 'case')}." if facts else f"Met {what}."
+
+
+def _effects(reading: Reading, comparison: Comparison) -> list[str]:
+    """One sentence a task, on what the scanner does to scores and calls. Beside a fail, only the tasks that failed."""
+    judged = [one for one in comparison.criteria if one.task and evaluated(one)]
+    if comparison.verdict == "fail":
+        judged = [one for one in judged if one.outcome == "fail" and one.level == "required"]
+    tables = [
+        table
+        for task in dict.fromkeys(one.task for one in judged)
+        if (table := reading.tables.get((frozenset(comparison.scanners), task or ""))) and changed_calls(table)[1]
+    ]
+    tables.sort(key=lambda table: (SEVERITY[comparison.tasks.get(table.task, "pass")], -changed_calls(table)[0]))
+    return [_effect(reading, table, comparison) for table in tables]
+
+
+def _effect(reading: Reading, table: CallTable, comparison: Comparison) -> str:
+    first, second = table.scanners
+    task = reading.results.tasks[table.task]
+    changed, total = changed_calls(table)
+    who = second if len(comparison.subject) == 1 else f"Against {first}, {second}"
+    bias = reading.measured("score_bias", table.scanners, table.task)
+    if bias is None or bias.estimate is None:
+        return f"{who} changes {changed or 'none'} of {total:,} {task.title} calls."
+
+    shift = bias.estimate if bias.scanners == table.scanners else -bias.estimate
+    score = f"the {task.title} score" + (f" ({bias.detail})" if len(task.classes) > 2 and bias.detail else "")
+    moves = f"{'raises' if shift > 0 else 'lowers'} {score} by {decimal(abs(shift))}"
+    if abs(shift) < _SCORE_STILL:
+        moves = f"moves {score} by less than 0.01"
+    sentence = f"{who} {moves} on average and changes {changed or 'none'} of {total:,} calls"
+    return f"{sentence}{_auc_clause(reading, table) if comparison.verdict == 'fail' else ''}."
+
+
+def _auc_clause(reading: Reading, table: CallTable) -> str:
+    before, after = (one and one.estimate for one in (reading.measured("auc", [s], table.task) for s in table.scanners))
+    if before is None or after is None:
+        return ""
+    if decimal(before) == decimal(after):
+        return f", although AUC stays at {decimal(after)}"
+    if abs(after - before) < _AUC_STILL:
+        return f", although AUC barely moves ({decimal(before)} to {decimal(after)})"
+    return f"; AUC goes from {decimal(before)} to {decimal(after)}"
+
+
+def _worst_of_each(criteria: list[CriterionResult]) -> list[CriterionResult]:
+    metrics = dict.fromkeys(one.metric for one in criteria)
+    return [worst_first(one for one in criteria if one.metric == metric)[0] for metric in metrics]
+
+
+def _failures(reading: Reading, comparison: Comparison) -> list[str]:
+    failed = _worst_of_each(comparison.required("fail"))
+    sentences = [
+        _IN_PLAIN_WORDS[one.metric].format(estimate=estimate(one), limit=limit_text(one.metric, one))
+        for one in failed
+        if one.metric in _IN_PLAIN_WORDS and (one.max is None or one.min is None)
+    ]
+    others = [
+        f"{named(reading, one)} {estimate(one)} ({limit_text(one.metric, one)})"
+        for one in failed
+        if one.metric not in _IN_PLAIN_WORDS or (one.max is not None and one.min is not None)
+    ]
+    heading = "Outside its limit" if len(others) == 1 else "Outside their limits"
+    return [f"{heading}: {listed(others, 3)}.", *sentences] if others else sentences
+
+
+def _undecided(reading: Reading, comparison: Comparison) -> list[str]:
+    sentences = []
+    for one in _worst_of_each([one for one in comparison.required("inconclusive") if evaluated(one)]):
+        name = named(reading, one)
+        start = f"{name[0].upper()}{name[1:]} is {estimate(one)}"
+        if one.observed_min is not None and one.estimate is not None and one.estimate < one.observed_min:
+            sentences.append(f"{start}, short of the {limit_value(one.metric, one.observed_min)} to be observed.")
+        elif one.reason and not interval(one):
+            sentences.append(f"{start}. {one.reason}")
+        else:
+            sentences.append(f"{start} ({interval(one)}): not shown to be {limit_text(one.metric, one)}.")
+    return sentences
+
+
+def _unassessed(comparison: Comparison) -> list[str]:
+    said = {one.reason for one in comparison.unmet}
+    by_reason: dict[str, dict[str, None]] = {}
+    for one in comparison.required("inconclusive"):
+        reason = (one.reason or "").removeprefix(NOT_ASSESSED)
+        if not evaluated(one) and reason not in said:
+            by_reason.setdefault(reason, {})[in_sentence(title(one.metric))] = None
+    return [f"Not evaluated: {listed(names, 2)}. {reason}".strip() for reason, names in by_reason.items()]
+
+
+def _advisories(comparison: Comparison) -> list[str]:
+    """Criteria over all scanners at once say nothing about this one."""
+    failed = [
+        one
+        for one in comparison.criteria
+        if one.level == "advisory" and one.outcome == "fail" and len(one.scanners) <= 2
+    ]
+    names = [f"{in_sentence(title(one.metric))} {estimate(one)}" for one in _worst_of_each(failed)]
+    return [f"Outside an advisory limit, which decides nothing: {listed(names, 3)}."] if names else []

@@ -1,0 +1,68 @@
+"""`cases.csv`: one row for each case, scanner and task, the excluded ones too."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from validator.results import Results
+from validator.results.figures import CaseRecord
+
+_COLUMNS = (
+    *("case", "scanner", "task", "status", "label", "call", "score", "reference_call", "discordant"),
+    *("cosine_distance", "intra_scanner_distance", "exclusion_reason", "finding"),
+)
+# Full-width forms start a formula in East Asian editions of Excel.
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def cases_csv(results: Results) -> bytes:
+    """UTF-8 with a byte-order mark, without which Excel garbles names that are not ASCII."""
+    classes = dict.fromkeys(name for task in results.tasks.values() if len(task.classes) > 2 for name in task.classes)
+    file = io.StringIO()
+    writer = csv.DictWriter(file, [*_COLUMNS, *(f"score_{name}" for name in classes)])
+    writer.writeheader()
+    writer.writerows({column: _as_text(value) for column, value in row.items()} for row in _rows(results))
+    return file.getvalue().encode("utf-8-sig")
+
+
+def _as_text(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula. Numbers stay numbers."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
+
+
+def _rows(results: Results) -> Iterator[dict[str, object]]:
+    excluded = {(one.case, one.scanner): one.reason for one in results.exclusions if one.scanner is not None}
+    records = {case: CaseRecord(case=case) for case, _ in excluded} | {one.case: one for one in results.figures.cases}
+    for case, record in sorted(records.items()):
+        for scanner in results.scanners:
+            reason = excluded.get((case, scanner))
+            for task in results.tasks or [""]:
+                yield {
+                    "case": case,
+                    "scanner": scanner,
+                    "task": task,
+                    "status": "analysed" if reason is None else "excluded",
+                    "label": record.labels.get(task),
+                    "cosine_distance": record.distance.get(scanner),
+                    "intra_scanner_distance": record.intra_distance.get(scanner),
+                    "exclusion_reason": reason,
+                    "finding": results.findings.get(case),
+                    **_prediction(results, record, scanner, task),
+                }
+
+
+def _prediction(results: Results, record: CaseRecord, scanner: str, task: str) -> dict[str, object]:
+    scores = record.scores.get(task, {})
+    if scanner not in scores:
+        return {}
+    own = scores[scanner]
+    cells: dict[str, object] = {"call": own.call}
+    if results.reference in scores:
+        reference_call = scores[results.reference].call
+        cells |= {"reference_call": reference_call, "discordant": "no" if own.call == reference_call else "yes"}
+    if own.probabilities and len(own.probabilities) == 2:
+        cells["score"] = own.probabilities[1]
+    elif own.probabilities:
+        names = (f"score_{name}" for name in results.tasks[task].classes)
+        cells |= dict(zip(names, own.probabilities, strict=True))
+    return cells

@@ -1,0 +1,62 @@
+"""A measurement drawn as its interval against its limit, one table row high."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import inf
+
+from markupsafe import Markup
+
+from validator.profile import METRICS, Criterion
+from validator.report.numbers import SHARES, estimate, interval, limits_of, title
+from validator.report.palette import INK, WITHIN, Mark
+from validator.report.plot import Axis, Plot
+from validator.results.verdict import Measurement
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The axis and limit that the strips of one metric share."""
+
+    metric: str
+    axis: Axis
+    criterion: Criterion | None = None
+    width: float = 170
+
+    def blank(self, height: float = 14) -> Plot:
+        plot = Plot(replace(self.axis, ticks=tuple((at, "") for at, _ in self.axis.ticks)), None, self.width, height)
+        if self.criterion:
+            low, high, observed = self.criterion.min, self.criterion.max, self.criterion.observed_min
+            plot.shade(WITHIN, x=(-inf if low is None else low, inf if high is None else high))
+            for limit in limits_of(self.criterion):
+                plot.line((limit, limit), (-1, 1), INK, 0.6, dashed=limit == observed)
+        return plot
+
+    def strip(self, measurement: Measurement, mark: Mark, under: Plot | None = None) -> Markup:
+        plot = under or self.blank()
+        if measurement.estimate is not None:
+            if interval(measurement):
+                plot.line(_ends(measurement.lower, measurement.upper), (0, 0), mark.colour, 1.8)
+            if measurement.fail_bounds:
+                plot.line(_ends(*measurement.fail_bounds), (0, 0), mark.colour, 0.5)
+            plot.points((measurement.estimate,), (0,), mark, 2.8)
+        return plot.svg(f"{title(self.metric)}: {estimate(measurement)} {interval(measurement)}")
+
+    def ruler(self) -> Markup:
+        return Plot(self.axis, None, self.width, 13).svg("Scale")
+
+
+def scale_for(
+    metric: str, measurements: Iterable[Measurement], criterion: Criterion | None = None, *also: float
+) -> Scale:
+    values = [value for one in measurements for value in (one.estimate, one.lower, one.upper) if value is not None]
+    values += [*limits_of(criterion), *also]
+    if values:
+        # Room beyond the outermost value shows on which side of a limit it lies.
+        room = (max(values) - min(values)) * 0.08 or 0.05
+        lowest, highest = (METRICS[metric].lowest, METRICS[metric].highest) if metric in METRICS else (-inf, inf)
+        values = [max(min(values) - room, lowest), min(max(values) + room, highest)]
+    return Scale(metric, Axis.covering(values, steps=5, as_percent=metric in SHARES), criterion)
+
+
+def _ends(lower: float | None, upper: float | None) -> tuple[float, float]:
+    return -inf if lower is None else lower, inf if upper is None else upper

@@ -1,0 +1,122 @@
+"""Page one, at several lengths. The longest that fits the page is printed; what it leaves out follows in full."""
+
+from dataclasses import dataclass
+
+from validator.report.advice import Note, cautions, next_steps, scope_notes
+from validator.report.numbers import counted, listed
+from validator.report.reading import SEVERITY, Comparison, Reading, evaluated, worst_first
+from validator.report.reasons import reasons
+from validator.results.verdict import CriterionResult, Outcome
+
+_HEADLINE_LETTERS = 64
+
+
+@dataclass(frozen=True)
+class Length:
+    sentences: int  # for each pair; with none, pairs are listed by name under their verdict
+    key_figures: bool = False
+    names: int = 32  # listed under one verdict
+    letters: int = 200  # of any one name
+
+
+LENGTHS = (
+    Length(5, key_figures=True),
+    Length(3, key_figures=True),
+    Length(5),
+    Length(3),
+    Length(2),
+    Length(1),
+    Length(0),
+    Length(0, names=12, letters=48),
+    Length(0, names=4, letters=32),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    verdict: Outcome
+    subjects: list[tuple[str, ...]]
+    more: int
+    sentences: list[str]
+
+
+@dataclass(frozen=True)
+class Summary:
+    length: Length
+    headline: list[tuple[Outcome, str]]
+    entries: list[Entry]
+    abridged: bool
+    key_figures: dict[str, list[CriterionResult | None]]  # by metric, then as `Reading.comparisons`
+    scope_notes: list[Note]
+    cautions: list[Note]
+    next_steps: list[str]
+
+
+def lengths_to_try(reading: Reading) -> list[Length]:
+    """Leave out those that cannot fit, since each try costs a layout."""
+    pairs = len(reading.comparisons)
+    return [one for one in LENGTHS if pairs * one.sentences <= 16 and not (one.key_figures and pairs > 3)]
+
+
+def summarise(reading: Reading, length: Length) -> Summary:
+    if length.sentences:
+        full = [(one, reasons(reading, one)) for one in reading.worst_first]
+        entries = [Entry(one.verdict, [one.subject], 0, said[: length.sentences]) for one, said in full]
+        abridged = any(len(said) > length.sentences for _, said in full)
+    else:
+        entries = [_group(reading, members, length) for members in _by_verdict(reading).values()]
+        abridged = True
+    return Summary(
+        length=length,
+        headline=_headline(reading),
+        entries=entries,
+        abridged=abridged,
+        key_figures=_key_figures(reading) if length.key_figures else {},
+        scope_notes=scope_notes(reading),
+        cautions=cautions(reading),
+        next_steps=next_steps(reading, 3 if length.sentences else 0),
+    )
+
+
+def _by_verdict(reading: Reading) -> dict[str, list[Comparison]]:
+    groups = {verdict: [one for one in reading.comparisons if one.verdict == verdict] for verdict in SEVERITY}
+    return {verdict: members for verdict, members in groups.items() if members}
+
+
+def _group(reading: Reading, members: list[Comparison], length: Length) -> Entry:
+    """Pairs of one verdict, with the reasons of the one that missed the most criteria."""
+    worst = max(members, key=lambda one: len(one.required(one.verdict)))
+    sentences = []
+    if worst.verdict != "pass" and len(worst.name) <= length.letters:
+        said = " ".join(reasons(reading, worst)[:2])
+        sentences = [f"For example, {worst.name}: {said}" if len(members) > 1 else said]
+    shown = members[: length.names]
+    return Entry(worst.verdict, [one.subject for one in shown], len(members) - len(shown), sentences)
+
+
+def _headline(reading: Reading) -> list[tuple[Outcome, str]]:
+    verbs = {"fail": ("fails", "fail"), "inconclusive": ("is inconclusive", "are inconclusive")}
+    groups = list(_by_verdict(reading).values())
+    if not groups:
+        return [(reading.results.verdict, "Nothing could be judged.")]
+    by_name = sum(len(one.name) + 8 for one in reading.comparisons) <= _HEADLINE_LETTERS
+    noun = "scanner" if reading.results.reference else "pair"
+    headline = []
+    for members in groups:
+        verdict = members[0].verdict
+        who = listed(one.name for one in members) if by_name else counted(len(members), noun)
+        headline.append((verdict, f"{who} {verbs.get(verdict, ('passes', 'pass'))[len(members) > 1]}."))
+    return headline
+
+
+def _key_figures(reading: Reading) -> dict[str, list[CriterionResult | None]]:
+    """The required criteria, each at its worst over the tasks and directions."""
+    rows = {
+        metric: [
+            next(iter(worst_first(one for one in comparison.criteria if one.metric == metric)), None)
+            for comparison in reading.worst_first
+        ]
+        for metric, criterion in reading.results.profile.criteria.items()
+        if criterion.level == "required"
+    }
+    return rows if any(one and evaluated(one) for row in rows.values() for one in row) else {}
