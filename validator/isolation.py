@@ -66,7 +66,7 @@ class _Child:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C goes to the parent alone, which would else see a crashed slide
+                process_group=0,  # Ctrl-C goes to the parent alone, which would else see a crashed slide
             )
         self.channel = _Channel(ours)
 
@@ -113,6 +113,9 @@ class Children:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.stop()
         for child in self._children.values():
             child.close()

@@ -1,0 +1,131 @@
+"""All that one machine extracts with: its devices, the threads that drive them, and its reader processes."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from validator.encoders import EncoderChoice
+from validator.errors import InputError
+from validator.extraction.cache import Cache
+from validator.extraction.devices import describe
+from validator.extraction.probe import probe_tile
+from validator.extraction.reading import Tiles
+from validator.extraction.station import Embedded, Station
+from validator.isolation import Children
+from validator.profile import Tiling
+
+STREAMS_PER_GPU = 2
+
+Probes = dict[str, NDArray[np.float32]]  # by encoder slug, a row for each device
+
+
+class Engine:
+    def __init__(
+        self,
+        devices: Sequence[torch.device],
+        choices: Sequence[EncoderChoice],
+        tiling: Tiling,
+        cache: Cache,
+        workers: int,
+    ) -> None:
+        self.tiling, self.cache, self.workers = tiling, cache, workers
+        self.kind, self.description = devices[0].type, describe(devices)
+        self.stations = [Station(device, choices, tiling) for device in devices]
+        self.records = {slug: encoder.record() for slug, encoder in self.stations[0].encoders.items()}
+        if any(
+            station.encoders[slug].record() != record
+            for station in self.stations
+            for slug, record in self.records.items()
+        ):
+            cause = f"These GPUs would compute in different precisions: {self.description}."
+            raise InputError("--device", cause, "Choose GPUs of one kind with CUDA_VISIBLE_DEVICES or cuda:N.")
+        threads = STREAMS_PER_GPU if self.stations[0].is_gpu else workers
+        self._pools = [_single_threaded_pool(threads) for _ in devices]
+        self._slots = threads * len(devices)
+        self._slides_in_flight = 0
+        self._lock = threading.Lock()
+        self.children = Children()
+        self.probes = self.probe(full_batch=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.children.close()
+        for pool in self._pools:
+            pool.shutdown(cancel_futures=True)
+        self.stations.clear()
+        torch.cuda.empty_cache()  # the heads come next
+
+    def probe(self, full_batch: bool) -> Probes:
+        """Embed the probe tile on every device: alone, or last in a batch, as kernels may differ with the size."""
+        tile = probe_tile(self.tiling.size_px)
+        futures = [
+            pool.submit(station.embed, station.staged([tile] * (station.batch if full_batch else 1)), [*self.records])
+            for station, pool in zip(self.stations, self._pools, strict=True)
+        ]
+        return {slug: np.stack([future.result().features[slug][-1] for future in futures]) for slug in self.records}
+
+    def embed(
+        self, tiles: Iterable[Tiles], slugs: Sequence[str], sharp_only: bool, turn: int
+    ) -> Iterator[tuple[Embedded, NDArray[np.int64]]]:
+        """Yield one slide's features and corners in order, while its next batches are being read and embedded.
+
+        The batches go to the devices in rotation, so that every slide, and so every scanner, is spread evenly over
+        them. Neither the batches nor their devices depend on the number of workers.
+        """
+        pending: deque[tuple[Future[Embedded], NDArray[np.int64]]] = deque()
+        each = (tile for pixels, coords in tiles for tile in zip(pixels, coords, strict=True))
+        with self._lock:
+            self._slides_in_flight += 1
+        try:
+            while batch := list(islice(each, self.stations[0].batch)):
+                device = turn % len(self.stations)
+                turn += 1
+                pixels, coords = zip(*batch, strict=True)
+                station = self.stations[device]
+                future = self._pools[device].submit(station.embed, station.staged(pixels), slugs, sharp_only)
+                pending.append((future, np.array(coords)))
+                # Enough ahead to keep every thread busy, even when this slide is the last.
+                while len(pending) > 1 + self._slots // self._slides_in_flight:
+                    future, corners = pending.popleft()
+                    yield future.result(), corners
+            for future, corners in pending:
+                yield future.result(), corners
+        finally:
+            with self._lock:
+                self._slides_in_flight -= 1
+            for future, _ in pending:
+                future.cancel()
+
+
+def _single_threaded_pool(threads: int) -> ThreadPoolExecutor:
+    """Return threads in which torch uses one core each.
+
+    A batch to a core beats several cores to a batch, which wait for each other whenever a reader takes one of them,
+    and it makes the order of every sum independent of the number of cores.
+    """
+    before = torch.get_num_threads()
+    everyone = threading.Barrier(threads)
+
+    def restrict(_: int) -> None:
+        torch.get_num_threads()  # a thread takes the process's setting at its first use of torch, then keeps its own
+        torch.set_num_threads(1)
+        everyone.wait(60)
+
+    pool = ThreadPoolExecutor(threads, "encoder")
+    try:
+        list(pool.map(restrict, range(threads)))
+    finally:
+        torch.set_num_threads(before)
+    return pool

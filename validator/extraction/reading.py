@@ -1,0 +1,53 @@
+"""What runs in a reader process: all that touches a slide's bytes. It never imports torch."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from validator.errors import ScanError
+from validator.extraction.jobs import SlideJob
+from validator.files import sha256_file, sha256_json
+from validator.profile import Tiling
+from validator.slides import Survey, open_slide, slide_files, tile_batches
+
+Tiles = tuple[NDArray[np.uint8], NDArray[np.int64]]  # (n, h, w, 3) pixels and (n, 2) level-0 corners
+
+
+def patience_s(size: int) -> float:
+    """Return how long a reader may be silent: two minutes, and time to go through the whole slide at 2 MB/s."""
+    return 120 + size / 2e6
+
+
+def content_sha256(path: Path) -> str:
+    """Return what `sha256sum` gives for a slide of one file, and a digest of the files' digests for several."""
+    try:
+        digests = [sha256_file(file) for file in slide_files(path)]
+    except OSError as error:
+        raise ScanError(path, f"The file cannot be read ({error.strerror}).", "Check the file and its disk.") from None
+    return digests[0] if len(digests) == 1 else sha256_json(digests)
+
+
+def read_tiles(job: SlideJob, survey: Survey, tiling: Tiling) -> Iterator[Tiles]:
+    """Yield a slide's tissue tiles at their native resolution, or under the ICC policy at their final size.
+
+    The profile is applied after the resize, and both then happen here, for slides with and without a profile alike:
+    a path taken by one scanner's files alone would show up as a scanner effect.
+    """
+    size = (tiling.size_px, tiling.size_px)
+    with open_slide(job.path, job.mpp) as slide:
+        for batch in tile_batches(slide, survey, tiling):
+            pixels = batch.pixels
+            if tiling.colour == "icc":
+                resized = (Image.fromarray(tile).resize(size, Image.Resampling.LANCZOS) for tile in pixels)
+                pixels = np.stack([slide.to_srgb(np.asarray(tile)) for tile in resized])
+            yield np.ascontiguousarray(pixels), batch.coords
+
+
+def check_tiles(job: SlideJob, survey: Survey, tiling: Tiling) -> Iterator[None]:
+    """Read every tile and keep none."""
+    with open_slide(job.path, job.mpp) as slide:
+        for _ in tile_batches(slide, survey, tiling):
+            yield None

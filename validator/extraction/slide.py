@@ -1,0 +1,171 @@
+"""One slide to its feature files. This is the whole job, on one machine and on a cluster alike."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from validator.errors import ScanError
+from validator.extraction import reading
+from validator.extraction.cache import Stamp, stamp_of, writing_to
+from validator.extraction.engine import Engine
+from validator.extraction.jobs import Extracted, Task
+from validator.extraction.probe import largest_distance
+from validator.features import Bag, Origin, inspect_bag, writing_bag
+from validator.files import sha256_json
+from validator.slides import READER_VERSION
+
+# Raise it when the same tiles and encoder would give other features.
+EXTRACTION_VERSION = 1
+# Rounding moves the probe far less than this, even in half precision. More means that the software has changed.
+STALE_PROBE_DISTANCE = 1e-3
+
+
+def recall_slide(task: Task, engine: Engine) -> Extracted | None:
+    """Return a slide's features if the cache can supply them without the slide being read."""
+    stamp = stamp_of(task.job.path)
+    sha256 = engine.cache.recall("hashes", stamp.key) if stamp else None
+    if sha256 is None:
+        return None
+    bags = _cached_bags(_origins(task, sha256, engine), engine)
+    return _extracted(bags, sha256, reused=True) if len(bags) == len(engine.records) else None
+
+
+def extract_slide(task: Task, engine: Engine, advance: Callable[[int], None]) -> Extracted | ScanError:
+    """Read a slide once for all the encoders that lack its features. `advance` is told of every tile, even so."""
+    done = 0
+
+    def count(tiles: int) -> None:
+        nonlocal done
+        done += tiles
+        advance(tiles)
+
+    outcome: Extracted | ScanError
+    try:
+        outcome = _extract(task, engine, count)
+    except ScanError as error:
+        outcome = error.with_traceback(None)  # whose frames hold batches of pixels
+    advance(task.survey.n_tiles - done)
+    return outcome
+
+
+def _extract(task: Task, engine: Engine, advance: Callable[[int], None]) -> Extracted:
+    stamp = stamp_of(task.job.path)
+    if stamp is None:
+        raise ScanError(task.job.path, "The file went missing during the run.", "Put it back and run again.")
+    sha256 = _content_sha256(task, stamp, engine)
+    origins = _origins(task, sha256, engine)
+    bags = _cached_bags(origins, engine)
+    missing = {slug: origin for slug, origin in origins.items() if slug not in bags}
+    if missing:
+        _refuse_again_cheaply(task, stamp, engine)
+        try:
+            _embed(task, stamp, missing, engine, advance)
+        except ScanError:
+            engine.cache.remember("refused", stamp.key, "refused")
+            raise
+        bags = _cached_bags(missing, engine) | bags
+        if len(bags) < len(origins):
+            with writing_to(engine.cache.root):
+                raise OSError("what was just written does not read back")
+    return _extracted({slug: bags[slug] for slug in origins}, sha256, reused=not missing)
+
+
+def _content_sha256(task: Task, stamp: Stamp, engine: Engine) -> str:
+    path = task.job.path
+    sha256 = engine.cache.recall("hashes", stamp.key)
+    if sha256 is None:
+        sha256 = engine.children.call(path, reading.content_sha256, path, timeout_s=reading.patience_s(stamp.size))
+        if stamp.settled:
+            engine.cache.remember("hashes", stamp.key, sha256)
+    return sha256
+
+
+def _origins(task: Task, sha256: str, engine: Engine) -> dict[str, Origin]:
+    """Return how each encoder's features are to be made. The cache key covers all that could change them."""
+    common = {
+        "versions": [EXTRACTION_VERSION, READER_VERSION],
+        "slide": sha256,
+        "mpp": task.job.mpp,
+        "survey": task.survey.model_dump_json(),
+        "tiling": engine.tiling.model_dump(),
+        "blur_filter": task.job.scanner is None,
+        "device": engine.kind,
+    }
+    return {
+        slug: Origin(
+            encoder_name=record.name,
+            fingerprint=record.fingerprint,
+            tiling=engine.tiling,
+            precision=record.precision,
+            slide_sha256=sha256,
+            cache_key=sha256_json(common | {"encoder": record.fingerprint, "precision": record.precision}),
+        )
+        for slug, record in engine.records.items()
+    }
+
+
+def _cached_bags(origins: dict[str, Origin], engine: Engine) -> dict[str, Bag]:
+    bags = {}
+    for slug, origin in origins.items():
+        try:
+            bag = inspect_bag(engine.cache.features(slug, origin.cache_key))
+        except ScanError:
+            continue
+        if bag.header is None or bag.probes is None or bag.header.origin.cache_key != origin.cache_key:
+            continue
+        if largest_distance([bag.probes[:1], engine.probes[slug][:1]]) <= STALE_PROBE_DISTANCE:
+            bags[slug] = bag
+    return bags
+
+
+def _refuse_again_cheaply(task: Task, stamp: Stamp, engine: Engine) -> None:
+    """A slide that failed before is read without the encoders first. The failure may have been the network's."""
+    if engine.cache.recall("refused", stamp.key):
+        arguments = (task.job, task.survey, engine.tiling)
+        timeout_s = reading.patience_s(stamp.size)
+        list(engine.children.stream(task.job.path, reading.check_tiles, *arguments, timeout_s=timeout_s))
+        engine.cache.remember("refused", stamp.key, "")
+
+
+def _embed(
+    task: Task, stamp: Stamp, origins: dict[str, Origin], engine: Engine, advance: Callable[[int], None]
+) -> None:
+    job, survey, sharp_only = task.job, task.survey, task.job.scanner is None
+    timeout_s = reading.patience_s(stamp.size)
+    tiles = engine.children.stream(job.path, reading.read_tiles, job, survey, engine.tiling, timeout_s=timeout_s)
+    batches = engine.embed(tiles, list(origins), sharp_only, task.turn)
+    seen = sharp = 0
+    with writing_to(engine.cache.root), ExitStack() as files, closing(tiles), closing(batches):
+        writers = {
+            slug: files.enter_context(
+                writing_bag(
+                    engine.cache.features(slug, origin.cache_key),
+                    origin,
+                    engine.probes[slug],
+                    expected_tiles=survey.n_tiles,
+                    tile_px=survey.tile_px[0],
+                )
+            )
+            for slug, origin in origins.items()
+        }
+        for embedded, coords in batches:
+            seen, sharp = seen + len(coords), sharp + int(embedded.sharp.sum())
+            for slug, writer in writers.items():
+                writer.append(embedded.features[slug], coords[embedded.sharp] if sharp_only else coords)
+                writer.blurred_share = 1 - sharp / seen
+            advance(len(coords))
+        _refuse_unless_whole(task, stamp, seen, sharp if sharp_only else seen)
+
+
+def _refuse_unless_whole(task: Task, stamp: Stamp, seen: int, kept: int) -> None:
+    path, now = task.job.path, stamp_of(task.job.path)
+    if now is None or now.key != stamp.key or seen != task.survey.n_tiles:
+        raise ScanError(path, "The file changed while it was being read.", "Run again once it has been copied in full.")
+    if not kept:
+        fix = "Scan it again, or lower tiling.min_sharpness in the profile."
+        raise ScanError(path, "Every tile of this training slide is blurred.", fix)
+
+
+def _extracted(bags: dict[str, Bag], sha256: str, reused: bool) -> Extracted:
+    header = next(iter(bags.values())).header
+    assert header is not None
+    return Extracted(bags, sha256, header.blurred_share, reused)
