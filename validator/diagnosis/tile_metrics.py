@@ -1,0 +1,75 @@
+"""`tile_cosine_distance` and `tile_match_rate`.
+
+A scan that could not be aligned may be the worst of all, so it never helps a pass: its tiles count as misses, and in
+the distance's upper bound as unrelated tissue. It never helps a fail either: the other bounds take it as perfect.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from validator import metrics
+from validator.diagnosis.transform import Floats
+from validator.measurement import record
+from validator.metrics import Estimate, UndefinedError
+from validator.metrics.distances import ROUNDING, row_blocks, unit_rows
+from validator.results.verdict import Measurement
+
+Patients = NDArray[np.int64]
+
+
+def measure_tiles(
+    pair: tuple[str, str], vectors: tuple[Floats, Floats], patients: Patients, lost: Patients, fail_level: float
+) -> tuple[Measurement, ...]:
+    """`patients` has an entry for each tile pair, and `lost` one for each that an unaligned case would have given."""
+    return tuple(
+        record(name, pair, partial(compute, *vectors, patients, lost), fail_level=fail_level)
+        for name, compute in (("tile_cosine_distance", tile_cosine_distance), ("tile_match_rate", tile_match_rate))
+    )
+
+
+def tile_cosine_distance(first: Floats, second: Floats, patients: Patients, lost: Patients) -> Estimate:
+    _need_tiles(first, 1)
+    distances = metrics.paired_distances(first, second)
+    measured = metrics.mean_of(distances, patients)
+    if not len(lost):
+        return measured
+    one, other = unit_rows(first, second)
+    unrelated = max(1 - one.mean(axis=0) @ other.mean(axis=0), distances.max())
+    best, worst = (metrics.mean_of(*_with(distances, patients, lost, value)) for value in (0, unrelated))
+    return _enclosing(measured, (best, worst), "the upper bound takes unaligned cases as unrelated tissue")
+
+
+def tile_match_rate(first: Floats, second: Floats, patients: Patients, lost: Patients) -> Estimate:
+    """The share of tiles whose nearest among all sampled tiles of the other scanner is itself. A tie is a miss."""
+    _need_tiles(first, 2)
+    one, other = unit_rows(first, second)
+    own = np.einsum("ij,ij->i", one, other) - ROUNDING
+    as_near = np.zeros((2, len(one)))
+    for rows in row_blocks(len(one)):
+        similarity = one[rows] @ other.T
+        as_near[0, rows] = np.sum(similarity >= own[rows, None], axis=1)
+        as_near[1] += np.sum(similarity >= own, axis=0)
+    hits = np.mean(as_near == 1, axis=0)
+    worst, best = (metrics.share_of(*_with(hits, patients, lost, value)) for value in (0, 1))
+    note = "; unaligned cases count as misses" if len(lost) else ""
+    return _enclosing(worst, (best,), f"among {len(one)} tiles{note}")
+
+
+def _need_tiles(vectors: Floats, least: int) -> None:
+    if len(vectors) < least:
+        raise UndefinedError("Too few pairs of scans could be aligned.")
+
+
+def _with(values: Floats, patients: Patients, lost: Patients, value: float) -> tuple[Floats, Patients]:
+    return np.concatenate([values, np.full(len(lost), value)]), np.concatenate([patients, lost])
+
+
+def _enclosing(estimate: Estimate, others: tuple[Estimate, ...], detail: str) -> Estimate:
+    def interval(level: float) -> tuple[float, float]:
+        lowers, uppers = zip(*(each.bounds(level) for each in (estimate, *others)), strict=True)
+        return min(lowers), max(uppers)
+
+    return replace(estimate, interval=interval, detail=detail)
