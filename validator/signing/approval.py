@@ -1,5 +1,6 @@
 """Adding a person's signature to a report, as a new PDF beside the sealed one."""
 
+import hashlib
 import os
 from datetime import UTC, datetime
 from io import BytesIO
@@ -39,7 +40,10 @@ def approve(report: Verification, key: SigningKey, meaning: str = "approval") ->
             raise InputError(folder, cause, "A report takes one review and one approval; see --meaning.")
     number = len(report.signatures)
     latest = folder / (approved_name(number - 1) if number > 1 else PDF)
-    signed = sign_field(latest.read_bytes(), field, key)
+    pdf = latest.read_bytes()
+    if hashlib.sha256(pdf).hexdigest() != report.pdf_sha256:
+        raise InputError(latest, "It changed after it was verified.", "Run the command again.")
+    signed = sign_field(pdf, field, key)
     check_pdf(signed)
     return _write_new(folder / approved_name(number), signed)
 

@@ -28,7 +28,7 @@ class Inspection:
     """What has been found so far. A check that fails adds a problem, and those that do not depend on it go on."""
 
     problems: list[str] = field(default_factory=list)
-    signatures: tuple[Signature, ...] = ()
+    latest: SealedPdf | None = None
     results: Results | None = None
 
     def add(self, name: str, sentence: str) -> None:
@@ -105,7 +105,7 @@ def _certificates(signature: Signature) -> list[bytes]:
 
 
 def _inspect_contents(found: Inspection, pdf: SealedPdf) -> None:
-    found.signatures = pdf.signatures
+    found.latest = pdf
     if missing := [name for name in (RESULTS, PROFILE) if name not in pdf.attachments]:
         raise NotVerified(f"It has no {missing[0]} inside.")
     with found.checking(RESULTS):
@@ -130,7 +130,7 @@ def _inspect_approved(found: Inspection, folder: Path, sealed: bytes, numbers: l
                 raise NotVerified(f"It does not extend {approved_name(number - 1) if number > 1 else PDF}.")
             pdf = check_pdf(content)
             _check_count(pdf, number)
-            found.signatures, previous = pdf.signatures, content
+            found.latest, previous = pdf, content
 
 
 def _check_count(pdf: SealedPdf, expected: int) -> None:

@@ -1,5 +1,6 @@
 """The PDF's seal: applying it, and checking it with every approval that follows."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
@@ -10,7 +11,7 @@ from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign import PdfSignatureMetadata, PdfSigner
 from pyhanko.sign.diff_analysis import DEFAULT_DIFF_POLICY, DiffResult, ModificationLevel
 from pyhanko.sign.fields import MDPPerm, SigFieldSpec, SigSeedSubFilter, append_signature_field, enumerate_sig_fields
-from pyhanko.sign.validation import EmbeddedPdfSignature, SignatureCoverageLevel
+from pyhanko.sign.validation import EmbeddedPdfSignature
 
 from validator.signing.keys import SigningKey
 from validator.signing.signature import DAMAGED, Signature, check_detached
@@ -22,10 +23,10 @@ Boxes = Mapping[str, tuple[int, tuple[float, float, float, float]]]
 
 @dataclass(frozen=True)
 class SealedPdf:
-    """`lengths[i]` is the length of the file as it stood after `signatures[i]`. The first is the seal."""
+    """The first signature is the seal."""
 
     signatures: tuple[Signature, ...]
-    lengths: tuple[int, ...]
+    sha256: str
     attachments: dict[str, bytes]
 
 
@@ -55,12 +56,11 @@ def check_pdf(pdf: bytes) -> SealedPdf:
         embedded = reader.embedded_signatures
         _check_fields(reader, embedded)
         signatures = tuple(_check_signature(pdf, signature) for signature in embedded)
-        lengths = tuple(int(signature.byte_range[2] + signature.byte_range[3]) for signature in embedded)
-        if lengths[-1] != len(pdf):
+        if embedded[-1].byte_range[2] + embedded[-1].byte_range[3] != len(pdf):
             raise NotVerified("Something was added to it after its last signature.")
         for steps, signature in enumerate(embedded):
             _check_what_follows(signature, expected_revision=embedded[0].signed_revision + steps)
-        return SealedPdf(signatures, lengths, _attachments(reader))
+        return SealedPdf(signatures, hashlib.sha256(pdf).hexdigest(), _attachments(reader))
 
 
 def _check_fields(reader: PdfFileReader, embedded: list[EmbeddedPdfSignature]) -> None:
@@ -85,11 +85,11 @@ def _check_signature(pdf: bytes, signature: EmbeddedPdfSignature) -> Signature:
 
 def _check_what_follows(signature: EmbeddedPdfSignature, expected_revision: int) -> None:
     """A seal stays intact whatever is appended to the file, so what was appended must be examined."""
+    # This also refuses a signature that covers less than its whole revision.
     signature.compute_integrity_info(DEFAULT_DIFF_POLICY)
     changes = signature.diff_result
     only_signed = (
         signature.signed_revision == expected_revision
-        and signature.evaluate_signature_coverage() >= SignatureCoverageLevel.ENTIRE_REVISION
         and isinstance(changes, DiffResult)
         and changes.modification_level <= ModificationLevel.FORM_FILLING
     )
@@ -100,5 +100,4 @@ def _check_what_follows(signature: EmbeddedPdfSignature, expected_revision: int)
 def _attachments(reader: PdfFileReader) -> dict[str, bytes]:
     names = reader.root["/Names"] if "/Names" in reader.root else {}  # noqa: SIM401 - only indexing follows references
     entries = names["/EmbeddedFiles"]["/Names"] if "/EmbeddedFiles" in names else []
-    specifications = [entries[index] for index in range(1, len(entries), 2)]
-    return {str(item["/UF"]): bytes(item["/EF"]["/F"].data) for item in specifications}
+    return {str(entries[at]): bytes(entries[at + 1]["/EF"]["/F"].data) for at in range(0, len(entries), 2)}

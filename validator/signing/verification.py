@@ -17,6 +17,7 @@ class Verification:
     """`ok` is about the record, not the scanners: a report of a failed scanner verifies like any other.
 
     `notes` state what was not checked or has changed since signing. `results` is None unless `ok`.
+    `pdf_sha256` is of the PDF that holds all the `signatures`.
     """
 
     path: Path
@@ -24,6 +25,7 @@ class Verification:
     notes: tuple[str, ...]
     signatures: tuple[Signature, ...]
     results: Results | None
+    pdf_sha256: str | None
 
     @property
     def ok(self) -> bool:
@@ -41,6 +43,7 @@ class Verification:
             "approved": self.approved,
             "report_id": self.results.report_id if self.results else None,
             "verdict": self.results.verdict if self.results else None,
+            "pdf_sha256": self.pdf_sha256,
             "signatures": [signature.to_dict() for signature in self.signatures],
             "problems": list(self.problems),
             "notes": list(self.notes),
@@ -65,7 +68,7 @@ def verify(
     trusted = Trust.load(trust, crls)
     trusted = Trust(trusted.certificates + sealers, trusted.revoked)
     found = _inspect(path)
-    signatures = tuple(trusted.applied_to(signature) for signature in found.signatures)
+    signatures = tuple(map(trusted.applied_to, found.latest.signatures if found.latest else ()))
     notes = [note for signature in signatures for note in _judge_signer(found, signature, trusted)]
     if signatures:
         seal = signatures[0]
@@ -75,7 +78,9 @@ def verify(
             found.add(APPROVAL, f"The report is not approved{' by a trusted signer' if trusted.certificates else ''}.")
         notes += _remarks(signatures, found.results)
     results = None if found.problems else found.results
-    return Verification(path, tuple(found.problems), tuple(notes), signatures, results)
+    return Verification(
+        path, tuple(found.problems), tuple(notes), signatures, results, found.latest.sha256 if found.latest else None
+    )
 
 
 def _inspect(path: Path) -> Inspection:
