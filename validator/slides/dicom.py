@@ -3,6 +3,7 @@
 import os
 import struct
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.slides.faults import Fault
-from validator.slides.stored import START, Space, Storage, StoredTiles, check_jpeg, check_level
+from validator.slides.stored import Space, Storage, StoredTiles, check_level
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -29,6 +30,7 @@ UNDEFINED_LENGTH = 0xFFFFFFFF
 SERIES_UID_TAG = 0x0020000E
 # An objective's power times its pixel size is near 10 µm. Twice that is a level below the one that was scanned.
 COARSEST_POWER_TIMES_MPP = 15
+RESAMPLED = "The finest DICOM level is marked as resampled, so a finer one may be missing."
 
 
 def is_dicom(path: Path) -> bool:
@@ -51,6 +53,13 @@ def _header(path: Path, last_tag: int = 0x7FE0000F) -> tuple["Dataset | None", i
 
 
 def _series_uid(path: Path) -> str | None:
+    status = path.stat()
+    return _remembered_uid(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=100_000)
+def _remembered_uid(path: Path, modified_ns: int, size: int) -> str | None:
+    """One folder may hold a whole study, and each of its slides asks about every file."""
     header, _ = _header(path, SERIES_UID_TAG)
     return header.get("SeriesInstanceUID") if header else None
 
@@ -92,21 +101,29 @@ def inspect(path: Path, width: int, mpp: float | None, power: float | None) -> S
     finest = [volume for volume in volumes if volume[1].get("TotalPixelMatrixColumns") == width]
     if not finest:
         return Storage()
-    if "RESAMPLED" in _kind(finest[0][1]):
-        too_coarse = mpp and power and mpp * power > COARSEST_POWER_TIMES_MPP
-        if too_coarse or any(_series_uid(file) is None and file.name != "DICOMDIR" for file in _neighbours(path)):
-            raise Fault.LEVEL_LOST.error(path)
+    resampled = "RESAMPLED" in _kind(finest[0][1])
+    skipped = any((header.get("TotalPixelMatrixColumns") or 0) > width for _, header, _ in volumes)
+    too_coarse = mpp and power and mpp * power > COARSEST_POWER_TIMES_MPP
+    if skipped or (resampled and (too_coarse or _has_broken_neighbour(path))):
+        raise Fault.LEVEL_LOST.error(path)
+    notes = (RESAMPLED,) if resampled else ()
     frames = {file: _frames(file, end) for file, _, end in volumes}
-    file, header, _ = finest[0]
-    syntax = header.file_meta.get("TransferSyntaxUID")
+    syntax = finest[0][1].file_meta.get("TransferSyntaxUID")
     if syntax != JPEG:
-        return Storage(compression=COMPRESSIONS.get(syntax))
-    if len(finest) == 1 and _level(file, header, frames[file]):
-        found = (_level(file, header, frames[file]) for file, header, _ in volumes)
-        levels = sorted(filter(None, found), key=lambda level: -level.width)
-        return Storage(levels, compression="JPEG", jpeg_quality=[check_level(level) for level in levels][0])  # noqa: RUF015
-    loose = [(file, frames[file]) for file, header, _ in finest if len(frames[file]) == header.get("NumberOfFrames")]
-    return Storage(loose=loose, compression="JPEG", jpeg_quality=_check_first(file, header, frames[file]))
+        return Storage(compression=COMPRESSIONS.get(syntax), notes=notes)
+    found = {file: _level(file, header, frames[file]) for file, header, _ in volumes}
+    levels, loose = sorted(filter(None, found.values()), key=lambda level: -level.width), []
+    if len(finest) > 1 or not found[finest[0][0]]:
+        whole = [(file, header) for file, header, _ in finest if len(frames[file]) == header.get("NumberOfFrames")]
+        levels, loose = [], [StoredTiles.unplaced(file, frames[file], _space(header)) for file, header in whole]
+    qualities = [check_level(tiles) for tiles in levels + loose]
+    return Storage(levels, loose, "JPEG", qualities[0] if qualities else None, notes)
+
+
+def _has_broken_neighbour(path: Path) -> bool:
+    """Say whether a file in the folder was cut before its series is named; it may have been this one's."""
+    files = (file for file in path.parent.glob("[!.]*") if file.suffix.lower() == ".dcm" and file.is_file())
+    return any(_series_uid(file) is None for file in files)
 
 
 def _kind(header: "Dataset") -> list[str]:
@@ -153,11 +170,3 @@ def _level(path: Path, header: "Dataset", frames: NDArray[np.int64]) -> StoredTi
         return None
     offsets, lengths = frames.T.reshape(2, *grid)
     return StoredTiles(path, width, height, tile_width, tile_height, offsets, lengths, "jpeg", _space(header))
-
-
-def _check_first(path: Path, header: "Dataset", frames: NDArray[np.int64]) -> int | None:
-    if not len(frames):
-        return None
-    with path.open("rb") as file:
-        data = os.pread(file.fileno(), frames[0, 1], frames[0, 0])
-    return check_jpeg(path, data, _space(header)) if data.startswith(START) else None

@@ -52,6 +52,8 @@ _UNSUPPORTED = {
     "transfer syntax": "its compression (transfer syntax) is not supported",
     "direction": "its tiles are joined in a direction that is not supported",
     "dissimilar": "its regions differ in resolution",
+    "z layers": "it has several focal planes",
+    "photometric": "its colour space is not supported",
     "main image": "it has no brightfield image",
 }
 

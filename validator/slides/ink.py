@@ -2,19 +2,36 @@
 
 import cv2
 
-from validator.slides.pixels import Mask, Pixels, eroded, grown
+from validator.slides.pixels import Mask, Pixels, eroded, grey, grown
+
+PALEST = 35
+SMOOTH = 6
+# In pixels of the overview. Thinner lines, such as the ink on a surgical margin, are part of the specimen.
+NARROWEST_RADIUS = 2
+REACH, FRINGE, SURROUNDINGS = 6, 2, 8
+MOST_TISSUE_AROUND = 0.15
 
 
 def find_ink(red: Pixels, green: Pixels, blue: Pixels, texture: Pixels) -> Mask:
     """Return the pen marks, given the light that passes in each channel (255 is glass) and the local detail."""
+    less = cv2.subtract  # Stops at 0.
     brightest, darkest = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
-    green_over_red, blue_over_red = cv2.subtract(green, red), cv2.subtract(blue, red)
-    vivid = (green_over_red >= 25) | (blue_over_red >= 100)
-    bluish = (green_over_red >= 8) | ((blue_over_red >= 50) & (cv2.subtract(red, green) <= 20))
-    reddish = (cv2.subtract(red, blue) >= 50) & (cv2.subtract(blue, green) <= cv2.subtract(red, green) // 4)
-    black = (brightest < 170) & (cv2.subtract(brightest, darkest) <= 14)
-    coloured = vivid | bluish | reddish | black
-    core = eroded(vivid | (coloured & (texture <= 12)), 2)
-    if not core.any():
-        return core
-    return grown(grown(core, 5) & coloured, 2)
+    # No stained tissue has these colours.
+    green_pen = less(green, red) >= 25
+    blue_pen = (less(blue, red) >= 100) & (less(red, green) <= 20)
+    red_pen = (less(red, cv2.max(green, blue)) >= 130) & (less(blue, green) <= 20)
+    black_pen = (brightest < 100) & (less(brightest, darkest) <= 8)
+    certain = green_pen | blue_pen | red_pen | black_pen
+    # Together the two stains absorb green more than red or blue, even where they are nearly black. What does not
+    # may be ink, or else haematoxylin alone, blood or pigment, and only its smoothness tells.
+    depth = 255 - darkest
+    magenta = less(cv2.min(red, blue), green)
+    unlike_stains = magenta <= cv2.min(depth, brightest) // 5
+    possible = certain | (unlike_stains & (depth >= PALEST))
+    core = eroded(possible & (texture <= SMOOTH + depth // 16), NARROWEST_RADIUS)
+    if core.any():
+        # A smooth patch amid tissue is tissue: a pool of blood, or a place where the scanner lost its focus.
+        tissue = (~unlike_stains & (magenta >= 4)) | (texture > 2 * SMOOTH + depth // 8)
+        core &= cv2.blur(grey(tissue), (2 * SURROUNDINGS + 1,) * 2) < 255 * MOST_TISSUE_AROUND
+    core |= eroded(certain, NARROWEST_RADIUS)
+    return grown(grown(core, REACH) & possible, FRINGE) if core.any() else core

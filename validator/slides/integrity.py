@@ -7,9 +7,8 @@ import numpy as np
 
 from validator.slides.faults import Fault
 from validator.slides.overview import Overview, spread, tile_under
-from validator.slides.pixels import Mask, eroded, grown
+from validator.slides.pixels import Mask, eroded, grown, sample
 from validator.slides.source import Source
-from validator.slides.tissue import Segmentation, sample
 
 SAMPLED_TILES = 400
 EDGE_PX = 2
@@ -17,21 +16,25 @@ LOST_TISSUE_PX = 8
 HOLE_RIM_IN_TISSUE = 0.7
 
 
-def check_colours(path: Path, overview: Overview, found: Segmentation) -> None:
-    """Refuse fluorescence, grey stored as RGB, and a wrong colour space that no marker gave away."""
+def check_background(path: Path, overview: Overview) -> None:
+    """Refuse fluorescence, and a wrong colour space that no marker gave away. For a slide that shows no glass."""
     colours = sample(overview.pixels, overview.scanned).astype(int)
     if not len(colours):
         return
-    if not found.has_glass:
-        red, green, blue = colours.T
-        if np.mean(colours.max(axis=1) < 24) > 0.2 and np.mean(colours.min(axis=1) > 130) < 0.02:
-            raise Fault.DARK.error(path)
-        # White has no chroma, so as YCbCr its last two channels are 128; read the other way it turns magenta.
-        if np.mean((red > 190) & (abs(green - 128) < 8) & (abs(blue - 128) < 10)) > 0.2:
-            raise Fault.MISLABELLED.error(path, "RGB", "YCbCr")
-        if np.mean((red > 250) & (blue > 250) & (green < 150)) > 0.2:
-            raise Fault.MISLABELLED.error(path, "YCbCr", "RGB")
-    if found.has_detail and np.ptp(colours, axis=1).max() <= 1:
+    red, green, blue = colours.T
+    if np.mean(colours.max(axis=1) < 24) > 0.2 and np.mean(colours.min(axis=1) > 130) < 0.02:
+        raise Fault.DARK.error(path)
+    # White has no chroma, so as YCbCr its last two channels are 128; read the other way it turns magenta.
+    if np.mean((abs(green - 135) < 16) & (abs(blue - 140) < 28)) > 0.9 and np.mean((red > 190) & (blue < 140)) > 0.1:
+        raise Fault.MISLABELLED.error(path, "RGB", "YCbCr")
+    if np.mean((red > 250) & (blue > 250) & (green < 150)) > 0.1:
+        raise Fault.MISLABELLED.error(path, "YCbCr", "RGB")
+
+
+def check_has_colour(path: Path, overview: Overview, tissue: Mask) -> None:
+    """Refuse grey that is stored as three equal channels."""
+    colours = sample(overview.pixels, tissue)
+    if len(colours) and np.ptp(colours, axis=1).max() <= 2:
         raise Fault.GREYSCALE.error(path)
 
 
@@ -62,6 +65,7 @@ def check_tiles(source: Source, overview: Overview, tissue: Mask) -> None:
 
 def _has_hole_in_tissue(gaps: Mask, tissue: Mask) -> bool:
     """Say whether tissue surrounds a gap that is in every level. A scanner leaves out glass, and with a margin."""
+    gaps = grown(eroded(gaps, EDGE_PX), EDGE_PX)  # Not the hairline seams between a camera's fields.
     around = grown(gaps, 2 * EDGE_PX)
     count, labels = cv2.connectedComponents(around.view(np.uint8))
     rim = around & ~grown(gaps, EDGE_PX)

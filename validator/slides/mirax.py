@@ -8,7 +8,7 @@ import numpy as np
 
 from validator.errors import ScanError
 from validator.slides.faults import Fault
-from validator.slides.stored import Storage
+from validator.slides.stored import Storage, StoredTiles
 
 INDEX_VERSION_BYTES = 5
 
@@ -63,7 +63,7 @@ def inspect(path: Path) -> Storage:
         if places.sum(axis=1).max() > file.stat().st_size:
             raise Fault.TRUNCATED.error(path)
     jpeg = settings.get("LAYER_0_LEVEL_0_SECTION", "IMAGE_FORMAT", fallback="") == "JPEG"
-    return Storage(loose=used, compression="JPEG") if jpeg else Storage()
+    return Storage(loose=[StoredTiles.unplaced(*part) for part in used], compression="JPEG") if jpeg else Storage()
 
 
 def _finest_images(index: bytes, id_bytes: int) -> np.ndarray:

@@ -25,7 +25,7 @@ class Overview:
 
 
 Reader = Callable[[int, int, int, int], Pixels]
-"""Gives RGBA for (x, y, width, height), in pixels of the image that it reads."""
+"""Gives premultiplied RGBA for (x, y, width, height), in pixels of the image that it reads."""
 
 
 def read_overview(source: Source, width: int, height: int) -> Overview:
@@ -39,13 +39,13 @@ def read_overview(source: Source, width: int, height: int) -> Overview:
         reader, scale = _stored_reader(source, tiles, shrink, damage), downsample * shrink
     else:
         reader, scale = _native_reader(source, level), source.downsamples[level]
-    rgba = _assemble(reader, (source.size[0] / scale, source.size[1] / scale), width, height)
+    pixels, scanned = _assemble(reader, (source.size[0] / scale, source.size[1] / scale), width, height)
     damaged = np.zeros((height, width), np.bool_)
     if damage and source.finest:
         flags = np.zeros_like(source.finest.present)
         flags[tuple(np.transpose(damage))] = True
         damaged = spread(source.finest, flags, width, height)
-    return Overview(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), (rgba[..., 3] == 255) & ~damaged, damaged)
+    return Overview(pixels, scanned, damaged)
 
 
 def spread(level: StoredTiles, flags: Mask, width: int, height: int) -> Mask:
@@ -112,16 +112,26 @@ def _stored_reader(source: Source, tiles: StoredTiles, shrink: int, damage: list
 
 def _native_reader(source: Source, level: int) -> Reader:
     scale = source.downsamples[level]
-    return lambda x, y, w, h: source.rgba(round(x * scale), round(y * scale), level, w, h, Fault.DAMAGED)
+
+    def read(x: int, y: int, width: int, height: int) -> Pixels:
+        rgba = source.rgba(round(x * scale), round(y * scale), level, width, height, Fault.DAMAGED)
+        return cv2.cvtColor(rgba, cv2.COLOR_RGBA2mRGBA)
+
+    return read
 
 
-def _assemble(read: Reader, extent: tuple[float, float], width: int, height: int) -> Pixels:
+def _assemble(read: Reader, extent: tuple[float, float], width: int, height: int) -> tuple[Pixels, Mask]:
     """Shrink an image of size `extent` block by block. Each block's edges fall within half a pixel of their place."""
-    rgba = np.empty((height, width, 4), np.uint8)
+    pixels, scanned = np.empty((height, width, 3), np.uint8), np.empty((height, width), np.bool_)
     for top, bottom, y, y_end in _cuts(extent[1], height):
         for left, right, x, x_end in _cuts(extent[0], width):
-            rgba[top:bottom, left:right] = shrunk(read(x, y, x_end - x, y_end - y), right - left, bottom - top)
-    return rgba
+            rgba = shrunk(read(x, y, x_end - x, y_end - y), right - left, bottom - top)
+            alpha = cv2.extractChannel(rgba, 3)
+            if alpha.min() < 255:
+                rgba = cv2.cvtColor(rgba, cv2.COLOR_mRGBA2RGBA)
+            pixels[top:bottom, left:right] = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+            scanned[top:bottom, left:right] = alpha >= 128
+    return pixels, scanned
 
 
 def _cuts(extent: float, size: int) -> list[tuple[int, int, int, int]]:

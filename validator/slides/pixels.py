@@ -12,6 +12,13 @@ Mask = NDArray[np.bool_]
 Colour = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)
+SAMPLED_PX = 100_000
+
+
+def sample(image: Pixels, where: Mask) -> Pixels:
+    """Return a bounded number of the pixels in a mask, evenly spread."""
+    step = int((where.size / SAMPLED_PX) ** 0.5) + 1
+    return image[::step, ::step][where[::step, ::step]]
 
 
 def shrunk(image: Pixels, width: int, height: int) -> Pixels:

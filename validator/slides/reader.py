@@ -45,7 +45,7 @@ class Slide:
     def overview(self, mpp: float, fill: Colour = WHITE) -> Pixels:
         """Return the whole scanned area with square pixels of `mpp` µm. Only the result is ever held in memory."""
         overview = self.overview_with_gaps(mpp)
-        overview.pixels[~overview.scanned] = fill
+        np.copyto(overview.pixels, np.array(fill, np.uint8), where=~overview.scanned[..., None])
         return overview.pixels
 
     def overview_with_gaps(self, mpp: float) -> Overview:
@@ -81,7 +81,7 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
         native = stack.enter_context(open_native(path))
         properties = dict(native.properties)
         origin, size = _scanned_area(properties, native.dimensions)
-        storage = _storage(path, properties, native.dimensions)
+        storage = _storage(path, properties, size)
         resolution, notes = resolve(path, properties, size, mpp)
         width_mm, height_mm = size[0] * resolution[0] / 1000, size[1] * resolution[1] / 1000
         if max(width_mm, height_mm) > LARGEST_SIDE_MM:
@@ -96,7 +96,7 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
             mpp_overridden=mpp is not None,
             compression=storage.compression,
             jpeg_quality=storage.jpeg_quality,
-            notes=(*notes, *([] if source.checks_damage else [NO_STRICT_CHECK])),
+            notes=(*notes, *storage.notes, *([] if source.checks_damage else [NO_STRICT_CHECK])),
         )
         yield Slide(source, description, _icc_profile(path, native))
 
@@ -121,15 +121,15 @@ def _scanned_area(properties: dict[str, str], canvas: tuple[int, int]) -> tuple[
     return (x, y), (max(width, 1), max(height, 1))
 
 
-def _storage(path: Path, properties: dict[str, str], canvas: tuple[int, int]) -> Storage:
+def _storage(path: Path, properties: dict[str, str], size: tuple[int, int]) -> Storage:
     vendor = properties["openslide.vendor"]
     if vendor == "dicom":
         mpp, power = (number(properties.get(f"openslide.{name}")) for name in ("mpp-x", "objective-power"))
-        return dicom.inspect(path, canvas[0], mpp, power)
+        return dicom.inspect(path, int(properties["openslide.level[0].width"]), mpp, power)
     if vendor == "mirax":
         return mirax.inspect(path)
     with path.open("rb") as file:
-        return tiff.inspect(path) if file.read(4) in tiff.SIGNATURES else Storage()
+        return tiff.inspect(path, size) if file.read(4) in tiff.SIGNATURES else Storage()
 
 
 def _icc_profile(path: Path, native: openslide.OpenSlide) -> bytes | None:

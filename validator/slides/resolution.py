@@ -52,7 +52,9 @@ def resolve(path: Path, properties: Properties, size: tuple[int, int], stated: f
         raise Fault.CONTRADICTION.error(path, x, y)
     _check_described_size(path, properties, size)
     power = number(properties.get("openslide.objective-power"))
-    notes = [UNUSUAL] if power and not 3.5 <= power * x <= 15 else []
+    # Power times pixel size is near 10 µm. 3DHISTECH names the objective and leaves out its camera's adapter.
+    least = 3.5 if properties["openslide.vendor"] == "mirax" else 7
+    notes = [UNUSUAL] if power and not least <= power * x <= 15 else []
     if math.isclose(x, y, rel_tol=SQUARE):
         return ((x + y) / 2, (x + y) / 2), notes
     return (x, y), [*notes, NOT_SQUARE]

@@ -1,6 +1,5 @@
 """Full-resolution pixels by either path: stored JPEG tiles decoded directly, or OpenSlide."""
 
-import os
 from pathlib import Path
 
 import cv2
@@ -9,7 +8,7 @@ import openslide
 
 from validator.slides.faults import Fault
 from validator.slides.pixels import Colour, Pixels
-from validator.slides.stored import DamagedTileError, Storage, StoredTiles, decode_strictly
+from validator.slides.stored import DamagedTileError, Storage, StoredTiles
 
 PROBES = 8
 COMPARED_PROBES = 3
@@ -39,10 +38,10 @@ class Source:
         self.levels, self.loose = storage.levels, storage.loose
         self.fast = False
         if self.levels and not self._lies_on_grid(self.levels[0]):
-            self._loosen()
+            self.levels, self.loose = [], [level for level in self.levels[:1] if level.codec != "other"]
         if self.levels:
             self._self_check(fast)
-        elif self.loose and self._all_fail(self._sample_of_loose()):
+        elif self.loose and self._all_fail([*self.loose[0].soundness(self.loose[0].present.sum() // PROBES or 1)]):
             self.loose = []
 
     @property
@@ -57,14 +56,6 @@ class Source:
         """Ventana's and Trestle's tiles overlap, and a Leica slide may have several regions."""
         return (level.width, level.height) == self.size and "openslide.region[1].x" not in self.native.properties
 
-    def _loosen(self) -> None:
-        level, self.levels = self.levels[0], []
-        if level.codec == "jpeg":
-            self.loose = [(level.path, np.stack([level.offsets, level.lengths], axis=-1)[level.present])]
-            self._loose_tables = level.tables
-
-    _loose_tables = b""
-
     def _self_check(self, fast: bool) -> None:
         """Trust the fast path only if tiles from all over this slide's tissue equal OpenSlide's."""
         level = self.levels[0]
@@ -73,6 +64,7 @@ class Source:
         probes = richest[np.unique(np.linspace(0, len(richest) - 1, PROBES).astype(int))] if len(richest) else richest
         verdicts = [level.is_sound(file, row, column) for row, column in probes]
         if self._all_fail(verdicts):
+            self._through_openslide(level, *probes[0].tolist())
             self.levels = []
         elif fast and level.codec == "jpeg" and any(verdicts):
             sound = probes[np.array(verdicts)]
@@ -82,37 +74,25 @@ class Source:
     @staticmethod
     def _all_fail(verdicts: list[bool]) -> bool:
         """A fault in every tile is the encoder's habit and not damage. OpenSlide is then the only judge."""
-        return len(verdicts) == PROBES and not any(verdicts)
+        return len(verdicts) >= PROBES and not any(verdicts)
 
     def _agrees(self, level: StoredTiles, row: int, column: int) -> bool:
-        x, y = column * level.tile_width, row * level.tile_height
-        width, height = min(level.tile_width, level.width - x, 512), min(level.tile_height, level.height - y, 512)
         try:
-            ours = level.decode(self.files[level.path], row, column)[:height, :width]
+            ours = level.decode(self.files[level.path], row, column)
         except DamagedTileError:
             return False
-        return np.array_equal(ours, self.rgba(x, y, 0, width, height, Fault.DAMAGED)[..., :3])
+        theirs = self._through_openslide(level, row, column)
+        return np.array_equal(ours[: theirs.shape[0], : theirs.shape[1]], theirs)
 
-    def _sample_of_loose(self) -> list[bool]:
-        path, places = self.loose[0]
-        return self._sound(path, places[:: max(len(places) // PROBES, 1)][:PROBES])
-
-    def _sound(self, path: Path, places: np.ndarray) -> list[bool]:
-        verdicts = []
-        with path.open("rb") as file:
-            for offset, length in places.tolist():
-                data = os.pread(file.fileno(), length, offset)
-                try:
-                    decode_strictly(data[:2] + self._loose_tables + data[2:], (1, 1))
-                    verdicts.append(True)
-                except DamagedTileError:
-                    verdicts.append(False)
-        return verdicts
+    def _through_openslide(self, level: StoredTiles, row: int, column: int) -> Pixels:
+        x, y = column * level.tile_width, row * level.tile_height
+        width, height = min(level.tile_width, level.width - x), min(level.tile_height, level.height - y)
+        return self.rgba(x, y, 0, width, height, Fault.DAMAGED)[..., :3]
 
     def check_loose(self, at_most: int | None = None) -> None:
         """Decode strictly the tiles whose places are not known. Any of them may lie under tissue."""
-        step = -(-sum(len(places) for _, places in self.loose) // at_most) if at_most else 1
-        if not all(all(self._sound(path, places[:: max(step, 1)])) for path, places in self.loose):
+        step = sum(int(tiles.present.sum()) for tiles in self.loose) // at_most + 1 if at_most else 1
+        if not all(all(tiles.soundness(step)) for tiles in self.loose):
             raise Fault.DAMAGED.error(self.path)
 
     def rgba(self, x: int, y: int, level: int, width: int, height: int, fault: Fault) -> Pixels:

@@ -3,6 +3,7 @@
 import io
 import os
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -15,7 +16,7 @@ from PIL import Image
 from validator.slides.faults import Fault
 from validator.slides.pixels import Mask, Pixels
 
-START, END = b"\xff\xd8", b"\xff\xd9"
+END = b"\xff\xd9"
 Space = Literal["RGB", "YCbCr"]
 Codec = Literal["jpeg", "deflate", "other"]
 STANDARD_LUMINANCE_SUM = 3688  # Of the quantisation table in annex K of the JPEG standard, which quality 50 uses.
@@ -40,6 +41,11 @@ class StoredTiles:
     space: Space
     tables: bytes = b""
 
+    @classmethod
+    def unplaced(cls, path: Path, places: NDArray[np.int64], space: Space = "YCbCr") -> "StoredTiles":
+        """Return JPEG tiles at (n, 2) offsets and lengths as one row with no size, fit only to be checked."""
+        return cls(path, 0, 0, 0, 0, places[None, :, 0], places[None, :, 1], "jpeg", space)
+
     @property
     def present(self) -> Mask:
         return self.lengths > 0
@@ -55,7 +61,7 @@ class StoredTiles:
         data = self.stream(file, row, column)
         # Aperio's RGB tiles do not say that they are RGB, and a decoder would take them for YCbCr.
         marker = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00" + (b"\x00" if self.space == "RGB" else b"\x01")
-        pixels = decode_strictly(data[:2] + marker + data[2:], size)
+        pixels = _decode_strictly(data[:2] + marker + data[2:], size)
         if pixels.shape[:2] != size:
             raise DamagedTileError
         return pixels
@@ -64,12 +70,18 @@ class StoredTiles:
         """Say whether the tile passes the check that its compression allows, at the least cost."""
         try:
             if self.codec == "jpeg":
-                decode_strictly(self.stream(file, row, column), (1, 1))
+                _decode_strictly(self.stream(file, row, column), (1, 1))
             elif self.codec == "deflate":
                 zlib.decompress(self.stream(file, row, column))
         except (DamagedTileError, zlib.error):
             return False
         return True
+
+    def soundness(self, step: int = 1) -> Iterator[bool]:
+        """Check every `step`-th tile that is present."""
+        with self.path.open("rb") as file:
+            for row, column in np.argwhere(self.present)[::step].tolist():
+                yield self.is_sound(file.fileno(), row, column)
 
 
 @dataclass(frozen=True)
@@ -78,13 +90,14 @@ class Storage:
 
     levels: list[StoredTiles] = field(default_factory=list)
     """Finest first; empty where the tiles do not lie on a known grid."""
-    loose: list[tuple[Path, NDArray[np.int64]]] = field(default_factory=list)
-    """Full-resolution JPEG tiles whose places are not known: each file, with its (n, 2) offsets and lengths."""
+    loose: list[StoredTiles] = field(default_factory=list)
+    """Full-resolution JPEG tiles whose places are not known, file by file."""
     compression: str | None = None
     jpeg_quality: int | None = None
+    notes: tuple[str, ...] = ()
 
 
-def decode_strictly(data: bytes, at_least: tuple[int, int]) -> Pixels:
+def _decode_strictly(data: bytes, at_least: tuple[int, int]) -> Pixels:
     """Decode a JPEG image at the smallest scale of `at_least` (height, width), taking every warning for damage."""
     height, width = at_least
     try:
@@ -99,7 +112,7 @@ def decode_strictly(data: bytes, at_least: tuple[int, int]) -> Pixels:
         raise DamagedTileError from None
 
 
-def check_jpeg(path: Path, data: bytes, labelled: Space) -> int | None:
+def _check_jpeg(path: Path, data: bytes, labelled: Space) -> int | None:
     """Refuse a tile whose own markers contradict the file's colour tag; return its quality on libjpeg's scale."""
     try:
         with Image.open(io.BytesIO(data), formats=["JPEG"]) as image:
@@ -131,4 +144,4 @@ def check_level(level: StoredTiles) -> int | None:
     # The largest tile holds tissue; a filler tile for glass may have been written by another encoder.
     row, column = divmod(int(level.lengths.argmax()), level.lengths.shape[1])
     with level.path.open("rb") as file:
-        return check_jpeg(level.path, level.stream(file.fileno(), row, column), level.space)
+        return _check_jpeg(level.path, level.stream(file.fileno(), row, column), level.space)

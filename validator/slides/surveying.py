@@ -10,7 +10,7 @@ from pydantic import ConfigDict
 
 from validator.profile import Tiling
 from validator.slides.faults import Fault
-from validator.slides.integrity import check_colours, check_tiles
+from validator.slides.integrity import check_background, check_has_colour, check_tiles
 from validator.slides.metadata import Description
 from validator.slides.pixels import Colour, Mask, Pixels, from_png, grey, shrunk, to_png
 from validator.slides.reader import Slide, open_slide
@@ -21,7 +21,7 @@ from validator.yamlfile import Strict
 MAX_ENLARGEMENT = 1.4
 MAX_TILES = 1_000_000
 MAX_GRID_CELLS = 25_000_000
-MAX_OVERVIEW_PX = 12_000_000
+MAX_OVERVIEW_PX = 32_000_000
 PREVIEW_PX = 384
 SHARE_STEPS = 15
 MOST_INK = 0.1
@@ -78,7 +78,8 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
         width_um, height_um = description.width_px * description.mpp[0], description.height_px * description.mpp[1]
         overview = slide.overview_with_gaps(max(SEGMENTATION_MPP, (width_um * height_um / MAX_OVERVIEW_PX) ** 0.5))
         found = segment(overview.pixels, overview.scanned)
-        check_colours(slide.path, overview, found)
+        if not found.has_glass:
+            check_background(path, overview)
         check_tiles(slide.source, overview, found.tissue)
     tile_px = native_size(description.mpp, tiling)
     grid = _grid(found, description, tile_px, tiling.min_tissue)
@@ -87,7 +88,8 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
         raise Fault.BLANK.error(path)
     if n_tiles > MAX_TILES:
         raise Fault.TOO_MANY_TILES.error(path, MAX_TILES)
-    overview.pixels[~overview.scanned] = found.glass
+    check_has_colour(path, overview, found.tissue)
+    np.copyto(overview.pixels, np.array(found.glass, np.uint8), where=~overview.scanned[..., None])
     notes = [
         note for note, holds in ((PEN, found.ink.any()), (NO_GLASS, not found.has_glass), (FAINT, found.faint)) if holds
     ]

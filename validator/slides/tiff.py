@@ -1,10 +1,8 @@
 """What a TIFF's own tags say that OpenSlide does not: truncation, orientation, bit depth, colour space, tiles."""
 
 import logging
-import os
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +10,13 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
 from validator.errors import ScanError
+from validator.slides import ndpi
 from validator.slides.faults import Fault
 from validator.slides.stored import END, Codec, Storage, StoredTiles, check_level
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_DIRECTORIES = 1000
+NDPI_FOCAL_PLANE = 65424
 CODECS: dict[int, Codec] = {
     COMPRESSION.JPEG: "jpeg",
     COMPRESSION.ADOBE_DEFLATE: "deflate",
@@ -30,35 +30,44 @@ COMPRESSIONS = {1: "none", 5: "LZW", 7: "JPEG", 8: "deflate", 32946: "deflate", 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def inspect(path: Path) -> Storage:
-    """Refuse a TIFF that OpenSlide would misread or cannot open, and return how its tiles are stored."""
+def inspect(path: Path, size: tuple[int, int] | None = None) -> Storage:
+    """Refuse a TIFF that OpenSlide would misread or cannot open, and return how its tiles are stored.
+
+    `size` is that of the scanned area, if OpenSlide has opened the file.
+    """
     try:
         with tifffile.TiffFile(path) as file:
-            return _inspect(path, file)
+            return _inspect(path, file, size)
     except ScanError:
         raise
     except Exception:  # noqa: BLE001  A damaged directory can make the parser raise nearly anything.
         raise (Fault.TRUNCATED if _first_directory_is_cut(path) else Fault.BROKEN).error(path) from None
 
 
-def _inspect(path: Path, file: tifffile.TiffFile) -> Storage:
+def _inspect(path: Path, file: tifffile.TiffFile, size: tuple[int, int] | None) -> Storage:
     pages = [page.aspage() for page in file.pages[:MAX_DIRECTORIES]]
     if not pages or _is_cut_short(file, pages):
         raise Fault.TRUNCATED.error(path)
     tiled = [page for page in pages if page.is_tiled or page.is_ndpi]
-    main = max(tiled or pages, key=lambda page: page.imagewidth * page.imagelength)
+    main = max(tiled or pages, key=lambda page: _rank(page, size))
     _check_samples(path, main)
     if not tiled:
         raise Fault.UNTILED.error(path)
     compression = COMPRESSIONS.get(main.compression, "other")
     if main.is_ndpi:
-        return _ndpi(path, main, compression)
+        return ndpi.storage(path, main, compression)
     if main.planarconfig != tifffile.PLANARCONFIG.CONTIG or main.imagedepth > 1:
         return Storage(compression=compression)
     pyramid = [main, *_lower_levels(main, [*tiled, *(page.aspage() for page in main.pages or ())])]
     levels = [_level(path, page) for page in pyramid]
     qualities = [check_level(level) for level in levels]
     return Storage(levels, compression=compression, jpeg_quality=qualities[0])
+
+
+def _rank(page: TiffPage, size: tuple[int, int] | None) -> tuple[bool, int, bool]:
+    """The full-resolution image ranks highest: a macro image may be larger, and OpenSlide reads one focal plane."""
+    in_focus = not page.tags.valueof(NDPI_FOCAL_PLANE, 0)
+    return (page.imagewidth, page.imagelength) == size, page.imagewidth * page.imagelength, in_focus
 
 
 def _first_directory_is_cut(path: Path) -> bool:
@@ -77,6 +86,7 @@ def _first_directory_is_cut(path: Path) -> bool:
 def _is_cut_short(file: tifffile.TiffFile, pages: list[TiffPage]) -> bool:
     """Say whether the next directory, a tag's value or a tile lies beyond the end of the file."""
     handle, layout = file.filehandle, file.tiff
+    entry = layout.byteorder + ("HHQQ" if layout.is_bigtiff else "HHII")
     for page in pages:
         handle.seek(page.offset)
         (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
@@ -85,7 +95,7 @@ def _is_cut_short(file: tifffile.TiffFile, pages: list[TiffPage]) -> bool:
             return True
         if page.is_ndpi:
             continue  # Its offsets are wider than their fields.
-        for _, kind, values, value in struct.iter_unpack(layout.byteorder + _entry(layout.is_bigtiff), entries):
+        for _, kind, values, value in struct.iter_unpack(entry, entries):
             size = values * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, "0B"))
             if size > layout.offsetsize and value + size > handle.size:
                 return True
@@ -94,10 +104,6 @@ def _is_cut_short(file: tifffile.TiffFile, pages: list[TiffPage]) -> bool:
             if (ends[np.greater(page.databytecounts, 0)] > handle.size).any():
                 return True
     return False
-
-
-def _entry(big: bool) -> str:
-    return "HHQQ" if big else "HHII"
 
 
 def _check_samples(path: Path, page: TiffPage) -> None:
@@ -137,43 +143,3 @@ def _level(path: Path, page: TiffPage) -> StoredTiles:
         "RGB" if page.photometric == PHOTOMETRIC.RGB else "YCbCr",
         (page.jpegtables or b"")[2:].rstrip(b"\0").removesuffix(END),
     )
-
-
-INTERVALS_PER_TILE = 32
-
-
-@dataclass(frozen=True)
-class _RestartTiles(StoredTiles):
-    """An NDPI level: one huge JPEG, cut by restart markers into strips 8 px high that decode on their own.
-
-    A tile here is 32 such strips, one above the other, joined into an image. `tables` is that image's header.
-    """
-
-    strips: np.ndarray = None  # type: ignore[assignment]  # (strip rows, columns, 2): offset and length
-
-    def stream(self, file: int, row: int, column: int) -> bytes:
-        strips = self.strips[row * INTERVALS_PER_TILE : (row + 1) * INTERVALS_PER_TILE, column].tolist()
-        strips += strips[-1:] * (INTERVALS_PER_TILE - len(strips))
-        parts = [self.tables]
-        for index, (offset, length) in enumerate(strips):
-            parts += [os.pread(file, max(length - 2, 0), offset), bytes((0xFF, 0xD0 + index % 8))]
-        return b"".join([*parts[:-1], END])
-
-
-def _ndpi(path: Path, page: TiffPage, compression: str) -> Storage:
-    strips = np.array([page.dataoffsets, page.databytecounts], np.int64).T
-    if strips.sum(axis=1).max() > path.stat().st_size:
-        raise Fault.TRUNCATED.error(path)
-    # Without a usable table of restart markers, the slide is left to OpenSlide.
-    if not page.jpegheader or page.imagewidth % page.tilewidth or strips[:, 1].min() <= 2:
-        return Storage(compression=compression)
-    strips = strips.reshape(-1, page.imagewidth // page.tilewidth, 2)
-    height = page.tilelength * INTERVALS_PER_TILE
-    size = struct.pack(">BHH", 8, page.tilelength, page.tilewidth)
-    header = page.jpegheader.replace(
-        b"\xc0\0\x11" + size, b"\xc0\0\x11" + struct.pack(">BHH", 8, height, page.tilewidth)
-    )
-    firsts = strips[::INTERVALS_PER_TILE]
-    shape = page.imagewidth, page.imagelength, page.tilewidth, height
-    level = _RestartTiles(path, *shape, firsts[..., 0], firsts[..., 1], "jpeg", "YCbCr", header, strips)
-    return Storage([level], compression=compression, jpeg_quality=check_level(level))
