@@ -10,11 +10,13 @@ from PIL import Image, ImageFilter
 from scipy.special import softmax
 
 from validator.acceptance import fail_level, judge
+from validator.correction import correct
 from validator.measurement import measure
 from validator.measurement.observations import Observations, TaskScores
 from validator.profile import load_profile
 from validator.results import Results
 from validator.results.audit import InputHash, Provenance, SealRecord
+from validator.results.diagnosis import Diagnosis
 from validator.results.model import EncoderRecord, HeadRecord, ImportedFeatures
 from validator.results.site import Equipment, Exclusion, StudyRecord, TissueView
 from validator.results.verdict import Evidence
@@ -39,6 +41,8 @@ def build_results(
     noise=0.15,
     collapsed=False,
     flags=(),
+    diagnosed=False,
+    corrected=False,
     seed=0,
     **fields,
 ):
@@ -101,6 +105,12 @@ def build_results(
         **_model(kind, tasks, heads),
         **_audit(loaded.profile, names, scanners),
     }
+    if diagnosed:
+        first, *others = scanners
+        record["diagnoses"] = [_diagnosis((first, name), scanners[name], names, rng) for name in others]
+    if corrected:
+        level = fail_level(loaded.profile, len(tasks))
+        record["corrections"] = correct(observations, evidence, loaded.profile, fail_level=level).corrections
     return Results(**dict(evidence), **dict(judge(evidence, loaded.profile)), **(record | fields))
 
 
@@ -151,6 +161,51 @@ def tissue_picture(seed, shift=0.0, size=(240, 180)):
     stain = np.array([205, 130 + 20 * shift, 180 + 25 * shift]) + rng.normal(0, 14, (size[1], size[0], 1))
     pixels = np.where(mask[..., None], stain, 243).clip(0, 255).astype(np.uint8)
     return Image.fromarray(pixels), Image.fromarray(mask)
+
+
+def _diagnosis(pair, shift, names, rng):
+    distance = 0.004 + 0.08 * abs(shift)
+    shares = {"colour": 0.71, "sharpness": 0.18, "compression": -0.02}
+    tiles = [encoded(tissue_picture(7, own, (96, 96))[0]) for own in (0, shift)]
+    return Diagnosis(
+        scanners=pair,
+        summary="Undoing the difference in colour takes away 71% of the tile distance.",
+        alignment={
+            "cases": len(names),
+            "aligned": len(names) - 1,
+            "tiles": 480,
+            "unaligned": [{"case": names[5], "reason": "Too little tissue matches."}],
+            "residual_um": 0.21,
+            "residual_p95_um": 0.48,
+            "residual_distance": 0.0031,
+        },
+        tile_distance=distance,
+        appearance={
+            "delta_e": 7.4,
+            "lab_shift": (4.1, -2.0, -6.3),
+            "colour_direction": "lighter and bluer",
+            "mean_rgb": ((205, 130, 180), (205, 158, 215)),
+            "contrast_ratio": 0.93,
+            "blur_um": 0.3,
+            "jpeg_quality": (90, None),
+            "scale": 1.001,
+            "missed_tissue": (0, 0.004),
+        },
+        causes=[
+            {"cause": cause, "share": share, "tiles": 96, "finding": "It differs.", "remedy": f"Check the {cause}."}
+            for cause, share in shares.items()
+        ],
+        maps=[
+            {
+                "case": names[-1],
+                "jpeg": encoded(tissue_picture(1)[0]),
+                "width_mm": 14.2,
+                "tile_width": 0.008,
+                "points": [{"x": x, "y": y, "distance": 2 * distance * x} for x, y in rng.random((40, 2))],
+            }
+        ],
+        discordant_tiles=[{"case": names[-1], "distance": 3 * distance, "jpegs": tiles}],
+    )
 
 
 def _site(kind, scanners, names, present):

@@ -6,6 +6,7 @@ from validator.report.plot import Axis, Plot
 from validator.report.printing import check_renderer
 from validator.report.rendering import PAPERS, Rendered, render
 from validator.report.templating import environment, stylesheet
+from validator.report.terminal import verdict_lines
 
 __all__ = [
     "PAPERS",
@@ -22,4 +23,5 @@ __all__ = [
     "render",
     "scanner_marks",
     "stylesheet",
+    "verdict_lines",
 ]

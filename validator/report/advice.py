@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 from validator.profile import METRICS
-from validator.report.numbers import counted, listed, moment
-from validator.report.reading import Comparison, Reading
+from validator.report.numbers import counted, listed, moment, percent
+from validator.report.reading import Comparison, Reading, evaluated
+from validator.report.reasons import in_sentence
 from validator.results import Results
+from validator.results.diagnosis import CAUSE_TITLES
+
+_TELLING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -19,9 +23,7 @@ def scope_notes(reading: Reading) -> list[Note]:
     results = reading.results
     notes = []
     if any(head.surrogate for head in results.heads):
-        source = "by cross-validation on the reference scanner"
-        source = source if results.head_source == "cross_validation" else "on the training cohort"
-        text = f"The classifiers were trained for this study, {source}. They are not the site's deployed model."
+        text = "The scores come from classifiers that this tool trained, not the site's deployed model."
         notes.append(Note("Surrogate heads.", text))
     if not reading.examined_predictions or not results.profile.judges_predictions:
         lead = "Predictions were not judged." if reading.examined_predictions else "Predictions were not examined."
@@ -39,7 +41,7 @@ def scope_notes(reading: Reading) -> list[Note]:
 
 def cautions(reading: Reading) -> list[Note]:
     results = reading.results
-    notes = [_exclusions(results), _lock(results)]
+    notes = [exclusions_note(results), _lock(results)]
     if open_flags := sum(flag.finding is None for flag in results.flags):
         notes.append(Note(f"{counted(open_flags, 'open flag')}.", "A file may not be what its name says."))
     if results.encoder and results.encoder.restriction:
@@ -55,14 +57,14 @@ def cautions(reading: Reading) -> list[Note]:
     return notes
 
 
-def _exclusions(results: Results) -> Note:
+def exclusions_note(results: Results) -> Note:
     lost = {name: one.excluded for name, one in results.scanners.items() if one.excluded}
     if not lost:
         return Note("No exclusions.", f"All {results.enrolled:,} cases were analysed on every scanner.")
-    where = f"on {len(lost)} scanners"
+    where = f"They are on {counted(len(lost), 'scanner')}"
     if len(lost) <= 3 and sum(map(len, lost)) < 60:
-        where = "(" + ", ".join(f"{count:,} on {name}" for name, count in lost.items()) + ")"
-    return Note(f"{counted(sum(lost.values()), 'scan')} excluded", f"{where}. “Cases” gives each reason.")
+        where = listed(f"{name} lacks {count:,} of {results.enrolled:,}" for name, count in lost.items())
+    return Note(f"{counted(sum(lost.values()), 'scan')} excluded.", f"{where}; the report gives each reason.")
 
 
 def _lock(results: Results) -> Note:
@@ -99,6 +101,7 @@ def next_steps(reading: Reading, most_names: int) -> list[str]:
         if reading.results.reference is None:
             action = "Do not mix scans from a pair that failed"
         steps.append(f"{action} until the cause is found and corrected, and a new study passes.")
+        steps += _leads(reading, failed) if len(failed) <= most_names else []
     if undecided := by_verdict["inconclusive"]:
         who = names(undecided, "the inconclusive scanners", "the inconclusive pairs")
         steps.append(f"Do not treat {who} as passed. {_how_to_settle(undecided)}")
@@ -113,14 +116,26 @@ def next_steps(reading: Reading, most_names: int) -> list[str]:
     return steps
 
 
+def _leads(reading: Reading, failed: list[Comparison]) -> list[str]:
+    """Where to look first, if an experiment found a cause that explains much of the difference."""
+    pairs = {frozenset(one.scanners): one.name for one in failed}
+    found = [
+        f"{in_sentence(CAUSE_TITLES[one.causes[0].cause])} on {pairs[frozenset(one.scanners)]} "
+        f"({percent(one.causes[0].share, 0)} of the tile distance)"
+        for one in reading.results.diagnoses
+        if frozenset(one.scanners) in pairs and one.causes and one.causes[0].share >= _TELLING_SHARE
+    ]
+    return [f"Look first at {'; and at '.join(found)}."] if found else []
+
+
 def _how_to_settle(comparisons: list[Comparison]) -> str:
     undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
     needed = max((one.cases_needed or 0 for one in undecided), default=0)
     advice = []
     if any(comparison.unmet for comparison in comparisons):
         advice.append("Put right the unmet preconditions and run the study again.")
-    elif any(one.estimate is None for one in undecided):
-        missing = {METRICS[one.metric].family for one in undecided if one.estimate is None}
+    elif not all(map(evaluated, undecided)):
+        missing = {METRICS[one.metric].family for one in undecided if not evaluated(one)}
         what = "labels, a head or scores" if missing == {"prediction"} else "the inputs that they need"
         advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
     if needed:

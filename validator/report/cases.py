@@ -1,9 +1,13 @@
 """What became of the cases: which were lost and why, and which changed their call."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from markupsafe import Markup
 
 from validator.report.numbers import percent
+from validator.report.palette import GRID, INK
+from validator.report.plot import Axis, Plot
 from validator.report.reading import Reading
 from validator.results.figures import CaseScore
 from validator.results.site import TissueView
@@ -29,6 +33,7 @@ class Discordance:
     label: str | None
     calls: dict[str, list[tuple[str, float | None]]]  # by call: the scanners that make it, with their scores
     spread: float
+    strip: Markup | None = None
 
 
 def losses(reading: Reading) -> list[Loss]:
@@ -56,7 +61,20 @@ def discordant(reading: Reading) -> tuple[list[Discordance], int]:
     ]
     found.sort(key=lambda one: (one.case not in results.findings, -one.spread, one.case))
     most = max(_MOST_DISCORDANT, sum(one.case in results.findings for one in found))
-    return found[:most], len(found)
+    return [replace(one, strip=_strip(reading, one)) for one in found[:most]], len(found)
+
+
+def _strip(reading: Reading, discordance: Discordance) -> Markup | None:
+    task = reading.results.tasks[discordance.task]
+    if task.calls_only or len(task.classes) > 2:
+        return None
+    plot = Plot(Axis(0, 1, ((0, ""), (1, ""))), None, 80, 16)
+    plot.line((0, 1), (0, 0), GRID, 0.6)
+    plot.line((task.threshold,) * 2, (-1, 1), INK, 0.6)
+    for scanners in discordance.calls.values():
+        for scanner, score in scanners:
+            plot.points((score or 0,), (0,), reading.marks[scanner], 2.2, 0.85)
+    return plot.svg("Each scanner's score beside the threshold")
 
 
 def _discordance(
@@ -69,7 +87,13 @@ def _discordance(
             shown = 1 if len(classes) == 2 else classes.index(score.call)
             calls[score.call].append((scanner, score.probabilities[shown] if score.probabilities else None))
     by_class = zip(*(score.probabilities for score in scores.values() if score.probabilities), strict=True)
-    return Discordance(case, task, label, dict(calls), max((max(own) - min(own) for own in by_class), default=0))
+    return Discordance(
+        case,
+        task,
+        label,
+        {call: calls[call] for call in classes if call in calls},
+        max((max(own) - min(own) for own in by_class), default=0),
+    )
 
 
 def tissue_by_case(reading: Reading) -> dict[str, list[TissueView]]:

@@ -68,5 +68,9 @@ def _block(reading: Reading, metric: str, task: str | None, judged: list[Criteri
 
 
 def _remark(measurement: Measurement) -> str:
-    needed = measurement.cases_needed if isinstance(measurement, CriterionResult) else None
-    return "; ".join(filter(None, [measurement.detail, needed and f"about {needed:,} cases would settle it"]))
+    needed = (
+        measurement.cases_needed
+        if isinstance(measurement, CriterionResult) and measurement.level == "required"
+        else None
+    )
+    return "; ".join(filter(None, [measurement.detail, needed and f"needs about {needed:,} cases"]))

@@ -11,7 +11,7 @@ from validator.report.numbers import percent
 from validator.report.palette import INK, MUTED, Mark, heat_colours
 from validator.report.plot import Axis, Plot
 from validator.report.reading import SEVERITY, Reading
-from validator.report.strips import Scale, scale_for
+from validator.report.strips import scale_for
 from validator.report.tissue import as_jpeg, enlarged
 from validator.results.diagnosis import Cause, Correction, Diagnosis, DistanceMap
 from validator.results.verdict import CriterionResult, Measurement
@@ -41,7 +41,7 @@ class Change:
 
 def explanations(reading: Reading) -> list[Explained]:
     """Return the diagnoses, the worst verdict first. All maps share one scale, so a twin's maps look pale."""
-    diagnoses = sorted(reading.results.diagnoses, key=lambda one: SEVERITY[reading.verdict_of(*one.scanners) or "pass"])
+    diagnoses = sorted(reading.results.diagnoses, key=lambda one: _urgency(reading, *one.scanners))
     distances = [point.distance for one in diagnoses for drawn in one.maps for point in drawn.points]
     darkest = max(distances, default=0) or 1
     return [
@@ -51,7 +51,7 @@ def explanations(reading: Reading) -> list[Explained]:
             maps=[(drawn, _distance_map(drawn, darkest)) for drawn in one.maps if index < _MOST_PICTURED],
             darkest=darkest,
             pictured=index < _MOST_PICTURED,
-            needs_remedy=reading.verdict_of(*one.scanners) != "pass",
+            needs_remedy=reading.verdict_of(*one.scanners) in ("fail", "inconclusive"),
         )
         for index, one in enumerate(diagnoses)
     ]
@@ -70,21 +70,36 @@ def _distance_map(drawn: DistanceMap, darkest: float) -> str:
     picture = Image.blend(picture, Image.new("RGB", picture.size, "white"), 0.35)
     canvas = ImageDraw.Draw(picture)
     # On a whole slide a tile is smaller than a pixel of this picture.
-    half = max(drawn.tile_width * picture.width * 0.46, 5)
+    half = max(drawn.tile_width * picture.width * 0.46, 7)
     for point in sorted(drawn.points, key=lambda point: point.distance):
         x, y = point.x * picture.width, point.y * picture.height
         canvas.rectangle((x - half, y - half, x + half, y + half), heat_colours(point.distance / darkest)[0], MUTED)
     return as_jpeg(picture)
 
 
-def changes(reading: Reading, correction: Correction) -> list[Change]:
+def corrections(reading: Reading) -> dict[str, list[tuple[Correction, list[Change]]]]:
+    """Return the corrections by scanner, the worst verdict first. A scanner that passed needs none, and gets less."""
+    by_scanner: dict[str, list[tuple[Correction, list[Change]]]] = {}
+    for one in sorted(reading.results.corrections, key=lambda one: _urgency(reading, one.reference, one.scanner)):
+        tried = by_scanner.setdefault(one.scanner, [])
+        in_full = reading.verdict_of(one.reference, one.scanner) != "pass" and len(by_scanner) <= _MOST_PICTURED
+        tried.append((one, _changes(reading, one, in_full)))
+    return by_scanner
+
+
+def _urgency(reading: Reading, *pair: str) -> int:
+    return SEVERITY.get(reading.verdict_of(*pair) or "", len(SEVERITY))
+
+
+def _changes(reading: Reading, correction: Correction, in_full: bool) -> list[Change]:
     """Return the metric that the correction is judged on, then those that the profile sets a limit for."""
     before = {(one.metric, one.task): one for one in correction.before}
     judged = {(one.metric, one.task): one for one in correction.criteria}
     shown = [
         one
         for one in correction.measurements
-        if one.estimate is not None and (one.metric == correction.judged_on or (one.metric, one.task) in judged)
+        if one.estimate is not None
+        and (one.metric == correction.judged_on or (in_full and (one.metric, one.task) in judged))
     ]
     found = []
     for after in sorted(shown, key=lambda one: one.metric != correction.judged_on):
@@ -95,10 +110,10 @@ def changes(reading: Reading, correction: Correction) -> list[Change]:
 
 def _change_strip(reading: Reading, before: Measurement | None, after: Measurement) -> Markup:
     criterion = reading.results.profile.criteria.get(after.metric)
-    axis = scale_for(after.metric, [after, before or after], criterion).axis
-    scale = Scale(after.metric, axis, criterion, width=130)
+    scale = scale_for(after.metric, [after, before or after], criterion, width=130)
     plot = scale.blank()
     if before and before.estimate is not None:
         plot.line((before.estimate, after.estimate or 0), (0, 0), MUTED, 0.5, dashed=True)
         plot.points((before.estimate,), (0,), _BEFORE, 2.4)
-    return scale.strip(after.model_copy(update={"fail_bounds": None}), reading.marks[after.scanners[-1]], plot)
+    scale.draw(plot, after, reading.marks[after.scanners[-1]])
+    return plot.svg("Before and after the correction")

@@ -105,8 +105,7 @@ def _spread(reading: Reading) -> Spread | None:
         name: thinned([case.intra_distance[name] for case in cases if name in case.intra_distance], _MOST_CASE_POINTS)
         for name in reading.scanners
     }
-    axis = scale_for("intra_scanner_distance", means, None, 0, *(x for xs in each.values() for x in xs)).axis
-    scale = Scale("intra_scanner_distance", axis, width=240)
+    scale = scale_for("intra_scanner_distance", means, None, 0, *(x for xs in each.values() for x in xs), width=240)
     rows = []
     for mean in means:
         mark, values = reading.marks[mean.scanners[0]], each[mean.scanners[0]]

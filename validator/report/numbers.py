@@ -19,7 +19,7 @@ SHARES = {
 }
 _SIGNED = {"score_bias", "logit_bias", "auc_difference", "calibration_intercept"}
 _DISTANCES = {"cosine_distance", "intra_scanner_distance", "tile_cosine_distance", "distance_ratio"}
-_COARSE = {"logit_bias", "calibration_slope", "calibration_intercept", "tissue_ratio"}
+_COARSE = {"logit_bias", "calibration_slope", "calibration_intercept"}
 
 
 def decimal(value: float | None, digits: int = 2, *, signed: bool = False) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from markupsafe import Markup
 
@@ -12,7 +13,7 @@ from validator.report.palette import INK, MUTED, WITHIN, Mark
 from validator.report.plot import UNIT, Axis, Plot
 from validator.report.reading import Reading
 from validator.report.strips import Scale, scale_for
-from validator.results.figures import CallTable, Curve
+from validator.results.figures import CallTable, Curve, Reliability
 from validator.results.verdict import Measurement, TaskRecord
 
 Paired = Sequence[tuple[tuple[float, ...], tuple[float, ...]]]  # each case's probabilities on two scanners
@@ -21,6 +22,7 @@ Paired = Sequence[tuple[tuple[float, ...], tuple[float, ...]]]  # each case's pr
 _MOST_DRAWN = 60
 _MOST_TABULATED = 280
 _MOST_POINTS = 400
+_LEAST_IN_BIN = 10
 _AGREEMENTS = ("agreement", "positive_agreement", "negative_agreement")
 _AGAINST_LABELS = ("brier", "ece", "calibration_slope", "calibration_intercept")
 
@@ -74,7 +76,7 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
     # One scale for the task's difference plots, or a twin's noise would look as large as a real shift.
     reach = max([0.1, *(abs(b - a) for paired in scores for x, y in paired for a, b in zip(x, y, strict=True))])
     aucs = [one for one in reading.all_of("auc", task) if one.estimate is not None]
-    auc_scale = Scale("auc", scale_for("auc", aucs, None, 0.55, 1).axis, width=130)
+    auc_scale = scale_for("auc", aucs, None, 0.55, 1, width=130)
     return TaskFigures(
         task=record,
         drawn=[
@@ -139,7 +141,8 @@ def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: Tas
 
 def _difference_plot(reading: Reading, xs: list[float], ys: list[float], reach: float, mark: Mark) -> Markup:
     differences = [y - x for x, y in zip(xs, ys, strict=True)]
-    plot = Plot(UNIT, Axis.covering([-reach, reach]), 156, 132)
+    ticks = tuple(tick for tick in Axis.covering([-reach, reach], steps=6).ticks if abs(tick[0]) <= reach * 1.08)
+    plot = Plot(UNIT, Axis(-reach * 1.08, reach * 1.08, ticks), 156, 132)
     limits = limits_of(reading.results.profile.criteria.get("score_bias"))
     if len(limits) == 2:
         plot.shade(WITHIN, y=(limits[0], limits[1]))
@@ -153,7 +156,7 @@ def _kappa(reading: Reading, task: str) -> tuple[Measurement, Scale, Markup] | N
     for one in reading.all_of("fleiss_kappa", task):
         if one.estimate is not None:
             criterion = reading.results.profile.criteria.get("fleiss_kappa")
-            scale = Scale("fleiss_kappa", scale_for("fleiss_kappa", [one], criterion, 0.1, 1).axis, criterion, 240)
+            scale = scale_for("fleiss_kappa", [one], criterion, 0.1, 1, width=130)
             return one, scale, scale.strip(one, Mark(INK, "●"))
     return None
 
@@ -163,8 +166,24 @@ def _reliability(reading: Reading, task: str) -> dict[str, Markup]:
     for one in reading.results.figures.reliability:
         if one.task == task and one.predicted:
             plot, mark = plots[one.class_name], reading.marks[one.scanner]
-            plot.line(one.predicted, one.observed, mark.colour, 0.8)
-            plot.points(one.predicted, one.observed, mark, 1.8)
+            predicted, observed = pooled_bins(one)
+            plot.line(predicted, observed, mark.colour, 0.9)
+            plot.points(predicted, observed, mark, 2)
     for plot in plots.values():
         plot.line((0, 1), (0, 1), MUTED, 0.6, dashed=True)
     return {name: plot.svg("Observed share against predicted probability") for name, plot in plots.items()}
+
+
+def pooled_bins(bins: Reliability) -> tuple[list[float], list[float]]:
+    """Join neighbouring bins until each is full: a bin of one or two cases swings from 0 to 1 by chance alone."""
+    groups: list[list[int]] = [[]]
+    for index in range(len(bins.counts)):
+        full = sum(bins.counts[member] for member in groups[-1]) >= _LEAST_IN_BIN
+        if full and sum(bins.counts[index:]) >= _LEAST_IN_BIN:
+            groups.append([])
+        groups[-1].append(index)
+
+    def means(values: tuple[float, ...]) -> list[float]:
+        return [fmean([values[at] for at in group], [bins.counts[at] for at in group]) for group in groups]
+
+    return means(bins.predicted), means(bins.observed)

@@ -76,6 +76,13 @@ class Reading:
         return sorted(self.comparisons, key=lambda comparison: SEVERITY[comparison.verdict])
 
     @property
+    def model(self) -> str | None:
+        results = self.results
+        if results.encoder:
+            return results.encoder.name
+        return results.imported_features.encoder_name if results.imported_features else results.study.product
+
+    @property
     def rescans(self) -> list[tuple[str, str]]:
         return [(original, rescan) for rescan, original in self.results.repeats.items()]
 

@@ -10,12 +10,12 @@ _AUC_STILL = 0.02
 _SCORE_STILL = 0.005
 
 _IN_PLAIN_WORDS = {
-    "match_rate_30": "Only {estimate} of slides lie nearest to their own scan among 30 cases (limit: {limit}).",
-    "match_rate": "Only {estimate} of slides lie nearest to their own scan (limit: {limit}).",
+    "match_rate_30": "Among 30 cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
+    "match_rate": "Among all cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
     "mantel": "Which cases look alike to the model depends on the scanner: Mantel correlation {estimate} "
-    "(limit: {limit}).",
-    "distance_ratio": "The scanner moves a slide {estimate} times as far as two cases lie apart (limit: {limit}).",
-    "tissue_ratio": "It shows {estimate} times the tissue area of the first scanner (limit: {limit}).",
+    "(limit {limit}).",
+    "distance_ratio": "The scanner moves a slide {estimate} times as far as two cases lie apart (limit {limit}).",
+    "tissue_ratio": "The tissue found is {estimate} times that on the other scanner (limit {limit}).",
 }
 
 
@@ -27,6 +27,20 @@ def reasons(reading: Reading, comparison: Comparison) -> list[str]:
     if comparison.verdict == "inconclusive":
         return [*unmet, *_undecided(reading, comparison), *_unassessed(comparison), *effects[:1]]
     return [*effects[:2], *_failures(reading, comparison), *unmet, *effects[2:]]
+
+
+def decided_by(comparison: Comparison, task: str | None) -> str:
+    """Return the criteria and preconditions behind one task's verdict. Those of the embeddings bear on every task."""
+    verdict = comparison.tasks.get(task or "", comparison.verdict)
+    deciding = [one for one in comparison.required(verdict) if one.task in (None, task)]
+    if verdict == "pass":
+        return "every required criterion is met"
+    names = [in_sentence(title(one.metric)) for one in deciding if evaluated(one)]
+    if skipped := {one.metric for one in deciding if not evaluated(one)}:
+        names.append(f"{counted(len(skipped), 'criterion', 'criteria')} not evaluated")
+    if verdict == "inconclusive" and (unmet := {one.name for one in comparison.unmet if one.task in (None, task)}):
+        names.append(counted(len(unmet), "unmet precondition"))
+    return ", ".join(dict.fromkeys(names))
 
 
 def changed_calls(table: CallTable) -> tuple[int, int]:
@@ -43,7 +57,7 @@ def named(reading: Reading, criterion: CriterionResult) -> str:
 
 
 def in_sentence(name: str) -> str:
-    return name if name.startswith(("AUC", "Mantel", "Fleiss", "Brier")) else name[0].lower() + name[1:]
+    return name if name.startswith(("AUC", "Mantel", "Fleiss", "Brier", "JPEG")) else name[0].lower() + name[1:]
 
 
 def _precondition(reading: Reading, task: str | None, reason: str) -> str:
@@ -109,17 +123,26 @@ def _worst_of_each(criteria: list[CriterionResult]) -> list[CriterionResult]:
 def _failures(reading: Reading, comparison: Comparison) -> list[str]:
     failed = _worst_of_each(comparison.required("fail"))
     sentences = [
-        _IN_PLAIN_WORDS[one.metric].format(estimate=estimate(one), limit=limit_text(one.metric, one))
+        _IN_PLAIN_WORDS[one.metric].format(estimate=estimate(one), limit=_limit(one))
         for one in failed
-        if one.metric in _IN_PLAIN_WORDS and (one.max is None or one.min is None)
+        if one.metric in _IN_PLAIN_WORDS
     ]
     others = [
-        f"{named(reading, one)} {estimate(one)} ({limit_text(one.metric, one)})"
+        f"{named(reading, one)} {estimate(one)} (limit {_limit(one)})"
         for one in failed
-        if one.metric not in _IN_PLAIN_WORDS or (one.max is not None and one.min is not None)
+        if one.metric not in _IN_PLAIN_WORDS
     ]
     heading = "Outside its limit" if len(others) == 1 else "Outside their limits"
     return [f"{heading}: {listed(others, 3)}.", *sentences] if others else sentences
+
+
+def _limit(criterion: CriterionResult) -> str:
+    """Return the limit that a failed criterion lies beyond."""
+    low, high = criterion.min, criterion.max
+    if low is not None and high is not None and low == -high:
+        return f"±{limit_value(criterion.metric, high)}"
+    below = low is not None and (criterion.estimate or 0) < low
+    return limit_value(criterion.metric, (low if below else high) or 0)
 
 
 def _undecided(reading: Reading, comparison: Comparison) -> list[str]:

@@ -1,6 +1,7 @@
 """`Results` to the report's three files."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from jinja2 import Template
@@ -9,12 +10,12 @@ from validator.errors import InputError
 from validator.report.cases import agreement_with_losses, discordant, losses, tissue_by_case
 from validator.report.conditions import conditions
 from validator.report.criteria import criteria_blocks
-from validator.report.diagnosis import changes, explanations
+from validator.report.diagnosis import corrections, explanations
 from validator.report.geometry import geometry_figures
 from validator.report.predictions import prediction_figures
 from validator.report.printing import Box, Printer
 from validator.report.reading import Reading, outcome_of
-from validator.report.reasons import changed_calls, reasons
+from validator.report.reasons import decided_by, reasons
 from validator.report.spreadsheet import cases_csv
 from validator.report.summary import Summary, lengths_to_try, summarise
 from validator.report.templating import environment
@@ -38,8 +39,8 @@ def render(results: Results, *, attachments: dict[str, bytes], paper: str = "a4"
     if paper.lower() not in PAPERS:
         raise InputError("--paper", f'There is no paper size "{paper}".', "Write a4 or letter.")
     printer, reading = Printer(), Reading(results)
-    template = _template(reading)
-    page = {"medium": "print", "paper": paper.lower(), "missing": ()}
+    template = _template()
+    page = {"r": results, "reading": reading, "medium": "print", "paper": paper.lower(), "missing": ()}
     content = _content(reading) | {"summary": _fitting_summary(reading, template, printer, page)}
 
     printed = printer.print(template.render(content | page), attachments, results.created)
@@ -56,10 +57,11 @@ def render(results: Results, *, attachments: dict[str, bytes], paper: str = "a4"
     )
 
 
-def _template(reading: Reading) -> Template:
+@cache
+def _template() -> Template:
     templates = environment()
-    templates.globals.update(r=reading.results, reading=reading, CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
-    templates.globals.update(outcome_of=outcome_of, reasons=reasons, changed_calls=changed_calls)
+    templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
+    templates.globals.update(outcome_of=outcome_of, reasons=reasons, decided_by=decided_by)
     return templates.get_template("report/report.html")
 
 
@@ -70,7 +72,7 @@ def _content(reading: Reading) -> dict[str, Any]:
         "predictions": prediction_figures(reading),
         "geometry": geometry_figures(reading),
         "explanations": explanations(reading),
-        "corrections": [(one, changes(reading, one)) for one in reading.results.corrections],
+        "corrections": corrections(reading),
         "conditions": conditions(reading),
         "worst_case": agreement_with_losses(reading),
         "losses": losses(reading),

@@ -41,7 +41,7 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
                     "case": case,
                     "scanner": scanner,
                     "task": task,
-                    "status": "analysed" if reason is None else "excluded",
+                    "status": "excluded" if reason is not None else _status(record, scanner, task),
                     "label": record.labels.get(task),
                     "cosine_distance": record.distance.get(scanner),
                     "intra_scanner_distance": record.intra_distance.get(scanner),
@@ -49,6 +49,10 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
                     "finding": results.findings.get(case),
                     **_prediction(results, record, scanner, task),
                 }
+
+
+def _status(record: CaseRecord, scanner: str, task: str) -> str:
+    return "analysed" if not task or scanner in record.scores.get(task, {}) else "not scored"
 
 
 def _prediction(results: Results, record: CaseRecord, scanner: str, task: str) -> dict[str, object]:

@@ -19,8 +19,8 @@ class Scale:
 
     metric: str
     axis: Axis
-    criterion: Criterion | None = None
-    width: float = 170
+    criterion: Criterion | None
+    width: float
 
     def blank(self, height: float = 14) -> Plot:
         plot = Plot(replace(self.axis, ticks=tuple((at, "") for at, _ in self.axis.ticks)), None, self.width, height)
@@ -31,14 +31,18 @@ class Scale:
                 plot.line((limit, limit), (-1, 1), INK, 0.6, dashed=limit == observed)
         return plot
 
-    def strip(self, measurement: Measurement, mark: Mark, under: Plot | None = None) -> Markup:
-        plot = under or self.blank()
+    def draw(self, plot: Plot, measurement: Measurement, mark: Mark, height: float = 0) -> None:
+        """`height` runs from -1 to 1, for several measurements in one strip."""
         if measurement.estimate is not None:
             if interval(measurement):
-                plot.line(_ends(measurement.lower, measurement.upper), (0, 0), mark.colour, 1.8)
-            if measurement.fail_bounds:
-                plot.line(_ends(*measurement.fail_bounds), (0, 0), mark.colour, 0.5)
-            plot.points((measurement.estimate,), (0,), mark, 2.8)
+                plot.line(_ends(measurement.lower, measurement.upper), (height, height), mark.colour, 1.8)
+            plot.points((measurement.estimate,), (height,), mark, 2.6)
+
+    def strip(self, measurement: Measurement, mark: Mark) -> Markup:
+        plot = self.blank()
+        if self.criterion and measurement.fail_bounds:
+            plot.line(_ends(*measurement.fail_bounds), (0, 0), mark.colour, 0.5)
+        self.draw(plot, measurement, mark)
         return plot.svg(f"{title(self.metric)}: {estimate(measurement)} {interval(measurement)}")
 
     def ruler(self) -> Markup:
@@ -46,7 +50,11 @@ class Scale:
 
 
 def scale_for(
-    metric: str, measurements: Iterable[Measurement], criterion: Criterion | None = None, *also: float
+    metric: str,
+    measurements: Iterable[Measurement],
+    criterion: Criterion | None = None,
+    *also: float,
+    width: float = 170,
 ) -> Scale:
     values = [value for one in measurements for value in (one.estimate, one.lower, one.upper) if value is not None]
     values += [*limits_of(criterion), *also]
@@ -55,7 +63,7 @@ def scale_for(
         room = (max(values) - min(values)) * 0.08 or 0.05
         lowest, highest = (METRICS[metric].lowest, METRICS[metric].highest) if metric in METRICS else (-inf, inf)
         values = [max(min(values) - room, lowest), min(max(values) + room, highest)]
-    return Scale(metric, Axis.covering(values, steps=5, as_percent=metric in SHARES), criterion)
+    return Scale(metric, Axis.covering(values, steps=5, as_percent=metric in SHARES), criterion, width)
 
 
 def _ends(lower: float | None, upper: float | None) -> tuple[float, float]:

@@ -1,11 +1,15 @@
 """Page one, at several lengths. The longest that fits the page is printed; what it leaves out follows in full."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from markupsafe import Markup
 
 from validator.report.advice import Note, cautions, next_steps, scope_notes
 from validator.report.numbers import counted, listed
 from validator.report.reading import SEVERITY, Comparison, Reading, evaluated, worst_first
 from validator.report.reasons import reasons
+from validator.report.strips import scale_for
 from validator.results.verdict import CriterionResult, Outcome
 
 _HEADLINE_LETTERS = 64
@@ -14,14 +18,14 @@ _HEADLINE_LETTERS = 64
 @dataclass(frozen=True)
 class Length:
     sentences: int  # for each pair; with none, pairs are listed by name under their verdict
-    key_figures: bool = False
+    key_figures: Literal["drawn", "listed"] | None = None
     names: int = 32  # listed under one verdict
     letters: int = 200  # of any one name
 
 
 LENGTHS = (
-    Length(5, key_figures=True),
-    Length(3, key_figures=True),
+    Length(4, key_figures="drawn"),
+    Length(4, key_figures="listed"),
     Length(5),
     Length(3),
     Length(2),
@@ -41,12 +45,19 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class KeyFigure:
+    metric: str
+    results: list[CriterionResult | None]  # in the order of `Reading.worst_first`
+    drawing: Markup
+
+
+@dataclass(frozen=True)
 class Summary:
     length: Length
     headline: list[tuple[Outcome, str]]
     entries: list[Entry]
     abridged: bool
-    key_figures: dict[str, list[CriterionResult | None]]  # by metric, then as `Reading.comparisons`
+    key_figures: list[KeyFigure]
     scope_notes: list[Note]
     cautions: list[Note]
     next_steps: list[str]
@@ -71,7 +82,7 @@ def summarise(reading: Reading, length: Length) -> Summary:
         headline=_headline(reading),
         entries=entries,
         abridged=abridged,
-        key_figures=_key_figures(reading) if length.key_figures else {},
+        key_figures=_key_figures(reading) if length.key_figures else [],
         scope_notes=scope_notes(reading),
         cautions=cautions(reading),
         next_steps=next_steps(reading, 3 if length.sentences else 0),
@@ -109,14 +120,19 @@ def _headline(reading: Reading) -> list[tuple[Outcome, str]]:
     return headline
 
 
-def _key_figures(reading: Reading) -> dict[str, list[CriterionResult | None]]:
+def _key_figures(reading: Reading) -> list[KeyFigure]:
     """The required criteria, each at its worst over the tasks and directions."""
-    rows = {
-        metric: [
-            next(iter(worst_first(one for one in comparison.criteria if one.metric == metric)), None)
+    figures = []
+    for metric, criterion in reading.results.profile.criteria.items():
+        results = [
+            next(iter(worst_first(one for one in comparison.required() if one.metric == metric)), None)
             for comparison in reading.worst_first
         ]
-        for metric, criterion in reading.results.profile.criteria.items()
-        if criterion.level == "required"
-    }
-    return rows if any(one and evaluated(one) for row in rows.values() for one in row) else {}
+        drawn = [one for one in results if one and evaluated(one)]
+        if drawn:
+            scale = scale_for(metric, drawn, criterion, width=130)
+            plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(21)
+            for index, one in enumerate(drawn):
+                scale.draw(plot, one, reading.marks[one.scanners[-1]], 1 - (2 * index + 2) / (len(drawn) + 1))
+            figures.append(KeyFigure(metric, results, plot.svg("Each scanner's bounds against the limit")))
+    return figures

@@ -18,8 +18,6 @@ def environment() -> Environment:
         loader=FileSystemLoader(bundled("templates")),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.globals.update({formatter.__name__: formatter for formatter in _FORMATTERS})
     templates.globals.update(METRICS=METRICS, shipped=shipped)
