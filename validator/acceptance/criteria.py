@@ -43,7 +43,7 @@ def judge_criterion(measurement: Measurement, criterion: Criterion, patients: in
 
 
 def not_assessed(measurement: Measurement, criterion: Criterion, reason: str) -> CriterionResult:
-    return _result(measurement, criterion, "inconclusive", reason)
+    return _result(measurement, criterion, "inconclusive", f"Not assessed. {reason}")
 
 
 def _limits(criterion: Criterion) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from validator.profile import Cohort
-from validator.results.verdict import Evidence, Measurement, PairFacts, Precondition, TaskFacts
+from validator.results.verdict import Evidence, Flag, Measurement, PairFacts, Precondition, TaskFacts
 
 PRECONDITIONS = {
     "min_cases": "Enough cases",
@@ -39,14 +39,17 @@ def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[
     reason = f"The {kinds} of {facts.copied} of {facts.paired} cases are copies: they are the same on both scanners."
     yield _check("not_copies", pair, None, facts.copied, 0, not facts.copied, reason)
 
-    # A doubt raised between the reference and one candidate does not touch the other candidates.
-    doubts = sum(
-        bool((set(flag.scanners) - {evidence.reference} or set(flag.scanners) or set(pair)) & set(pair))
-        for flag in evidence.flags
-        if not (flag.finding or "").strip()
-    )
+    doubts = sum(_touches(flag, pair, evidence) for flag in evidence.flags if not (flag.finding or "").strip())
     reason = f"Suspected swaps, duplicates or files from another device have no finding in study.yaml ({doubts} open)."
     yield _check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
+
+
+def _touches(flag: Flag, pair: tuple[str, str], evidence: Evidence) -> bool:
+    """A doubt between the reference and a candidate is the candidate's. Rescans are never judged."""
+    judged = set(flag.scanners) - set(evidence.repeats)
+    if len(judged) < min(len(set(flag.scanners)), 2):
+        return False
+    return not judged or bool((judged - {evidence.reference} or judged) & set(pair))
 
 
 def _enough_cases(pair: tuple[str, str], task: str | None, patients: int, cohort: Cohort, what: str) -> Precondition:
@@ -78,31 +81,29 @@ def of_task(
 ) -> Iterator[Precondition]:
     """Yield a task's preconditions. A closed product needs no labels: its calls are the classes."""
     pair = facts.scanners
-    if task is None or task not in facts.tasks or task not in evidence.tasks:
-        reason = (
-            "There are no predictions to compare: the profile needs labels to train heads, a frozen head or scores."
-        )
+    record = evidence.tasks.get(task or "")
+    closed = evidence.head_source == "scores"
+    labelled = sum(record.label_counts.get(name, 0) for name in record.classes) if record else 0
+    no_labels = f"No case has a label{f' for {record.title}' if record else ''}, and the profile needs labels."
+    if task is None or record is None or task not in facts.tasks or not facts.tasks[task].patients:
+        reason = "No case has a prediction on both scanners." if labelled or closed else no_labels
         yield _check("labels", pair, task, 0, 1, False, reason)
         return
-    counts, record = facts.tasks[task], evidence.tasks[task]
-    closed = evidence.head_source == "scores"
-    labelled = sum(record.label_counts.get(name, 0) for name in record.classes)
+    counts = facts.tasks[task]
 
     if counts.patients + counts.left_out < facts.patients:
         yield _enough_cases(pair, task, counts.patients + counts.left_out, cohort, "have a score on both scanners")
     if counts.unscored:
         yield _few_exclusions(pair, task, facts.enrolled - facts.paired + counts.unscored, facts.enrolled, cohort)
     if not closed:
-        reason = f"No case has a label for {record.title}, and the profile needs labels."
-        yield _check("labels", pair, task, labelled, 1, labelled > 0, reason)
+        yield _check("labels", pair, task, labelled, 1, labelled > 0, no_labels)
     if closed or labelled:
         yield _enough_per_class(pair, task, counts, cohort, by_call=closed)
     if labelled and not record.calls_only:
         yield _separates(pair, task, auc)
-    spread = counts.score_sd
-    found = "it scored no case" if spread is None else f"the standard deviation is {spread:.2g}"
-    reason = f"The head gives nearly the same score to every case on {pair[0]}: {found}."
-    yield _check("head_spread", pair, task, spread, MIN_SCORE_SD, (spread or 0) > MIN_SCORE_SD, reason)
+    spread = counts.score_sd or 0
+    reason = f"The head gives nearly the same score to every case on {pair[0]}: the standard deviation is {spread:.2g}."
+    yield _check("head_spread", pair, task, spread, MIN_SCORE_SD, spread > MIN_SCORE_SD, reason)
 
 
 def _enough_per_class(

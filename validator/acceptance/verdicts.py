@@ -144,7 +144,7 @@ class _Study:
                         metric=metric, scanners=scanners, task=task, estimate=None, n=0, reason=reason
                     )
                 if unmet:
-                    yield not_assessed(measurement, criterion, f"Not assessed. {unmet[0].reason}"), False
+                    yield not_assessed(measurement, criterion, str(unmet[0].reason)), False
                 else:
                     yield judge_criterion(measurement, criterion, self._facts(direction).patients), True
 

@@ -2,7 +2,7 @@
 
 from validator.measurement.measuring import Measured, gather_evidence, measure, measure_pair
 from validator.measurement.observations import LEFT_OUT, UNLABELLED, Observations, TaskScores
-from validator.measurement.projection import umap_points
+from validator.measurement.projection import umap_points, warm_up_umap
 from validator.measurement.recording import record
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "measure_pair",
     "record",
     "umap_points",
+    "warm_up_umap",
 ]

@@ -11,6 +11,7 @@ from validator.measurement.cases import (
     calls_of,
     distinct_scanners,
     embedded,
+    has_score,
     measured_classes,
     scanner_order,
     scored,
@@ -23,7 +24,9 @@ _IOK_POINTS = 400
 
 
 def figure_data(observations: Observations, pairs: Sequence[tuple[str, str]], seed: int) -> Figures:
-    tasks = observations.tasks
+    tasks = [
+        name for name, task in observations.tasks.items() if any(has_score(task, s).any() for s in task.probabilities)
+    ]
     return Figures(
         cases=_case_records(observations),
         call_tables=tuple(_call_table(observations, name, pair) for name in tasks for pair in pairs),

@@ -1,7 +1,7 @@
 """The measurements of one task's scores and calls. With three or more classes, each is measured against the rest."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from validator.metrics.estimate import Parts, extreme, furthest
 from validator.results.verdict import Measurement
 
 _lowest, _highest = partial(extreme, worst="lowest"), partial(extreme, worst="highest")
-_CALLS_ONLY = "The product gives calls and no scores. A profile for it should set limits on agreement alone."
+_CALLS_ONLY = "The product gives calls and no scores. The profile calls-only judges it on agreement alone."
 _NO_LABELS = "No case has a label."
 
 
@@ -29,8 +29,8 @@ def of_pair(observations: Observations, name: str, pair: tuple[str, str], record
     def of_calls(function: Callable[..., Estimate]) -> Callable[[], Estimate]:
         return _worst_class(task, _lowest, lambda index: function(before == index, after == index, patients))
 
-    def score_bias(index: int) -> Estimate:
-        return metrics.score_bias(first[..., index], second[..., index], patients, seed=seed)
+    def of_scores(function: Callable[..., Estimate], worst: Callable[[Parts], Estimate]) -> Callable[[], Estimate]:
+        return _worst_class(task, worst, lambda i: function(first[..., i], second[..., i], patients, seed=seed))
 
     def logit_bias(index: int) -> Estimate:
         # Among three classes a probability below a half can be the call, so the side is that of the pair's call.
@@ -42,17 +42,16 @@ def of_pair(observations: Observations, name: str, pair: tuple[str, str], record
         one, other = _ranked(first[:, known]), _ranked(second[:, known])
         return metrics.auc_difference(one, other, labels[known], patients[known], seed=seed)
 
-    deviations = cache(lambda i: metrics.lowess_deviations(first[..., i], second[..., i], patients, seed=seed))
     from_calls = {
         "agreement": partial(metrics.agreement, before, after, patients),
         "positive_agreement": of_calls(metrics.positive_agreement),
         "negative_agreement": of_calls(metrics.negative_agreement),
     }
     from_scores = {
-        "score_bias": _worst_class(task, furthest, score_bias),
+        "score_bias": of_scores(metrics.score_bias, furthest),
         "logit_bias": _worst_class(task, furthest, logit_bias),
-        "lowess_mean_deviation": _worst_class(task, _highest, lambda index: deviations(index).mean),
-        "lowess_max_deviation": _worst_class(task, _highest, lambda index: deviations(index).largest),
+        "lowess_mean_deviation": of_scores(metrics.lowess_mean_deviation, _highest),
+        "lowess_max_deviation": of_scores(metrics.lowess_max_deviation, _highest),
         **_unless(not known.any(), _NO_LABELS, {"auc_difference": auc_difference}),
     }
     computations = {**from_calls, **_unless(task.calls_only, _CALLS_ONLY, from_scores)}

@@ -12,6 +12,11 @@ from validator.metrics.patients import Floats, Patients, Resamples, by_head
 _DEEPEST_TAIL = 0.99
 
 
+def guarded(level: float) -> float:
+    """Return the level at which an approximate bound is taken. At face value they were wrong up to 7% of the time."""
+    return 1 - 0.7 * (1 - level)
+
+
 def share_of(values: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
     """Return the mean over patients of values between 0 and 1, with Clopper–Pearson bounds."""
     means = _patient_means(values, patients)
@@ -82,6 +87,7 @@ def bootstrap_t(values: Floats, weights: Floats | None = None, *, seed: int = 0)
     above, below = Tail(-pivots), Tail(pivots)
 
     def interval(level: float) -> tuple[float, float]:
+        level = guarded(level)
         plain = float(stdtrit(effective - 1, level)) * sqrt(effective / (effective - 1))
         return mean - error * max(plain, below(level)), mean + error * max(plain, above(level))
 

@@ -29,7 +29,7 @@ def negative_agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike 
 def _agreement_among(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None, *, positive: bool) -> Estimate:
     one, other = (calls.astype(bool) for calls in by_head(first, second))
     values, weights = Patients(patients, one.shape[1]).mean_among(one == other, one == positive)
-    if not len(values):
+    if not weights.any():
         raise UndefinedError(f"The first scanner calls no case {'positive' if positive else 'negative'}.")
     return clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
 

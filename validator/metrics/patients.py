@@ -42,15 +42,16 @@ class Patients:
         """Average (heads, cases) over the cases that each head selects; return each patient's value and weight.
 
         The weighted mean of the values is the mean over heads of the mean over patients. The weights add up to the
-        number of patients that a head selects on average, and patients that none selects are left out.
+        number of patients that a head selects on average.
         """
         counts = self.sum(among)
         selected = (counts > 0).sum(axis=1, keepdims=True)
         shares = (counts > 0) / np.maximum(selected, 1)
         totals = (shares * self.sum(np.where(among, values, 0)) / np.maximum(counts, 1)).sum(axis=0)
         weights = shares.sum(axis=0)
-        used = weights > 0
-        return totals[used] / weights[used], weights[used] * selected.mean() / max(np.count_nonzero(selected), 1)
+        return totals / np.where(weights > 0, weights, 1), weights * selected.mean() / max(
+            np.count_nonzero(selected), 1
+        )
 
 
 class Resamples:

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validator.metrics.bounds import Tail, bootstrap_t
-from validator.metrics.estimate import Estimate, UndefinedError
+from validator.metrics.estimate import UndefinedError
 from validator.metrics.patients import RESAMPLES, Floats, Patients, Resamples, by_head
 
 SPAN = 2 / 3
-_FITTED_POINTS = 512  # with more distinct scores than this, the curve is interpolated between that many
-_RESAMPLED_POINTS = 24
 _LEAST_VARIANCE = 1e-12
 _FEWEST_PATIENTS = 10
 
@@ -21,7 +18,7 @@ def lowess(x: ArrayLike, y: ArrayLike, at: ArrayLike | None = None, weights: Arr
     (xs,), (ys,) = by_head(x, y)
     points = xs if at is None else np.asarray(at, dtype=np.float64)
     counts = np.ones(len(xs)) if weights is None else np.asarray(weights, dtype=np.float64)
-    return _Lines(xs, ys, counts, points).heights
+    return Lines(xs, ys, counts, points).heights
 
 
 def _kernel(x: Floats, weights: Floats, at: Floats) -> Floats:
@@ -39,7 +36,7 @@ def _kernel(x: Floats, weights: Floats, at: Floats) -> Floats:
     return kernel / kernel.sum(axis=1, keepdims=True)
 
 
-class _Lines:
+class Lines:
     """The weighted line through the cases around each of the points `at`."""
 
     def __init__(self, x: Floats, y: Floats, weights: Floats, at: Floats) -> None:
@@ -51,10 +48,13 @@ class _Lines:
         self.means, self.slopes = self.kernel @ y, leaning @ y / self.variances
         self.heights = self.means + self.slopes * self.reach
 
+    def pull(self) -> Floats:
+        """Return how much each height moves with each case's y, as (points, cases)."""
+        return self.kernel * (1 + (self.reach / self.variances)[:, None] * self.offsets)
+
     def influence(self) -> Floats:
         """Return how much each height moves per extra copy of each case, as (points, cases)."""
-        pull = self.kernel * (1 + (self.reach / self.variances)[:, None] * self.offsets)
-        return pull * (self.y - self.means[:, None] - self.slopes[:, None] * self.offsets)
+        return self.pull() * (self.y - self.means[:, None] - self.slopes[:, None] * self.offsets)
 
     def refitted(self, groups: Patients, resamples: Resamples, draws: int) -> Floats:
         """Return the heights for draws of patients, as (points, draws). Each point keeps its window."""
@@ -76,7 +76,7 @@ def spread_among(x: Floats, most: int) -> Floats:
     return distinct[np.union1d(by_rank, by_value)]
 
 
-def _prepared(
+def paired_scores(
     first: ArrayLike, second: ArrayLike, patients: ArrayLike | None, seed: int
 ) -> tuple[Floats, Floats, Patients, Resamples]:
     one, other = by_head(first, second)
@@ -84,64 +84,6 @@ def _prepared(
     if groups.count < _FEWEST_PATIENTS:
         raise UndefinedError(f"A curve needs at least {_FEWEST_PATIENTS} patients.")
     return one, other, groups, Resamples(seed, groups.mean(one.mean(axis=0)), groups.mean(other.mean(axis=0)))
-
-
-@dataclass(frozen=True)
-class Deviations:
-    mean: Estimate
-    largest: Estimate
-
-
-def lowess_deviations(
-    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0
-) -> Deviations:
-    """Return the mean and the largest distance of the curve from the diagonal, over the cases.
-
-    Noise inflates both, so a percentile is no lower bound. The lower bounds subtract how far a resampled curve strays
-    from the fitted one, which holds whatever the true curve is.
-    """
-    one, other, groups, resamples = _prepared(first, second, patients, seed)
-    heads = [_head_deviation(x, y - x, groups, resamples) for x, y in zip(one, other, strict=True)]
-    mean, largest, linear, mean_draws, mean_strays, largest_strays = (
-        np.mean(part, axis=0) for part in zip(*heads, strict=True)
-    )
-    studentised = bootstrap_t(mean + linear - linear.mean(), seed=seed)
-    percentile, mean_stray, largest_stray = Tail(mean_draws), Tail(mean_strays), Tail(largest_strays)
-
-    def mean_interval(level: float) -> tuple[float, float]:
-        lower, upper = studentised.bounds(level)
-        return max(min(lower, mean - mean_stray(level)), 0), max(upper, percentile(level))
-
-    def largest_interval(level: float) -> tuple[float, float]:
-        return max(largest - largest_stray(level), 0), largest + largest_stray(level)
-
-    return Deviations(
-        Estimate(float(mean), groups.count, mean_interval), Estimate(float(largest), groups.count, largest_interval)
-    )
-
-
-def _head_deviation(
-    x: Floats, moved: Floats, groups: Patients, resamples: Resamples
-) -> tuple[float, float, Floats, Floats, Floats, Floats]:
-    fitted_at = spread_among(x, _FITTED_POINTS)
-    sizes = np.abs(np.interp(x, fitted_at, _Lines(x, moved, groups.weights, fitted_at).heights))
-    own = groups.mean(sizes)
-
-    points = spread_among(x, _RESAMPLED_POINTS)
-    lines = _Lines(x, moved, groups.weights, points)
-    nearest = np.searchsorted((points[1:] + points[:-1]) / 2, x)
-    mass = np.bincount(nearest, groups.weights, len(points)) / groups.count
-    influence = groups.sum(lines.influence())
-    sums = resamples.sums(np.vstack([own / groups.count, influence]))
-    drawn_cases, errors = sums[0], sums[1:]
-    return (
-        own.mean(),
-        sizes.max(),
-        own + groups.count * (mass * np.sign(lines.heights)) @ influence,
-        drawn_cases + mass @ np.abs(lines.heights[:, None] + errors) - mass @ np.abs(lines.heights),
-        drawn_cases - own.mean() + mass @ np.abs(errors),
-        np.abs(errors).max(axis=0),
-    )
 
 
 @dataclass(frozen=True)
@@ -156,11 +98,11 @@ def lowess_band(
     first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, points: int = 60, seed: int = 0
 ) -> Band:
     """Return the heads' mean curve with the central 95% of their pooled bootstrap curves, where there are cases."""
-    one, other, groups, resamples = _prepared(first, second, patients, seed)
+    one, other, groups, resamples = paired_scores(first, second, patients, seed)
     at = spread_among(one.ravel(), points)
     curves, draws = [], []
     for x, y in zip(one, other, strict=True):
-        lines = _Lines(x, y - x, groups.weights, at)
+        lines = Lines(x, y - x, groups.weights, at)
         diagonal = np.where((at >= x.min()) & (at <= x.max()), at, np.nan)
         curves.append(diagonal + lines.heights)
         draws.append(diagonal[:, None] + lines.refitted(groups, resamples, max(RESAMPLES // len(one), 100)))

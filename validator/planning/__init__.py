@@ -1,6 +1,6 @@
 """How many cases a study needs, from generated studies that are judged by the real rules."""
 
 from validator.planning.feasibility import obstacles
-from validator.planning.simulation import HEADS, Design, Effect, Head, simulate, verdict_of
+from validator.planning.simulation import HEADS, Design, Effect, Head, class_counts, simulate, verdict_of
 
-__all__ = ["HEADS", "Design", "Effect", "Head", "obstacles", "simulate", "verdict_of"]
+__all__ = ["HEADS", "Design", "Effect", "Head", "class_counts", "obstacles", "simulate", "verdict_of"]
