@@ -4,6 +4,7 @@ import re
 
 from validator.profile import Task
 from validator.study.model import LEFT_OUT
+from validator.study.names import folded
 from validator.study.tables import NO_VALUE
 
 UNLABELLED = NO_VALUE | {"unknown", "equivocal"}
@@ -13,11 +14,11 @@ _POLARITY = {
     **dict.fromkeys(("positive", "pos", "+ve", "1", "yes", "y", "true", "+"), True),
 }
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
-_GRADE = re.compile(r"(?:g|grade)?\s*(?:0*([0-9]+?)(?:[.,]0+)?|(i{1,3}|iv|v))")
+_GRADE = re.compile(r"(?:g|grade)?\s*(?:0*([0-9]+?)(?:[.,]0+)?(?:e\+?0+)?|(i{1,3}|iv|v))")
 
 
 def _words(text: str) -> str:
-    return " ".join(text.casefold().replace("_", " ").split())
+    return " ".join(folded(text).replace("_", " ").split())
 
 
 def _grade(text: str) -> str | None:
@@ -60,4 +61,5 @@ class Classes:
 
     @property
     def advice(self) -> str:
-        return f"Write {', '.join(self.names[:-1])} or {self.names[-1]}, or leave the cell empty."
+        *others, last = sorted(self.names)
+        return f"Write {', '.join(others)} or {last}, or leave the cell empty."

@@ -9,12 +9,17 @@ from pathlib import Path
 from validator.errors import InputError
 
 MAX_NAME_BYTES = 200  # File systems allow 255, and an extension is added.
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\ufeff\u200b\u200e\u200f\u2060")
 
 
 def tidy(text: str) -> str:
-    """Remove what nobody can see: outer spaces, zero-width marks, and macOS's way of storing accents."""
+    """Remove what nobody can see: outer and no-break spaces, zero-width marks, and macOS's way of storing accents."""
     return text.strip() if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
+
+
+def folded(text: str) -> str:
+    """Return a keyword or number without its case or the full-width forms of East Asian keyboards."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def check_name(name: str, what: str, source: str | Path, *, names_a_file: bool) -> str:

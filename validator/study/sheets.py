@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from validator.errors import InputError
 from validator.study.limits import MAX_TABLE_BYTES
 
 Rows = Iterator[list[str]]
+Reading = Callable[[int], Rows]  # takes the number of rows at the top that may be free text
 _SAVE_AS_UTF8 = 'Save it again as "CSV UTF-8" or as an .xlsx workbook.'
 
 
-def readings(path: Path) -> dict[str, Callable[[], Rows]]:
+def readings(path: Path) -> dict[str, Reading]:
     """Return each way to see the file as rows: by separator for text, and by sheet for a workbook."""
     try:
         _refuse_large(path, path.stat().st_size)
@@ -41,11 +43,12 @@ def _refuse_large(path: Path, size: int, state: str = "") -> None:
         raise InputError(path, cause, "Keep only the rows and columns of this study.")
 
 
-def _text_rows(path: Path, text: str, separator: str) -> Rows:
-    # Strict, because a quotation mark that is never closed would swallow the rows after it.
+def _text_rows(path: Path, text: str, separator: str, preamble: int) -> Rows:
+    reader = partial(csv.reader, io.StringIO(text), delimiter=separator, skipinitialspace=True)
     number = 0
     try:
-        for cells in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True):
+        # Strict, because a quotation mark that is never closed would swallow the rows after it.
+        for cells in chain(islice(reader(), preamble), reader(strict=True)):
             number += 1
             yield cells
     except csv.Error as error:
@@ -58,7 +61,7 @@ def _not_a_workbook(path: Path) -> InputError:
     return InputError(path, cause, 'Open it and save it again as an "Excel Workbook" with no password, or as CSV.')
 
 
-def _sheets(path: Path) -> dict[str, Callable[[], Rows]]:
+def _sheets(path: Path) -> dict[str, Reading]:
     import openpyxl
 
     content = io.BytesIO(path.read_bytes())
@@ -75,7 +78,7 @@ def _sheets(path: Path) -> dict[str, Callable[[], Rows]]:
     return {sheet.title: partial(_sheet_rows, path, sheet) for sheet in visible}
 
 
-def _sheet_rows(path: Path, sheet: Any) -> Rows:
+def _sheet_rows(path: Path, sheet: Any, preamble: int) -> Rows:
     sheet.reset_dimensions()  # Some programs declare a smaller range than they write.
     try:
         for cells in sheet.iter_rows():

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from validator.errors import InputError
 from validator.study.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, refuse_over
-from validator.study.names import tidy
+from validator.study.names import folded, tidy
 from validator.study.problems import listed
-from validator.study.sheets import Rows, readings
+from validator.study.sheets import Reading, Rows, readings
 
 HEADER_WITHIN_ROWS = 50
 NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan"})
@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,60}|\.[0-9]{1,60})([eE][-+]?[
 @lru_cache(maxsize=1024)
 def column_key(header: str) -> str:
     """Return one key for "slide_id", "Slide ID" and "SlideID"."""
-    key = re.sub(r"[^\w+]|_", "", tidy(header).casefold())
+    key = re.sub(r"[^\w+]|_", "", folded(tidy(header)))
     return _SYNONYMS.get(key, key)
 
 
@@ -58,14 +58,15 @@ class Table:
 
     def decimal(self, row: Row, column: str, percent_of: int | None = None) -> Decimal | None:
         """Return a number with its digits as written, or None for an empty cell. "100%" is `percent_of`."""
-        text = self.text(row, column)
-        if text.casefold() in NO_VALUE:
+        text = folded(self.text(row, column))
+        if text in NO_VALUE:
             return None
         digits = text.replace("−", "-").replace(",", ".")
         digits = digits.removesuffix("%").rstrip() if percent_of else digits
         if not _NUMBER.fullmatch(digits):
             fix = "Write a plain number such as 0.25, or leave the cell empty."
-            raise InputError(self.place(row), f'"{text[:80]}" in the column {column} is not a number.', fix)
+            cause = f'"{self.text(row, column)[:80]}" in the column {column} is not a number.'
+            raise InputError(self.place(row), cause, fix)
         after = self.columns[column_key(column)][0] + 1
         if len(row.cells) > len(self.header) and text.isdigit() and row.cells[after].isdigit():
             raise _spilled(self.place(row))
@@ -92,12 +93,10 @@ def read_table(path: Path, required: Sequence[str], distinct: dict[str, tuple[in
     for number, raw in enumerate(rows, first + 1):
         refuse_over(MAX_ROWS, number, "rows", path)
         refuse_over(MAX_COLUMNS, len(raw), "columns", path)
-        if not any(raw):
-            size += len(raw) // 32  # Empty cells cost little, but not nothing.
-            refuse_over(MAX_CELLS, size, "cells", path)
-            continue
-        size += len(raw)
+        size += len(raw) if any(raw) else len(raw) // 32  # An empty row is not kept, but takes time to read.
         refuse_over(MAX_CELLS, size, "cells", path)
+        if not any(raw):
+            continue
         row = Row(number, tuple(map(_cell, raw)))
         if _is_filler(row.cells, header):
             continue
@@ -118,7 +117,7 @@ def _cell(raw: str) -> str:
 
 def _is_filler(cells: tuple[str, ...], header: tuple[str, ...]) -> bool:
     """Tell an empty row, a comment, or the header again where two exports were joined."""
-    return cells == header or (not any(cells[1:]) and (not cells[0] or cells[0].startswith("# ")))
+    return cells == header or (not any(cells[1:]) and (not cells[0] or cells[0].startswith(("# ", "```"))))
 
 
 def _spilled(place: str) -> InputError:
@@ -137,7 +136,7 @@ def _find_header(path: Path, required: Sequence[str]) -> tuple[Rows, int]:
         raise InputError(path, cause, "Put all rows on one sheet, and delete or hide the others.")
     if fitting:
         name = max(fitting, key=lambda name: len(best[name][2]))
-        return ways[name](), best[name][1]
+        return ways[name](best[name][1]), best[name][1]
     _, _, cells = max(best.values(), key=lambda found: (found[0], len(found[2])), default=(0, 0, []))
     fix = f"Give it a header row with the columns {', '.join(required)}, separated by commas, semicolons or tabs."
     if not cells:
@@ -146,17 +145,17 @@ def _find_header(path: Path, required: Sequence[str]) -> tuple[Rows, int]:
     raise InputError(path, f"It has no column {listed(missing)}; it has {listed(c[:40] for c in cells)}.", fix)
 
 
-def _best_row(rows: Callable[[], Rows], wanted: set[str]) -> tuple[int, int, list[str]]:
+def _best_row(rows: Reading, wanted: set[str]) -> tuple[int, int, list[str]]:
     """Return how many wanted columns the likeliest header has, its row number and its cells."""
     best: tuple[int, int, list[str]] = (0, 0, [])
     try:
-        for number, raw in enumerate(islice(rows(), HEADER_WITHIN_ROWS), 1):
-            cells = [cell for cell in raw[:MAX_COLUMNS] if cell.strip()] if len(raw) <= MAX_COLUMNS else []
+        for number, raw in enumerate(islice(rows(HEADER_WITHIN_ROWS), HEADER_WITHIN_ROWS), 1):
+            cells = [cell for cell in raw if cell.strip()] if len(raw) <= MAX_COLUMNS else []
             matches = len(wanted.intersection(column_key(cell[:200]) for cell in cells))
             if matches > best[0] or (matches == best[0] and len(best[2]) < 2 and len(cells) > len(best[2])):
                 best = (matches, number, cells)
             if matches == len(wanted) and len(cells) > 1:
                 break
     except InputError:
-        pass  # With the wrong separator, sound quoting looks broken. A true fault is met again when the rows are read.
+        pass  # With the wrong separator a cell can seem endless. A true fault is met again when the rows are read.
     return best
