@@ -12,7 +12,6 @@ from validator.errors import InputError
 from validator.files import sha256_json, written_whole
 from validator.slides import slide_files
 
-_FOLDERS = ("features", "surveys", "hashes", "refused")
 _COARSEST_CLOCK_NS = 2 * 10**9
 
 
@@ -57,7 +56,7 @@ class Cache:
 
     @property
     def lock_file(self) -> Path:
-        return self.root / "extraction.lock"
+        return self.root / "in-use.lock"
 
     def features(self, slug: str, key: str) -> Path:
         return self.root / "features" / slug / f"{key}.h5"
@@ -79,7 +78,7 @@ class Cache:
         """Mark the cache as used by a live run, clearing away what dead ones left half written.
 
         Every run holds a shared lock, which the kernel drops with the process. So a run that can get the exclusive
-        lock is alone, and any scratch file is stale. No work ever waits on a lock.
+        lock is alone, and any scratch file is stale. Whoever writes in the cache must be inside this; it may nest.
         """
         with writing_to(self.root):
             self.root.mkdir(parents=True, exist_ok=True)
@@ -94,6 +93,5 @@ class Cache:
     def _sweep_if_alone(self, lock: int) -> None:
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for folder in _FOLDERS:
-                for scratch in (self.root / folder).rglob(".*.partial"):
-                    scratch.unlink()
+            for scratch in self.root.rglob(".*.partial"):
+                scratch.unlink()
