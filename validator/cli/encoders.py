@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from validator.cli import options
-from validator.cli.output import print_json, print_table
+from validator.cli.output import Exit, print_json, print_table
 from validator.encoders import Entry, built_in_entries, download_weights, find_encoder, find_entry, local_weights
 from validator.encoders.entry import POOLINGS
 from validator.encoders.weight_files import file_kind
@@ -18,7 +18,7 @@ from validator.errors import InputError
 @options.weights
 @click.option("--download", type=options.PATH, metavar="DIR", help="Put the named encoders' weights in this folder.")
 @options.as_json
-def encoders(names: tuple[str, ...], weights: Path | None, download: Path | None, as_json: bool) -> None:
+def encoders(names: tuple[str, ...], weights: Path | None, download: Path | None, as_json: bool) -> Exit:
     """List the encoders, show some in full, or download their weights.
 
     NAME is a listed name, timm:MODEL or a YAML file. A folder that --download filled can be carried to a host with no
@@ -42,17 +42,21 @@ def encoders(names: tuple[str, ...], weights: Path | None, download: Path | None
     else:
         print_table(["name", "width", "licence", "restricted", "weights"], [_in_brief(row) for row in rows])
         click.echo('\nSee one in full with "validator encoders NAME". timm:MODEL and YAML files work too.', err=True)
+    return Exit.BAD_INPUT if download and any(row["problem"] for row in rows) else Exit.OK
 
 
 def _described(entry: Entry, weights: Path | None, named: bool) -> dict[str, Any]:
-    path = problem = None
     try:
         # In the whole list, a file that does not say whose it is must not count for every encoder.
         path = local_weights(entry, weights if named or (weights and weights.is_dir()) else None, loose=named)
         if path:
             file_kind(path)
     except InputError as error:
-        path, problem = None, f"{error.source}: {error.cause}"
+        return _row(entry, None, error)
+    return _row(entry, path)
+
+
+def _row(entry: Entry, path: Path | None, error: InputError | None = None) -> dict[str, Any]:
     return {
         "name": entry.name,
         "width": entry.width,
@@ -66,16 +70,20 @@ def _described(entry: Entry, weights: Path | None, named: bool) -> dict[str, Any
         "files": [f"{item.hub}/{item.file}" if item.hub else item.file for item in entry.weights],
         "weights_here": path is not None,
         "weights": path and str(path),
-        "problem": problem,
+        "problem": error and f"{error.source}: {error.cause}",
     }
 
 
 def _downloaded(name: str, entry: Entry, folder: Path) -> dict[str, Any]:
     click.echo(f"Fetching {entry.name}", err=True)
-    choice = find_encoder(name, download_weights(entry, folder))
+    try:
+        choice = find_encoder(name, download_weights(entry, folder))
+    except InputError as error:  # one gated model should not cost the others their download
+        click.echo(f"error: {error}", err=True)
+        return _row(entry, None, error)
     if choice.published is False:
         click.echo(f"warning: {choice.weights_path}: Its SHA-256 is not the published one.", err=True)
-    found = _described(choice.entry, choice.weights_path, named=True)
+    found = _row(choice.entry, choice.weights_path)
     return found | {"weights_sha256": choice.weights_sha256, "published_weights": choice.published}
 
 

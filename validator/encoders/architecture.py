@@ -5,7 +5,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import SwiGLUPacked
+from timm.layers import SwiGLUPacked, to_2tuple
 from torch import Tensor, nn
 
 from validator.encoders.entry import Architecture, Entry
@@ -17,9 +17,9 @@ from validator.yamlfile import suggestion
 class ConvStem(nn.Module):
     """CTransPath's stem: two strided 3 x 3 convolutions and a 1 x 1, in place of Swin's 4 x 4 patches."""
 
-    def __init__(self, img_size: int, embed_dim: int, **unused: Any) -> None:
+    def __init__(self, img_size: int | tuple[int, int], embed_dim: int, **unused: Any) -> None:
         super().__init__()
-        self.grid_size = (img_size // 4, img_size // 4)
+        self.grid_size = tuple(side // 4 for side in to_2tuple(img_size))
         layers: list[nn.Module] = []
         for before, after in ((3, embed_dim // 8), (embed_dim // 8, embed_dim // 4)):
             layers += [nn.Conv2d(before, after, 3, stride=2, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU()]

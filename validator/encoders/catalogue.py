@@ -33,9 +33,8 @@ def _built_in(name: str, source: str) -> Entry:
     entries = {entry.slug: entry for entry in built_in_entries()}
     if plain(name) in entries:
         return entries[plain(name)]
-    near = suggestion(plain(name).rpartition("/")[2], list(entries))
-    if plain(name).rpartition("/")[2] in entries:
-        near = f'Did you mean "{plain(name).rpartition("/")[2]}"?'
+    model = plain(name).rpartition("/")[2]  # the name of a repository is a likely slip
+    near = f'Did you mean "{model}"?' if model in entries else suggestion(model, list(entries))
     choices = 'Give a name that "validator encoders" lists, timm:MODEL, or a .yaml file.'
     raise InputError(source, f'"{name}" is not a known encoder.', f"{near} {choices}" if near else choices)
 

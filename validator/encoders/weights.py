@@ -6,7 +6,7 @@ from pathlib import Path
 from validator.encoders import hub
 from validator.encoders.catalogue import built_in_entries
 from validator.encoders.entry import Entry, plain
-from validator.encoders.weight_files import CONFIG, file_kind
+from validator.encoders.weight_files import CONFIG
 from validator.errors import InputError
 from validator.files import written_whole
 
@@ -40,12 +40,11 @@ def local_weights(entry: Entry, weights: Path | None, *, loose: bool = True) -> 
 
 def download_weights(entry: Entry, folder: Path) -> Path:
     """Put the weights where `--weights folder` finds them, as real files that can be carried elsewhere."""
-    if folder.is_dir() and (present := _in_folder(entry, folder, loose=False)):
-        file_kind(present)
-        return present
     target = folder / entry.slug
     try:
-        target.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        if present := _in_folder(entry, folder, loose=False):
+            return present
         source = local_weights(entry, None) or _fetched(entry, folder)
         for file in filter(Path.is_file, (source.with_name(CONFIG), source)):
             with written_whole(target / file.name) as scratch:
@@ -72,17 +71,17 @@ def _fetched(entry: Entry, weights: Path | None) -> Path:
 
 def _in_folder(entry: Entry, folder: Path, loose: bool) -> Path | None:
     names = _folder_names(entry)
-    children = sorted(folder.iterdir())
-    clones = [folder / item.hub for item in entry.weights if item.hub]
-    for name in names:
-        for child in children:
-            if plain(child.name) == name and child.is_dir() and (found := _chosen(entry, _weight_files(child))):
-                return found
-        if found := _chosen(entry, [file for file in _weight_files(folder) if plain(file.stem) == name]):
+    subfolders = [child for name in names for child in sorted(folder.iterdir()) if plain(child.name) == name]
+    subfolders += [folder / item.hub for item in entry.weights if item.hub]
+    for subfolder in filter(Path.is_dir, subfolders):
+        if found := _chosen(entry, _weight_files(subfolder)):
             return found
-    for clone in filter(Path.is_dir, clones):
-        if found := _chosen(entry, _weight_files(clone)):
-            return found
+        # Whoever filled this folder means its content to be used, so the hub's file must not quietly stand in.
+        if any(child.name != CONFIG and not child.name.startswith(".") for child in subfolder.iterdir()):
+            fix = f"Put the unpacked file directly in it, with a name that ends in {', '.join(SUFFIXES)}."
+            raise InputError(subfolder, "It holds no weights file.", fix)
+    if found := _chosen(entry, [file for file in _weight_files(folder) if plain(file.stem) in names]):
+        return found
     if found := hub.cached(entry, folder) or hub.cached(entry, folder / "hub"):
         return found
     if not loose and plain(folder.resolve().name) not in names:
@@ -95,7 +94,8 @@ def _folder_names(entry: Entry) -> list[str]:
     """Return what a folder or file of this encoder may be called: its name, then its repositories'."""
     repositories = [plain(item.hub) for item in entry.weights if item.hub]
     spellings = [name for repo in repositories for name in (repo.partition("/")[2], repo.replace("/", "--"))]
-    return list(dict.fromkeys([entry.slug, plain(entry.name), plain(entry.name.removeprefix("timm:")), *spellings]))
+    untagged = [plain(entry.architecture.timm).partition(".")[0]] if entry.name.startswith("timm:") else []
+    return [entry.slug, plain(entry.name), *spellings, *untagged]
 
 
 def _weight_files(folder: Path) -> list[Path]:
