@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from validator.errors import Problem, ScanError
 from validator.features import Bag, inspect_bag
+from validator.profile import Tiling
 from validator.progress import Progress
 from validator.resources import cpu_count
 from validator.study import Scan
@@ -32,13 +33,14 @@ def inspect_bags(scans: Sequence[Scan], workers: int | None, progress: Progress)
             return dict(zip(scans, threads.map(inspect, scans), strict=True))
 
 
-def mixed_features(outcomes: Mapping[Scan, Bag | ScanError]) -> list[Problem]:
+def mixed_features(outcomes: Mapping[Scan, Bag | ScanError], tiling: Tiling) -> list[Problem]:
     """Features of different encoders differ whatever the scanner, so a study of them is refused."""
     bags = {scan: bag for scan, bag in outcomes.items() if isinstance(bag, Bag)}
     problems = (
         _odd(bags, lambda bag: bag.width, "Its features are {} wide, and those of most files {}.")
         or _odd(bags, lambda bag: bag.fingerprint, "It was made with another encoder or weights than most files.")
         or _odd(bags, lambda bag: bag.tiling, "It was made with other tile settings than most files.")
+        or _other_tiling(bags, tiling)
     )
     # Each tool has its own names for the encoders.
     tools = Counter(bag.tool for bag in bags.values())
@@ -50,6 +52,17 @@ def mixed_features(outcomes: Mapping[Scan, Bag | ScanError]) -> list[Problem]:
         cause = f"The features are in the layouts of {' and '.join(tools)}, which cut tiles in different ways."
         problems.append(Problem(str(odd.path), None, cause, "Extract every slide with one tool.", "warning"))
     return problems
+
+
+def _other_tiling(bags: Mapping[Scan, Bag], tiling: Tiling) -> list[Problem]:
+    """The report states the profile's tiling, so features known to be cut otherwise cannot stand for it."""
+    for scan, bag in bags.items():
+        if bag.tiling and bag.tiling != tiling:
+            made = ", ".join(f"{key}: {value}" for key, value in bag.tiling if value != getattr(tiling, key))
+            cause = f"The features were extracted with the tiling {{{made}}}, which is not the profile's."
+            fix = "Use the profile that they were extracted with, or extract them again with this one."
+            return [Problem(str(scan.path), scan.scanner, cause, fix, "error")]
+    return []
 
 
 def _odd(bags: Mapping[Scan, Bag], trait: Callable[[Bag], Hashable], cause: str) -> list[Problem]:

@@ -14,7 +14,7 @@ from validator.preflight.summary import summarise
 from validator.profile import Profile
 from validator.progress import SILENT, Progress
 from validator.slides import Survey
-from validator.study import Scan, Study, read_study
+from validator.study import Scan, Study
 from validator.study.layout import Layout
 from validator.study.names import Lookalikes, difference
 from validator.study.problems import counted, listed
@@ -23,20 +23,22 @@ MISSING_NAMED_SINGLY = 25
 
 
 def check_study(
-    data: Path,
+    study: Study | None,
+    found: Sequence[Problem],
     profile: Profile,
     *,
-    reference: str | None = None,
     cache: Path | None = None,
     workers: int | None = None,
     progress: Progress = SILENT,
     extracting: bool = False,
 ) -> Checked:
-    """Return every problem at once. With `extracting` nothing will be judged, so only the files are checked."""
-    study, found = read_study(data, profile, reference, extracting=extracting)
+    """Open every file of what `read_study` gave, and add all further problems to those that it `found`.
+
+    With `extracting` nothing will be judged, so only the files are checked.
+    """
     if not study:
-        return Checked(None, found)
-    training = None if study.config.head and not extracting else study.training  # A frozen head needs none.
+        return Checked(None, tuple(found))
+    training = study.training
     scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
     if training:
         scans[training.kind] += training.scans
@@ -45,7 +47,7 @@ def check_study(
     outcomes = {**surveys, **bags}
     refusals = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
     problems = [*found, *(Problem.from_error(error, scan.scanner) for scan, error in refusals.items())]
-    problems += mixed_features(bags)
+    problems += mixed_features(bags, profile.tiling)
     if extracting:
         return Checked(study, _by_severity(problems), surveys, bags)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from validator import planning
 from validator.errors import Problem
+from validator.planning import obstacles
 from validator.preflight.flags import compared_pairs
 from validator.preflight.summary import Summary
 from validator.profile import METRICS, Profile, Task
@@ -42,7 +42,10 @@ def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
     needs_scores = [name for name in required if METRICS[name].family == "prediction" and name not in _CALL_METRICS]
     for name, table in study.scores.items():
         if table.calls_only and needs_scores:
-            yield f"The task {name} has calls but no scores, and the profile requires {', '.join(needs_scores)}."
+            yield (
+                f"The task {name} has calls but no scores, and the profile requires {', '.join(needs_scores)}. "
+                "The profile calls-only judges calls alone."
+            )
     for name, task in study.tasks.items():
         if study.kind != "scores" and profile.judges_predictions and not study.labels[name]:
             yield f'No slide has a label for the task {name}, in the column "{task.column or name}" of labels.csv.'
@@ -54,7 +57,7 @@ def _of_pair(study: Study, profile: Profile, first: str, paired: set[str]) -> It
         for name, task in study.tasks.items()
         if study.kind == "scores" or study.labels[name]
     }
-    yield from planning.obstacles(profile, len({study.patients[slide_id] for slide_id in paired}), counts)
+    yield from obstacles(profile, len({study.patients[slide_id] for slide_id in paired}), counts)
     lost, limit = len(study.slide_ids) - len(paired), profile.cohort.max_excluded
     if lost / len(study.slide_ids) > limit:
         yield f"{lost:,} of {len(study.slide_ids):,} cases are not paired, and the profile allows {limit * 100:g}%."
