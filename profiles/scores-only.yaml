@@ -1,5 +1,5 @@
 name: scores-only
-description: Scores or calls from a closed product, given in scores.csv. Embeddings are not examined.
+description: Scores from a closed product, given in scores.csv. Embeddings are not examined.
 
 cohort:
   min_cases: 60

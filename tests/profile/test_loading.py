@@ -28,6 +28,7 @@ def test_the_built_in_profiles_hold_their_tasks_and_criteria():
         "breast-panel": ["er", "pr", "her2", "grade_1v3", "grade"],
         "embedding-only": [],
         "scores-only": [],
+        "calls-only": [],
     }
     calls = {"agreement", "positive_agreement", "negative_agreement"}
     assert required("scores-only") == calls | {"score_bias", "logit_bias", "lowess_mean_deviation"}

@@ -1,5 +1,6 @@
 """The `validator` command: which commands exist, and how errors become exit codes."""
 
+import errno
 import importlib
 import signal
 import sys
@@ -8,6 +9,7 @@ from types import FrameType
 
 import click
 
+from validator.cli import options
 from validator.cli.output import Exit
 from validator.errors import InputError
 from validator.version import __version__
@@ -28,6 +30,10 @@ COMMANDS = {
     "profiles": "profiles",
     "encoders": "encoders",
 }
+_FIXES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space. The same command resumes where this one stopped."),
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Check the permissions, or the mount and --user."),
+}
 
 
 class _Commands(click.Group):
@@ -41,6 +47,8 @@ class _Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args and options.IN_IMAGE:
+            click.echo(f"{options.MOUNTS}\n", err=True)
         starts_with_run_flag = args and args[0].startswith("-") and args[0] not in {"-h", "--help", "--version"}
         return super().parse_args(ctx, ["run", *args] if starts_with_run_flag else args)
 
@@ -65,6 +73,12 @@ def invoke(arguments: Sequence[str]) -> int:
         return Exit.BAD_INPUT
     except InputError as error:
         click.echo(f"error: {error}", err=True)
+        return Exit.BAD_INPUT
+    except OSError as error:
+        if error.errno not in _FIXES:
+            raise
+        click.echo(f"error: {error.filename or 'The output folder'}: {error.strerror}.", err=True)
+        click.echo(f"fix:   {_FIXES[error.errno]}", err=True)
         return Exit.BAD_INPUT
     except click.Abort:
         click.echo("Interrupted. The same command resumes where this one stopped.", err=True)

@@ -5,8 +5,25 @@ from pathlib import Path
 
 import click
 
+from validator.errors import InputError
+
 IN_IMAGE = "VALIDATOR_IMAGE" in os.environ
 PATH = click.Path(path_type=Path)
+
+
+MOUNTS = """Mount the study and an output folder:
+  docker run --gpus all --user "$(id -u):$(id -g)" \\
+    -v SITE:/data:ro       the data folder, with slides/<scanner>/<id>.<ext>
+    -v OUT:/out            for reports and the cache
+    -v WEIGHTS:/models:ro  a subfolder per encoder
+    -v KEYS:/keys:ro       optional: the laboratory's signing key
+    validator --profile breast-er"""
+
+
+def require_mounts(data: Path) -> None:
+    """In the image, say which mounts are needed when there is no study."""
+    if IN_IMAGE and data == Path("/data") and not _mount("/data"):
+        raise InputError(data, "Nothing is mounted there.", MOUNTS)
 
 
 def _mount(path: str) -> Path | None:
@@ -38,9 +55,10 @@ key = click.option(
 timestamp_url = click.option("--timestamp-url", metavar="URL", help="An RFC 3161 time-stamp service for the signature.")
 seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, help="For all sampling.")
 device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
-workers = click.option("--workers", type=click.IntRange(1), help="Slides read at once. [default: by CPUs and memory]")
+workers = click.option("--workers", type=click.IntRange(1), help="Slides read at once, and cores used on a CPU.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
 paper = click.option(
     "--paper", type=click.Choice(["a4", "letter"], case_sensitive=False), default="a4", help="PDF size."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
+corrections = click.option("--corrections", is_flag=True, help="Also try corrections, on held-out patients.")

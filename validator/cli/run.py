@@ -1,0 +1,138 @@
+"""The commands that take a whole study: run, demo, extract and lock."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from validator.cli import options
+from validator.cli.output import Exit, print_json, print_problems
+from validator.cli.progress import console_progress
+
+if TYPE_CHECKING:
+    from validator.pipeline import Report
+
+_WORST_FIRST = {"fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "pass": Exit.OK}
+
+
+@click.command()
+@options.profile
+@options.data
+@options.out
+@options.encoder
+@options.weights
+@options.reference
+@options.corrections
+@options.device
+@options.workers
+@options.scheduler
+@options.seed
+@options.key
+@options.timestamp_url
+@options.paper
+@options.as_json
+def run(as_json: bool, **flags: Any) -> Exit:
+    """Judge each scanner and write a sealed report."""
+    options.require_mounts(flags["data"])
+    from validator import pipeline
+
+    reports = pipeline.run(pipeline.RunSettings(**flags), console_progress())
+    return _WORST_FIRST[_announce(reports, flags["out"], as_json)]
+
+
+@click.command()
+@options.out
+@options.weights
+@options.corrections
+@options.device
+@options.workers
+@options.paper
+@options.as_json
+def demo(as_json: bool, **flags: Any) -> None:
+    """Generate a study of three scanners and run it."""
+    from validator import pipeline
+    from validator.demo import write_study
+
+    progress, data = console_progress(), flags["out"] / "generated-study"
+    pipeline.check_out(flags["out"])
+    write_study(data, progress=progress)
+    reports = pipeline.run(pipeline.RunSettings(profile="breast-er", data=data, **flags), progress)
+    _announce(reports, flags["out"], as_json)
+
+
+@click.command()
+@click.option("--profile", default="embedding-only", metavar="NAME|FILE", help="For tiling other than the usual.")
+@options.data
+@options.out
+@options.encoder
+@options.weights
+@options.reference
+@options.device
+@options.workers
+@options.scheduler
+@options.seed
+@options.as_json
+def extract(as_json: bool, **flags: Any) -> Exit:
+    """Write features only, to OUT/ENCODER, which is itself a data folder."""
+    options.require_mounts(flags["data"])
+    from validator import pipeline
+
+    done = pipeline.export(pipeline.RunSettings(**flags), console_progress())
+    print_problems(done.problems)
+    if as_json:
+        print_json(asdict(done))
+    else:
+        click.echo(f"{done.extracted} slides extracted, {done.reused} from the cache, {len(done.problems)} refused.")
+        click.echo("\n".join(f"Features: {folder}" for folder in done.folders))
+    return Exit.BAD_INPUT if done.problems else Exit.OK
+
+
+@click.command()
+@options.profile
+@options.data
+@options.out
+@options.encoder
+@options.weights
+@options.reference
+@options.seed
+@options.key
+@options.timestamp_url
+@options.as_json
+def lock(as_json: bool, **flags: Any) -> None:
+    """Seal the profile, case list, encoder and seed before any result exists."""
+    options.require_mounts(flags["data"])
+    from validator import pipeline
+
+    folder = pipeline.lock(pipeline.RunSettings(**flags))
+    if as_json:
+        print_json({"lock_id": folder.name, "folder": folder})
+    else:
+        click.echo(f"Locked: {folder}")
+
+
+def _announce(reports: list["Report"], out: Path, as_json: bool) -> str:
+    """Print the verdicts and where the reports are, and return the worst verdict."""
+    worst = min((report.results.verdict for report in reports), key=list(_WORST_FIRST).index)
+    for report in reports:
+        click.echo("\n".join(_summary(report)), err=as_json)
+    documents = [json.loads(report.results.to_json()) for report in reports] if as_json else []
+    if len(reports) == 1:
+        if as_json:
+            print_json(documents[0])
+        return worst
+    from validator.cli.compare import summary
+    from validator.compare import compare_reports
+
+    comparison = compare_reports([report.folder for report in reports], out)
+    click.echo("\n".join(["", *summary(comparison)]), err=as_json)
+    if as_json:
+        print_json({"verdict": worst, "runs": documents, "comparison": comparison.path})
+    return worst
+
+
+def _summary(report: "Report") -> list[str]:
+    from validator.report import verdict_lines
+
+    return ["", *verdict_lines(report.results), f"Report: {report.folder / 'report.pdf'}"]

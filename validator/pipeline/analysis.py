@@ -1,0 +1,112 @@
+"""One encoder's observations to evidence: the statistics, the registered tiles, and the corrections."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from validator.acceptance import fail_level
+from validator.correction import correct
+from validator.diagnosis import Registered, ScanFile, diagnose, register
+from validator.measurement import measure
+from validator.measurement.observations import Observations
+from validator.measurement.projection import umap_points
+from validator.pipeline.embedding import Features
+from validator.pipeline.observing import tile_sample
+from validator.pipeline.plan import Plan
+from validator.progress import Progress
+from validator.results.diagnosis import Correction, Diagnosis
+from validator.results.figures import Figures
+from validator.results.verdict import Evidence, Flag, HeadSource
+
+
+@dataclass(frozen=True)
+class Analysis:
+    evidence: Evidence
+    figures: Figures
+    diagnoses: tuple[Diagnosis, ...] = ()
+    corrections: tuple[Correction, ...] = ()
+    files: dict[str, bytes] = field(default_factory=dict)  # the corrections' weights
+    warnings: tuple[str, ...] = ()
+
+
+def register_scans(plan: Plan, features: Features, progress: Progress) -> Registered | None:
+    """Align each scan to its case's first. It needs pixels and no encoder, so several encoders share it."""
+    study, settings = plan.study, plan.settings
+    if study.kind != "slides" or not plan.profile.registration.enabled:
+        return None
+    files = {
+        key: ScanFile(scan.path, scan.mpp, features.surveys[scan], features.digests[scan])
+        for key, scan in features.site.items()
+    }
+    scans = {scanner: [files.get((scanner, slide_id)) for slide_id in study.slide_ids] for scanner in study.scanners}
+    return register(
+        scans, plan.profile, cache=settings.cache, seed=settings.seed, workers=settings.workers, progress=progress
+    )
+
+
+def analyse(
+    plan: Plan,
+    features: Features,
+    observations: Observations,
+    head_source: HeadSource,
+    flags: tuple[Flag, ...],
+    registered: Registered | None,
+    progress: Progress,
+) -> Analysis:
+    study, settings, encoder = plan.study, plan.settings, features.encoder
+    level = fail_level(plan.profile, len(study.tasks))
+    measured = measure(observations, fail_level=level, seed=settings.seed, progress=progress)
+    diagnosed = None
+    if registered and encoder:
+        diagnosed = diagnose(
+            registered, observations, encoder, device=settings.device, fail_level=level, progress=progress
+        )
+    evidence = Evidence(
+        reference=study.reference,
+        repeats=study.repeats,
+        head_source=head_source,
+        tasks=measured.tasks,
+        enrolled=len(study.slide_ids),
+        analysed={scanner: int(present.sum()) for scanner, present in observations.present.items()},
+        numerical_floor=features.floor,
+        measurements=(*measured.measurements, *(diagnosed.measurements if diagnosed else ())),
+        pair_facts=measured.pair_facts,
+        flags=flags,
+    )
+    corrected = None
+    if settings.corrections:
+        corrected = correct(
+            observations,
+            evidence,
+            plan.profile,
+            fail_level=level,
+            seed=settings.seed,
+            tiles=diagnosed.tiles if diagnosed else None,
+            encoder=encoder.fingerprint if encoder else None,
+            progress=progress,
+        )
+    return Analysis(
+        evidence=evidence,
+        figures=_with_umaps(measured.figures, plan, features, observations, progress),
+        diagnoses=tuple(diagnosed.diagnoses) if diagnosed else (),
+        corrections=tuple(corrected.corrections) if corrected else (),
+        files=corrected.files if corrected else {},
+        warnings=tuple(diagnosed.warnings) if diagnosed else (),
+    )
+
+
+def _with_umaps(
+    figures: Figures, plan: Plan, features: Features, observations: Observations, progress: Progress
+) -> Figures:
+    if not observations.embeddings:
+        return figures
+    samples = {
+        "slide_umap": {name: rows[np.isfinite(rows[:, 0])] for name, rows in observations.embeddings.items()},
+        "tile_umap": tile_sample(plan.study, features, plan.settings.seed),
+    }
+    maps = {}
+    with progress.stage("UMAP", len(samples), "maps") as advance:
+        for name, vectors in samples.items():
+            maps[name] = umap_points(vectors, plan.settings.seed)
+            advance(1)
+    return figures.model_copy(update=maps)

@@ -1,0 +1,76 @@
+"""Pseudonyms: keyed hashes of slide ids, stable across a site's runs and meaningless without its secret."""
+
+import csv
+import hmac
+import re
+import secrets
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock
+
+from validator.errors import InputError
+from validator.files import written_whole
+from validator.study import Study, replace_ids
+
+_DIGITS = 8
+
+
+class Pseudonyms:
+    def __init__(self, private: Path, slide_ids: Iterable[str], other_names: Iterable[str] = ()) -> None:
+        """`other_names` are patient ids and file names, which `scrub` also takes out of free text."""
+        self._secret = _site_secret(private)
+        digests = {slide_id: self.digest(slide_id) for slide_id in slide_ids}
+        uses = Counter(digest[:_DIGITS] for digest in digests.values())
+        self._names = {
+            slide_id: "C-" + digest[: _DIGITS if uses[digest[:_DIGITS]] == 1 else 2 * _DIGITS]
+            for slide_id, digest in digests.items()
+        }
+        hidden = dict.fromkeys(other_names, "[withheld]") | self._names
+        self._hidden = {name: shown for name, shown in hidden.items() if _identifies(name)}
+
+    def __getitem__(self, slide_id: str) -> str:
+        return self._names[slide_id]
+
+    def digest(self, text: str) -> str:
+        return hmac.new(self._secret, text.encode(errors="surrogateescape"), "sha256").hexdigest()
+
+    def scrub(self, text: str) -> str:
+        """Replace the ids that a laboratory wrote into a note."""
+        return replace_ids(text, self._hidden)
+
+    def write_table(self, path: Path) -> None:
+        with written_whole(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+            rows = [(name, spreadsheet_text(slide_id)) for slide_id, name in self._names.items()]
+            csv.writer(file).writerows([("case", "slide_id"), *sorted(rows)])
+
+
+def spreadsheet_text(text: str) -> str:
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _identifies(name: str) -> bool:
+    """An id such as 7 or 60 cannot be told from a count in a sentence, and identifies nobody."""
+    return len(name) > 2 and not re.fullmatch(r"[1-9]\d\d", name)
+
+
+def _site_secret(private: Path) -> bytes:
+    private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = private / "pseudonym-secret"
+    with FileLock(private / ".secret.lock"):
+        if not path.exists():
+            with written_whole(path) as scratch:
+                scratch.touch(mode=0o600)
+                scratch.write_text(secrets.token_hex(32))
+    secret = path.read_bytes().strip()
+    if not re.fullmatch(rb"[0-9a-f]{64}", secret):
+        fix = "Restore it from a backup. Deleting it starts new pseudonyms, which earlier reports will not share."
+        raise InputError(path, "The pseudonym secret is damaged.", fix)
+    return secret
+
+
+def pseudonyms_of(study: Study, private: Path) -> Pseudonyms:
+    patients = study.patients | (study.training.patients if study.training else {})
+    files = [scan.path.name for scan in study.scans]
+    return Pseudonyms(private, patients, [*patients.values(), *files])

@@ -1,0 +1,154 @@
+"""What the report says of the site, its scanners and its cases, with every id turned into a pseudonym."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from validator.files import sha256_file
+from validator.pipeline.embedding import Features
+from validator.pipeline.plan import Plan
+from validator.pipeline.pseudonyms import Pseudonyms
+from validator.results.audit import InputHash
+from validator.results.figures import CaseRecord
+from validator.results.model import ImportedFeatures
+from validator.results.site import Equipment, Exclusion, StudyRecord, TissueView
+from validator.results.verdict import Flag
+from validator.slides import Description
+from validator.study import Study
+
+TISSUE_VIEWS = 3
+_PROSE = {"reason", "intended_use", "case_selection", "label_source", "reference_reason"}
+
+
+def study_record(study: Study, equipment: dict[str, Equipment], names: Pseudonyms) -> StudyRecord:
+    declared = {
+        key: names.scrub(text) if key in _PROSE else text for key, text in study.config.declared.items() if text
+    }
+    return StudyRecord(
+        input=study.kind,
+        generated=study.config.generated,
+        patients=len(set(study.patients.values())),
+        scans_received=sum(scanner.received for scanner in equipment.values()),
+        **declared,
+    )
+
+
+def equipment_of(study: Study, features: Features) -> dict[str, Equipment]:
+    return {scanner: _equipment(study, features, scanner) for scanner in study.scanners}
+
+
+def _equipment(study: Study, features: Features, scanner: str) -> Equipment:
+    declared = study.config.scanner(scanner).declared
+    received = len(study.slide_ids) - sum(loss.scanner == scanner and not loss.declared for loss in study.losses)
+    bags = [bag for scan, bag in features.bags.items() if scan.scanner == scanner]
+    tiles = sum(bag.n_tiles for bag in bags)
+    blurred = [bag.header.blurred_share * bag.n_tiles / tiles for bag in bags if bag.header]
+    surveys = [survey for scan, survey in features.surveys.items() if scan.scanner == scanner]
+    described = [survey.description for survey in surveys]
+    resolutions = [mpp for description in described for mpp in description.mpp]
+    return Equipment(
+        declared=declared,
+        from_files=_from_files(described),
+        received=received,
+        mpp=(min(resolutions), max(resolutions)) if resolutions else None,
+        mpp_overrides=sum(description.mpp_overridden for description in described),
+        enlarged=sum(survey.enlarged for survey in surveys),
+        with_icc_profile=sum(description.has_icc for description in described) if described else None,
+        tiles=tiles or None,
+        blurred_share=sum(blurred) if blurred else None,
+        notes=dict(Counter(note for description in described for note in description.notes)),
+    )
+
+
+def _from_files(described: Sequence[Description]) -> dict[str, tuple[str, ...]]:
+    found = {}
+    for key in ("make", "model", "serial", "software", "scanned", "format", "compression"):
+        if values := sorted({value for description in described if (value := getattr(description, key))}):
+            found[key] = (f"{values[0]} to {values[-1]}",) if key == "scanned" and len(values) > 1 else tuple(values)
+    return found
+
+
+def exclusions_of(study: Study, features: Features, names: Pseudonyms) -> tuple[Exclusion, ...]:
+    lost = [
+        Exclusion(
+            case=names[loss.slide_id], scanner=loss.scanner, reason=names.scrub(loss.reason), declared=loss.declared
+        )
+        for loss in study.losses
+    ]
+    refused = [
+        Exclusion(case=names[scan.slide_id], scanner=scan.scanner, reason=error.cause)
+        for scan, error in features.failures.items()
+    ]
+    return tuple(sorted([*lost, *refused], key=lambda item: (item.scanner is None, item.case, item.scanner or "")))
+
+
+def pseudonymised(flags: Sequence[Flag], names: Pseudonyms) -> tuple[Flag, ...]:
+    return tuple(
+        flag.model_copy(
+            update={
+                "cases": tuple(names[slide_id] for slide_id in flag.cases),
+                "finding": flag.finding and names.scrub(flag.finding),
+            }
+        )
+        for flag in flags
+    )
+
+
+def tissue_views(features: Features, cases: Sequence[CaseRecord], names: Pseudonyms) -> tuple[TissueView, ...]:
+    """Show the case that moved most between scanners, a typical one, and the one that moved least."""
+    moved = sorted((case for case in cases if case.distance), key=lambda case: -max(case.distance.values()))
+    steps = [step * (len(moved) - 1) // (TISSUE_VIEWS - 1) for step in range(TISSUE_VIEWS if moved else 0)]
+    return tuple(
+        TissueView(
+            case=case,
+            scanner=scan.scanner,
+            jpeg=base64.b64encode(survey.preview_jpeg).decode(),
+            mask_png=base64.b64encode(survey.mask_png).decode(),
+            width_mm=survey.width_mm,
+        )
+        for case in dict.fromkeys(moved[step].case for step in steps)
+        for scan, survey in features.surveys.items()
+        if scan.scanner is not None and names[scan.slide_id] == case
+    )
+
+
+def imported_features(plan: Plan, features: Features) -> ImportedFeatures | None:
+    if plan.study.kind != "features":
+        return None
+    bags = list(features.bags.values())
+    return ImportedFeatures(
+        tools=tuple(sorted({bag.tool for bag in bags})),
+        width=bags[0].width,
+        encoder_name=bags[0].encoder_name or plan.stated_encoder,
+    )
+
+
+def input_hashes(plan: Plan, features: Features, names: Pseudonyms) -> tuple[InputHash, ...]:
+    small = plan.study.tables | {f"head for {task}": head.path for task, head in plan.heads.items()}
+    kind = "slide" if plan.study.kind == "slides" else "features"
+    scans = [
+        InputHash(
+            role=kind if scan.scanner else "training", scanner=scan.scanner, case=names[scan.slide_id], sha256=sha
+        )
+        for scan, sha in features.digests.items()
+    ]
+    scans.sort(key=lambda item: (item.scanner is None, item.scanner or "", item.case or ""))
+    return (*(InputHash(role=role, sha256=sha256_file(path)) for role, path in small.items()), *scans)
+
+
+def run_warnings(plan: Plan, features: Features, private_warnings: int) -> Iterator[str]:
+    tools = " and ".join(sorted({bag.tool for bag in features.bags.values()} - {"validator"}))
+    if tools and features.encoder:
+        yield f"The training features came from {tools}; only their width shows that they match this run's encoder."
+    elif tools:
+        yield (
+            f"The features are in the layout of {tools}. Such tools can cut tiles by nominal magnification "
+            "and not by measured resolution, so a difference in scale may be mixed into the scanner effect."
+        )
+    if plan.study.config.head and not plan.heads:
+        yield "study.yaml names a head, which this run did not use."
+    if private_warnings:
+        yield (
+            f"The checks before the run gave {private_warnings} warning{'s' * (private_warnings > 1)}. Warnings name "
+            "files, so they are kept by the laboratory, in problems.json in this run's private folder."
+        )

@@ -1,0 +1,58 @@
+"""The order of the stages."""
+
+from validator.acceptance import judge
+from validator.errors import InputError
+from validator.extraction.cache import Cache
+from validator.measurement import warm_up_umap
+from validator.pipeline.analysis import analyse, register_scans
+from validator.pipeline.checks import inspect_files
+from validator.pipeline.embedding import Features, embed
+from validator.pipeline.issuing import Issuer, Report
+from validator.pipeline.observing import observe
+from validator.pipeline.plan import Plan, make_plan
+from validator.pipeline.predictions import predict
+from validator.pipeline.records import pseudonymised
+from validator.pipeline.settings import RunSettings
+from validator.progress import SILENT, Progress
+
+
+def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
+    """Take a data folder to one sealed report for each encoder."""
+    plan = make_plan(settings)
+    issuer = Issuer(plan)
+    with Cache(settings.cache).in_use():
+        return _stages(plan, issuer, progress)
+
+
+def _stages(plan: Plan, issuer: Issuer, progress: Progress) -> list[Report]:
+    logbook, names = issuer.logbook, issuer.names
+    with logbook.timing("checks"):
+        checked = inspect_files(plan, progress)
+        flags = pseudonymised(checked.flags, names)
+    if plan.study.kind != "scores":
+        warm_up_umap()
+    with logbook.timing("extraction"):
+        by_encoder = embed(plan, checked, logbook, progress)
+        _refuse_nothing_usable(plan, by_encoder[0])
+    with logbook.timing("registration"):
+        registered = register_scans(plan, by_encoder[0], progress)
+
+    reports = []
+    for features in by_encoder:
+        with logbook.timing("heads"):
+            predictions = predict(plan, features, logbook, progress)
+        with logbook.timing("analysis"):
+            observations = observe(plan.study, features, predictions, names)
+            analysis = analyse(plan, features, observations, predictions.source, flags, registered, progress)
+        judgement = judge(analysis.evidence, plan.profile)
+        progress.note("Writing and sealing the report")
+        reports.append(issuer.issue(features, predictions, analysis, judgement, checked.problems))
+    return reports
+
+
+def _refuse_nothing_usable(plan: Plan, features: Features) -> None:
+    if plan.study.kind == "scores" or features.site:
+        return
+    if first := next(iter(features.failures.values()), None):
+        raise InputError(first.source, f"No scan of the study can be used. This is the first: {first.cause}", first.fix)
+    raise InputError(plan.study.root, "Every case is excluded.", 'Check "exclusions" in study.yaml.')
