@@ -14,7 +14,7 @@ _DEEPEST_TAIL = 0.99
 
 def guarded(level: float) -> float:
     """Return the level at which an approximate bound is taken. At face value they were wrong up to 7% of the time."""
-    return 1 - 0.7 * (1 - level)
+    return 1 - 0.6 * (1 - level)
 
 
 def share_of(values: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
@@ -58,7 +58,8 @@ def jackknife(value: float, left_out: Floats) -> Estimate:
     """Return t bounds for a statistic, given its value with each patient left out in turn."""
     if len(left_out) < 3 or not np.isfinite(left_out).all():
         return unbounded(value, len(left_out))
-    return student_t(value, sqrt((len(left_out) - 1) * left_out.var()), len(left_out))
+    plain = student_t(value, sqrt((len(left_out) - 1) * left_out.var()), len(left_out))
+    return Estimate(value, len(left_out), lambda level: plain.bounds(guarded(level)))
 
 
 def bootstrap_t(values: Floats, weights: Floats | None = None, *, seed: int = 0) -> Estimate:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validator.metrics.bounds import Tail, clopper_pearson, share_of
+from validator.metrics.bounds import Tail, clopper_pearson, guarded, share_of
 from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.patients import Patients, Resamples, by_head
 
@@ -60,6 +60,7 @@ def fleiss_kappa(calls: Sequence[ArrayLike], patients: ArrayLike | None = None, 
     disagreement = clopper_pearson(float((1 - kappa) * expected.mean()), groups.count)
 
     def interval(level: float) -> tuple[float, float]:
+        level = guarded(level)
         highest, lowest = (float(1 - bound / expected.mean()) for bound in disagreement.bounds(level))
         return max(min(lowest, -below(level)), -1), min(max(highest, above(level)), 1)
 

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from validator.metrics.bounds import bootstrap_t
+from validator.metrics.bounds import bootstrap_t, guarded
 from validator.metrics.estimate import Estimate, UndefinedError, unbounded
 from validator.metrics.patients import Floats, Patients, by_head
+
+_UNSEEN = 0.25  # the share of the other class that such a case is taken to pass
 
 
 def auc(scores: ArrayLike, labels: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
@@ -29,7 +31,7 @@ def auc(scores: ArrayLike, labels: ArrayLike, patients: ArrayLike | None = None)
         size = min(size, area * (1 - area) / variance)
 
     def interval(level: float) -> tuple[float, float]:
-        pull = float(stdtrit(count - 1, level)) ** 2 / size
+        pull = float(stdtrit(count - 1, guarded(level))) ** 2 / size
         margin = sqrt(pull * max(area * (1 - area), 0) + pull**2 / 4)
         return (area + pull / 2 - margin) / (1 + pull), (area + pull / 2 + margin) / (1 + pull)
 
@@ -51,14 +53,11 @@ def auc_difference(
     paired = bootstrap_t(difference + after_influence - before_influence, seed=seed)
 
     def interval(level: float) -> tuple[float, float]:
-        unseen = -np.log(1 - level) * _UNSEEN / rarest
+        unseen = -np.log(1 - guarded(level)) * _UNSEEN / rarest
         below, above = (float(np.hypot(bound - difference, unseen)) for bound in paired.bounds(level))
         return difference - below, difference + above
 
     return Estimate(difference, paired.patients, interval, caveat=paired.caveat)
-
-
-_UNSEEN = 0.1
 
 
 def _areas(scores: ArrayLike, labels: ArrayLike, patients: ArrayLike | None) -> tuple[float, Floats, float]:

@@ -2,5 +2,18 @@
 
 from validator.planning.feasibility import obstacles
 from validator.planning.simulation import HEADS, Design, Effect, Head, class_counts, simulate, verdict_of
+from validator.planning.sizing import Plan, Size, plan_study
 
-__all__ = ["HEADS", "Design", "Effect", "Head", "class_counts", "obstacles", "simulate", "verdict_of"]
+__all__ = [
+    "HEADS",
+    "Design",
+    "Effect",
+    "Head",
+    "Plan",
+    "Size",
+    "class_counts",
+    "obstacles",
+    "plan_study",
+    "simulate",
+    "verdict_of",
+]

@@ -1,0 +1,186 @@
+"""How often the bounds and the verdict are wrong, in generated studies whose truth is known.
+
+    python -m benchmarks.error_rates [--studies 1000] [--json FILE]
+
+It prints the tables of docs/error-rates.md, and exits 1 if a rate misses its target.
+"""
+
+import argparse
+import json
+import sys
+import time
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.error_rates_truth import POPULATION, at_limit, truth
+from validator.acceptance import fail_level
+from validator.measurement import gather_evidence, measure_pair
+from validator.planning import HEADS, Design, Effect, class_counts, obstacles, simulate, verdict_of
+from validator.profile import METRICS, Cohort, Profile, load_profile
+
+SIZES = (30, 60, 100, 384)
+TARGETS = {"bound": 0.065, "outside_passes": 0.065, "inside_fails": 0.05}
+GOOD = {"candidate": Effect(noise=0.4)}
+COHORTS = {
+    "hesitant": Design(scanners=GOOD, head=HEADS["hesitant"]),
+    "confident": Design(scanners=GOOD, head=HEADS["confident"]),
+    "hesitant, 85% positive, 1-3 slides": Design(scanners=GOOD, head=HEADS["hesitant"], prevalence=0.85, max_slides=3),
+    "confident, 85% positive": Design(scanners=GOOD, head=HEADS["confident"], prevalence=0.85),
+}
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit, and the setting of the simulated scanner that is turned within `span` until the truth lies on it."""
+
+    metric: str
+    side: str
+    value: float
+    knob: str
+    span: tuple[float, float]
+
+    def __str__(self) -> str:
+        return f"`{self.metric}` {'≥' if self.side == 'min' else '≤'} {self.value:g}, by {self.knob.replace('_', ' ')}"
+
+
+LIMITS = (
+    Limit("agreement", "min", 0.85, "noise", (0.4, 6)),
+    Limit("positive_agreement", "min", 0.75, "shift", (-5, 0)),
+    Limit("negative_agreement", "min", 0.75, "shift", (0, 5)),
+    Limit("score_bias", "max", 0.05, "shift", (0, 6)),
+    Limit("score_bias", "min", -0.05, "shift", (-3, 0)),
+    Limit("logit_bias", "max", 0.5, "shift", (0.3, 0.7)),
+    Limit("logit_bias", "max", 0.5, "minority_shift", (0.3, 1.5)),
+    Limit("lowess_mean_deviation", "max", 0.05, "shift", (-3, 0)),
+    Limit("lowess_mean_deviation", "max", 0.05, "gain", (0.3, 1)),
+    Limit("lowess_max_deviation", "max", 0.1, "shift", (-2, 0)),
+    Limit("fleiss_kappa", "min", 0.8, "noise", (0.1, 4)),
+    Limit("auc_difference", "min", -0.05, "noise", (0.4, 6)),
+    Limit("auc", "min", 0.65, "separation", (0, 1)),
+    Limit("match_rate_30", "min", 0.8, "embedding_noise", (0.8, 1.6)),
+    Limit("mantel", "min", 0.8, "embedding_noise", (0.2, 0.7)),
+    Limit("distance_ratio", "max", 0.25, "embedding_noise", (0.4, 1)),
+    Limit("distance_ratio", "max", 0.25, "offset", (0.3, 1)),
+    Limit("tissue_ratio", "min", 0.9, "tissue_ratio", (0.8, 1)),
+)
+
+
+@cache
+def profile(name: str, any_size: bool = False) -> Profile:
+    """With `any_size` the minimum counts are lifted, so that they cannot hide a wrong pass in a small study."""
+    loaded = load_profile(name).profile
+    return loaded.model_copy(update={"cohort": Cohort(min_cases=2, min_per_class=0)}) if any_size else loaded
+
+
+def cohorts_for(limit: Limit) -> dict[str, Design]:
+    """Heads and classes do not touch the embeddings, so those metrics need only two cohorts."""
+    family = METRICS[limit.metric].family
+    if family == "prediction":
+        return {name: replace(design, width=0) for name, design in COHORTS.items()}
+    plain = Design(tasks={}, width=32 if family == "geometry" else 0, slides=family == "tissue")
+    return {"1 slide": plain, "1-3 slides": replace(plain, max_slides=3)}
+
+
+def rates_at_limit(limit: Limit, design: Design, studies: int) -> dict[str, float]:
+    """Return how often the bound that passes, the bound that fails, and the whole verdict are wrong.
+
+    The verdict is that of `scores-only` or `embedding-only`; the breast profiles ask for more, and pass less often.
+    """
+    rule = profile("scores-only" if design.tasks else "embedding-only", any_size=True)
+    level = fail_level(profile("breast-er"), 1)
+    decides = limit.metric in rule.criteria and rule.criteria[limit.metric].level == "required"
+    sign, bad = (1, 0) if limit.side == "min" else (-1, 1)
+    wrong = np.zeros(3)
+    for seed in range(studies):
+        study = simulate(design, np.random.default_rng([seed, design.patients]))
+        if METRICS[limit.metric].scope == "pair":
+            found = measure_pair(study, ("reference", "candidate"), fail_level=level, seed=0, metrics={limit.metric})[0]
+        else:
+            found = gather_evidence(study, "scores", fail_level=level, metrics={limit.metric}).measurements[0]
+        bounds = ((found.lower, found.upper)[bad], (found.fail_bounds or (None, None))[1 - bad])
+        within = bounds[0] is not None and sign * bounds[0] >= sign * limit.value
+        outside = bounds[1] is not None and sign * bounds[1] < sign * limit.value
+        wrong += [within, outside, decides and within and verdict_of(study, rule).verdict == "pass"]
+    rates = dict(zip(("bound", "fail_bound", "outside_passes"), (wrong / studies).tolist(), strict=True))
+    return rates if decides else {name: rates[name] for name in ("bound", "fail_bound")}
+
+
+def just_inside(design: Design, population: int = POPULATION) -> Design:
+    """Return a scanner at the limit of Mantel correlation, and shifted until it reaches its first limit on scores."""
+    scores = replace(design, width=0)
+    reached = [limit for limit in LIMITS if limit.knob == "shift" and limit.metric != "lowess_max_deviation"]
+
+    def inside(shift: float) -> bool:
+        shifted = replace(scores, scanners={"candidate": replace(GOOD["candidate"], shift=shift)})
+        values = [(limit, truth(shifted, limit.metric, population)) for limit in reached]
+        return all(value > limit.value if limit.side == "min" else value < limit.value for limit, value in values)
+
+    low, high = 0.0, 0.512
+    while high - low > 0.005:
+        low, high = ((low + high) / 2, high) if inside((low + high) / 2) else (low, (low + high) / 2)
+    noise = _mantel_limit(population).scanners["candidate"].embedding_noise
+    return replace(design, scanners={"candidate": replace(GOOD["candidate"], shift=low, embedding_noise=0.995 * noise)})
+
+
+@cache
+def _mantel_limit(population: int) -> Design:
+    return at_limit(Design(tasks={}), "mantel", 0.8, "embedding_noise", (0.2, 0.7), population)
+
+
+def share_with_verdict(verdict: str, design: Design, studies: int) -> float:
+    counts = {name: class_counts(task, design.patients, design.prevalence) for name, task in design.tasks.items()}
+    if verdict == "pass" and obstacles(profile("breast-er"), design.patients, counts):
+        return 0
+    generated = (simulate(design, np.random.default_rng([seed, design.patients])) for seed in range(studies))
+    return sum(verdict_of(study, profile("breast-er")).verdict == verdict for study in generated) / studies
+
+
+def cells(studies: int):
+    for limit in LIMITS:
+        for cohort, design in cohorts_for(limit).items():
+            tuned = at_limit(design, limit.metric, limit.value, limit.knob, limit.span, POPULATION)
+            for size in SIZES:
+                rates = rates_at_limit(limit, replace(tuned, patients=size), studies)
+                yield {"row": str(limit), "cohort": cohort, "size": size, **rates}
+    for cohort, design in COHORTS.items():
+        inside = just_inside(design, POPULATION // 3)
+        for size in SIZES:
+            fails = share_with_verdict("fail", replace(inside, patients=size), studies)
+            passes = share_with_verdict("pass", replace(design, patients=size), studies)
+            yield {"row": cohort, "cohort": cohort, "size": size, "inside_fails": fails, "good_passes": passes}
+
+
+def table(found: list[dict], rate: str) -> str:
+    """Return a Markdown table by size. Where a row has several cohorts, it shows the highest rate among them."""
+    lines = ["| | " + " | ".join(map(str, SIZES)) + " |", "|---" + "|---:" * len(SIZES) + "|"]
+    for row in dict.fromkeys(cell["row"] for cell in found if rate in cell):
+        worst = (max(cell[rate] for cell in found if (cell["row"], cell["size"]) == (row, size)) for size in SIZES)
+        lines.append(f"| {row} | " + " | ".join(f"{100 * value:.1f}" for value in worst) + " |")
+    return "\n".join(lines)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--studies", type=int, default=1000, help="per cell")
+    parser.add_argument("--json", type=Path, help="also write every cell to this file")
+    arguments = parser.parse_args()
+    found = []
+    with threadpool_limits(1):
+        for cell in cells(arguments.studies):
+            print(json.dumps(cell, ensure_ascii=False), file=sys.stderr, flush=True)
+            found.append(cell)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(found, indent=1))
+    for rate in ("bound", "fail_bound", "outside_passes", "inside_fails", "good_passes"):
+        print(f"## {rate} (%)\n\n{table(found, rate)}\n")
+    missed = [cell for cell in found if any(cell.get(rate, 0) > target for rate, target in TARGETS.items())]
+    print(f"{len(missed)} of {len(found)} cells miss a target. {time.process_time() / 60:.0f} CPU-minutes.")
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

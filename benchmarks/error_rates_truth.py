@@ -1,0 +1,85 @@
+"""The true value of each metric for a simulated design: its definition, applied to a very large population."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logit
+from scipy.stats import rankdata
+
+from validator.metrics import lowess
+from validator.planning import Design, simulate
+
+POPULATION = 300_000
+
+
+def truth(design: Design, metric: str, population: int = POPULATION) -> float:
+    if design.width:
+        study = simulate(replace(design, patients=population // 90 * 30, max_slides=1), seed=1)
+        return _of_embeddings(*study.embeddings.values())[metric]
+    study = simulate(replace(design, patients=population), seed=1)
+    if design.slides:
+        first, second = study.tissue_mm2.values()
+        return float(np.exp(np.log(second / first).mean()))
+    (task,) = study.tasks.values()
+    first, second = (scores[0, :, 1] for scores in task.probabilities.values())
+    return float(_of_scores(metric, first, second, task.labels, study.patients))
+
+
+def at_limit(
+    design: Design, metric: str, limit: float, knob: str, span: tuple[float, float], population: int
+) -> Design:
+    """Return the design with one setting of its candidate (or head) turned until the truth lies at the limit."""
+
+    def turned(value: float) -> Design:
+        if knob == "separation":
+            return replace(design, head=replace(design.head, separation=value))
+        return replace(design, scanners={"candidate": replace(design.scanners["candidate"], **{knob: value})})
+
+    return turned(brentq(lambda value: truth(turned(value), metric, population) - limit, *span, xtol=1e-3))
+
+
+def _of_embeddings(first, second):
+    one, other = (
+        (rows / np.linalg.norm(rows, axis=1, keepdims=True)).reshape(-1, 30, rows.shape[1]) for rows in (first, second)
+    )
+    across = one @ other.swapaxes(1, 2)  # galleries of 30
+    within = [1 - (rows @ rows.swapaxes(1, 2))[:, *np.triu_indices(30, 1)].ravel() for rows in (one, other)]
+    return {
+        "match_rate_30": np.mean([across.argmax(axis=axis) == np.arange(30) for axis in (1, 2)]),
+        "mantel": np.corrcoef(*within)[0, 1],
+        "distance_ratio": (1 - across.diagonal(axis1=1, axis2=2)).mean() / np.mean(within),
+    }
+
+
+def _of_scores(metric, first, second, labels, patients):
+    def mean(values, among=slice(None)):
+        counts = np.bincount(patients[among])
+        return np.mean(np.bincount(patients[among], values[among])[counts > 0] / counts[counts > 0])
+
+    def auc(scores):
+        return (rankdata(scores)[labels == 1].mean() - (labels.sum() + 1) / 2) / (labels == 0).sum()
+
+    def deviations():
+        order = np.argsort(first)[: len(first) // 1000 * 1000]
+        x, y = (scores[order].reshape(1000, -1).mean(axis=1) for scores in (first, second))
+        return np.abs(lowess(x, y) - x)
+
+    def logit_bias():
+        one, other = (logit(np.clip(scores, 1e-6, 1 - 1e-6)) for scores in (first, second))
+        return max(mean(other - one, one + other >= 0), mean(other - one, one + other < 0), key=abs)
+
+    positive, same = first >= 0.5, (first >= 0.5) == (second >= 0.5)
+    called = (positive.mean() + (second >= 0.5).mean()) / 2
+    return {
+        "agreement": lambda: mean(same),
+        "positive_agreement": lambda: mean(same, positive),
+        "negative_agreement": lambda: mean(same, ~positive),
+        "score_bias": lambda: mean(second - first),
+        "logit_bias": logit_bias,
+        "lowess_mean_deviation": lambda: deviations().mean(),
+        "lowess_max_deviation": lambda: deviations().max(),
+        "fleiss_kappa": lambda: 1 - mean(~same) / (2 * called * (1 - called)),
+        "auc_difference": lambda: auc(second) - auc(first),
+        "auc": lambda: auc(first),
+    }[metric]()

@@ -1,0 +1,106 @@
+"""`validator plan`: how many cases a study needs."""
+
+import math
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from validator.cli import options
+from validator.cli.output import print_json, print_table
+from validator.cli.progress import console_progress
+
+if TYPE_CHECKING:
+    from validator.planning import Plan, Size
+
+
+class _Number(click.FloatRange):
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail("It must be a number.", param, ctx)
+        return number
+
+
+_SHARE = _Number(0, 1, min_open=True, max_open=True)
+
+
+@click.command(context_settings={"show_default": True})
+@options.profile
+@click.option("--noise", type=_Number(0.001, 10), default=0.4, help="Sd of the difference between scanners, in logits.")
+@click.option("--shift", type=_Number(-10, 10), default=0.0, help="Mean difference between scanners, in logits.")
+@click.option("--prevalence", type=_SHARE, help="Share of the positive (last) class. [default: equal classes]")
+@click.option(
+    "--head",
+    type=click.Choice(["hesitant", "typical", "confident"]),
+    default="hesitant",
+    help="How far the scores lie from the threshold.",
+)
+@click.option(
+    "--embedding-noise", type=_Number(0.001, 10), default=0.2, help="How far a case moves, over the cases' own spread."
+)
+@click.option("--chance", type=_SHARE, default=0.9, help="The chance of a pass that is wanted.")
+@click.option("--studies", type=click.IntRange(10, 10_000), default=100, help="Simulated studies for each size.")
+@options.seed
+@options.as_json
+def plan(
+    profile: str,
+    noise: float,
+    shift: float,
+    prevalence: float | None,
+    head: str,
+    embedding_noise: float,
+    chance: float,
+    studies: int,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Say how many cases a study needs.
+
+    It simulates studies of a scanner as you expect it to be, and judges each by the profile's whole rule.
+    """
+    from validator.planning import HEADS, Design, Effect, plan_study
+    from validator.profile import load_profile
+
+    loaded = load_profile(profile).profile
+    effect = Effect(noise=noise, shift=shift, embedding_noise=embedding_noise)
+    design = Design(scanners={"candidate": effect}, head=HEADS[head], prevalence=prevalence)
+    found = plan_study(loaded, design, chance=chance, studies=studies, seed=seed, progress=console_progress())
+    if as_json:
+        assumed = {"noise": noise, "shift": shift, "prevalence": prevalence, "head": head}
+        assumed |= {"embedding_noise": embedding_noise, "chance": chance, "studies": studies, "seed": seed}
+        print_json({"profile": loaded.name, "assumed": assumed, **asdict(found)})
+        return
+    if found.sizes:
+        rows = [[str(s.patients), _classes(s), f"{s.chance:.0%}", s.held_back_by or ""] for s in found.sizes]
+        print_table(["Cases", "Per class", "Chance of a pass", "Most often unmet"], rows)
+        click.echo()
+    click.echo("\n".join(_advice(found, chance, studies)))
+
+
+def _classes(size: "Size") -> str:
+    """Name the tasks only where their counts differ."""
+    tasks: dict[str, list[str]] = {}
+    for task, counts in size.per_class.items():
+        tasks.setdefault(", ".join(f'{count} "{name}"' for name, count in counts.items()), []).append(task)
+    return "; ".join(text if len(tasks) == 1 else f"{', '.join(names)}: {text}" for text, names in tasks.items()) or "-"
+
+
+def _advice(found: "Plan", chance: float, studies: int) -> list[str]:
+    from validator.planning.sizing import LARGEST
+
+    if not found.sizes:
+        return [f"No cohort of up to {LARGEST:,} cases has the counts that the profile needs. Pick cases by class."]
+    last = found.sizes[-1]
+    if not found.recommended:
+        lines = [f"No cohort of up to {last.patients} cases gives this scanner a {chance:.0%} chance of a pass."]
+    elif last.per_class:
+        lines = [
+            f"Pull {last.patients} cases, one for each patient ({_classes(last)}), and a few more for failed scans.",
+            "Pick them by their call on the reference scanner, with some near the threshold.",
+        ]
+    else:
+        lines = [f"Pull {last.patients} cases, one for each patient, and a few more for failed scans."]
+    if found.not_simulated:
+        lines.append(f"Not simulated, and taken to pass: {', '.join(found.not_simulated)}.")
+    return [*lines, f"The chances come from {studies} generated studies a size; --help lists what they assume."]
