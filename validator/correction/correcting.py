@@ -69,6 +69,11 @@ def correct(
                 trial = attempt.run()
             except NotTried as reason:
                 corrections.append(_not_tried(attempt, evidence, str(reason)))
+            except Exception as error:  # noqa: BLE001 - the verdict does not depend on it, and must still be given
+                # The error's own text may name a file, so only the operator sees it.
+                failure = f"It could not be completed ({type(error).__name__})."
+                corrections.append(_not_tried(attempt, evidence, failure))
+                progress.note(f"Correction {attempt.method} of {attempt.pair[1]}: {failure} {error}")
             else:
                 name = file_name((attempt.method, attempt.pair[1], attempt.task), files) if trial.tensors else None
                 corrections.append(_judged(attempt, trial, evidence, profile, name))

@@ -30,6 +30,7 @@ def describe_alignment(tiles: TilePairs, names: tuple[str, ...]) -> Alignment:
         rotation_degrees=np.median([abs(each.rotation_degrees) for each in transforms]) if transforms else None,
         residual_um=np.median(known) if len(known) else None,
         residual_p95_um=np.percentile(known, 95) if len(known) else None,
+        unconfirmed_tiles=len(residuals) - len(known),
     )
 
 

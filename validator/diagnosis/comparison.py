@@ -1,6 +1,7 @@
 """What differs between two registered tiles, measured on their pixels."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -11,7 +12,6 @@ from validator.diagnosis.transform import IDENTITY, Floats, Image, Transform
 
 SIDE_PX = 128
 CELLS = 32
-_SPECTRUM_PX = 256
 _PERIODS_UM = np.geomspace(16, 2, 10)  # finer than 2 µm, noise and JPEG's blocks outweigh the optics
 _MIN_CORRELATION = 0.5
 _MISSED_SHARE = 0.1
@@ -38,7 +38,7 @@ def compare_tiles(first: Image, second: Image, tile_um: float) -> TileComparison
         residual=(to_um @ found @ to_um.inverse).matrix if found else np.full((2, 3), np.nan),
         colours=np.stack([cv2.resize(tile, (CELLS, CELLS), interpolation=cv2.INTER_AREA) for tile in small]),
         blur_um=np.array(_blur_um(first, second, tile_um)),
-        missed=np.array(_lacks(*greys) or _lacks(*greys[::-1])),
+        missed=np.array(_lacks(*greys) != _lacks(*greys[::-1])),  # where each lacks some, they are out of place
     )
 
 
@@ -66,25 +66,34 @@ def _residual(first: Grey, second: Grey) -> Transform | None:
 
 def _blur_um(first: Image, second: Image, tile_um: float) -> float:
     """A Gaussian of width s multiplies the power at frequency f by exp(-4 pi^2 s^2 f^2); contrast, by a constant."""
-    periods = _PERIODS_UM * max(1.0, 1.5 * tile_um / min(*first.shape[:2], *second.shape[:2], _SPECTRUM_PX))
-    (ours, frequencies), (theirs, _) = (_power(tile, tile_um, 1 / periods) for tile in (first, second))
-    ratio = np.log(theirs / ours)
+    coarsest = tile_um / min(*first.shape[:2], *second.shape[:2])
+    edges = tuple(1 / (_PERIODS_UM * max(1.0, 1.5 * coarsest)))
+    ratio = np.log(_power(second, tile_um, edges) / _power(first, tile_um, edges))
     # Once most of the power is gone, what is left is noise, which would hide a heavy blur.
     usable = np.maximum.accumulate(np.abs(ratio - ratio[0])) < 3
     usable[:3] = True
-    variance = -np.polyfit(frequencies[usable] ** 2, ratio[usable], 1)[0] / (4 * np.pi**2)
+    squared = np.multiply(edges[1:], edges[:-1])
+    variance = -np.polyfit(squared[usable], ratio[usable], 1)[0] / (4 * np.pi**2)
     return float(np.sign(variance) * np.sqrt(abs(variance)))
 
 
-def _power(tile: Image, tile_um: float, edges: Floats) -> tuple[Floats, Floats]:
-    """Return the mean power in rings of frequency (per µm), and the rings' middles. Nothing is resampled."""
+def _power(tile: Image, tile_um: float, edges: tuple[float, ...]) -> Floats:
+    """Return the mean power in rings of frequency (per µm). Nothing is resampled, which would blur."""
     grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    height, width = grey.shape
-    spectrum = np.fft.rfft2((grey - grey.mean()) * cv2.createHanningWindow((width, height), cv2.CV_32F))
-    down, across = np.fft.fftfreq(height) * height, np.arange(spectrum.shape[1])
-    rings = np.digitize(np.hypot(down[:, None], across) / tile_um, edges).ravel()
-    power = np.bincount(rings, np.abs(spectrum).ravel() ** 2, len(edges) + 1)[1:-1] / grey.size**2
-    return power + 1e-6, np.sqrt(edges[1:] * edges[:-1])
+    window, used, rings = _rings(grey.shape, tile_um, edges)
+    padded = np.zeros(used.shape, np.float32)
+    padded[: len(grey), : grey.shape[1]] = (grey - grey.mean()) * window
+    power = np.square(cv2.dft(padded, flags=cv2.DFT_COMPLEX_OUTPUT)[used] / grey.size).sum(axis=1)
+    return np.bincount(rings, power, len(edges) - 1) / np.maximum(np.bincount(rings, None, len(edges) - 1), 1) + 1e-9
+
+
+@lru_cache(maxsize=16)
+def _rings(shape: tuple[int, int], tile_um: float, edges: tuple[float, ...]) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the window, which frequencies of the padded transform are used, and the ring of each."""
+    down, across = (np.fft.fftfreq(cv2.getOptimalDFTSize(side), tile_um / side) for side in shape)
+    rings = np.digitize(np.hypot(down[:, None], across), edges) - 1
+    used = (rings >= 0) & (rings < len(edges) - 1) & (across >= 0)
+    return cv2.createHanningWindow(shape[::-1], cv2.CV_32F), used, rings[used]
 
 
 def _lacks(ours: Grey, theirs: Grey) -> bool:

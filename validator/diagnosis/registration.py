@@ -16,7 +16,7 @@ from validator.diagnosis.transform import Image
 from validator.errors import ScanError, ValidatorError
 from validator.extraction.devices import default_workers
 from validator.files import sha256_json, written_whole
-from validator.isolation import run_isolated
+from validator.isolation import TIMEOUT_S, run_isolated
 from validator.profile import Profile, Tiling
 from validator.progress import SILENT, Progress
 from validator.slides import READER_VERSION
@@ -70,7 +70,11 @@ class Cutter:
         pending = [index for index in jobs if index not in cuts]
         if pending:
             outcomes = run_isolated(
-                cut_case, [jobs[index] for index in pending], workers=self.workers, source=lambda job: job.scans[0].path
+                cut_case,
+                [jobs[index] for index in pending],
+                workers=self.workers,
+                source=lambda job: job.scans[0].path,
+                timeout_s=TIMEOUT_S * max(len(job.scans) for job in jobs.values()),
             )
             with progress.stage("Registering", len(pending), "cases") as done:
                 for position, outcome in outcomes:

@@ -42,6 +42,7 @@ class Alignment(Strict):
     rotation_degrees: float | None = Field(None, description="Median size of the rotation left after quarter turns.")
     residual_um: float | None = Field(None, description="Median over tiles of the mean displacement left in a tile.")
     residual_p95_um: float | None = None
+    unconfirmed_tiles: int = Field(0, description="Tile pairs too unlike to give a residual; still in the sample.")
     residual_distance: float | None = Field(None, description="Tile distance that the residual alone would give.")
     orientation_distance: float | None = Field(
         None, description="Tile distance that the turns and flips alone give. The tile measurements leave it out."
