@@ -57,10 +57,14 @@ def test_folders_as_people_lay_them_out(tmp_path, hub, name, files):
     assert hub.requests == []
 
 
-def test_a_neighbours_file_is_never_taken(tmp_path):
-    put(tmp_path, "uni2-h/pytorch_model.bin", "phikon-v2.safetensors")
+@pytest.mark.parametrize(
+    ("name", "neighbour"),
+    [("uni", "uni2-h/pytorch_model.bin"), ("uni", "phikon-v2.pt"), ("timm:resnet10t.c3_in1k", "resnet10t.other.pt")],
+)
+def test_a_neighbours_file_is_never_taken(tmp_path, name, neighbour):
+    put(tmp_path, neighbour)
     with pytest.raises(InputError, match="not on this machine"):
-        find_encoder("uni", tmp_path)
+        find_encoder(name, tmp_path)
 
 
 def test_two_candidates_are_not_guessed_between(tmp_path):
@@ -86,6 +90,17 @@ def test_an_entry_finds_its_file_beside_itself(tmp_path):
     expected = put(tmp_path, "trained/last.pt")
     encoder_file(tmp_path, **TINY, weights=[{"file": "trained/last.pt"}])
     assert find_encoder("encoder.yaml", base=tmp_path).weights_path == expected
+    expected.unlink()
+    with pytest.raises(InputError, match=r"trained/last\.pt: There is no such file"):
+        find_encoder("encoder.yaml", base=tmp_path)
+
+
+def test_with_no_hash_in_the_entry_a_cached_file_is_held_to_the_hubs(hub):
+    hub.files["/timm/resnet50.tv_in1k/resolve/main/model.safetensors"] = CONTENT
+    choice = find_encoder("resnet50-imagenet")
+    assert choice.published is True
+    choice.weights_path.write_bytes(save({"tensor": np.ones(1)}))
+    assert find_encoder("resnet50-imagenet").published is False
 
 
 @pytest.mark.parametrize("revision", [PINNED, "main"])

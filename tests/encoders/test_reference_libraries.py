@@ -72,7 +72,7 @@ def test_a_timm_model_gives_what_timm_gives():
     torch.testing.assert_close(encoder(tiles()), timm_features(model, tiles()), atol=1e-4, rtol=0)
     record = encoder.record()
     assert record.preprocessing.startswith("Resize to 235 px (bicubic), centre crop to 224 px")
-    assert (record.precision, record.published_weights, record.licence) == ("fp32", None, "apache-2.0")
+    assert (record.precision, record.published_weights, record.licence) == ("fp32", True, "apache-2.0")
 
 
 @pytest.mark.parametrize("name", ["test_vit.r160_in1k", "test_convnext.r160_in1k", "mobilenetv3_small_050.lamb_in1k"])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from validator.encoders.catalogue import built_in_entries, find_entry
 from validator.encoders.encoder import Encoder
 from validator.encoders.entry import POOLINGS, Entry
+from validator.encoders.hub import listed_sha256
 from validator.encoders.weight_files import configured_norm_eps, file_kind
 from validator.encoders.weights import find_weights
 from validator.errors import InputError
@@ -48,7 +49,10 @@ class EncoderChoice:
         if any(item.sha256 == self.weights_sha256 for item in files):
             return True
         namesakes = [item for item in files if Path(item.file).name == self.weights_path.name]
-        return False if any(item.sha256 for item in namesakes or files) else None
+        if any(item.sha256 for item in namesakes or files):
+            return False
+        listed = listed_sha256(self.entry, self.weights_path)
+        return None if listed is None else listed == self.weights_sha256
 
     def record(self, precision: str) -> EncoderRecord:
         return EncoderRecord(

@@ -46,6 +46,13 @@ def cached(entry: Entry, cache: Path | None = None) -> Path | None:
     return None
 
 
+def listed_sha256(entry: Entry, path: Path) -> str | None:
+    """Return the hash that the hub gave for a file in the cache, which stores large files under that name."""
+    blob = path.resolve()
+    folders = [f"models--{item.hub.replace('/', '--')}/blobs/*" for item in entry.weights if item.hub]
+    return blob.name if len(blob.name) == 64 and any(map(blob.match, folders)) else None
+
+
 def download(entry: Entry) -> Path:
     sources = _sources(entry)
     if not sources:

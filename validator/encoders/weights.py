@@ -59,6 +59,9 @@ def _fetched(entry: Entry, weights: Path | None) -> Path:
         return hub.download(entry)
     except hub.Unavailable as reason:
         first = entry.weights[0] if entry.weights else None
+        if first and not first.hub:
+            fix = f"Correct the path in the file of {entry.name}, or give the weights with --weights."
+            raise InputError(first.file, "There is no such file.", fix) from None
         place = (weights or Path("WEIGHTS")) / entry.slug / (Path(first.file).name if first else "model.safetensors")
         origin = f"{first.file} from {hub.page(first.hub)}" if first and first.hub else "the weights"
         fix = f"Put {origin} at {place}" + ("." if weights else " and add --weights WEIGHTS.")
@@ -87,7 +90,9 @@ def _in_folder(entry: Entry, folder: Path, loose: bool) -> Path | None:
     if not loose and plain(folder.resolve().name) not in names:
         return None
     others = {name for other in built_in_entries() if other.slug != entry.slug for name in _folder_names(other)}
-    return _chosen(entry, [file for file in _weight_files(folder) if plain(file.stem) not in others])
+    another_tag = plain(entry.architecture.timm).partition(".")[0] + "."  # as in resnet50.tv_in1k.safetensors
+    unclaimed = [file for file in _weight_files(folder) if plain(file.stem) not in others]
+    return _chosen(entry, [file for file in unclaimed if another_tag not in plain(file.stem)])
 
 
 def _folder_names(entry: Entry) -> list[str]:

@@ -1,0 +1,70 @@
+"""The parts of the image that can be tried without building it. `make image-test` tries the whole."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from containers import entrypoint, sbom, split_lock
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def names(lines):
+    return [line.partition("==")[0] for line in lines]
+
+
+def test_the_layers_hold_every_locked_requirement_once_with_its_hashes():
+    parts, lock = split_lock.parts(CHECKOUT), (CHECKOUT / "requirements.lock").read_text()
+    installed = parts["torch.txt"] + parts["others.txt"]
+    assert sorted(names(installed)) == sorted(re.findall(r"^([\w.-]+)==", lock, re.MULTILINE))
+    assert "".join(installed).count("--hash=") == lock.count("--hash=")
+    assert all("--hash=" in line for line in installed + parts["build.txt"])
+    assert parts["torch-release.txt"] == [
+        f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "torchvision")
+    ]
+    assert not [name for name in names(parts["others.txt"]) if re.search("nvidia|cuda|torch|triton", name)]
+    assert "hatchling" in names(parts["build.txt"])
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-query"), reason="needs a Debian system")
+def test_the_bill_of_materials_names_python_and_debian_packages():
+    bill = json.loads(json.dumps(sbom.bill()))
+    addresses = [component["purl"] for component in bill["components"] if "purl" in component]
+    assert (bill["bomFormat"], bill["metadata"]["component"]["name"]) == ("CycloneDX", "pfm-validator")
+    assert f"pkg:pypi/timm@{version('timm')}" in addresses
+    assert any(re.match(r"pkg:deb/\w+/libc6@", address) for address in addresses)
+    assert len(set(addresses)) == len(addresses)
+
+
+def test_scratch_goes_to_the_first_folder_that_can_be_written(tmp_path):
+    assert entrypoint.scratch_parent([str(tmp_path / "absent"), str(tmp_path), "."]) == str(tmp_path)
+    assert entrypoint.scratch_parent([str(tmp_path / "absent")]) is None
+
+
+def test_a_user_with_no_home_gets_one_and_a_users_settings_stay(tmp_path):
+    scratch = tmp_path / "scratch"
+    bare = entrypoint.environment(scratch, {"HOME": str(tmp_path / "absent")})
+    assert (bare["HOME"], bare["NUMBA_CACHE_DIR"], bare["USER"]) == (str(scratch), str(scratch / "numba"), "validator")
+    own = {"HOME": str(tmp_path), "USER": "operator", "NUMBA_CACHE_DIR": "elsewhere"}
+    assert entrypoint.environment(scratch, own) == {"TMPDIR": str(scratch)}
+
+
+@pytest.mark.parametrize("working", [["docker", "buildah"], ["podman", "buildah"], ["buildah"], []])
+def test_the_first_engine_that_works_is_chosen(tmp_path, working):
+    for engine in ("docker", "podman", "buildah"):
+        (tmp_path / engine).write_text(f"#!/bin/sh\nexit {int(engine not in working)}\n")
+        (tmp_path / engine).chmod(0o755)
+    chosen = subprocess.run(
+        ["bash", "-c", 'source containers/engine.sh; echo "$ENGINE"'],
+        cwd=CHECKOUT,
+        env={"PATH": f"{tmp_path}:{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+    )
+    assert (chosen.returncode, chosen.stdout.split()) == (0 if working else 2, working[:1])
