@@ -48,3 +48,11 @@ def test_no_name_can_lead_out_of_the_output_folder(tmp_path, name, row):
 def test_a_row_that_cannot_be_right_is_refused(tmp_path, row, said):
     (found,) = problems(write(tmp_path, {"manifest.csv": f"{HEADER}1,A,a.svs,P,\n{row}\n"}))
     assert said in found
+
+
+def test_any_file_stands_for_its_dicom_series_and_no_other(tmp_path):
+    for series in (1, 2):
+        write_dicom(tmp_path / f"slides/A/{series}_0.dcm", series, 900)
+        write_dicom(tmp_path / f"slides/A/{series}_1.dcm", series, 100)
+    write(tmp_path, {"manifest.csv": HEADER + "1,A,slides/A/1_1.dcm,,\n"})
+    assert 'It leaves out 1 file: "slides/A/2_0.dcm"' in problems(tmp_path, "warning")[0]

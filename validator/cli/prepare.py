@@ -82,8 +82,8 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
         checked = pipeline.check(settings, progress=console_progress())
     except InputError as error:
         checked = Checked(None, (Problem.from_error(error),))
-    print_problems(checked.problems)
     if as_json:
+        print_problems(checked.problems)
         print_json(_document(checked))
     else:
         _print_checked(checked)
@@ -109,18 +109,19 @@ def _document(checked: "Checked") -> dict[str, object]:
 
 
 def _print_checked(checked: "Checked") -> None:
+    from validator.preflight.outlook import NO_PASS
+
+    print_problems(problem for problem in checked.problems if not problem.reason.startswith(NO_PASS))
     if checked.summary:
         _print_summary(checked.summary)
     for note in checked.notes:
         click.echo(note)
-    if checked.errors or not checked.summary:
+    if checked.summary and checked.summary.obstacles:
+        click.echo("\n  ".join([NO_PASS, *checked.summary.obstacles]))
+    elif not checked.errors:
+        click.echo("Nothing in the data rules out a pass.")
+    if checked.errors:
         click.echo(f"The study cannot be run. Errors to correct: {len(checked.errors)}.")
-    elif checked.summary.pass_possible:
-        click.echo("The study can be run, and a pass is possible.")
-    else:
-        click.echo("As it stands, the study cannot pass:")
-        for obstacle in checked.summary.obstacles:
-            click.echo(f"  {obstacle}")
 
 
 def _print_summary(summary: "Summary") -> None:

@@ -56,6 +56,7 @@ def check_study(
     flags = (*copy_flags(study, copies), *device_flags(study, readable), *swap_flags(study, readable))
     usable = _usable(study, set(refusals))
     summary = summarise(study, usable, readable, bags, obstacles_to_passing(study, profile, usable, flags))
+    problems += _nothing_pairs(study)
     problems += _missing(study)
     problems += training_copies(copies)
     problems += flag_problems(study, flags)
@@ -96,6 +97,15 @@ def _usable(study: Study, refused: set[Scan]) -> dict[str, set[str]]:
         if scan.scanner:
             usable[scan.scanner].discard(scan.slide_id)
     return usable
+
+
+def _nothing_pairs(study: Study) -> Iterator[Problem]:
+    """Names that differ on every slide, as with a scanner's suffix, should not cost a night of extraction."""
+    if len(study.scanners) > 1 and study.scans and len({scan.slide_id for scan in study.scans}) == len(study.scans):
+        examples = {scan.scanner: f'"{scan.slide_id}" on {scan.scanner}' for scan in reversed(study.scans)}
+        cause = f"No id is on two scanners. They look like {', '.join(reversed(examples.values()))}."
+        fix = 'The same slide needs the same id on each scanner. "validator init" proposes ids from file names.'
+        yield Problem(str(study.tables.get("manifest", study.root)), None, cause, fix, "error")
 
 
 def _missing(study: Study) -> Iterator[Problem]:

@@ -11,7 +11,8 @@ from validator.results.verdict import Flag
 from validator.study import LEFT_OUT, Study
 from validator.study.problems import counted
 
-NO_PASS = "No pass is possible. "
+NO_PASS = "No pass is possible."
+_COULD_REPEAT = 25  # A product with no more values than this may well give every case the same one twice.
 _CALL_METRICS = {"agreement", "positive_agreement", "negative_agreement", "fleiss_kappa"}
 
 
@@ -24,7 +25,7 @@ def obstacles_to_passing(
     found = list(_unmeasurable(study, profile))
     concerned: dict[str, list[str]] = {}
     for first, second in pairs:
-        for sentence in _of_pair(study, profile, first, usable[first] & usable[second]):
+        for sentence in _of_pair(study, profile, (first, second), usable[first] & usable[second]):
             concerned.setdefault(sentence, []).append(second if study.reference else f"{first} with {second}")
     for sentence, names in concerned.items():
         found.append(sentence if len(names) == len(pairs) else f"{', '.join(names)}: {sentence}")
@@ -51,16 +52,24 @@ def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
             yield f'No slide has a label for the task {name}, in the column "{task.column or name}" of labels.csv.'
 
 
-def _of_pair(study: Study, profile: Profile, first: str, paired: set[str]) -> Iterator[str]:
+def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[str]) -> Iterator[str]:
+    first, second = pair
+    if not paired:
+        yield "No case is usable on both scanners."
+        return
     counts = {
         name: _patients_per_class(study, name, task, first, paired)
         for name, task in study.tasks.items()
         if study.kind == "scores" or study.labels[name]
     }
-    yield from obstacles(profile, len({study.patients[slide_id] for slide_id in paired}), counts)
     lost, limit = len(study.slide_ids) - len(paired), profile.cohort.max_excluded
     if lost / len(study.slide_ids) > limit:
-        yield f"{lost:,} of {len(study.slide_ids):,} cases are not paired, and the profile allows {limit * 100:g}%."
+        yield f"{lost:,} of {len(study.slide_ids):,} cases are excluded, and the profile allows {limit * 100:g}%."
+    for name, table in study.scores.items():
+        both = [(table.probabilities.get((first, key)), table.probabilities.get((second, key))) for key in paired]
+        if all(one == other for one, other in both) and len(set(both)) > _COULD_REPEAT:
+            yield f"Every score for the task {name} is the same on both scanners, so they count as copies."
+    yield from obstacles(profile, len({study.patients[slide_id] for slide_id in paired}), counts)
 
 
 def _patients_per_class(study: Study, name: str, task: Task, first: str, paired: set[str]) -> dict[str, int]:
@@ -78,9 +87,9 @@ def _patients_per_class(study: Study, name: str, task: Task, first: str, paired:
 
 def advice(study: Study, profile: Profile, summary: Summary) -> Iterator[Problem]:
     root = str(study.root)
-    fix = 'A run still gives its report. "validator plan" says how many cases a pass needs.'
-    for sentence in summary.obstacles:
-        yield Problem(root, None, NO_PASS + sentence, fix, "warning")
+    if summary.obstacles:
+        fix = 'Mend these before the run. "validator plan" says how many cases a study needs.'
+        yield Problem(root, None, " ".join([NO_PASS, *summary.obstacles]), fix, "warning")
     if study.kind == "scores" or study.config.head or not profile.judges_predictions:
         return
     if not study.training and any(study.labels.values()):

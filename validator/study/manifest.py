@@ -90,15 +90,14 @@ def _mention_unlisted(layout: Layout, kind: FileKind, scans: list[Scan], manifes
     if not folder:
         return
     used = {os.path.realpath(scan.path) for scan in scans}
-    used_dicom = {scan.path.parent for scan in scans if scan.path.suffix.lower() == ".dcm"}
+    for parent in {scan.path.parent for scan in scans if is_dicom(scan.path) and scan.path.is_file()}:
+        for series in group_series([file for file in entries(parent) if is_dicom(file)])[0]:
+            if not used.isdisjoint(map(os.path.realpath, series.files)):
+                used.add(os.path.realpath(series.path))
     unlisted = []
     for child in entries(folder):
         found = [item.path for item in find_files(child, kind, Problems())] if child.is_dir() else [child]
-        unlisted += [
-            path.relative_to(layout.root)
-            for path in found
-            if os.path.realpath(path) not in used and not (path.parent in used_dicom and is_dicom(path))
-        ]
+        unlisted += [path.relative_to(layout.root) for path in found if os.path.realpath(path) not in used]
     if unlisted:
         cause = f"It leaves out {counted(len(unlisted), 'file')}: {listed(unlisted)}."
         problems.warn(manifest, cause, "Add a row for each that belongs to the study.")
