@@ -96,25 +96,26 @@ class Cluster:
         try:
             while dealer or running:
                 threads = self._workers() if running else self._wait_for_workers()
-                for future, (index, worker) in list(running.items()):
-                    if future.done() or worker not in threads:
-                        del running[future]
-                        if worker in threads and (results := self._fetch(future, worker)):
-                            yield index, results[0]
-                        else:
-                            deaths[index] += 1
-                            self._note_death(worker, deaths[index])
-                            dealer.take_back(index)
-                        future.release()
                 for worker in _free_slots(threads, Counter(worker for _, worker in running.values())):
                     if dealer:
                         index = dealer.deal(worker)
                         future = self._submit(function, jobs[index], worker)
                         future.add_done_callback(wake.put)
                         running[future] = index, worker
-                if running:
-                    with suppress(queue.Empty):
-                        wake.get(timeout=_POLL_S)
+                with suppress(queue.Empty):
+                    wake.get(timeout=_POLL_S)
+                for future, (index, worker) in list(running.items()):
+                    if worker in threads and not future.done():
+                        continue
+                    results = self._fetch(future, worker) if worker in threads else []
+                    del running[future]
+                    future.release()
+                    if results:
+                        yield index, results[0]
+                    else:
+                        deaths[index] += 1
+                        self._note_death(worker, deaths[index])
+                        dealer.take_back(index)
         finally:
             for future in running:
                 future.release()

@@ -63,6 +63,14 @@ def test_more_workers_and_encoders_change_nothing_and_read_each_slide_once(study
     assert (torch.get_num_threads(), threading.active_count()) == threads
 
 
+def test_threads_that_share_a_slide_give_its_tiles_in_the_same_order(study, monkeypatch):
+    monkeypatch.setattr(reading, "PART_BYTES", 100_000)
+    alone, shared = (list(reading.read_tiles(study.jobs[0], study.surveys[0], TILING, n)) for n in (1, 3))
+    assert (len(alone), len(shared)) == (1, 6)
+    for expected, parts in zip(alone[0], zip(*shared, strict=True), strict=True):
+        np.testing.assert_array_equal(np.concatenate(parts), expected)
+
+
 def test_blur_is_measured_everywhere_and_filtered_in_training_alone(study, tmp_path):
     job, survey = slide(tmp_path / "half.svs", 0, blur_from=444)
     training = SlideJob(job.path, None)

@@ -61,6 +61,9 @@ class Cache:
     def features(self, slug: str, key: str) -> Path:
         return self.root / "features" / slug / f"{key}.h5"
 
+    def has_features(self, slug: str) -> bool:
+        return any((self.root / "features" / slug).glob("*.h5"))
+
     def recall(self, folder: str, key: str) -> str | None:
         """Return a remembered text, unless it is missing or damaged."""
         try:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Self
@@ -78,7 +78,7 @@ class Engine:
 
     def embed(
         self, tiles: Iterable[Tiles], slugs: Sequence[str], sharp_only: bool, turn: int
-    ) -> Iterator[tuple[Embedded, NDArray[np.int64]]]:
+    ) -> Generator[tuple[Embedded, NDArray[np.int64]], None, None]:
         """Yield one slide's features and corners in order, while its next batches are being read and embedded.
 
         The batches go to the devices in rotation, so that every slide, and so every scanner, is spread evenly over

@@ -31,6 +31,7 @@ class Task:
     job: SlideJob
     survey: Survey
     turn: int
+    reader_threads: int = 1
 
 
 def tasks_for(jobs: Sequence[SlideJob], surveys: Sequence[Survey]) -> list[Task]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from validator.encoders import EncoderChoice
 from validator.errors import ScanError
@@ -26,22 +27,30 @@ def start_engine(
 
 
 def extract_here(tasks: Sequence[Task], engine: Engine, progress: Progress) -> Extraction:
-    outcomes: dict[int, Extracted | ScanError] = {}
     # First the cache, so that the rate and the time left are those of real work.
-    if any((engine.cache.root / "features").glob("*/*.h5")):
-        recalled = engine.children.map(lambda task: recall_slide(task, engine), tasks, engine.workers)
-        with progress.stage("Checking the cache", len(tasks), "slides") as advance, closing(recalled):
-            for index, found in recalled:
-                if found:
-                    outcomes[index] = found
-                advance(1)
-    if rest := [index for index in range(len(tasks)) if index not in outcomes]:
-        with progress.stage("Extracting", sum(tasks[index].survey.n_tiles for index in rest), "tiles") as advance:
-            extracted = engine.children.map(lambda i: extract_slide(tasks[i], engine, advance), rest, engine.workers)
+    outcomes: dict[int, Extracted | ScanError] = {**_recall(tasks, engine, progress)}
+    # The largest first, so that the run does not end with one reader on a large slide.
+    if rest := sorted(set(range(len(tasks))) - set(outcomes), key=lambda i: (-tasks[i].survey.n_tiles, i)):
+        threads = max(1, engine.workers // len(rest))
+        todo = [replace(tasks[index], reader_threads=threads) for index in rest]
+        with progress.stage("Extracting", sum(task.survey.n_tiles for task in todo), "tiles") as advance:
+            extracted = engine.children.map(lambda task: extract_slide(task, engine, advance), todo, engine.workers)
             outcomes |= {rest[position]: outcome for position, outcome in extracted}
     ordered = [outcomes[index] for index in range(len(tasks))]
     probes = [engine.probes, engine.probe(full_batch=True)]
     return Extraction(ordered, engine.records, numerical_floors(probes, ordered), engine.description)
+
+
+def _recall(tasks: Sequence[Task], engine: Engine, progress: Progress) -> dict[int, Extracted]:
+    found: dict[int, Extracted] = {}
+    if all(engine.cache.has_features(slug) for slug in engine.records):
+        recalled = engine.children.map(lambda task: recall_slide(task, engine), tasks, engine.workers)
+        with progress.stage("Checking the cache", len(tasks), "slides") as advance, closing(recalled):
+            for index, outcome in recalled:
+                if outcome:
+                    found[index] = outcome
+                advance(1)
+    return found
 
 
 def numerical_floors(probes: Sequence[Probes], outcomes: Sequence[Extracted | ScanError]) -> dict[str, float]:

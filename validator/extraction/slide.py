@@ -131,7 +131,8 @@ def _embed(
 ) -> None:
     job, survey, sharp_only = task.job, task.survey, task.job.scanner is None
     timeout_s = reading.patience_s(stamp.size)
-    tiles = engine.children.stream(job.path, reading.read_tiles, job, survey, engine.tiling, timeout_s=timeout_s)
+    arguments = (job, survey, engine.tiling, task.reader_threads)
+    tiles = engine.children.stream(job.path, reading.read_tiles, *arguments, timeout_s=timeout_s)
     batches = engine.embed(tiles, list(origins), sharp_only, task.turn)
     seen = sharp = 0
     with writing_to(engine.cache.root), ExitStack() as files, closing(tiles), closing(batches):
