@@ -5,14 +5,19 @@ from io import BytesIO
 import pytest
 from pyhanko.pdf_utils import generic
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
+from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.pdf_utils.writer import PageObject
 from pyhanko.sign import PdfSignatureMetadata, sign_pdf
-from pyhanko.sign.fields import SigFieldSpec
+from pyhanko.sign.fields import SigFieldSpec, enumerate_sig_fields
+from pyhanko.sign.validation import validate_pdf_signature
+from pyhanko_certvalidator import ValidationContext
 from pypdf import PdfWriter
 
 from tests.signing.reports import BOXES, flipped, one_page_pdf, refused, run, sign_checksums
 from validator.signing import load_key, verify
 from validator.signing.approval import sign_field
+from validator.signing.certificates import read_certificates
+from validator.signing.revisions import only_signs
 from validator.signing.sealed_pdf import seal_pdf
 
 
@@ -40,7 +45,32 @@ def change_title(writer):
     writer.set_info(generic.DictionaryObject({"/Title": generic.TextStringObject("PASS")}))
 
 
+def field(writer, name):
+    _, _, reference = next(enumerate_sig_fields(writer, with_name=name))
+    writer.mark_update(reference)
+    return reference.get_object()
+
+
+def enlarge_field(writer):
+    field(writer, "Approval")["/Rect"] = generic.ArrayObject(map(generic.NumberObject, (0, 0, 595, 842)))
+
+
+def draw_in_the_other_field(writer):
+    drawing = writer.add_object(generic.StreamObject(stream_data=b"0 0 200 50 re f"))
+    field(writer, "Review")["/AP"] = generic.DictionaryObject({"/N": drawing})
+
+
+def add_script(writer):
+    writer.root["/OpenAction"] = generic.DictionaryObject({"/S": generic.NameObject("/JavaScript")})
+    writer.update_root()
+
+
+def replace_catalogue(writer):
+    writer.trailer["/Root"] = writer._root = writer.add_object(generic.DictionaryObject(writer.root))
+
+
 CHANGES = [add_page, add_annotation, replace_results, change_title]
+SUBTLE_CHANGES = [enlarge_field, draw_in_the_other_field, add_script, replace_catalogue]
 
 
 def updated(pdf, change):
@@ -81,13 +111,31 @@ def test_an_update_hidden_under_a_true_approval(pdf, lone, director, change):
     assert refused(lone(sign_field(updated(pdf, change), "Approval", load_key(director.folder))), "added or changed")
 
 
-@pytest.mark.parametrize("change", [add_page, add_annotation, replace_results])
+@pytest.mark.parametrize("change", CHANGES + SUBTLE_CHANGES)
 def test_an_update_made_in_one_step_with_an_approval(pdf, lone, director, change):
     writer = IncrementalPdfFileWriter(BytesIO(pdf))
     change(writer)
     with load_key(director.folder).signer() as signer:
         signed = sign_pdf(writer, PdfSignatureMetadata(field_name="Approval"), signer)
     assert refused(lone(signed.getvalue()), "added or changed")
+
+
+def test_an_object_deleted_by_an_appended_table(pdf):
+    reader = PdfFileReader(BytesIO(pdf))
+    page, trailer = reader.root["/Pages"]["/Kids"].raw_get(0).idnum, reader.trailer
+    table = (
+        b"\nxref\n%d 1\n0000000000 00001 f \ntrailer\n<< /Size %d /Prev %d /Root %d 0 R >>\nstartxref\n%d\n%%%%EOF\n"
+    )
+    values = (page, trailer["/Size"], reader.last_startxref, reader.root_ref.idnum, len(pdf) + 1)
+    emptied = PdfFileReader(BytesIO(pdf + table % values))
+    assert not only_signs(emptied, emptied.xrefs.total_revisions - 1, "Approval")
+
+
+def test_pyhanko_s_own_analysis_agrees_that_approvals_only_fill_fields(approved, authority):
+    context = ValidationContext(trust_roots=read_certificates(authority.cert), allow_fetching=False)
+    signatures = PdfFileReader(BytesIO((approved / "report.approved-2.pdf").read_bytes())).embedded_signatures
+    statuses = [validate_pdf_signature(signature, context) for signature in signatures]
+    assert [(status.bottom_line, status.docmdp_ok) for status in statuses] == [(True, True)] * 3
 
 
 def test_an_appended_page_with_the_checksums_signed_again(sealed, pdf, laboratory):

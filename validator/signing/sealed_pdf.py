@@ -9,11 +9,11 @@ from asn1crypto import parser
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign import PdfSignatureMetadata, PdfSigner
-from pyhanko.sign.diff_analysis import DEFAULT_DIFF_POLICY, DiffResult, ModificationLevel
 from pyhanko.sign.fields import MDPPerm, SigFieldSpec, SigSeedSubFilter, append_signature_field, enumerate_sig_fields
-from pyhanko.sign.validation import EmbeddedPdfSignature
+from pyhanko.sign.validation import EmbeddedPdfSignature, SignatureCoverageLevel
 
 from validator.signing.keys import SigningKey
+from validator.signing.revisions import only_signs
 from validator.signing.signature import DAMAGED, Signature, check_detached
 from validator.signing.support import NotVerified, unreadable_as, wait_for
 
@@ -58,8 +58,7 @@ def check_pdf(pdf: bytes) -> SealedPdf:
         signatures = tuple(_check_signature(pdf, signature) for signature in embedded)
         if embedded[-1].byte_range[2] + embedded[-1].byte_range[3] != len(pdf):
             raise NotVerified("Something was added to it after its last signature.")
-        for steps, signature in enumerate(embedded):
-            _check_what_follows(signature, expected_revision=embedded[0].signed_revision + steps)
+        _check_revisions(reader, embedded)
         return SealedPdf(signatures, hashlib.sha256(pdf).hexdigest(), _attachments(reader))
 
 
@@ -83,15 +82,13 @@ def _check_signature(pdf: bytes, signature: EmbeddedPdfSignature) -> Signature:
     return check_detached(encoded, covered, signature.field_name, signature.self_reported_timestamp)
 
 
-def _check_what_follows(signature: EmbeddedPdfSignature, expected_revision: int) -> None:
-    """A seal stays intact whatever is appended to the file, so what was appended must be examined."""
-    # This also refuses a signature that covers less than its whole revision.
-    signature.compute_integrity_info(DEFAULT_DIFF_POLICY)
-    changes = signature.diff_result
+def _check_revisions(reader: PdfFileReader, embedded: list[EmbeddedPdfSignature]) -> None:
+    """After the seal there is one revision for each signature, which covers all of it."""
+    revisions = range(embedded[0].signed_revision, reader.xrefs.total_revisions)
     only_signed = (
-        signature.signed_revision == expected_revision
-        and isinstance(changes, DiffResult)
-        and changes.modification_level <= ModificationLevel.FORM_FILLING
+        [signature.signed_revision for signature in embedded] == list(revisions)
+        and all(item.evaluate_signature_coverage() >= SignatureCoverageLevel.ENTIRE_REVISION for item in embedded)
+        and all(only_signs(reader, item.signed_revision, item.field_name) for item in embedded[1:])
     )
     if not only_signed:
         raise NotVerified("A page, an annotation or other content was added or changed after it was sealed.")

@@ -1,0 +1,72 @@
+"""Several encoders on one study."""
+
+import numpy as np
+import pytest
+
+from tests.compare.runs import changed, run_of
+from validator.compare.arranging import arrange
+from validator.compare.collapse import find_collapses
+from validator.compare.grids import grids, task_summaries
+from validator.measurement import Observations, gather_evidence
+from validator.profile import METRICS
+
+THREE = {"AT2": 0, "GT450": 1.4, "P1000": 0}
+
+
+def encoder(name, spread, noise):
+    """An encoder whose slides lie `spread` apart, and move by `noise` between two scanners."""
+    rng = np.random.default_rng(0)
+    slides = 1 + spread * rng.normal(size=(40, 16))
+    embeddings = {scanner: slides + noise * rng.normal(size=slides.shape) for scanner in "ab"}
+    present = dict.fromkeys("ab", np.ones(40, bool))
+    study = Observations(tuple(map(str, range(40))), np.arange(40), present, "a", embeddings=embeddings)
+    return changed(run_of(0, encoder=name), measurements=gather_evidence(study, "none", fail_level=0.99).measurements)
+
+
+def test_small_distances_from_collapse_are_pointed_out():
+    (found,) = find_collapses([encoder("sound", 1, 0.2), encoder("narrow", 0.05, 0.03)])
+    assert found.encoder == "narrow"
+    assert "smaller than that of sound" in found.explanation
+
+
+@pytest.mark.parametrize(("spread", "noise"), [(1, 0.05), (0.1, 0.005), (1, 0.6)], ids=["better", "narrow", "worse"])
+def test_an_encoder_that_is_truly_better_or_plainly_worse_is_not(spread, noise):
+    assert find_collapses([encoder("sound", 1, 0.2), encoder("other", spread, noise)]) == ()
+
+
+def test_complete_collapse_needs_no_rival():
+    collapsed = run_of(0, profile="embedding-only", encoder="constant", collapsed=True)
+    assert [found.encoder for found in find_collapses([collapsed])] == ["constant"]
+
+
+def test_the_same_scans_give_encoders_by_pairs_and_no_timeline():
+    reports = [run_of(0, THREE, encoder="uni"), run_of(0, THREE, encoder="virchow", seed=1)]
+    (comparison,), timelines = arrange(reports)
+    assert (comparison.encoders, comparison.differences, timelines) == (("uni", "virchow"), (), ())
+    mantel = next(grid for grid in grids(comparison, None) if grid.metric == "mantel")
+    assert mantel.columns == [("AT2", "GT450"), ("AT2", "P1000"), ("GT450", "P1000")]
+    for results, line, mean, summary in zip(
+        reports, mantel.lines, mantel.means, task_summaries(comparison)["er"], strict=True
+    ):
+        own = {metric: [m.estimate for m in results.measurements if m.metric == metric] for metric in METRICS}
+        assert [cell.measurement.estimate for cell in line] == own["mantel"]
+        assert mean == pytest.approx(np.mean(own["mantel"]))
+        assert line[2].outcome is None
+        assert (summary["auc"].estimate, summary["best_auc"].estimate) == (min(own["auc"]), max(own["auc"]))
+        assert summary["agreement"].estimate == min(own["agreement"])
+        assert summary["lowess_mean_deviation"].estimate == max(own["lowess_mean_deviation"])
+
+
+def test_a_benchmark_that_is_repeated_gives_each_encoder_its_own_timeline():
+    comparisons, timelines = arrange([run_of(month, encoder=name) for month in (0, 6) for name in ("uni", "virchow")])
+    assert len(comparisons) == 2
+    assert [timeline.report_ids for timeline in timelines] == [
+        ("run-0-uni", "run-6-uni"),
+        ("run-0-virchow", "run-6-virchow"),
+    ]
+
+
+def test_an_unfair_comparison_says_so():
+    (comparison,), _ = arrange([run_of(0, encoder="uni"), run_of(0, profile="embedding-only", encoder="virchow")])
+    assert any("The profile is embedding-only" in sentence for sentence in comparison.differences)
+    assert task_summaries(comparison)["er"][1] == {}
