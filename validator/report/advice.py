@@ -51,7 +51,8 @@ def cautions(reading: Reading) -> list[Note]:
     if results.imported_features:
         notes.append(Note("Imported features.", "This run did not observe their extraction."))
     if results.study.input == "scores":
-        notes.append(Note("Supplied scores.", "The laboratory gave them; embeddings were not examined."))
+        supplied = "calls" if all(task.calls_only for task in results.tasks.values()) else "scores"
+        notes.append(Note(f"Supplied {supplied}.", "The laboratory gave them; embeddings were not examined."))
     if results.warnings:
         notes.append(Note(f"{counted(len(results.warnings), 'warning')}.", "See “Deviations and limitations”."))
     return notes
@@ -130,7 +131,7 @@ def _leads(reading: Reading, failed: list[Comparison]) -> list[str]:
 
 def _how_to_settle(comparisons: list[Comparison]) -> str:
     undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
-    needed = max((one.cases_needed or 0 for one in undecided), default=0)
+    needed = [one.cases_needed for one in undecided if evaluated(one)]
     advice = []
     if any(comparison.unmet for comparison in comparisons):
         advice.append("Put right the unmet preconditions and run the study again.")
@@ -138,6 +139,10 @@ def _how_to_settle(comparisons: list[Comparison]) -> str:
         missing = {METRICS[one.metric].family for one in undecided if not evaluated(one)}
         what = "labels, a head or scores" if missing == {"prediction"} else "the inputs that they need"
         advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
-    if needed:
-        advice.append(f"A new study would need about {needed:,} cases.")
-    return " ".join(advice) or "More cases are unlikely to bring a pass: look for the cause of the difference."
+    if needed and all(needed):
+        advice.append(f"A new study of about {max(filter(None, needed)):,} cases should settle it either way.")
+    elif any(needed):
+        advice.append("More cases would settle some criteria, but not all: look for the cause of the difference.")
+    elif needed:
+        advice.append("More cases are unlikely to settle it: look for the cause of the difference.")
+    return " ".join(advice)

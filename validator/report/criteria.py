@@ -59,7 +59,9 @@ def _block(reading: Reading, metric: str, task: str | None, judged: list[Criteri
 
     def row(one: Measurement, subject: tuple[str, ...], outcome: str) -> Row:
         mark = reading.marks[subject[-1]] if subject else _ALL_SCANNERS
-        return Row(subject, one, outcome, None if one.estimate is None else scale.strip(one, mark), _remark(one))
+        return Row(
+            subject, one, outcome, None if one.estimate is None else scale.strip(one, mark), _remark(reading, one)
+        )
 
     rows = [row(one, () if scope == "all" else reading.subject(one.scanners), outcome_of(one)) for one in shown]
     for one in rescans:
@@ -67,10 +69,10 @@ def _block(reading: Reading, metric: str, task: str | None, judged: list[Criteri
     return Block(criterion, scale, rows, len(judged) - len(shown))
 
 
-def _remark(measurement: Measurement) -> str:
-    needed = (
-        measurement.cases_needed
-        if isinstance(measurement, CriterionResult) and measurement.level == "required"
-        else None
+def _remark(reading: Reading, one: Measurement) -> str:
+    """More cases are worth a mention only where they could change a verdict."""
+    decides = (
+        isinstance(one, CriterionResult) and one.level == "required" and reading.verdict_of(*one.scanners) != "fail"
     )
-    return "; ".join(filter(None, [measurement.detail, needed and f"needs about {needed:,} cases"]))
+    needed = one.cases_needed if isinstance(one, CriterionResult) and decides else None
+    return "; ".join(filter(None, [one.detail, f"needs about {needed:,} cases" if needed else None]))

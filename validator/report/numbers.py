@@ -19,7 +19,7 @@ SHARES = {
 }
 _SIGNED = {"score_bias", "logit_bias", "auc_difference", "calibration_intercept"}
 _DISTANCES = {"cosine_distance", "intra_scanner_distance", "tile_cosine_distance", "distance_ratio"}
-_COARSE = {"logit_bias", "calibration_slope", "calibration_intercept"}
+_COARSE = {"logit_bias", "calibration_slope", "calibration_intercept", "score"}
 
 
 def decimal(value: float | None, digits: int = 2, *, signed: bool = False) -> str:
@@ -87,17 +87,18 @@ def limit_value(metric: str, value: float) -> str:
 
 
 def limit_text(metric: str, criterion: Criterion | CriterionResult) -> str:
+    observed = criterion.observed_min
+    return bound_text(metric, criterion) + (
+        "" if observed is None else f", and {limit_value(metric, observed)} observed"
+    )
+
+
+def bound_text(metric: str, criterion: Criterion | CriterionResult) -> str:
     low, high = criterion.min, criterion.max
     if low is not None and high is not None:
         both = f"between {limit_value(metric, low)} and {limit_value(metric, high)}"
-        text = f"within ±{limit_value(metric, high)}" if low == -high else both
-    elif low is not None:
-        text = f"at least {limit_value(metric, low)}"
-    else:
-        text = f"at most {limit_value(metric, high or 0)}"
-    if criterion.observed_min is not None:
-        text += f", and {limit_value(metric, criterion.observed_min)} observed"
-    return text
+        return f"within ±{limit_value(metric, high)}" if low == -high else both
+    return f"at most {limit_value(metric, high or 0)}" if low is None else f"at least {limit_value(metric, low)}"
 
 
 def title(metric: str) -> str:
@@ -114,6 +115,12 @@ def listed(items: Iterable[str], most: int | None = None) -> str:
     if most is not None and len(words) > most:
         words = [*words[:most], f"{len(words) - most} more"]
     return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+
+
+def shortened(name: str, letters: int) -> str:
+    """Cut from the middle, since the names of like scanners tend to differ at the end."""
+    tail = letters // 3
+    return name if len(name) <= letters else f"{name[: letters - tail - 1]}…{name[-tail:]}"
 
 
 def moment(time: datetime) -> str:

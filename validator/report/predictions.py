@@ -121,12 +121,16 @@ def _score_plots(reading: Reading, table: CallTable, paired: Paired, reach: floa
     for index in range(len(record.classes)) if len(record.classes) > 2 else [1]:
         xs, ys, name = [x[index] for x, _ in paired], [y[index] for _, y in paired], record.classes[index]
         curve = _curve_plot(xs, ys, curves.get(name), record, mark)
-        plots.append(ScorePlots(name, curve, _difference_plot(reading, xs, ys, reach, mark)))
+        plots.append(ScorePlots(name, curve, _difference_plot(reading, record, xs, ys, reach, mark)))
     return plots
 
 
+def _size(task: TaskRecord) -> tuple[int, int]:
+    return (156, 122) if len(task.classes) == 2 else (112, 96)
+
+
 def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: TaskRecord, mark: Mark) -> Markup:
-    plot = Plot(UNIT, UNIT, 156, 132)
+    plot = Plot(UNIT, UNIT, *_size(task))
     if len(task.classes) == 2:
         plot.shade("#f1f2f5", x=(0, task.threshold), y=(task.threshold, 1))
         plot.shade("#f1f2f5", x=(task.threshold, 1), y=(0, task.threshold))
@@ -139,10 +143,12 @@ def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: Tas
     return plot.svg("Each case's score on the second scanner against the first, with the LOWESS curve")
 
 
-def _difference_plot(reading: Reading, xs: list[float], ys: list[float], reach: float, mark: Mark) -> Markup:
+def _difference_plot(
+    reading: Reading, task: TaskRecord, xs: list[float], ys: list[float], reach: float, mark: Mark
+) -> Markup:
     differences = [y - x for x, y in zip(xs, ys, strict=True)]
     ticks = tuple(tick for tick in Axis.covering([-reach, reach], steps=6).ticks if abs(tick[0]) <= reach * 1.08)
-    plot = Plot(UNIT, Axis(-reach * 1.08, reach * 1.08, ticks), 156, 132)
+    plot = Plot(UNIT, Axis(-reach * 1.08, reach * 1.08, ticks), *_size(task))
     limits = limits_of(reading.results.profile.criteria.get("score_bias"))
     if len(limits) == 2:
         plot.shade(WITHIN, y=(limits[0], limits[1]))

@@ -1,9 +1,9 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
-from validator.report.numbers import counted, decimal, estimate, interval, limit_text, limit_value, listed, title
+from validator.report.numbers import bound_text, counted, decimal, estimate, interval, limit_value, listed, title
 from validator.report.reading import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated, worst_first
 from validator.results.figures import CallTable
-from validator.results.verdict import CriterionResult
+from validator.results.verdict import CriterionResult, Outcome
 
 # Below these, a change of AUC or of the mean score would print as zero or nearly so.
 _AUC_STILL = 0.02
@@ -26,12 +26,19 @@ def reasons(reading: Reading, comparison: Comparison) -> list[str]:
         return [_met(reading, comparison), *effects[:1], *_advisories(comparison)]
     if comparison.verdict == "inconclusive":
         return [*unmet, *_undecided(reading, comparison), *_unassessed(comparison), *effects[:1]]
-    return [*effects[:2], *_failures(reading, comparison), *unmet, *effects[2:]]
+    return [*effects[:1], *_failures(reading, comparison), *unmet, *effects[1:]]
 
 
-def decided_by(comparison: Comparison, task: str | None) -> str:
+def by_task(reading: Reading, comparison: Comparison) -> dict[tuple[Outcome, str], list[str]]:
+    """Return the tasks' titles by their verdict and what decided it."""
+    groups: dict[tuple[Outcome, str], list[str]] = {}
+    for task, verdict in (comparison.tasks or {"": comparison.verdict}).items():
+        groups.setdefault((verdict, _decided_by(comparison, task, verdict)), []).append(reading.task_title(task))
+    return groups
+
+
+def _decided_by(comparison: Comparison, task: str, verdict: Outcome) -> str:
     """Return the criteria and preconditions behind one task's verdict. Those of the embeddings bear on every task."""
-    verdict = comparison.tasks.get(task or "", comparison.verdict)
     deciding = [one for one in comparison.required(verdict) if one.task in (None, task)]
     if verdict == "pass":
         return "every required criterion is met"
@@ -146,8 +153,9 @@ def _limit(criterion: CriterionResult) -> str:
 
 
 def _undecided(reading: Reading, comparison: Comparison) -> list[str]:
+    undecided = _worst_of_each([one for one in comparison.required("inconclusive") if evaluated(one)])
     sentences = []
-    for one in _worst_of_each([one for one in comparison.required("inconclusive") if evaluated(one)]):
+    for one in undecided[:2]:
         name = named(reading, one)
         start = f"{name[0].upper()}{name[1:]} is {estimate(one)}"
         if one.observed_min is not None and one.estimate is not None and one.estimate < one.observed_min:
@@ -155,7 +163,9 @@ def _undecided(reading: Reading, comparison: Comparison) -> list[str]:
         elif one.reason and not interval(one):
             sentences.append(f"{start}. {one.reason}")
         else:
-            sentences.append(f"{start} ({interval(one)}): not shown to be {limit_text(one.metric, one)}.")
+            sentences.append(f"{start} ({interval(one)}): not shown to be {bound_text(one.metric, one)}.")
+    if undecided[2:]:
+        sentences.append(f"Also undecided: {listed(named(reading, one) for one in undecided[2:])}.")
     return sentences
 
 

@@ -41,7 +41,7 @@ class Scale:
     def strip(self, measurement: Measurement, mark: Mark) -> Markup:
         plot = self.blank()
         if self.criterion and measurement.fail_bounds:
-            plot.line(_ends(*measurement.fail_bounds), (0, 0), mark.colour, 0.5)
+            plot.line(_ends(*measurement.fail_bounds), (-0.55, -0.55), mark.colour, 0.5)
         self.draw(plot, measurement, mark)
         return plot.svg(f"{title(self.metric)}: {estimate(measurement)} {interval(measurement)}")
 

@@ -19,6 +19,7 @@ _HEADLINE_LETTERS = 64
 class Length:
     sentences: int  # for each pair; with none, pairs are listed by name under their verdict
     key_figures: Literal["drawn", "listed"] | None = None
+    grid: bool = False  # with no reference: the verdict of every pair, in place of their names
     names: int = 32  # listed under one verdict
     letters: int = 200  # of any one name
 
@@ -30,6 +31,7 @@ LENGTHS = (
     Length(3),
     Length(2),
     Length(1),
+    Length(0, grid=True, names=0),
     Length(0),
     Length(0, names=12, letters=48),
     Length(0, names=4, letters=32),
@@ -66,7 +68,13 @@ class Summary:
 def lengths_to_try(reading: Reading) -> list[Length]:
     """Leave out those that cannot fit, since each try costs a layout."""
     pairs = len(reading.comparisons)
-    return [one for one in LENGTHS if pairs * one.sentences <= 16 and not (one.key_figures and pairs > 3)]
+    return [
+        one
+        for one in LENGTHS
+        if pairs * one.sentences <= (16 if reading.results.reference or pairs <= 6 else 0)
+        and not (one.key_figures and pairs > 3)
+        and not (one.grid and reading.results.reference)
+    ]
 
 
 def summarise(reading: Reading, length: Length) -> Summary:
@@ -101,6 +109,9 @@ def _group(reading: Reading, members: list[Comparison], length: Length) -> Entry
     if worst.verdict != "pass" and len(worst.name) <= length.letters:
         said = " ".join(reasons(reading, worst)[:2])
         sentences = [f"For example, {worst.name}: {said}" if len(members) > 1 else said]
+    common = set.intersection(*(set(one.subject) for one in members))
+    if worst.verdict != "pass" and len(members) > 2 and common and len(name := common.pop()) <= length.letters:
+        sentences.insert(0, f"{name} is in every one of them.")
     shown = members[: length.names]
     return Entry(worst.verdict, [one.subject for one in shown], len(members) - len(shown), sentences)
 
@@ -129,10 +140,10 @@ def _key_figures(reading: Reading) -> list[KeyFigure]:
             for comparison in reading.worst_first
         ]
         drawn = [one for one in results if one and evaluated(one)]
-        if drawn:
+        if criterion.level == "required":
             scale = scale_for(metric, drawn, criterion, width=130)
             plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(21)
             for index, one in enumerate(drawn):
                 scale.draw(plot, one, reading.marks[one.scanners[-1]], 1 - (2 * index + 2) / (len(drawn) + 1))
             figures.append(KeyFigure(metric, results, plot.svg("Each scanner's bounds against the limit")))
-    return figures
+    return figures if any(one and evaluated(one) for figure in figures for one in figure.results) else []

@@ -21,6 +21,7 @@ def environment() -> Environment:
     )
     templates.globals.update({formatter.__name__: formatter for formatter in _FORMATTERS})
     templates.globals.update(METRICS=METRICS, shipped=shipped)
+    templates.filters.update(shortened=numbers.shortened)
     return templates
 
 

@@ -1,0 +1,67 @@
+"""Headless Chromium, driven over its DevTools pipe, so that no driver and no port is needed."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+
+FLAGS = (
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--remote-debugging-pipe"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+)
+
+
+class Tab:
+    def __init__(self, process):
+        self.events = []
+        self._process, self._unread, self._sent, self._session = process, b"", 0, None
+        target = self.call("Target.createTarget", url="about:blank")["targetId"]
+        self._session = self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
+        for domain in ("Page", "Network", "Runtime", "Log"):
+            self.call(f"{domain}.enable")
+
+    def _receive(self):
+        while b"\0" not in self._unread:
+            chunk = self._process.stdout.read1()
+            assert chunk, "Chromium closed its pipe"
+            self._unread += chunk
+        message, _, self._unread = self._unread.partition(b"\0")
+        self.events.append(json.loads(message))
+        return self.events[-1]
+
+    def call(self, method, **params):
+        self._sent += 1
+        message = {"id": self._sent, "method": method, "params": params}
+        message |= {"sessionId": self._session} if self._session else {}
+        self._process.stdin.write(json.dumps(message).encode() + b"\0")
+        self._process.stdin.flush()
+        while (reply := self._receive()).get("id") != self._sent:
+            pass
+        return reply["result"]
+
+    def open(self, path, width, height=900):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.events.clear()
+        self.call("Page.navigate", url=path.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self._receive()
+
+    def evaluate(self, expression):
+        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def seen(self, *methods):
+        return [event["params"] for event in self.events if event.get("method") in methods]
+
+
+@contextmanager
+def chromium(program, profile):
+    flags = [*FLAGS, f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+    # Chromium reads commands on descriptor 3 and answers on 4.
+    command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", program, *flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            yield Tab(process)
+        finally:
+            process.terminate()

@@ -1,0 +1,121 @@
+import re
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from tests.report.build import CREATED, build_results
+from tests.report.reader import page_of, words_of
+from validator.profile import Departure
+from validator.report import verdict_lines
+from validator.report.pages import Pages
+from validator.report.printing import Printer
+from validator.report.reading import Reading
+from validator.report.rendering import fitting_summary
+from validator.results.audit import EarlierRun, LockRecord
+
+
+def page_one(results, **changes):
+    return words_of(page_of(results.model_copy(update=changes)), "summary")
+
+
+def test_it_is_enough_to_decide_on(full_page):
+    text = words_of(full_page, "summary")
+    for expected in (
+        "Department of Pathology",
+        "GT450 fails. AT2-twin passes.",
+        "Model generated-encoder",
+        "Reference AT2",
+        "Met all 8 required criteria on 96 cases.",
+        "Surrogate heads. The scores come from classifiers that this tool trained, not the site's deployed model.",
+        "Keep this model off GT450",
+        "Look first at colour, brightness and contrast on GT450 (71% of the tile distance).",
+        "2 scans excluded. GT450 lacks 2 of 96",
+        "Not locked.",
+        "1 open flag.",
+        "proves integrity and not identity",
+    ):
+        assert expected in text
+
+
+def test_the_reason_counts_what_the_cases_show(full, full_page):
+    scores = [case.scores["er"] for case in full.figures.cases if "GT450" in case.scores["er"]]
+    shift = np.mean([own["GT450"].probabilities[1] - own["AT2"].probabilities[1] for own in scores])
+    changed = sum(own["GT450"].call != own["AT2"].call for own in scores)
+    sentence = f"GT450 raises the ER score by {shift:.2f} on average and changes {changed} of 94 calls, although AUC"
+    assert sentence in words_of(full_page, "summary")
+    assert verdict_lines(full)[1].startswith(f"FAIL  GT450: {sentence}")
+    assert verdict_lines(full)[2].startswith("PASS  AT2-twin: Met all 8")
+
+
+def test_with_no_reference_the_reason_says_which_way_scores_move():
+    results = build_results("scores-only", {"A": 1.4, "B": 0}, kind="scores", reference=False, cases=64)
+    assert "A with B fails." in page_one(results)
+    assert "Against A, B lowers the ER score" in page_one(results)
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ("scores", "Supplied scores."),
+        ("calls", "Supplied calls."),
+        ("three classes", "Imported features."),
+        ("three classes", "score (class 3) by"),
+        ("no reference", "5 pairs fail. 10 pairs pass."),
+        ("no reference", "F is in every one of them."),
+        ("no reference", "Predictions were not examined."),
+        ("collapsed", "The encoder has collapsed on A"),
+        ("few cases", "Too few cases: 24 patients"),
+        ("few cases", "Do not treat B as passed."),
+        ("nothing", "B is inconclusive."),
+        ("nothing", "128 scans excluded."),
+    ],
+)
+def test_each_kind_of_study_says_what_sets_it_apart(shapes, shape, expected):
+    assert expected in words_of(shapes[shape][1], "summary")
+
+
+def test_relaxed_limits_and_a_restricted_licence_are_on_it(shapes):
+    results, _ = shapes["collapsed"]
+    stricter = Departure(key="criteria.mantel.min", was="0.8", now="0.9", relaxation=False)
+    looser = Departure(key="criteria.mantel.min", was="0.8", now="0.5", relaxation=True)
+    encoder = results.encoder.model_copy(update={"restriction": "Its licence forbids clinical use."})
+    assert "Relaxed" not in page_one(results, departures=[stricter])
+    text = page_one(results, departures=[looser], encoder=encoder)
+    assert "Relaxed limits. A pass is easier than under embedding-only. Changed: mantel.min." in text
+    assert "Its licence forbids clinical use." in text
+
+
+@pytest.mark.parametrize(
+    ("matches", "run_after_days", "expected"),
+    [(True, 1, "Locked. The run matches"), (True, -1, "Locked late."), (False, 1, "Differs from its lock.")],
+)
+def test_the_lock_is_not_credited_when_it_came_after_results(shapes, matches, run_after_days, expected):
+    results, _ = shapes["collapsed"]
+    locked = CREATED - timedelta(days=7)
+    run = EarlierRun(
+        report_id="earlier",
+        created=locked + timedelta(days=run_after_days),
+        profile_name="other",
+        same_profile=False,
+        encoder=None,
+        verdict="fail",
+    )
+    lock = LockRecord(lock_id="lock", created=locked, signer=results.seal, matches=matches)
+    text = page_one(results, lock=lock, earlier_runs=[run])
+    assert expected in text
+    assert "1 earlier run, 1 under another profile" in text
+
+
+@pytest.mark.parametrize(("count", "reference"), [(12, True), (32, True), (32, False)])
+def test_it_fits_one_page_with_many_long_names(count, reference):
+    names = {f"{index:02} Institut für Pathologie, Hauptgebäude, zweiter Stock": index % 3 for index in range(count)}
+    results = build_results("embedding-only", names, cases=30, kind="features", reference=reference)
+    reading, printer = Reading(results), Printer()
+    pages = Pages(reading, "letter")
+    page = pages.page_one(fitting_summary(reading, pages, printer))
+    assert printer.page_count(page) == 1
+    failed = sum(verdict.verdict == "fail" for verdict in results.verdicts)
+    assert re.search(rf"\b{failed} (scanners|pairs) fail\.", words_of(page))
+    assert "Predictions were not examined." in words_of(page)
+    assert "What to do next" in words_of(page)
