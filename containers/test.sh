@@ -15,9 +15,7 @@ inputs=(--volume "$work/data:/data:ro" --volume "$work/models:/models:ro")
 # start USER [OPTION...] -- PROGRAM [ARGUMENT...] replaces its shell, so that a signal reaches the engine.
 if [[ $ENGINE == buildah ]]; then
   container=$(buildah from --pull-never "$IMAGE")
-  root=$(buildah mount "$container")
   trap 'buildah rm "$container" > /dev/null; rm -rf --one-file-system "$work"' EXIT
-  buildah run "$container" -- true  # makes its mount points while it still can
   entrypoint=$(buildah inspect --type image --format '{{.OCIv1.Config.Entrypoint}}' "$IMAGE")
   start() {
     local options=(--user "$1" --volume "$(mktemp -d "$work/tmp.XXXX"):/tmp")
@@ -27,9 +25,9 @@ if [[ $ENGINE == buildah ]]; then
       [[ $1 == -- ]] && break
       options+=("$1")
     done
-    # Buildah has neither --read-only nor, without a runtime, --network none. Namespaces of its own give both.
-    exec unshare --mount --net sh -c 'mount -o remount,bind,ro "$0" && exec "$@"' "$root" \
-      buildah run "${options[@]}" "$container" "$@"
+    # Buildah has no --read-only. The root belongs to root, so it is enough to cover the folders that anyone may write.
+    options+=(--volume "$work/closed:/var/tmp:ro" --volume "$work/closed:/run/lock:ro")
+    exec unshare --net buildah run "${options[@]}" "$container" "$@"
   }
 else
   trap '(start 0 --volume "$work:/work" -- sh -c "rm -rf /work/out/* /work/stopped/*"); rm -rf "$work"' EXIT
@@ -56,7 +54,9 @@ check() {
 }
 
 [[ $entrypoint == "[validator]" ]] || fail "the entry point is $entrypoint"
-check "The root is read-only" '[1-9]' "Read-only file system" 1000:1000 -- touch /var/tmp/file
+check "Nothing on the root can be written" 0 "^writable:$" 1000:1000 -- sh -c '
+  echo writable: $(find / \( -path /proc -o -path /sys -o -path /dev -o -path /tmp \) -prune \
+    -o -writable ! -type l -print 2> /dev/null)'
 check "There is no network" 0 "^lo$" 1000:1000 -- python3 -c 'import socket; print(*dict(socket.if_nameindex()).values())'
 check "There is no compiler" 0 "^0$" 1000:1000 -- sh -c 'ls /usr/bin | grep -cxE "cc|gcc|g\+\+|clang|ld" || true'
 check "There are fonts for Chinese and Arabic" 0 "Noto.*Noto" 1000:1000 -- \

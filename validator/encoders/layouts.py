@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from typing import Any
+from typing import Any, TypeGuard
 
 import timm
 import torch
@@ -89,7 +89,7 @@ def _joined_attention(tensors: Tensors) -> Tensors:
 def _with_fitted_positions(tensors: Tensors, trunk: Any, offset: float) -> Tensors:
     """Do once what DINOv2 does on every pass: resample the position table to the input's grid of patches."""
     table, class_token = tensors.get("pos_embed"), tensors.get("cls_token")
-    if table is None or not _is_square_table(table) or not hasattr(trunk, "no_embed_class"):
+    if not _is_square_table(table) or not hasattr(trunk, "no_embed_class"):
         return tensors
     side = trunk.patch_embed.grid_size[0]
     if "reg_token" in tensors:  # the releases with registers antialias, and have no offset
@@ -108,7 +108,7 @@ def _conch_positions(table: Tensor, side: int, layout: str) -> Tensor:
     return _resampled(_resampled(table, 14, "bilinear"), side, "bicubic", offset=0.1)
 
 
-def _is_square_table(table: Tensor | None) -> bool:
+def _is_square_table(table: Tensor | None) -> TypeGuard[Tensor]:
     """Tell whether this is (1, 1 + side * side, width): the class token's position, then the patches'."""
     if table is None or table.ndim != 3 or len(table) != 1 or table.shape[1] < 2:
         return False
