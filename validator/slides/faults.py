@@ -28,7 +28,7 @@ class Fault(Enum):
         "Export it from the scanner's software as 8-bit RGB, in JPEG-compressed DICOM, SVS or tiled TIFF.",
     )
     UNTILED = (
-        "The TIFF is stored in strips, not in tiles as a slide is.",
+        "The TIFF is stored in strips or in one piece, not in small tiles as a slide is.",
         f"Convert it without loss: vips copy IN.tiff '{VIPS_SAVE}'",
     )
     MIRAX_NO_DATA = (
@@ -48,7 +48,7 @@ class Fault(Enum):
     )
     CONTRADICTION = "The file states two conflicting resolutions: {:.4g} and {:.4g} µm per pixel.", STATE_MPP
     STALE = (
-        "The file describes an image of {} × {} px but holds {} × {} px, so its resolution may date from before a resize.",
+        "The file describes an image of {} × {} px but holds {} × {} px, so its resolution may predate a resize.",
         STATE_MPP,
     )
     IMPOSSIBLE_OVERRIDE = (
@@ -91,7 +91,7 @@ class Fault(Enum):
         "Look at the scan. If the glass has tissue, scan it again; otherwise list it under exclusions in study.yaml.",
     )
     TOO_MANY_TILES = (
-        "The slide has more than the limit of {:,} tiles.",
+        "The slide is larger than the limit of {:,} tiles.",
         "Check the slide's resolution and the profile's tiling.",
     )
 

@@ -1,11 +1,12 @@
 """Pen marks. Ink lies on the coverslip, out of focus, so it is smooth where tissue of the same colour is not."""
 
 import cv2
+import numpy as np
 
 from validator.slides.pixels import Mask, Pixels, eroded, grey, grown
 
 PALEST = 35
-SMOOTH = 6
+SMOOTH = 4
 # In pixels of the overview. Thinner lines, such as the ink on a surgical margin, are part of the specimen.
 NARROWEST_RADIUS = 2
 REACH, FRINGE, SURROUNDINGS = 6, 2, 8
@@ -28,10 +29,11 @@ def find_ink(red: Pixels, green: Pixels, blue: Pixels, texture: Pixels) -> Mask:
     magenta = less(cv2.min(red, blue), green)
     unlike_stains = magenta <= cv2.min(depth, brightest) // 5
     possible = certain | (unlike_stains & (depth >= PALEST))
-    core = eroded(possible & (texture <= SMOOTH + depth // 16), NARROWEST_RADIUS)
+    smooth = SMOOTH + np.minimum(depth, 160) // 8  # Deeper ink is more mottled.
+    core = eroded(possible & (texture <= smooth), NARROWEST_RADIUS)
     if core.any():
         # A smooth patch amid tissue is tissue: a pool of blood, or a place where the scanner lost its focus.
-        tissue = (~unlike_stains & (magenta >= 4)) | (texture > 2 * SMOOTH + depth // 8)
+        tissue = (~unlike_stains & (magenta >= 4)) | (texture > 2 * smooth)
         core &= cv2.blur(grey(tissue), (2 * SURROUNDINGS + 1,) * 2) < 255 * MOST_TISSUE_AROUND
     core |= eroded(certain, NARROWEST_RADIUS)
     return grown(grown(core, REACH) & possible, FRINGE) if core.any() else core

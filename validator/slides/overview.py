@@ -114,8 +114,8 @@ def _native_reader(source: Source, level: int) -> Reader:
     scale = source.downsamples[level]
 
     def read(x: int, y: int, width: int, height: int) -> Pixels:
-        rgba = source.rgba(round(x * scale), round(y * scale), level, width, height, Fault.DAMAGED)
-        return cv2.cvtColor(rgba, cv2.COLOR_RGBA2mRGBA)
+        bgra = source.bgra(round(x * scale), round(y * scale), level, width, height, Fault.DAMAGED)
+        return cv2.cvtColor(bgra, cv2.COLOR_BGRA2RGBA)
 
     return read
 

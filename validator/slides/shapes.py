@@ -78,7 +78,7 @@ def mismatch(first: Shape, second: Shape, good_enough: float = 0.0) -> float:
     return best
 
 
-def _spectra(canvas: Canvas) -> NDArray[np.complex64]:
+def _spectra(canvas: Canvas) -> NDArray[np.complexfloating]:
     tissue, scanned = canvas
     in_view = (scanned > 0.5).astype(np.float32)
     return np.fft.rfft2(np.stack([tissue * in_view, np.square(tissue) * in_view, in_view]))

@@ -1,15 +1,18 @@
 """Full-resolution pixels by either path: stored JPEG tiles decoded directly, or OpenSlide."""
 
+import ctypes
 from pathlib import Path
 
 import cv2
 import numpy as np
 import openslide
+from openslide import lowlevel
 
 from validator.slides.faults import Fault
 from validator.slides.pixels import Colour, Pixels
 from validator.slides.stored import DamagedTileError, Storage, StoredTiles
 
+OPAQUE = 0xFF000000
 PROBES = 8
 COMPARED_PROBES = 3
 OPENSLIDE_CACHE_BYTES = 64 * 2**20
@@ -87,7 +90,7 @@ class Source:
     def _through_openslide(self, level: StoredTiles, row: int, column: int) -> Pixels:
         x, y = column * level.tile_width, row * level.tile_height
         width, height = min(level.tile_width, level.width - x), min(level.tile_height, level.height - y)
-        return self.rgba(x, y, 0, width, height, Fault.DAMAGED)[..., :3]
+        return self.bgra(x, y, 0, width, height, Fault.DAMAGED)[..., 2::-1]
 
     def check_loose(self, at_most: int | None = None) -> None:
         """Decode strictly the tiles whose places are not known. Any of them may lie under tissue."""
@@ -95,11 +98,21 @@ class Source:
         if not all(all(tiles.soundness(step)) for tiles in self.loose):
             raise Fault.DAMAGED.error(self.path)
 
-    def rgba(self, x: int, y: int, level: int, width: int, height: int, fault: Fault) -> Pixels:
+    def bgra(self, x: int, y: int, level: int, width: int, height: int, fault: Fault) -> Pixels:
+        """Return OpenSlide's own buffer: blue, green and red, each multiplied by the alpha that follows them."""
+        pixels = np.empty((height, width, 4), np.uint8)
+        buffer = pixels.ctypes.data_as(ctypes.POINTER(ctypes.c_uint32))
         try:
-            return np.asarray(self.native.read_region((self.origin[0] + x, self.origin[1] + y), level, (width, height)))
-        except openslide.OpenSlideError:
+            # The public read_region makes three more passes over the pixels, two of them with the GIL held.
+            lowlevel._read_region(
+                self.native._osr, buffer, self.origin[0] + x, self.origin[1] + y, level, width, height
+            )
+        except openslide.OpenSlideError as error:
+            if "Invalid tile byte count" in str(error):  # libtiff fails on sound uncompressed tiles of some sizes.
+                reason = "its uncompressed tiles have a size that the reader does not take"
+                raise Fault.UNSUPPORTED.error(self.path, "TIFF", reason) from None
             raise fault.error(self.path) from None
+        return pixels
 
     def read_run(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> np.ndarray:
         """Fill `out`, (n, height, width, 3), with n tiles side by side; return the share of each that is unscanned."""
@@ -113,21 +126,11 @@ class Source:
         except OSError as error:
             raise Fault.UNREADABLE.error(self.path, error.strerror) from None
 
-    def _touched(self, x: int, y: int, width: int, height: int) -> list[tuple[int, int]]:
-        """Return the stored tiles that hold part of a region."""
-        level = self.levels[0]
-        right, bottom = min(x + width, level.width), min(y + height, level.height)
-        rows = range(max(y, 0) // level.tile_height, -(-bottom // level.tile_height))
-        columns = range(max(x, 0) // level.tile_width, -(-right // level.tile_width))
-        if x >= right or y >= bottom:
-            return []
-        return [(row, column) for row in rows for column in columns if level.lengths[row, column]]
-
     def _paste(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> float:
         level = self.levels[0]
         height, width, _ = out.shape
         pieces, covered = [], 0
-        for row, column in self._touched(x, y, width, height):
+        for row, column in level.touched(x, y, width, height):
             pixels = held.get((row, column))
             if pixels is None:
                 pixels = held[row, column] = level.decode(self.files[level.path], row, column)
@@ -146,18 +149,17 @@ class Source:
     def _read_block(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> np.ndarray:
         count, height, width, _ = out.shape
         if level := self.finest:
-            for place in self._touched(x, y, count * width, height):
+            for place in level.touched(x, y, count * width, height):
                 if place not in held and not level.is_sound(self.files[level.path], *place):
                     raise DamagedTileError
                 held[place] = None
-        block = self.rgba(x, y, 0, count * width, height, Fault.DAMAGED_TILE)
+        block = self.bgra(x, y, 0, count * width, height, Fault.DAMAGED_TILE)
         unscanned = np.zeros(count)
         for index, tile in enumerate(out):
-            rgba = block[:, index * width : (index + 1) * width]
-            cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB, dst=tile)
-            alpha = cv2.extractChannel(rgba, 3)
-            if alpha.min() < 255:
-                cover = alpha[..., None] / np.float32(255)
-                tile[:] = np.rint(tile * cover + np.array(fill, np.float32) * (1 - cover))
-                unscanned[index] = 1 - cover.mean()
+            bgra = block[:, index * width : (index + 1) * width]
+            cv2.cvtColor(bgra, cv2.COLOR_BGRA2RGB, dst=tile)
+            if bgra.view(np.uint32).min() < OPAQUE:
+                bare = (255 - bgra[..., 3:]) / np.float32(255)
+                tile += (bare * np.array(fill, np.float32)).astype(np.uint8)
+                unscanned[index] = bare.mean()
         return unscanned

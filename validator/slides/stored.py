@@ -4,6 +4,7 @@ import io
 import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ from validator.slides.pixels import Mask, Pixels
 END = b"\xff\xd9"
 Space = Literal["RGB", "YCbCr"]
 Codec = Literal["jpeg", "deflate", "other"]
+LARGEST_TILE_PX = 8192**2
 STANDARD_LUMINANCE_SUM = 3688  # Of the quantisation table in annex K of the JPEG standard, which quality 50 uses.
 
 
@@ -49,6 +51,15 @@ class StoredTiles:
     @property
     def present(self) -> Mask:
         return self.lengths > 0
+
+    def touched(self, x: int, y: int, width: int, height: int) -> list[tuple[int, int]]:
+        """Return the row and column of each tile that is present and holds part of a region."""
+        left, top, right, bottom = max(x, 0), max(y, 0), min(x + width, self.width), min(y + height, self.height)
+        if left >= right or top >= bottom:
+            return []
+        rows = range(top // self.tile_height, -(-bottom // self.tile_height))
+        columns = range(left // self.tile_width, -(-right // self.tile_width))
+        return [(row, column) for row in rows for column in columns if self.lengths[row, column]]
 
     def stream(self, file: int, row: int, column: int) -> bytes:
         """Return the tile's bytes; for JPEG, a whole image with the tables that the file keeps once for all tiles."""
@@ -99,17 +110,18 @@ class Storage:
 
 def _decode_strictly(data: bytes, at_least: tuple[int, int]) -> Pixels:
     """Decode a JPEG image at the smallest scale of `at_least` (height, width), taking every warning for damage."""
-    height, width = at_least
-    try:
-        return simplejpeg.decode_jpeg(data, min_height=height, min_width=width, strict=True)
-    except (ValueError, KeyError):
-        pass
-    # Some encoders pad a tile with zeros. Data that were overwritten with zeros end too soon once those are cut.
-    unpadded = data.rstrip(b"\0").removesuffix(END).rstrip(b"\0") + b"\0\0" + END
-    try:
-        return simplejpeg.decode_jpeg(unpadded, min_height=height, min_width=width, strict=True)
-    except (ValueError, KeyError):
-        raise DamagedTileError from None
+    for stream in _as_stored_then_unpadded(data):
+        with suppress(ValueError, KeyError):
+            return simplejpeg.decode_jpeg(stream, min_height=at_least[0], min_width=at_least[1], strict=True)
+    raise DamagedTileError
+
+
+def _as_stored_then_unpadded(data: bytes) -> Iterator[bytes]:
+    """Some encoders pad a tile with zeros. Data that were overwritten with zeros end too soon once those are cut."""
+    yield data
+    bare = data.rstrip(b"\0").removesuffix(END).rstrip(b"\0")
+    for own_zeros in range(3):
+        yield bare + bytes(own_zeros) + END
 
 
 def _check_jpeg(path: Path, data: bytes, labelled: Space) -> int | None:
@@ -139,6 +151,8 @@ def check_level(level: StoredTiles) -> int | None:
     """Refuse a level that is cut short or whose JPEG colours are mislabelled; return its JPEG quality."""
     if ((level.offsets + level.lengths)[level.present] > level.path.stat().st_size).any():
         raise Fault.TRUNCATED.error(level.path)
+    if level.tile_width * level.tile_height > LARGEST_TILE_PX:
+        raise Fault.UNTILED.error(level.path)
     if level.codec != "jpeg" or not level.present.any():
         return None
     # The largest tile holds tissue; a filler tile for glass may have been written by another encoder.

@@ -21,6 +21,7 @@ from validator.yamlfile import Strict
 MAX_ENLARGEMENT = 1.4
 MAX_TILES = 1_000_000
 MAX_GRID_CELLS = 25_000_000
+LARGEST_GLASS_MM2 = 52 * 76
 MAX_OVERVIEW_PX = 32_000_000
 PREVIEW_PX = 384
 SHARE_STEPS = 15
@@ -55,7 +56,7 @@ class Survey(Strict):
 
     def tissue_shares(self) -> NDArray[np.float32]:
         """Return (rows, columns) of the grid: the share of tissue in each tile that is taken, else 0."""
-        return from_png(self.grid_png) / np.float32(SHARE_STEPS)
+        return from_png(self.grid_png).astype(np.float32) / SHARE_STEPS
 
     def positions(self) -> NDArray[np.int64]:
         """Return (n_tiles, 2): each tile's x and y as `Slide.read` takes them, in the order of `tile_batches`."""
@@ -118,7 +119,9 @@ def _check_grid(slide: Slide, tiling: Tiling) -> None:
     cells = (description.width_px // width) * (description.height_px // height)
     if cells == 0:
         raise Fault.TOO_SMALL.error(slide.path, description.width_px, description.height_px)
-    if cells > MAX_GRID_CELLS:
+    # Counting the tissue would take minutes here, and could hardly bring the slide within the limit.
+    area_mm2 = cells * (tiling.size_px * tiling.mpp / 1000) ** 2
+    if cells > MAX_GRID_CELLS or (cells > MAX_TILES and area_mm2 > LARGEST_GLASS_MM2):
         raise Fault.TOO_MANY_TILES.error(slide.path, MAX_TILES)
 
 

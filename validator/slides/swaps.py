@@ -1,6 +1,6 @@
 """Slides that were mixed up on one scanner, found from the shape of their tissue and never from the encoder."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from validator.slides.shapes import Shape, mismatch
 from validator.slides.surveying import Survey
 
-# On the scale of `mismatch`: 0 for the same shape, 1 for no overlap.
+# On the scale of `mismatch`: 0 for the same shape, 1 for no overlap. Two real scans of sparse tissue can reach 0.1.
 SAME = 0.03
 CLEARLY_BETTER = 3.0
 UNRELATED = 0.15
@@ -70,10 +70,10 @@ def _links(suspects: dict[str, _Suspect]) -> dict[str, str]:
     for id_, case in suspects.items():
         # Comparing every pair would be quadratic in shapes; their profiles are cheap and pick out the few likely ones.
         nearest = np.argsort(np.abs(profiles - case.first.profile()).sum(axis=1), kind="stable")
-        best, holder = np.inf, None
+        best, holder = UNRELATED, None
         for other in [ids[index] for index in nearest[: SHORTLIST + 1] if ids[index] != id_]:
             found = mismatch(case.first, suspects[other].second, SAME / CLEARLY_BETTER)
-            if found < min(best, UNRELATED) and CLEARLY_BETTER * found < min(case.own, suspects[other].own):
+            if found < best and CLEARLY_BETTER * found < min(case.own, suspects[other].own):
                 best, holder = found, other
                 if best < SAME / CLEARLY_BETTER:
                     break
@@ -98,10 +98,6 @@ def _without_chance(links: dict[str, str], suspects: dict[str, _Suspect]) -> dic
 def _groups(links: Mapping[str, str]) -> list[tuple[str, ...]]:
     group_of: dict[str, set[str]] = {}
     for pair in links.items():
-        merged = _union(group_of.get(id_, {id_}) for id_ in pair)
+        merged = {member for id_ in pair for member in group_of.get(id_, {id_})}
         group_of.update(dict.fromkeys(merged, merged))
     return [tuple(sorted(group)) for group in {id(group): group for group in group_of.values()}.values()]
-
-
-def _union(sets: Iterable[set[str]]) -> set[str]:
-    return set().union(*sets)

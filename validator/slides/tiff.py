@@ -15,7 +15,7 @@ from validator.slides.faults import Fault
 from validator.slides.stored import END, Codec, Storage, StoredTiles, check_level
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-MAX_DIRECTORIES = 1000
+MAX_DIRECTORIES, MAX_TAGS = 1000, 4096
 NDPI_FOCAL_PLANE = 65424
 CODECS: dict[int, Codec] = {
     COMPRESSION.JPEG: "jpeg",
@@ -35,20 +35,22 @@ def inspect(path: Path, size: tuple[int, int] | None = None) -> Storage:
 
     `size` is that of the scanned area, if OpenSlide has opened the file.
     """
+    if _is_cut_short(path):
+        raise Fault.TRUNCATED.error(path)
     try:
         with tifffile.TiffFile(path) as file:
             return _inspect(path, file, size)
     except ScanError:
         raise
     except Exception:  # noqa: BLE001  A damaged directory can make the parser raise nearly anything.
-        raise (Fault.TRUNCATED if _first_directory_is_cut(path) else Fault.BROKEN).error(path) from None
+        raise Fault.BROKEN.error(path) from None
 
 
 def _inspect(path: Path, file: tifffile.TiffFile, size: tuple[int, int] | None) -> Storage:
     pages = [page.aspage() for page in file.pages[:MAX_DIRECTORIES]]
-    if not pages or _is_cut_short(file, pages):
-        raise Fault.TRUNCATED.error(path)
     tiled = [page for page in pages if page.is_tiled or page.is_ndpi]
+    if any(_ends_beyond(page, file.filehandle.size) for page in pages if page.is_tiled and not page.is_ndpi):
+        raise Fault.TRUNCATED.error(path)
     main = max(tiled or pages, key=lambda page: _rank(page, size))
     _check_samples(path, main)
     if not tiled:
@@ -70,40 +72,39 @@ def _rank(page: TiffPage, size: tuple[int, int] | None) -> tuple[bool, int, bool
     return (page.imagewidth, page.imagelength) == size, page.imagewidth * page.imagelength, in_focus
 
 
-def _first_directory_is_cut(path: Path) -> bool:
+def _is_cut_short(path: Path) -> bool:
+    """Say whether a directory or a tag's value lies beyond the end of the file. tifffile passes over both."""
+    size = path.stat().st_size
     with path.open("rb") as file:
-        header = file.read(16)
-        order = "<" if header.startswith(b"II") else ">"
-        offset, count, entry_bytes = ("8xQ", "Q", 20) if b"+" in header[2:4] else ("4xI", "H", 12)
+
+        def read(layout: str) -> tuple[int, ...]:
+            return struct.unpack(order + layout, file.read(struct.calcsize(order + layout)))
+
+        order = "<" if file.read(2) == b"II" else ">"
         try:
-            file.seek(struct.unpack_from(order + offset, header)[0])
-            (entries,) = struct.unpack_from(order + count, file.read(8))
-        except (struct.error, OSError, ValueError):
+            big, is_ndpi = read("H") == (43,), path.suffix.lower() == ".ndpi"
+            file.seek(8 if big else 4)
+            count, entry, link = ("Q", "HHQQ", "Q") if big else ("H", "HHII", "Q" if is_ndpi else "I")
+            for _ in range(MAX_DIRECTORIES):
+                (offset,) = read(link)
+                if not 0 < offset < size:
+                    return offset > 0
+                file.seek(offset)
+                tags = [read(entry) for _ in range(min(read(count)[0], MAX_TAGS))]
+                if is_ndpi and file.tell() + 8 + 4 * len(tags) > size:  # The upper half of each value follows.
+                    return True
+                for _, kind, values, place in tags:
+                    length = values * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, "0B"))
+                    if length > (8 if big else 4) and place + length > size:
+                        return True
+        except struct.error:
             return True
-        return entries < 4096 and file.tell() + entries * entry_bytes > path.stat().st_size
-
-
-def _is_cut_short(file: tifffile.TiffFile, pages: list[TiffPage]) -> bool:
-    """Say whether the next directory, a tag's value or a tile lies beyond the end of the file."""
-    handle, layout = file.filehandle, file.tiff
-    entry = layout.byteorder + ("HHQQ" if layout.is_bigtiff else "HHII")
-    for page in pages:
-        handle.seek(page.offset)
-        (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
-        entries, link = handle.read(count * layout.tagsize), handle.read(layout.offsetsize)
-        if len(link) < layout.offsetsize or struct.unpack(layout.offsetformat, link)[0] >= handle.size:
-            return True
-        if page.is_ndpi:
-            continue  # Its offsets are wider than their fields.
-        for _, kind, values, value in struct.iter_unpack(entry, entries):
-            size = values * struct.calcsize("<" + tifffile.TIFF.DATA_FORMATS.get(kind, "0B"))
-            if size > layout.offsetsize and value + size > handle.size:
-                return True
-        if page.is_tiled and len(page.dataoffsets) == len(page.databytecounts):
-            ends = np.add(page.dataoffsets, page.databytecounts)
-            if (ends[np.greater(page.databytecounts, 0)] > handle.size).any():
-                return True
     return False
+
+
+def _ends_beyond(page: TiffPage, size: int) -> bool:
+    ends = np.add(page.dataoffsets, page.databytecounts)
+    return bool((ends[np.greater(page.databytecounts, 0)] > size).any())
 
 
 def _check_samples(path: Path, page: TiffPage) -> None:

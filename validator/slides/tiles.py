@@ -14,7 +14,7 @@ from validator.slides.source import Held
 from validator.slides.surveying import Survey, native_size
 
 BATCH_BYTES = 16 * 2**20
-LONGEST_RUN_PX = 4000
+LONGEST_RUN_PX = 2048
 # Lower levels and the full resolution never line up exactly, so this much of a tile may be both tissue and unscanned.
 UNSCANNED_TISSUE = 0.25
 

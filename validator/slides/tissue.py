@@ -83,4 +83,4 @@ def _texture(depth: Pixels) -> Pixels:
 
 def _without_specks(mask: Mask) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return mask & (stats[:, cv2.CC_STAT_AREA] >= SPECK_PX)[labels]
+    return mask & (stats[:, cv2.CC_STAT_AREA] >= SPECK_PX)[np.asarray(labels, np.int32)]
