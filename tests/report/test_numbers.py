@@ -3,8 +3,8 @@ import pytest
 from validator.profile import Criterion
 from validator.report import Axis, limit_text, number, scanner_marks
 from validator.report.numbers import listed, shortened
-from validator.report.predictions import pooled_bins
-from validator.results.figures import Reliability
+from validator.report.predictions import pooled_bins, stretches
+from validator.results.figures import Curve, Reliability
 
 
 @pytest.mark.parametrize(
@@ -71,3 +71,9 @@ def test_sparse_reliability_bins_are_pooled_by_their_counts():
     predicted, observed = pooled_bins(bins)
     assert predicted == pytest.approx([(0.8 + 0.6) / 10, (7 + 4.5) / 15])
     assert observed == pytest.approx([2 / 10, 10 / 15])
+
+
+def test_a_curve_is_not_drawn_across_scores_that_no_case_has():
+    x = (0.01, 0.05, 0.1, 0.9, 0.99)
+    curve = Curve(scanners=("A", "B"), task="er", class_name="x", x=x, y=x, lower=x, upper=x)
+    assert [part[0] for part in stretches(curve)] == [(0.01, 0.05, 0.1), (0.9, 0.99)]

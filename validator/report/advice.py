@@ -105,9 +105,11 @@ def next_steps(reading: Reading, most_names: int) -> list[str]:
         steps += _leads(reading, failed) if len(failed) <= most_names else []
     if undecided := by_verdict["inconclusive"]:
         who = names(undecided, "the inconclusive scanners", "the inconclusive pairs")
-        steps.append(f"Do not treat {who} as passed. {_how_to_settle(undecided)}")
+        steps.append(
+            f"Do not treat {who} as passed. {_how_to_settle(undecided, reading.results.profile.cohort.min_cases)}"
+        )
     if not reading.comparisons:
-        steps.append("No pair of scanners could be judged. Put right what “Cases” lists, and run the study again.")
+        steps.append("There is no pair of scanners to judge. Add a second scanner that is not a rescan.")
     if passed := by_verdict["pass"]:
         who = names(passed, "the scanners that passed", "the pairs that passed")
         first = "review the discordant cases, then " if reading.examined_predictions else ""
@@ -129,7 +131,7 @@ def _leads(reading: Reading, failed: list[Comparison]) -> list[str]:
     return [f"Look first at {'; and at '.join(found)}."] if found else []
 
 
-def _how_to_settle(comparisons: list[Comparison]) -> str:
+def _how_to_settle(comparisons: list[Comparison], min_cases: int) -> str:
     undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
     needed = [one.cases_needed for one in undecided if evaluated(one)]
     advice = []
@@ -140,7 +142,9 @@ def _how_to_settle(comparisons: list[Comparison]) -> str:
         what = "labels, a head or scores" if missing == {"prediction"} else "the inputs that they need"
         advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
     if needed and all(needed):
-        advice.append(f"A new study of about {max(filter(None, needed)):,} cases should settle it either way.")
+        advice.append(
+            f"A new study of about {max(min_cases, *filter(None, needed)):,} cases should settle it either way."
+        )
     elif any(needed):
         advice.append("More cases would settle some criteria, but not all: look for the cause of the difference.")
     elif needed:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 
 from markupsafe import Markup
@@ -23,6 +24,7 @@ _MOST_DRAWN = 60
 _MOST_TABULATED = 280
 _MOST_POINTS = 400
 _LEAST_IN_BIN = 10
+_WIDEST_GAP = 0.2
 _AGREEMENTS = ("agreement", "positive_agreement", "negative_agreement")
 _AGAINST_LABELS = ("brier", "ece", "calibration_slope", "calibration_intercept")
 
@@ -135,12 +137,22 @@ def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: Tas
         plot.shade("#f1f2f5", x=(0, task.threshold), y=(task.threshold, 1))
         plot.shade("#f1f2f5", x=(task.threshold, 1), y=(0, task.threshold))
     plot.line((0, 1), (0, 1), MUTED, 0.6, dashed=True)
-    if curve:
-        plot.band(curve.x, curve.lower, curve.upper, mark.colour)
+    parts = stretches(curve) if curve else []
+    for x, _, lower, upper in parts:
+        plot.band(x, lower, upper, mark.colour)
     plot.points(xs, ys, mark, 1.4, 0.6)
-    if curve:
-        plot.line(curve.x, curve.y, INK, 1.1)
+    for x, y, _, _ in parts:
+        plot.line(x, y, INK, 1.1)
     return plot.svg("Each case's score on the second scanner against the first, with the LOWESS curve")
+
+
+def stretches(curve: Curve) -> list[list[tuple[float, ...]]]:
+    """Return x, y and the band in parts. A line across a range with no cases would claim what was not seen."""
+    breaks = [at for at in range(1, len(curve.x)) if curve.x[at] - curve.x[at - 1] > _WIDEST_GAP]
+    return [
+        [values[start:stop] for values in (curve.x, curve.y, curve.lower, curve.upper)]
+        for start, stop in pairwise([0, *breaks, len(curve.x)])
+    ]
 
 
 def _difference_plot(

@@ -13,6 +13,7 @@ from validator.report.strips import scale_for
 from validator.results.verdict import CriterionResult, Outcome
 
 _HEADLINE_LETTERS = 64
+_MOST_SENTENCES = 18
 
 
 @dataclass(frozen=True)
@@ -67,13 +68,13 @@ class Summary:
 
 def lengths_to_try(reading: Reading) -> list[Length]:
     """Leave out those that cannot fit, since each try costs a layout."""
-    pairs = len(reading.comparisons)
+    pairs, by_pair = len(reading.comparisons), reading.results.reference is None
+    # Past four scanners with no reference, a grid of verdicts is clearer than a sentence for each pair.
+    room = 0 if by_pair and pairs > 6 else _MOST_SENTENCES
     return [
         one
         for one in LENGTHS
-        if pairs * one.sentences <= (16 if reading.results.reference or pairs <= 6 else 0)
-        and not (one.key_figures and pairs > 3)
-        and not (one.grid and reading.results.reference)
+        if pairs * one.sentences <= room and not (one.key_figures and pairs > 3) and (by_pair or not one.grid)
     ]
 
 
