@@ -116,7 +116,7 @@ def just_inside(design: Design, population: int = POPULATION) -> Design:
 
     def inside(shift: float) -> bool:
         shifted = replace(scores, scanners={"candidate": replace(GOOD["candidate"], shift=shift)})
-        values = [(limit, truth(shifted, limit.metric, population)) for limit in reached]
+        values = ((limit, truth(shifted, limit.metric, population // 10)) for limit in reached)
         return all(value > limit.value if limit.side == "min" else value < limit.value for limit, value in values)
 
     low, high = 0.0, 0.512
@@ -147,7 +147,7 @@ def cells(studies: int):
                 rates = rates_at_limit(limit, replace(tuned, patients=size), studies)
                 yield {"row": str(limit), "cohort": cohort, "size": size, **rates}
     for cohort, design in COHORTS.items():
-        inside = just_inside(design, POPULATION // 3)
+        inside = just_inside(design)
         for size in SIZES:
             fails = share_with_verdict("fail", replace(inside, patients=size), studies)
             passes = share_with_verdict("pass", replace(design, patients=size), studies)

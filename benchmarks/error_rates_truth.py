@@ -36,7 +36,13 @@ def at_limit(
             return replace(design, head=replace(design.head, separation=value))
         return replace(design, scanners={"candidate": replace(design.scanners["candidate"], **{knob: value})})
 
-    return turned(brentq(lambda value: truth(turned(value), metric, population) - limit, *span, xtol=1e-3))
+    def excess(value: float, size: int = population // 30) -> float:
+        return truth(turned(value), metric, size) - limit
+
+    rough, step = brentq(excess, *span, xtol=1e-3), (span[1] - span[0]) / 40
+    slope = (excess(rough + step) - excess(rough - step)) / (2 * step)
+    value = rough - excess(rough, population) / slope
+    return turned(value - excess(value, population) / slope)
 
 
 def _of_embeddings(first, second):

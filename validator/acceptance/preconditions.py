@@ -35,13 +35,24 @@ def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[
     yield _enough_cases(pair, None, facts.patients, cohort, "have a scan on both scanners")
     yield _few_exclusions(pair, None, facts.enrolled - facts.paired, facts.enrolled, cohort)
 
-    kinds = " or ".join(facts.copied_kinds) or "data"
-    reason = f"The {kinds} of {facts.copied} of {facts.paired} cases are copies: they are the same on both scanners."
-    yield _check("not_copies", pair, None, facts.copied, 0, not facts.copied, reason)
-
+    yield _not_copies(evidence, facts)
     doubts = sum(_touches(flag, pair, evidence) for flag in evidence.flags if not (flag.finding or "").strip())
     reason = f"Suspected swaps, duplicates or files from another device have no finding in study.yaml ({doubts} open)."
     yield _check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
+
+
+def _not_copies(evidence: Evidence, facts: PairFacts) -> Precondition:
+    """A candidate must not be a copy of any other scanner either: one of the two never scanned the slides."""
+    candidates = set(facts.scanners) - {evidence.reference}
+    others = [
+        other
+        for other in evidence.pair_facts
+        if candidates & set(other.scanners) and len({evidence.repeats.get(name, name) for name in other.scanners}) > 1
+    ]
+    worst = max([facts, *others], key=lambda other: other.copied)
+    kinds, (first, second) = " or ".join(worst.copied_kinds) or "data", worst.scanners
+    reason = f"The {kinds} of {worst.copied} of {worst.paired} cases are copies: the same on {first} and {second}."
+    return _check("not_copies", facts.scanners, None, worst.copied, 0, not worst.copied, reason)
 
 
 def _touches(flag: Flag, pair: tuple[str, str], evidence: Evidence) -> bool:

@@ -152,9 +152,9 @@ class _Study:
         return {"pair": direction, "scanner": direction[1:], "all": self.scanners}[METRICS[metric].scope]
 
     def _measurement(self, metric: str, direction: Pair, task: str | None) -> Measurement | None:
-        """Find a measurement. With no reference, one that has no direction is stored in alphabetical order alone."""
+        """Find a measurement. With no reference, one that has no direction is stored in one order alone."""
         scanners = self._scanners(metric, direction)
         found = self.measurements.get((metric, scanners, task))
         if found is None and self.evidence.reference is None:
-            return self.measurements.get((metric, tuple(sorted(scanners)), task))
+            return self.measurements.get((metric, scanners[::-1], task))
         return found

@@ -9,7 +9,7 @@ from scipy.special import pdtrc
 from validator import metrics
 from validator.measurement.cases import Mask, analysed, embedded, scored, scores_of
 from validator.measurement.observations import Observations, TaskScores
-from validator.metrics.bias import clipped_logits, score_step
+from validator.metrics.bias import clipped_logits
 
 Kind = Literal["files", "features", "scores"]
 
@@ -61,17 +61,28 @@ def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, 
 
 
 def _chance_of_equality(one: NDArray[np.float64], other: NDArray[np.float64], equal: Mask) -> NDArray[np.float64]:
-    """Return each case's chance of the same score twice, given its digits and how far the other cases moved."""
-    both = np.stack([one, other])
-    digits = np.arange(8)
-    shifted = one[:, None] * 10.0**digits
-    fits = np.abs(shifted - shifted.round()) < 1e-6
-    step = np.maximum(np.where(fits, 10.0**-digits, 1e-7).max(axis=1), score_step(both))
-    moved = np.abs(np.diff(clipped_logits(both), axis=0))[0, ~equal]
+    """Return each case's chance of the same score twice, given the scale's step and how far the other cases moved."""
+    moved = np.abs(np.diff(clipped_logits(np.stack([one, other])), axis=0))[0, ~equal]
     noise = np.quantile(moved, 0.25) if len(moved) >= 5 else 1e-3
-    _, value, repeats = np.unique(one, return_inverse=True, return_counts=True)
-    chance = step / np.maximum(noise * one * (1 - one), step)
-    return np.where(repeats[value] > 1, 1, chance)  # a value that recurs is a cap, or one of a few that are possible
+    step = _written_step(one)
+    values, place, repeats = np.unique(np.append(one, other[~equal]), return_inverse=True, return_counts=True)
+    place = place[: len(one)]
+    if (repeats[1:-1] > 1).any():
+        # Different cases share a score, so the scale has steps whatever its digits: a vote, or half-precision logits.
+        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+        step = np.maximum(step, np.minimum(gaps[:-1], gaps[1:])[place])
+    capped = (repeats[place] > 1) | (place == 0) | (place == len(values) - 1)
+    return np.where(capped, 1, step / np.maximum(noise * one * (1 - one), step))
+
+
+def _written_step(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the worth of each score's last digit, decimal or binary."""
+    decimals = 10.0 ** -np.arange(8)
+    shifted = scores[:, None] / decimals
+    decimal = np.where(np.abs(shifted - shifted.round()) < 1e-6, decimals, 1e-7).max(axis=1)
+    fraction, exponent = np.frexp(scores)
+    bits = np.ldexp(fraction, 53).astype(np.int64)
+    return np.maximum(decimal, np.ldexp(bits & -bits, exponent - 53))
 
 
 def _beyond_chance(chance: NDArray[np.float64], equal: Mask) -> Mask:

@@ -43,7 +43,7 @@ def clopper_pearson(share: float, patients: float) -> Estimate:
         upper = betaincinv(hits + 1, misses, level) if misses > 1e-9 else 1
         return float(lower), float(upper)
 
-    return Estimate(share, round(patients), interval)
+    return Estimate(share, int(patients + 1e-9), interval)
 
 
 def student_t(value: float, error: float, patients: int) -> Estimate:
@@ -68,7 +68,7 @@ def bootstrap_t(values: Floats, weights: Floats | None = None, *, seed: int = 0)
     The weights add up to the number of patients that the mean rests on.
     """
     weights = np.ones(len(values)) if weights is None else weights
-    patients = round(weights.sum())
+    patients = int(weights.sum() + 1e-9)
     shares = weights / weights.sum()
     mean = float(shares @ values)
     effective = 1 / (shares @ shares)
