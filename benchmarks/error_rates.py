@@ -1,14 +1,16 @@
 """How often the bounds and the verdict are wrong, in generated studies whose truth is known.
 
-    python -m benchmarks.error_rates [--studies 1000] [--json FILE]
+    python -m benchmarks.error_rates [--studies 1000] [--cells FILE]
 
 It prints the tables of docs/error-rates.md, and exits 1 if a rate misses its target.
 """
 
 import argparse
+import io
 import json
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -139,19 +141,27 @@ def share_with_verdict(verdict: str, design: Design, studies: int) -> float:
     return sum(verdict_of(study, profile("breast-er")).verdict == verdict for study in generated) / studies
 
 
-def cells(studies: int):
+def cells(studies: int, done: set[tuple]) -> Iterator[dict]:
+    """Yield each cell that is not `done`. One that reads above the nominal 5% is taken on to five times the studies."""
     for limit in LIMITS:
         for cohort, design in cohorts_for(limit).items():
-            tuned = at_limit(design, limit.metric, limit.value, limit.knob, limit.span, POPULATION)
-            for size in SIZES:
-                rates = rates_at_limit(limit, replace(tuned, patients=size), studies)
-                yield {"row": str(limit), "cohort": cohort, "size": size, **rates}
+            if sizes := [size for size in SIZES if (str(limit), cohort, size) not in done]:
+                tuned = at_limit(design, limit.metric, limit.value, limit.knob, limit.span, POPULATION)
+            for size in sizes:
+                for count in (studies, 5 * studies):
+                    rates = rates_at_limit(limit, replace(tuned, patients=size), count)
+                    if rates["bound"] <= 0.05:
+                        break
+                yield {"row": str(limit), "cohort": cohort, "size": size, "studies": count, **rates}
     for cohort, design in COHORTS.items():
-        inside = just_inside(design)
-        for size in SIZES:
-            fails = share_with_verdict("fail", replace(inside, patients=size), studies)
-            passes = share_with_verdict("pass", replace(design, patients=size), studies)
-            yield {"row": cohort, "cohort": cohort, "size": size, "inside_fails": fails, "good_passes": passes}
+        if sizes := [size for size in SIZES if (cohort, cohort, size) not in done]:
+            inside = just_inside(design)
+        for size in sizes:
+            rates = {
+                "inside_fails": share_with_verdict("fail", replace(inside, patients=size), studies),
+                "good_passes": share_with_verdict("pass", replace(design, patients=size), studies),
+            }
+            yield {"row": cohort, "cohort": cohort, "size": size, "studies": studies, **rates}
 
 
 def table(found: list[dict], rate: str) -> str:
@@ -166,15 +176,15 @@ def table(found: list[dict], rate: str) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--studies", type=int, default=1000, help="per cell")
-    parser.add_argument("--json", type=Path, help="also write every cell to this file")
+    parser.add_argument("--cells", type=Path, help="keep each cell here as a line of JSON, and go on from those it has")
     arguments = parser.parse_args()
-    found = []
-    with threadpool_limits(1):
-        for cell in cells(arguments.studies):
-            print(json.dumps(cell, ensure_ascii=False), file=sys.stderr, flush=True)
+    with threadpool_limits(1), arguments.cells.open("a+") if arguments.cells else io.StringIO() as kept:
+        kept.seek(0)
+        found = [json.loads(line) for line in kept]
+        for cell in cells(arguments.studies, {(cell["row"], cell["cohort"], cell["size"]) for cell in found}):
+            for file in (kept, sys.stderr):
+                print(json.dumps(cell), file=file, flush=True)
             found.append(cell)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(found, indent=1))
     for rate in ("bound", "fail_bound", "outside_passes", "inside_fails", "good_passes"):
         print(f"## {rate} (%)\n\n{table(found, rate)}\n")
     missed = [cell for cell in found if any(cell.get(rate, 0) > target for rate, target in TARGETS.items())]

@@ -48,7 +48,7 @@ def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, 
     same = np.zeros(len(observations.cases), dtype=bool)
     cases = scored(observations, task, pair)
     first, second = (scores_of(task, scanner, cases) for scanner in pair)
-    equal = (np.abs(first - second) < 1e-12).all(axis=(0, 2))
+    equal = np.abs(first - second).max(axis=(0, 2)) < 1e-12
     if task.calls_only or not equal.any():
         return same
     one, other = first[0, :, -1], second[0, :, -1]

@@ -42,20 +42,20 @@ def of_pair(observations: Observations, name: str, pair: tuple[str, str], record
         one, other = _ranked(first[:, known]), _ranked(second[:, known])
         return metrics.auc_difference(one, other, labels[known], patients[known], seed=seed)
 
-    from_calls = {
+    from_calls: Computations = {
         "agreement": partial(metrics.agreement, before, after, patients),
         "positive_agreement": of_calls(metrics.positive_agreement),
         "negative_agreement": of_calls(metrics.negative_agreement),
     }
-    from_scores = {
+    from_scores: Computations = {
         "score_bias": of_scores(metrics.score_bias, furthest),
         "logit_bias": _worst_class(task, furthest, logit_bias),
         "lowess_mean_deviation": of_scores(metrics.lowess_mean_deviation, _highest),
         "lowess_max_deviation": of_scores(metrics.lowess_max_deviation, _highest),
         **_unless(not known.any(), _NO_LABELS, {"auc_difference": auc_difference}),
     }
-    computations = {**from_calls, **_unless(task.calls_only, _CALLS_ONLY, from_scores)}
-    computations = {**_unless(not cases.any(), "No case has a score on both scanners.", computations)}
+    computations: Computations = {**from_calls, **_unless(task.calls_only, _CALLS_ONLY, from_scores)}
+    computations = _unless(not cases.any(), "No case has a score on both scanners.", computations)
     return recorder.all_of(computations, pair, count_patients(observations, cases), name)
 
 
