@@ -119,6 +119,13 @@ def test_mirax_is_its_file_and_its_folder(tmp_path):
     assert "data folder" in refusal(path)
 
 
+def test_mirax_settings_need_not_be_utf_8(tmp_path):
+    path = writers.mirax(tmp_path / "a.mrxs", scene())
+    with (tmp_path / "a/Slidedat.ini").open("ab") as settings:
+        settings.write("[PROFILE]\nGRÖSSE=1\n".encode("latin-1"))
+    assert places(survey(path, TILING)) == TRUE_TILES
+
+
 def test_vms_is_its_index_and_the_images_it_names(tmp_path):
     path = writers.vms(tmp_path / "a.vms", scene())
     (tmp_path / "other.jpg").touch()

@@ -112,7 +112,7 @@ def test_too_few_and_too_many_tiles_are_refused(path, monkeypatch):
 
 def test_a_slide_far_past_the_limits_is_refused_before_its_pixels_are_read(tmp_path, monkeypatch):
     monkeypatch.setattr(Slide, "overview_with_gaps", None)
-    path = writers.aperio(tmp_path / "a.svs", scene()[:64, :64], sizes="", pyramid=False, tile=(64, 64))
+    path = writers.plain(tmp_path / "a.tiff", scene()[:64, :64], pyramid=False, tile=(64, 64))
     with tifffile.TiffFile(path) as file:
         offsets, lengths = file.pages[0].dataoffsets, file.pages[0].databytecounts
     tags = {"ImageWidth": 65 * 4096, "ImageLength": 65 * 4096, "TileWidth": 4096, "TileLength": 4096}

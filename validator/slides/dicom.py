@@ -26,6 +26,11 @@ COMPRESSIONS = {
     "1.2.840.10008.1.2.4.91": "JPEG 2000",
 }
 PIXEL_DATA, ITEM, SEQUENCE_END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+ATTRIBUTES = (
+    *("SOPClassUID", "SeriesInstanceUID", "ImageType", "DimensionOrganizationType", "NumberOfFrames"),
+    *("TotalPixelMatrixColumns", "TotalPixelMatrixRows", "Columns", "Rows"),
+    *("SamplesPerPixel", "BitsAllocated", "PhotometricInterpretation"),
+)
 UNDEFINED_LENGTH = 0xFFFFFFFF
 SERIES_UID_TAG = 0x0020000E
 # An objective's power times its pixel size is near 10 µm. Twice that is a level below the one that was scanned.
@@ -47,7 +52,10 @@ def _header(path: Path, last_tag: int = 0x7FE0000F) -> tuple["Dataset | None", i
 
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            return read_partial(file, stop_when=lambda tag, *_: tag > last_tag), file.tell()
+            header = read_partial(file, stop_when=lambda tag, *_: tag > last_tag)
+            for name in ATTRIBUTES:
+                header.get(name)  # A value is parsed on first use, which must be here.
+            return header, file.tell()
     except Exception:  # noqa: BLE001  A damaged header can make the parser raise nearly anything.
         return None, 0
 
@@ -61,7 +69,7 @@ def _series_uid(path: Path) -> str | None:
 def _remembered_uid(path: Path, modified_ns: int, size: int) -> str | None:
     """One folder may hold a whole study, and each of its slides asks about every file."""
     header, _ = _header(path, SERIES_UID_TAG)
-    return header.get("SeriesInstanceUID") if header else None
+    return str(header.SeriesInstanceUID) if header and header.get("SeriesInstanceUID") else None
 
 
 def series(path: Path) -> list[Path]:

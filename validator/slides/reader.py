@@ -79,7 +79,7 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
     path = Path(path)
     with ExitStack() as stack:
         native = stack.enter_context(open_native(path))
-        properties = dict(native.properties)
+        properties = _properties(native)
         origin, size = _scanned_area(properties, native.dimensions)
         storage = _storage(path, properties, size)
         resolution, notes = resolve(path, properties, size, mpp)
@@ -104,13 +104,19 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
 def describe(path: Path) -> Metadata:
     """Return what the file says of itself, without reading pixels. `mpp` is None where it cannot be trusted."""
     with open_native(path) as native:
-        properties = dict(native.properties)
+        properties = _properties(native)
         _, size = _scanned_area(properties, native.dimensions)
     metadata = read_metadata(path, properties, size)
     try:
         return metadata.model_copy(update={"mpp": resolve(path, properties, size, None)[0]})
     except ScanError:
         return metadata
+
+
+def _properties(native: openslide.OpenSlide) -> dict[str, str]:
+    """A name that is not UTF-8, as MIRAX files can have, is listed but cannot be looked up."""
+    listed = native.properties
+    return {name: value for name in listed if (value := listed.get(name)) is not None}
 
 
 def _scanned_area(properties: dict[str, str], canvas: tuple[int, int]) -> tuple[tuple[int, int], tuple[int, int]]:
