@@ -45,6 +45,8 @@ def test_it_is_an_a4_archive_with_its_attachments(full, rendered):
     assert dict(reader.attachments) == {"results.json": [full.to_json()], "profile.yaml": [b"name: x\n"]}
     assert re.search(rb'part="3".*conformance="B"', reader.root_object["/Metadata"].get_data(), re.DOTALL)
     assert reader.metadata.creation_date == CREATED
+    objects = [one.get_object() for one in reader.pages[0]["/Resources"]["/XObject"].values()]
+    assert {one["/Interpolate"].value for one in objects if one["/Subtype"] == "/Image"} == {False}
     assert len(rendered.pdf) + len(rendered.html) < 3_000_000
 
 

@@ -16,6 +16,7 @@ _POINTS_PER_PIXEL = 0.75
 class Printed:
     pdf: bytes
     boxes: dict[str, Box]  # by element id: the page's index, and left, bottom, right, top in PDF points
+    missing: set[str]  # characters that no installed font has; a PDF with any is not PDF/A
 
 
 def check_renderer() -> None:
@@ -48,13 +49,6 @@ class Printer:
         fetcher = URLFetcher(allowed_protocols={"data"}, fail_on_errors=True)
         return HTML(string=html, url_fetcher=fetcher).render(font_config=self._fonts, pdf_variant="pdf/a-3b")
 
-    def lacks(self, text: str) -> set[str]:
-        """Return the characters that no installed font has. A PDF that showed one would not be PDF/A."""
-        unusual = sorted(character for character in set(text) if ord(character) > 0x9F)
-        proof = self._lay_out(f"<p>{' '.join(unusual)}</p>")
-        proof.write_pdf()
-        return {chr(code) for font in proof.fonts.values() for code in font.missing}
-
     def page_count(self, html: str) -> int:
         return len(self._lay_out(html).pages)
 
@@ -72,7 +66,7 @@ class Printer:
             for index, page in enumerate(document.pages)
             for name, box in page.anchors.items()
         }
-        return Printed(pdf, boxes)
+        return Printed(pdf, boxes, {chr(code) for font in document.fonts.values() for code in font.missing})
 
 
 def _in_points(box: tuple[float, float, float, float], page_height: float) -> tuple[float, float, float, float]:

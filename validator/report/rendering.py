@@ -26,9 +26,15 @@ def render(results: Results, *, attachments: dict[str, bytes], paper: str = "a4"
     if paper.lower() not in PAPERS:
         raise InputError("--paper", f'There is no paper size "{paper}".', "Write a4 or letter.")
     printer, reading = Printer(), Reading(results)
-    pages = Pages(reading, paper.lower(), missing=printer.lacks(results.model_dump_json()))
-    summary = fitting_summary(reading, pages, printer)
-    printed = printer.print(pages.for_print(summary), attachments, results.created)
+    missing: set[str] = set()
+    while True:
+        pages = Pages(reading, paper.lower(), missing)
+        summary = fitting_summary(reading, pages, printer)
+        printed = printer.print(pages.for_print(summary), attachments, results.created)
+        # Only printing tells for certain which characters have no font. They are spelled out on the next turn.
+        if printed.missing <= missing:
+            break
+        missing |= printed.missing
     return Rendered(
         html=pages.for_screen(summary).encode(),
         pdf=printed.pdf,
