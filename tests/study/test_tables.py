@@ -97,12 +97,15 @@ def test_a_damaged_workbook_is_refused(tmp_path):
         rows(write(tmp_path, {"t.xlsx": CLEAN}) / "t.xlsx")
 
 
-def test_a_workbook_that_unpacks_past_the_limit_is_refused_unread(tmp_path):
-    workbook(tmp_path / "t.xlsx", [["slide_id", "scanner"]])
-    with zipfile.ZipFile(tmp_path / "t.xlsx", "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("xl/sharedStrings2.xml", bytes(50_000_001))
+@pytest.mark.parametrize(
+    ("filler", "times", "said"),
+    [(b" ", 50_000_001, "50 MB for a table, once unpacked"), (b"<xf/>", 200_001, "as much formatting")],
+)
+def test_a_workbook_that_unpacks_past_the_limit_is_refused_unparsed(tmp_path, filler, times, said):
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("xl/styles.xml", filler * times)
     assert (tmp_path / "t.xlsx").stat().st_size < 1_000_000
-    with pytest.raises(InputError, match="50 MB for a table, once unpacked"):
+    with pytest.raises(InputError, match=said):
         rows(tmp_path / "t.xlsx")
 
 

@@ -52,7 +52,7 @@ def _readings(found: Sequence[Found]) -> list[tuple[str, ...]]:
     """Return the ways to read one scanner's names as ids, those that keep most of the name first."""
     names = tuple(file.slide_id for file in found)
     bases = [names, *(tuple(stamp.sub("", name) or name for name in names) for stamp in _STAMPS)]
-    ways = {}
+    ways: dict[tuple[str, ...], None] = {}
     for base in dict.fromkeys(bases):
         for leading, trailing in product(range(MOST_AFFIXES + 1), repeat=2):
             ways[_without_affixes(_without_affixes(base, trailing, last=True), leading, last=False)] = None

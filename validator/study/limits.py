@@ -11,6 +11,7 @@ MAX_TABLE_BYTES = 50_000_000
 MAX_ROWS = 1_048_576  # A full worksheet, which is what Excel exports when whole columns were formatted.
 MAX_COLUMNS = 16_384
 MAX_CELLS = 10_000_000
+MAX_WORKBOOK_TAGS = 2_000_000  # about half a million cells
 
 
 def refuse_over(limit: int, count: int, things: str, source: str | Path) -> None:

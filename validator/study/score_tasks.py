@@ -29,7 +29,7 @@ def rows_by_task(
     if profile.tasks:
         return _of_profile(table, groups, profile, problems)
     built_in = load_profile("breast-panel").profile.tasks
-    tasks = {}
+    tasks: dict[str, tuple[Task, list[Row]]] = {}
     for key, rows in sorted(groups.items()):
         written = table.text(rows[0], "task")
         name = _named(key, built_in)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from validator.errors import InputError
-from validator.study.limits import MAX_TABLE_BYTES
+from validator.study.limits import MAX_TABLE_BYTES, MAX_WORKBOOK_TAGS
 
 Rows = Iterator[list[str]]
 Reading = Callable[[int], Rows]  # takes the number of rows at the top that may be free text
@@ -61,13 +61,26 @@ def _not_a_workbook(path: Path) -> InputError:
     return InputError(path, cause, 'Open it and save it again as an "Excel Workbook" with no password, or as CSV.')
 
 
+def _refuse_large_workbook(path: Path, archive: zipfile.ZipFile) -> None:
+    # zipfile never gives more than a member's declared size, so the sum bounds what is unpacked.
+    _refuse_large(path, sum(part.file_size for part in archive.infolist()), ", once unpacked")
+    tags = 0
+    for part in archive.infolist():
+        # openpyxl streams cells and strings. Of all else, such as styles, it builds objects at ten times the cost.
+        streamed = re.fullmatch(r"xl/(worksheets/\w+|sharedStrings|calcChain)\.xml|xl/media/.*", part.filename)
+        with archive.open(part) as file:
+            tags += file.read(part.file_size).count(b"<") * (1 if streamed else 10)
+    if tags > MAX_WORKBOOK_TAGS:
+        cause = "It is over the limit for a workbook: about half a million cells, or as much formatting."
+        raise InputError(path, cause, 'Save the table as "CSV UTF-8".')
+
+
 def _sheets(path: Path) -> dict[str, Reading]:
     import openpyxl
 
     content = io.BytesIO(path.read_bytes())
     try:
-        # zipfile never gives more than a member's declared size, so the sum bounds what is unpacked.
-        _refuse_large(path, sum(part.file_size for part in zipfile.ZipFile(content).infolist()), ", once unpacked")
+        _refuse_large_workbook(path, zipfile.ZipFile(content))
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(content, read_only=True, data_only=True, keep_links=False)
     except InputError:

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
@@ -40,6 +40,7 @@ class Table:
     header: tuple[str, ...]
     rows: list[Row]
     columns: dict[str, list[int]]
+    _asked: dict[str, int] = field(default_factory=dict, repr=False)  # the place of each column, as callers spell it
 
     def has(self, column: str) -> bool:
         """Tell whether the column is there. One that is there twice is refused, but only if it is asked for."""
@@ -53,7 +54,9 @@ class Table:
 
     def text(self, row: Row, column: str) -> str:
         """Return the cell, or "" where there is no such column or the row ends before it."""
-        at = self.columns[column_key(column)][0] if self.has(column) else sys.maxsize
+        if column not in self._asked:
+            self._asked[column] = self.columns[column_key(column)][0] if self.has(column) else sys.maxsize
+        at = self._asked[column]
         return row.cells[at] if at < len(row.cells) else ""
 
     def decimal(self, row: Row, column: str, percent_of: int | None = None) -> Decimal | None:
@@ -67,8 +70,7 @@ class Table:
             fix = "Write a plain number such as 0.25, or leave the cell empty."
             cause = f'"{self.text(row, column)[:80]}" in the column {column} is not a number.'
             raise InputError(self.place(row), cause, fix)
-        after = self.columns[column_key(column)][0] + 1
-        if len(row.cells) > len(self.header) and text.isdigit() and row.cells[after].isdigit():
+        if len(row.cells) > len(self.header) and text.isdigit() and row.cells[self._asked[column] + 1].isdigit():
             raise _spilled(self.place(row))
         return Decimal(digits) * (Decimal(percent_of) / 100) if percent_of and text.endswith("%") else Decimal(digits)
 
@@ -93,7 +95,7 @@ def read_table(path: Path, required: Sequence[str], distinct: dict[str, tuple[in
     for number, raw in enumerate(rows, first + 1):
         refuse_over(MAX_ROWS, number, "rows", path)
         refuse_over(MAX_COLUMNS, len(raw), "columns", path)
-        size += len(raw) if any(raw) else len(raw) // 32  # An empty row is not kept, but takes time to read.
+        size += len(raw) if any(raw) else max(len(raw) - 64, 0)  # An empty row costs little, unless it is wide.
         refuse_over(MAX_CELLS, size, "cells", path)
         if not any(raw):
             continue
