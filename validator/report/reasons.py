@@ -112,7 +112,8 @@ def _effect(reading: Reading, table: CallTable, comparison: Comparison) -> str:
 
 
 def _auc_clause(reading: Reading, table: CallTable) -> str:
-    before, after = (one and one.estimate for one in (reading.measured("auc", [s], table.task) for s in table.scanners))
+    aucs = [reading.measured("auc", [scanner], table.task) for scanner in table.scanners]
+    before, after = (one.estimate if one else None for one in aucs)
     if before is None or after is None:
         return ""
     if decimal(before) == decimal(after):
