@@ -109,7 +109,8 @@ def test_key_and_certificates_in_one_file_in_any_order(tmp_path, laboratory, aut
 
 def test_a_key_made_by_openssl_with_its_defaults(tmp_path):
     needs("openssl")
-    command = "openssl req -x509 -newkey rsa:2048 -noenc -keyout lab.key -out lab.crt -subj /CN=Lab"
+    kind = "-newkey ec -pkeyopt ec_paramgen_curve:P-384"
+    command = f"openssl req -x509 {kind} -noenc -keyout lab.key -out lab.crt -subj /CN=Lab"
     subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     assert verify(publish_report(tmp_path, load_key(tmp_path / "lab.key")), trust=tmp_path / "lab.crt").ok
 

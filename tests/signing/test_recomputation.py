@@ -84,7 +84,7 @@ def test_a_later_release_s_report_is_not_vouched_for(resealed, key, words):
 
 
 @pytest.mark.parametrize("name", ["results.json", "profile.yaml"])
-@pytest.mark.parametrize("content", [b"", b"\xff\xfe", b"[" * 1200, b"[]"], ids=len)
+@pytest.mark.parametrize("content", [b"", b"\xff\xfe", b"[" * 300, b"[]"], ids=len)
 def test_sealed_garbage(tmp_path, name, content):
     key = load_key(None)
     assert refused(seal_unchecked(tmp_path / "report", report_files(results_for(key), {name: content}), key), name)

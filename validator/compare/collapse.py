@@ -9,7 +9,7 @@ from validator.compare.rows import encoder_name
 from validator.report.numbers import number
 from validator.results import Results
 
-NARROWER = 0.75
+NARROWER = 0.5
 CLEARLY_LOWER = 0.05
 _METRICS = ("cosine_distance", "intra_scanner_distance", "distance_ratio", "match_rate")
 

@@ -8,6 +8,7 @@ from statistics import fmean
 from validator.compare.drift import shortfall
 from validator.compare.model import EncoderComparison, Row
 from validator.report import heat_colours
+from validator.report.numbers import limits_of
 from validator.results.verdict import Measurement, Outcome
 
 
@@ -40,7 +41,8 @@ def grids(encoders: EncoderComparison, task: str | None) -> list[Grid]:
 def _grid(rows: list[Row], count: int) -> Grid:
     metric = rows[0].metric
     estimates = [[value.estimate for value in _known(rows, index)] for index in range(count)]
-    colours = _shading(metric, [value for line in estimates for value in line if value is not None])
+    limits = [limit for row in rows for criterion in row.limits for limit in limits_of(criterion)]
+    colours = _shading(metric, [*limits, *(value for line in estimates for value in line if value is not None)])
     return Grid(
         metric=metric,
         task=rows[0].task,
@@ -58,7 +60,7 @@ def _known(rows: list[Row], index: int) -> list[Measurement]:
 
 
 def _shading(metric: str, estimates: list[float]) -> Callable[[Measurement | None], tuple[str, str] | None]:
-    """Pale is the ideal value and dark the worst in the table, so a table of good values is not made to look bad."""
+    """Pale is the ideal value, and dark the worst value or the limit, so values well within it stay pale."""
     worst = max((shortfall(metric, value) or 0 for value in estimates), default=0)
 
     def colours(measurement: Measurement | None) -> tuple[str, str] | None:

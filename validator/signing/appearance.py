@@ -6,10 +6,10 @@ from validator.errors import InputError
 
 # The white ground covers the words that the report prints in an unsigned field.
 _PAGE = """<style>
-@page {{ size: {width}pt {height}pt; margin: 0; background: white }}
-body {{ margin: 4pt 6pt; font: {size}pt/1.3 "Noto Sans", "DejaVu Sans", sans-serif; overflow-wrap: anywhere }}
+@page {{ size: {width}pt {height}pt; margin: 0; background: white; border: .75pt solid black }}
+body {{ margin: 6pt 8pt; font: {size}pt/1.3 "Noto Sans", "DejaVu Sans", sans-serif; overflow-wrap: anywhere }}
 </style><div>Digitally signed by <b>{signer}</b></div><div>at {time}, meaning: {meaning}</div>"""
-FONT_SIZES_PT = (9, 8, 7, 6, 5, 4)
+FONT_SIZES_PT = (11, 9, 7, 5)
 
 
 def signature_page(signer: str, time: str, meaning: str, width: float, height: float) -> bytes:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
+from pyhanko.pdf_utils.layout import AxisAlignment, SimpleBoxLayoutRule
 from pyhanko.sign import PdfSignatureMetadata, PdfSigner
 from pyhanko.sign.fields import SigSeedSubFilter, enumerate_sig_fields
 from pyhanko.stamp import StaticStampStyle
@@ -22,6 +23,7 @@ from validator.signing.support import wait_for
 from validator.signing.verification import Verification
 
 FIELDS = {"review": REVIEW, "approval": APPROVAL}
+_EDGE_TO_EDGE = SimpleBoxLayoutRule(AxisAlignment.ALIGN_MIN, AxisAlignment.ALIGN_MIN)
 
 
 def approve(report: Verification, key: SigningKey, meaning: str = "approval") -> Path:
@@ -60,7 +62,7 @@ def sign_field(pdf: bytes, field: str, key: SigningKey) -> bytes:
         time = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
         page.write(signature_page(name, time, meaning, right - left, top - bottom))
         page.flush()
-        style = StaticStampStyle.from_pdf_file(page.name, border_width=0)
+        style = StaticStampStyle.from_pdf_file(page.name, border_width=0, background_layout=_EDGE_TO_EDGE)
         signing = PdfSigner(metadata, signer, timestamper=key.stamper, stamp_style=style)
         return bytes(wait_for(signing.async_sign_pdf(writer, existing_fields_only=True)).getvalue())
 

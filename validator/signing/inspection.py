@@ -55,7 +55,8 @@ def inspect_pdf(path: Path) -> Inspection:
 def inspect_folder(folder: Path) -> Inspection:
     found = Inspection()
     names = _plain_files(found, folder)
-    digests, signature = {}, None
+    digests: dict[str, str] = {}
+    signature = None
     if {SUMS, SUMS_SIGNATURE} <= names:
         with found.checking(f"{SUMS} with {SUMS_SIGNATURE}"):
             digests, signature = read_checksums(folder)

@@ -66,7 +66,7 @@ class SigningKey:
 
 
 class _Stamper(HTTPTimeStamper):
-    async def async_timestamp(self, message_digest: bytes, md_algorithm: str) -> object:  # type: ignore[override]
+    async def async_timestamp(self, message_digest: bytes, md_algorithm: str) -> object:
         try:
             with unreadable_as("The answer is not a time stamp."):
                 return await super().async_timestamp(message_digest, md_algorithm)
@@ -82,7 +82,7 @@ def load_key(key: str | Path | None, timestamp_url: str | None = None) -> Signin
     source = "--key" if key is None else str(key)
     open_signer = _opener(key)
     with open_signer() as signer:
-        certificate = signer.signing_cert
+        certificate: Certificate = signer.signing_cert
     public = certificate.public_key
     if public.algorithm not in {"rsa", "ec"} or public.bit_size < (2048 if public.algorithm == "rsa" else 256):
         cause = "A PDF seal needs an ECDSA key of 256 bits or more, or an RSA key of 2048 bits or more."

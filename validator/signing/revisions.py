@@ -25,11 +25,12 @@ def only_signs(reader: PdfFileReader, revision: int, field: str) -> bool:
         **_references(catalogue, {"/AcroForm": {"/SigFlags"}, "/Metadata": {"/Length", "/Filter"}}),
     }
     rewritten = [item for item in reader.xrefs.explicit_refs_in_revision(revision) if item.idnum < before["/Size"]]
-    return after["/Size"] >= before["/Size"] and all(
-        item in changeable
-        and _same_but(*(reader.get_object(item, revision=at) for at in (revision - 1, revision)), changeable[item])
-        for item in rewritten
-    )
+
+    def kept(item: Reference) -> bool:
+        was, now = (reader.get_object(item, revision=at) for at in (revision - 1, revision))
+        return _same_but(was, now, changeable[item])
+
+    return after["/Size"] >= before["/Size"] and all(item in changeable and kept(item) for item in rewritten)
 
 
 def _references(parent: DictionaryObject, keys: dict[str, set[str]]) -> dict[Reference, set[str]]:
