@@ -119,8 +119,9 @@ def _decode_strictly(data: bytes, at_least: tuple[int, int]) -> Pixels:
 def _as_stored_then_unpadded(data: bytes) -> Iterator[bytes]:
     """Some encoders pad a tile with zeros. Data that were overwritten with zeros end too soon once those are cut."""
     yield data
-    bare = data.rstrip(b"\0").removesuffix(END).rstrip(b"\0")
-    for own_zeros in range(3):
+    padded = data.rstrip(b"\0").removesuffix(END)
+    bare = padded.rstrip(b"\0")
+    for own_zeros in range(min(len(padded) - len(bare), 3)):
         yield bare + bytes(own_zeros) + END
 
 
