@@ -48,6 +48,12 @@ def test_the_reason_counts_what_the_cases_show(full, full_page):
     assert verdict_lines(full)[2].startswith("PASS  AT2-twin: Met all 8")
 
 
+def test_a_lower_case_name_keeps_its_letters_at_the_start_of_a_sentence():
+    text = page_one(build_results("scores-only", {"old": 0, "new": 1.4}, kind="scores", cases=64))
+    assert "Scanner new fails." in text
+    assert "Scanner new raises the ER score" in text
+
+
 def test_with_no_reference_the_reason_says_which_way_scores_move():
     results = build_results("scores-only", {"A": 1.4, "B": 0}, kind="scores", reference=False, cases=64)
     assert "A with B fails." in page_one(results)

@@ -9,11 +9,22 @@ from validator.report.reading import Reading
 from validator.results.verdict import Precondition
 
 _CEILINGS = {"max_excluded", "not_copies", "flags_resolved"}
+_MEASURES = {
+    "min_cases": "patients",
+    "min_per_class": "patients",
+    "not_copies": "copied cases",
+    "flags_resolved": "open flags",
+    "encoder_not_collapsed": "intra-scanner distance",
+    "labels": "labelled cases",
+    "head_auc": "lower bound of AUC",
+    "head_spread": "standard deviation",
+}
 
 
 @dataclass(frozen=True)
 class Condition:
     title: str
+    measure: str
     needed: str
     found: str
     unmet: list[str]
@@ -38,6 +49,7 @@ def _condition(reading: Reading, name: str, group: list[Precondition]) -> Condit
     )
     return Condition(
         title=PRECONDITIONS.get(name, name),
+        measure=_MEASURES.get(name, ""),
         needed=MISSING
         if limit is None
         else "none"

@@ -58,10 +58,12 @@ def explanations(reading: Reading) -> list[Explained]:
 
 
 def _share_bar(cause: Cause, mark: Mark) -> Markup:
-    plot = Plot(_SHARE, None, 130, 14)
+    plot = Plot(_SHARE, None, 105, 14)
     plot.line((0, cause.share), (0, 0), mark.colour, 7)
     if cause.lower is not None and cause.upper is not None:
         plot.line((cause.lower, cause.upper), (0, 0), INK, 0.8)
+    if cause.tiles:
+        plot.points((cause.share,), (0,), Mark(INK, "●"), 1.6)
     return plot.svg(f"{percent(cause.share, 0)} of the distance")
 
 
@@ -69,8 +71,8 @@ def _distance_map(drawn: DistanceMap, darkest: float) -> str:
     picture = enlarged(Image.open(io.BytesIO(base64.b64decode(drawn.jpeg))).convert("L").convert("RGB"))
     picture = Image.blend(picture, Image.new("RGB", picture.size, "white"), 0.35)
     canvas = ImageDraw.Draw(picture)
-    # On a whole slide a tile is smaller than a pixel of this picture.
-    half = max(drawn.tile_width * picture.width * 0.46, 7)
+    # On a whole slide a tile is smaller than a pixel here, and on a small field it would hide the tissue.
+    half = min(max(drawn.tile_width * picture.width * 0.46, 7), 22)
     for point in sorted(drawn.points, key=lambda point: point.distance):
         x, y = point.x * picture.width, point.y * picture.height
         canvas.rectangle((x - half, y - half, x + half, y + half), heat_colours(point.distance / darkest)[0], MUTED)

@@ -39,7 +39,7 @@ def significant(value: float | None, figures: int = 3) -> str:
         return MISSING
     if value == 0:
         return "0"
-    if not 1e-5 <= abs(value) < 1e6:
+    if not 1e-4 <= abs(value) < 1e6:
         return f"{value:.{figures - 2}e}".replace("-", "−")
     return decimal(value, max(0, figures - 1 - floor(log10(abs(value)))))
 

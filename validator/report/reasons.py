@@ -63,6 +63,11 @@ def named(reading: Reading, criterion: CriterionResult) -> str:
     return f"{name} for {reading.task_title(criterion.task)}" if several else name
 
 
+def opening(name: str) -> str:
+    """Let a name start a sentence without changing its letters."""
+    return f"Scanner {name}" if name[:1].islower() and "scan" not in name.lower() else name
+
+
 def in_sentence(name: str) -> str:
     return name if name.startswith(("AUC", "Mantel", "Fleiss", "Brier", "JPEG")) else name[0].lower() + name[1:]
 
@@ -97,7 +102,9 @@ def _effect(reading: Reading, table: CallTable, comparison: Comparison) -> str:
     first, second = table.scanners
     task = reading.results.tasks[table.task]
     changed, total = changed_calls(table)
-    who = second if len(comparison.subject) == 1 else f"Against {first}, {second}"
+    who = f"Against {first}, {second}"
+    if len(comparison.subject) == 1:
+        who = "It" if comparison.verdict == "pass" else opening(second)
     bias = reading.measured("score_bias", table.scanners, table.task)
     if bias is None or bias.estimate is None:
         return f"{who} changes {changed or 'none'} of {total:,} {task.title} calls."

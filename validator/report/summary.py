@@ -8,7 +8,7 @@ from markupsafe import Markup
 from validator.report.advice import Note, cautions, next_steps, scope_notes
 from validator.report.numbers import counted, listed
 from validator.report.reading import SEVERITY, Comparison, Reading, evaluated, worst_first
-from validator.report.reasons import reasons
+from validator.report.reasons import opening, reasons
 from validator.report.strips import scale_for
 from validator.results.verdict import CriterionResult, Outcome
 
@@ -128,6 +128,7 @@ def _headline(reading: Reading) -> list[tuple[Outcome, str]]:
     for members in groups:
         verdict = members[0].verdict
         who = listed(one.name for one in members) if by_name else counted(len(members), noun)
+        who = opening(who) if len(members) == 1 else who
         headline.append((verdict, f"{who} {verbs.get(verdict, ('passes', 'pass'))[len(members) > 1]}."))
     return headline
 
