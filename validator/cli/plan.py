@@ -27,7 +27,7 @@ _SHARE = _Number(0, 1, min_open=True, max_open=True)
 
 @click.command(context_settings={"show_default": True})
 @options.profile
-@click.option("--noise", type=_Number(0.001, 10), default=0.4, help="Sd of the difference between scanners, in logits.")
+@click.option("--noise", type=_Number(0.001, 10), default=0.3, help="Sd of the difference between scanners, in logits.")
 @click.option("--shift", type=_Number(-10, 10), default=0.0, help="Mean difference between scanners, in logits.")
 @click.option("--prevalence", type=_SHARE, help="Share of the positive (last) class. [default: equal classes]")
 @click.option(
@@ -72,8 +72,8 @@ def plan(
         print_json({"profile": loaded.name, "assumed": assumed, **asdict(found)})
         return
     if found.sizes:
-        rows = [[str(s.patients), _classes(s), f"{s.chance:.0%}", s.held_back_by or ""] for s in found.sizes]
-        print_table(["Cases", "Per class", "Chance of a pass", "Most often unmet"], rows)
+        rows = [[str(s.patients), f"{s.chance:.0%}", s.held_back_by or "-", _classes(s)] for s in found.sizes]
+        print_table(["Cases", "Chance of a pass", "Most often unmet", "Per class"], rows)
         click.echo()
     click.echo("\n".join(_advice(found, chance, studies)))
 
