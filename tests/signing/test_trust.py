@@ -7,10 +7,11 @@ from asn1crypto import cms
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from tests.signing.authority import days, issue, revocation_list, serving, time_stamper
-from tests.signing.reports import publish_report, refused, report_files, results_for, run, seal_unchecked
+from tests.signing.reports import flipped, publish_report, refused, report_files, results_for, run, seal_unchecked
 from validator.errors import InputError
 from validator.signing import keys, load_key, signature, verify
 from validator.signing.support import NotVerified
+from validator.signing.trust import Trust
 
 
 def shift_clock(monkeypatch, module, count):
@@ -82,6 +83,20 @@ def test_an_intermediate_authority_travels_in_the_signature(tmp_path, authority)
     assert verify(folder, trust=authority.cert).ok
     crl = revocation_list(tmp_path / "crl.pem", authority, intermediate, days(-1))
     assert refused(folder, "revoked", trust=authority.cert, crls=crl)
+
+
+def test_damage_to_a_carried_authority_is_a_refusal_and_never_a_fault(tmp_path, authority):
+    intermediate = issue(tmp_path / "intermediate", "Hospital authority", authority, ca=True)
+    signer = issue(tmp_path / "signer", "Pathology", intermediate)
+    (signer.folder / "chain.crt").write_bytes(intermediate.cert.read_bytes())
+    signed, trust = load_key(signer.folder).sign(b"text", time_stamp=False), Trust.load(authority.cert)
+    start = signed.index(intermediate.certificate.tbs_certificate_bytes)
+    for position in range(start, start + 130):
+        try:
+            damaged = signature.check_detached(flipped(signed, position), b"text", "Seal")
+        except NotVerified:
+            continue
+        assert (trust.applied_to(damaged).trusted, trust.revocation(damaged)) == (False, None)
 
 
 def test_a_one_time_key_proves_integrity_and_not_identity(tmp_path):

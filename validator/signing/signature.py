@@ -99,6 +99,9 @@ def _check_integrity(signed: cms.SignedData, content: bytes, kind: str) -> tuple
         raise NotVerified(DAMAGED)
     if not intact:
         raise NotVerified("It was changed after it was signed.")
+    # Certificates are parsed on first use, and damage to one must show here, not when its trust is decided.
+    for certificate in (certificates.signer_cert, *certificates.other_certs):
+        _ = certificate.native, certificate.issuer.hashable, certificate.subject.hashable
     return certificates.signer_cert, tuple(certificates.other_certs)
 
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from asn1crypto.crl import CertificateList
 from asn1crypto.x509 import Certificate
 from pyhanko_certvalidator import CertificateValidator, ValidationContext
-from pyhanko_certvalidator.errors import PathError, ValidationError
 
 from validator.errors import InputError
 from validator.signing.certificates import certificates_in, der_blocks, read_certificates
 from validator.signing.signature import Signature
-from validator.signing.support import wait_for
+from validator.signing.support import NotVerified, unreadable_as, wait_for
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
@@ -59,8 +58,9 @@ class Trust:
         roots = [certificate for certificate in self.certificates if certificate.ca]
         context = ValidationContext(trust_roots=roots, allow_fetching=False, moment=signature.time)
         try:
-            wait_for(CertificateValidator(signature.certificate, signature.chain, context).async_validate_path())
-        except (PathError, ValidationError, ValueError):
+            with unreadable_as("No valid chain leads to a trusted authority."):
+                wait_for(CertificateValidator(signature.certificate, signature.chain, context).async_validate_path())
+        except NotVerified:
             return False
         return True
 

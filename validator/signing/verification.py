@@ -123,6 +123,6 @@ def _remarks(signatures: tuple[Signature, ...], results: Results | None) -> list
             "Compare the fingerprint with the laboratory's own record, or give its certificate as --trust."
         )
     if results and results.seal.self_issued:
-        notes.append("The seal's key was made for this one report. It proves integrity and not identity.")
+        notes.append("The seal's key was made for this one run. It proves integrity and not identity.")
     shared = [person.role for person in people if person.fingerprint == seal.fingerprint]
     return notes + [f"{role}: It was made with the seal's own key, not with a person's." for role in shared]
