@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slide", type=Path, required=True)
     parser.add_argument("--plism", type=Path, required=True)
-    parser.add_argument("--repeats", type=int, default=3, help="simulated scanners for each section or fault")
+    parser.add_argument("--repeats", type=int, default=2, help="simulated scanners for each section or fault")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("parts", nargs="*", default=["alignment", "causes"])
     arguments = parser.parse_args()

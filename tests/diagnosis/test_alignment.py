@@ -104,7 +104,7 @@ def test_tiles_are_the_files_own_pixels(generated, tmp_path, orientation):
     assert pixels["true_scale-1"].shape[1:3] == pytest.approx((256 * 1.03, 256 * 1.03), abs=1)
     with open_scan(second) as scan:
         for tile, corner in zip(pixels["tile-1"], placement.corners, strict=True):
-            assert np.array_equal(orientation.apply(tile), scan.slide.read(*corner, 256, 256))
+            assert np.array_equal(orientation.apply(tile), scan.slide.read(*corner, 256, 256, second.survey.glass))
 
 
 def test_a_large_rotation_is_named_and_not_interpolated(generated, tmp_path):

@@ -9,7 +9,7 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 from validator.diagnosis.colour import ColourTransform, ciede2000, to_lab
 from validator.diagnosis.comparison import compare_tiles, mean_displacement
 from validator.diagnosis.transform import Orientation
-from validator.diagnosis.treatments import blurred, compressed, displaced
+from validator.diagnosis.treatments import compressed, displaced, softened
 from validator.diagnosis.wording import colour_direction
 
 TILE_UM = 224 * 0.499
@@ -59,9 +59,20 @@ def test_finer_pixels_are_not_taken_for_sharper_optics(pixels):
     assert abs(compare_tiles(tile(pixels), finer, TILE_UM).blur_um) < 0.12
 
 
-def test_a_blur_below_one_pixel_has_the_stated_size(pixels):
-    soft = blurred(tile(pixels), 0.2, TILE_UM)
-    assert compare_tiles(tile(pixels), soft, TILE_UM).blur_um == pytest.approx(0.2, rel=0.15)
+@pytest.mark.parametrize("side_px", [224, 445])
+def test_softening_gives_the_other_tiles_blur_and_not_its_contrast(pixels, side_px):
+    soft = tile(cv2.GaussianBlur(pixels, (0, 0), 1.2))
+    like = cv2.resize(soft // 2 + 100, (side_px, side_px), interpolation=cv2.INTER_LANCZOS4)
+    before, after = (np.abs(image - soft.astype(int)).mean() for image in (tile(pixels), softened(tile(pixels), like)))
+    assert after < 0.2 * before
+
+
+def test_softening_keeps_the_noise_that_both_sensors_add(pixels):
+    rng = np.random.default_rng(0)
+    smooth = (tile(cv2.GaussianBlur(pixels, (0, 0), sigma)) for sigma in (1.5, 2.5))
+    sharp, soft = (np.clip(image + rng.normal(0, 3, (224, 224, 1)), 0, 255).astype(np.uint8) for image in smooth)
+    noise = [cv2.Laplacian(image, cv2.CV_64F).std() for image in (softened(sharp, soft), soft)]
+    assert noise[0] == pytest.approx(noise[1], rel=0.1)
 
 
 def test_the_residual_is_measured_and_can_be_given_to_the_first_tile(pixels):

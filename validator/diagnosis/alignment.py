@@ -10,8 +10,9 @@ from validator.diagnosis.local import Surface, locate, working_mpp
 from validator.diagnosis.transform import Floats, Transform, fit_transform
 from validator.errors import ValidatorError
 
-ANCHORS = 6
+ANCHORS = 4
 MIN_ANCHORS = 3
+MAX_TRIES = 12
 MAX_ROTATION_DEGREES = 10.0
 MIN_REACH_PX = 12
 NOT_FOUND = "The same tissue was not found on both scans."
@@ -65,13 +66,13 @@ def _check_rotation(transform: Transform) -> None:
 
 
 def _anchors(first: Surface, second: Surface, proposal: Proposal, reach_um: float) -> tuple[Floats, Floats]:
-    """Look for well-separated spots until enough are found, or twice as many have been tried."""
+    """Look for well-separated spots until enough are found, or it is plain that they will not be."""
     spots, targets = [], []
-    for tried, spot in enumerate(_spread_out(proposal.support, 2 * ANCHORS), start=1):
+    for tried, spot in enumerate(_spread_out(proposal.support, MAX_TRIES), start=1):
         if (found := locate(first, second, proposal.transform, spot, reach_um)) is not None:
             spots.append(spot)
             targets.append(found)
-        if len(spots) == ANCHORS or (tried == ANCHORS and not spots):
+        if len(spots) == ANCHORS or (2 * tried == MAX_TRIES and not spots):
             break
     return np.array(spots), np.array(targets)
 

@@ -42,7 +42,8 @@ def diagnose(
 
     A fault here becomes a warning and never ends a run. A required tile criterion is then inconclusive.
     """
-    embedder = Embedder(encoder, registered.cutter.tiling, device, registered.cutter.store)
+    cutter = registered.cutter
+    embedder = Embedder(encoder, cutter.tiling, device, cutter.store, cutter.workers)
     sample = TileSample(registered, embedder, observations.patients, fail_level)
     every = list(combinations(registered.scanners, 2))
     explained = every[: len(registered.scanners) - 1] if pairs is None else pairs

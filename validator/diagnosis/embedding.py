@@ -1,6 +1,8 @@
 """Embedding tiles through the cache. The encoder is not even loaded while all is found there."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,6 +16,7 @@ from validator.extraction import choose_device, tile_embedder
 from validator.profile import Tiling
 
 BATCH = 64
+CPU_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Embedder:
     tiling: Tiling
     device: str
     store: Store
+    threads: int = 1
 
     def vectors(self, tiles: Callable[[], Iterable[Image]], *key: object) -> Floats:
         """Return (tiles, width). `key` must fix what `tiles` yields."""
@@ -30,8 +34,10 @@ class Embedder:
 
     def _embed_all(self, tiles: Iterable[Image]) -> np.ndarray:
         stream, done = iter(tiles), [np.empty((0, self.encoder.width), np.float32)]
-        while batch := list(islice(stream, BATCH)):
-            done.append(self._embed(batch))
+        step = CPU_BATCH if self._identity[1] == "cpu" else BATCH
+        with _one_core_each(self.threads) as pool:
+            while batch := list(islice(stream, BATCH)):
+                done += pool.map(self._embed, [batch[start : start + step] for start in range(0, len(batch), step)])
         return np.concatenate(done)
 
     @cached_property
@@ -42,3 +48,17 @@ class Embedder:
     def _identity(self) -> tuple[str, str]:
         """A GPU's half precision must not meet a CPU's in one distance."""
         return self.encoder.fingerprint, choose_device(self.device)[0][0].type
+
+
+@contextmanager
+def _one_core_each(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """On a busy machine, cores that share a batch spend most of their time waiting for each other."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(before)

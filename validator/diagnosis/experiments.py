@@ -10,7 +10,7 @@ from validator import metrics
 from validator.diagnosis.colour import ColourTransform
 from validator.diagnosis.pairs import TilePairs
 from validator.diagnosis.transform import Floats, Image, Orientation
-from validator.diagnosis.treatments import blurred, compressed, displaced
+from validator.diagnosis.treatments import compressed, displaced, softened
 from validator.metrics import Estimate
 from validator.metrics.bounds import jackknife
 from validator.metrics.patients import Patients
@@ -50,13 +50,11 @@ class Experiments:
         nothing = np.zeros(len(blur), np.bool_)
         plans: dict[CauseName, tuple[Treatment, NDArray[np.bool_], NDArray[np.bool_]]] = {
             "colour": (self._recoloured, nothing, ~nothing),
-            "sharpness": (self._blurred, blur > MIN_BLUR_UM, blur < -MIN_BLUR_UM),
+            "sharpness": (self._softened, blur > MIN_BLUR_UM, blur < -MIN_BLUR_UM),
             "compression": (self._compressed, quality[:, 0] > quality[:, 1], quality[:, 0] < quality[:, 1]),
             "scale": (self._rescaled, tiles.has_variant(0, "true_scale"), tiles.has_variant(1, "true_scale")),
         }
-        return {name: self._run(name, plan[0], plan[1:], rest) for name, plan in plans.items()} | {
-            "missed_tissue": missed
-        }
+        return {name: self._run(plan[0], plan[1:], rest) for name, plan in plans.items()} | {"missed_tissue": missed}
 
     def residual_distance(self) -> float | None:
         """Return the distance between the first scanner's tiles and themselves, put out of place by the residual."""
@@ -72,12 +70,14 @@ class Experiments:
         turned = self._each(lambda row, tile: lie[row].apply(tile))
         return float(self._from_themselves("orientation", turned, rows).sum() / len(lie)) if len(rows) else None
 
-    def _run(self, name: str, treatment: Treatment, where: tuple[NDArray[np.bool_], ...], rest: float) -> Outcome:
+    def _run(self, treatment: Treatment, where: tuple[NDArray[np.bool_], ...], rest: float) -> Outcome:
         if not any(treated[self.rows].any() for treated in where):
             return Outcome()
         vectors = [side[self.rows] for side in self.tiles.vectors]
         for side, treated in enumerate(where):
-            vectors[side][treated[self.rows]] = self._embed(name, treatment, side, self.rows[treated[self.rows]])
+            vectors[side][treated[self.rows]] = self._embed(
+                treatment.__name__, treatment, side, self.rows[treated[self.rows]]
+            )
         share = _share_removed(self.distances[self.rows], metrics.paired_distances(*vectors), self.patients[self.rows])
         return Outcome(share.mapped(lambda value: value * rest), len(self.rows))
 
@@ -102,9 +102,8 @@ class Experiments:
     def _recoloured(self, side: int, rows: Rows) -> Iterator[Image]:
         return map(fit_colours(self.tiles, np.ones(len(self.distances), np.bool_)), self.tiles.pixels(side, rows))
 
-    def _blurred(self, side: int, rows: Rows) -> Iterator[Image]:
-        for row, tile in zip(rows, self.tiles.pixels(side, rows), strict=True):
-            yield blurred(tile, abs(self.tiles.compared.blur_um[row]), self.tiles.tile_um)
+    def _softened(self, side: int, rows: Rows) -> Iterator[Image]:
+        return map(softened, self.tiles.pixels(side, rows), self.tiles.pixels(1 - side, rows))
 
     def _compressed(self, side: int, rows: Rows) -> Iterator[Image]:
         better, worse = self.tiles.pixels(side, rows), self.tiles.pixels(1 - side, rows)

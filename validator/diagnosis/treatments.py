@@ -6,20 +6,39 @@ Blur and compression cannot be undone, so the better tile is given them too.
 import cv2
 import numpy as np
 import simplejpeg
-from scipy.special import ive
+from numpy.typing import NDArray
+from scipy.fft import dctn, idctn
 
 from validator.diagnosis.comparison import pixels_to_um
 from validator.diagnosis.local import warp
 from validator.diagnosis.transform import Floats, Image, Orientation, Transform
 
 _JPEG_BLOCK_PX = 16
+_LOWEST_INDEX = 6
+_RINGS = 14
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def blurred(tile: Image, sigma_um: float, tile_um: float) -> Image:
-    """The kernel is the discrete Gaussian, whose variance is right even where sigma is less than a pixel."""
-    sigmas = sigma_um * np.array(tile.shape[1::-1]) / tile_um
-    across, down = (ive(np.arange(-(reach := int(4 * sigma) + 2), reach + 1), sigma**2) for sigma in sigmas)
-    return cv2.sepFilter2D(tile, -1, across / across.sum(), down / down.sum())
+def softened(tile: Image, like: Image) -> Image:
+    """Take from `tile` as much detail at each spatial frequency as `like`, of the same tissue, lacks.
+
+    A plain blur would also wipe out the sensor's noise, which a softer scanner still has, and encoders notice that.
+    """
+    ours, theirs = (dctn(image.astype(np.float32), axes=(0, 1), norm="forward") for image in (tile, like))
+    edges = np.unique(np.geomspace(_LOWEST_INDEX, min(*tile.shape[:2], *like.shape[:2]), _RINGS).round())
+    gains = np.sqrt(_ring_power(theirs, edges) / _ring_power(ours, edges))
+    gains = np.minimum(gains / gains[0], 1)  # the coarsest ring tells contrast, which is another cause
+    weights = np.interp(_radii(ours), np.sqrt(edges[1:] * edges[:-1]), gains).astype(np.float32)
+    return np.clip(np.rint(idctn(ours * weights[..., None], axes=(0, 1), norm="forward")), 0, 255).astype(np.uint8)
+
+
+def _radii(spectrum: NDArray) -> Floats:
+    """An index counts half-waves across the tile, so it means the same at any pixel size."""
+    return np.hypot(*np.ogrid[: spectrum.shape[0], : spectrum.shape[1]])
+
+
+def _ring_power(spectrum: NDArray, edges: Floats) -> Floats:
+    return np.histogram(_radii(spectrum), edges, weights=np.square(spectrum @ _LUMA, dtype=np.float64))[0] + 1e-9
 
 
 def compressed(tile: Image, like: Image, quality: int, corner: tuple[int, int], orientation: Orientation) -> Image:

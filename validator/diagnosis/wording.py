@@ -57,6 +57,8 @@ def summary(causes: Sequence[Cause], alignment: Alignment, distance: float) -> s
         text = "The registered tiles are all but the same to the encoder."
     elif top.share >= MAIN_SHARE:
         text = f"Main cause: {CAUSE_TITLES[top.cause]}. Without it, {top.share:.0%} of the tile distance goes away."
+        if causes[1].share >= MAIN_SHARE:
+            text += f" Next: {CAUSE_TITLES[causes[1].cause]}, {causes[1].share:.0%}."
     else:
         text = f"No measured cause explains as much as {MAIN_SHARE:.0%} of the tile distance."
     if alignment.orientation_distance is not None:
