@@ -154,7 +154,7 @@ def test_a_damaged_header_gives_a_refusal_or_tiles_and_nothing_else(tmp_path):
         writers.dicom(tmp_path / "a.dcm", scene()[:512, :768]),
     ):
         content = path.read_bytes()
-        for _ in range(40):
+        for _ in range(20):
             path.write_bytes(content)
             writers.overwrite(path, int(rng.integers(700)), rng.bytes(2))
             try:

@@ -103,6 +103,15 @@ def test_uncompressed_tiles_are_read_or_refused_as_such(tmp_path):
     assert "uncompressed" in refusal(writers.plain(tmp_path / "b.tiff", scene(), compression=None, tile=(240, 240)))
 
 
+def test_a_scanners_own_file_that_only_openslide_understands_is_read_with_a_note(tmp_path, monkeypatch):
+    own_format, converted = writers.ndpi(tmp_path / "a.ndpi", scene()), writers.plain(tmp_path / "a.tiff", scene())
+    monkeypatch.setattr("tifffile.TiffFile", None)
+    found = survey(own_format, TILING)
+    assert places(found) == TRUE_TILES
+    assert "could not be checked" in found.description.notes[0]
+    assert "structure is damaged" in refusal(converted)
+
+
 def test_a_ventana_layout_that_openslide_lacks_is_named(tmp_path):
     assert "direction" in refusal(writers.ventana(tmp_path / "a.bif", scene(), direction="LEFT"))
 

@@ -1,3 +1,4 @@
+import io
 import pickle
 import tracemalloc
 from collections import Counter
@@ -9,6 +10,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from benchmarks.generated_slides import generate_slide
 from tests.slides import writers
@@ -97,6 +99,14 @@ def test_a_survey_survives_json_and_pickle_and_does_not_depend_on_the_path(path,
     assert Survey.model_validate_json(found.model_dump_json()) == pickle.loads(pickle.dumps(found)) == found
     (tmp_path / "other.svs").write_bytes(path.read_bytes())
     assert survey(tmp_path / "other.svs", TILING) == found
+
+
+def test_the_preview_and_its_mask_have_one_size_and_show_the_tissue(path):
+    found = survey(path, TILING)
+    preview, mask = (Image.open(io.BytesIO(data)) for data in (found.preview_jpeg, found.mask_png))
+    assert preview.size == mask.size == (384, 320)
+    assert mask.getbbox() == pytest.approx((128, 64, 321, 257), abs=4)
+    assert np.mean((np.asarray(preview)[..., 1] < 220) == (np.asarray(mask) > 0)) > 0.98
 
 
 def test_a_survey_serves_only_its_own_tiling(path):

@@ -215,9 +215,10 @@ def mirax(path, pixels, margin=2):
     (folder / "Slidedat.ini").write_text(
         f"[GENERAL]\nSLIDE_VERSION=01.03\nSLIDE_ID=generated\nIMAGENUMBER_X={across}\nIMAGENUMBER_Y={down}\n"
         "OBJECTIVE_MAGNIFICATION=20\nCameraImageDivisionsPerSide=1\n[HIERARCHICAL]\nHIER_COUNT=1\nNONHIER_COUNT=0\n"
-        "INDEXFILE=Index.dat\nHIER_0_NAME=Slide zoom level\nHIER_0_COUNT=2\nHIER_0_VAL_0_SECTION=LAYER_0_LEVEL_0_SECTION\n"
-        "HIER_0_VAL_1_SECTION=LAYER_0_LEVEL_1_SECTION\n[DATAFILE]\nFILE_COUNT=2\nFILE_0=Data0000.dat\nFILE_1=Data0001.dat\n"
-        + sections,
+        "INDEXFILE=Index.dat\nHIER_0_NAME=Slide zoom level\nHIER_0_COUNT=2\n"
+        "HIER_0_VAL_0_SECTION=LAYER_0_LEVEL_0_SECTION\n"
+        "HIER_0_VAL_1_SECTION=LAYER_0_LEVEL_1_SECTION\n[DATAFILE]\nFILE_COUNT=2\n"
+        "FILE_0=Data0000.dat\nFILE_1=Data0001.dat\n" + sections,
         encoding="utf-8-sig",
     )
     return path

@@ -28,7 +28,7 @@ FORMATS = {
 _EXPORT = "Export it as DICOM, SVS or tiled TIFF with {}."
 _BIO_FORMATS = "Convert it with Bio-Formats: bioformats2raw IN raw, then raw2ometiff --rgb raw OUT.ome.tiff."
 _PLAIN = f"Convert it: vips copy IN '{VIPS_SAVE}', and state its resolution."
-_PHILIPS = "Export it as TIFF or DICOM from the Philips image management system, or convert it with isyntax2raw and raw2ometiff."
+_PHILIPS = "Export it as TIFF or DICOM from the Philips software, or convert it with isyntax2raw and raw2ometiff."
 FOREIGN_FORMATS = {
     ".isyntax": ("Philips iSyntax", _PHILIPS),
     ".i2syntax": ("Philips iSyntax", _PHILIPS),

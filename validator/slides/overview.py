@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from validator.slides.faults import Fault
-from validator.slides.pixels import Mask, Pixels, shrunk
+from validator.slides.pixels import Colour, Mask, Pixels, shrunk
 from validator.slides.source import Source
 from validator.slides.stored import DamagedTileError, StoredTiles
 
@@ -22,6 +22,11 @@ class Overview:
     scanned: Mask
     damaged: Mask
     """Where a full-resolution tile was needed and did not decode. Such places are not `scanned` either."""
+
+    def filled(self, colour: Colour) -> Pixels:
+        """Return the pixels, having painted what was not scanned."""
+        np.copyto(self.pixels, np.array(colour, np.uint8), where=~self.scanned[..., None])
+        return self.pixels
 
 
 Reader = Callable[[int, int, int, int], Pixels]

@@ -44,9 +44,7 @@ class Slide:
 
     def overview(self, mpp: float, fill: Colour = WHITE) -> Pixels:
         """Return the whole scanned area with square pixels of `mpp` µm. Only the result is ever held in memory."""
-        overview = self.overview_with_gaps(mpp)
-        np.copyto(overview.pixels, np.array(fill, np.uint8), where=~overview.scanned[..., None])
-        return overview.pixels
+        return self.overview_with_gaps(mpp).filled(fill)
 
     def overview_with_gaps(self, mpp: float) -> Overview:
         (width, height), (mpp_x, mpp_y) = self.source.size, self.description.mpp
@@ -135,7 +133,7 @@ def _storage(path: Path, properties: dict[str, str], size: tuple[int, int]) -> S
     if vendor == "mirax":
         return mirax.inspect(path)
     with path.open("rb") as file:
-        return tiff.inspect(path, size) if file.read(4) in tiff.SIGNATURES else Storage()
+        return tiff.inspect(path, size, vendor) if file.read(4) in tiff.SIGNATURES else Storage()
 
 
 def _icc_profile(path: Path, native: openslide.OpenSlide) -> bytes | None:

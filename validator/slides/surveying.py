@@ -1,5 +1,6 @@
 """A quick look at a slide before any encoder runs: is it usable, where is its tissue, and which tiles does it give?"""
 
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -8,10 +9,12 @@ import simplejpeg
 from numpy.typing import NDArray
 from pydantic import ConfigDict
 
+from validator.errors import ScanError
 from validator.profile import Tiling
 from validator.slides.faults import Fault
 from validator.slides.integrity import check_background, check_has_colour, check_tiles
 from validator.slides.metadata import Description
+from validator.slides.overview import Overview
 from validator.slides.pixels import Colour, Mask, Pixels, from_png, grey, shrunk, to_png
 from validator.slides.reader import Slide, open_slide
 from validator.slides.resolution import Mpp
@@ -54,9 +57,9 @@ class Survey(Strict):
     grid_png: bytes
     """One pixel per place on the grid: 0 where no tile is taken, else its share of tissue in fifteenths."""
 
-    def tissue_shares(self) -> NDArray[np.float32]:
+    def tissue_shares(self) -> NDArray[np.floating]:
         """Return (rows, columns) of the grid: the share of tissue in each tile that is taken, else 0."""
-        return from_png(self.grid_png).astype(np.float32) / SHARE_STEPS
+        return from_png(self.grid_png) / SHARE_STEPS
 
     def positions(self) -> NDArray[np.int64]:
         """Return (n_tiles, 2): each tile's x and y as `Slide.read` takes them, in the order of `tile_batches`."""
@@ -82,6 +85,7 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
         if not found.has_glass:
             check_background(path, overview)
         check_tiles(slide.source, overview, found.tissue)
+        preview = _preview(slide, overview, found.glass)
     tile_px = native_size(description.mpp, tiling)
     grid = _grid(found, description, tile_px, tiling.min_tissue)
     n_tiles = int(np.count_nonzero(grid))
@@ -90,7 +94,6 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
     if n_tiles > MAX_TILES:
         raise Fault.TOO_MANY_TILES.error(path, MAX_TILES)
     check_has_colour(path, overview, found.tissue)
-    np.copyto(overview.pixels, np.array(found.glass, np.uint8), where=~overview.scanned[..., None])
     notes = [
         note for note, holds in ((PEN, found.ink.any()), (NO_GLASS, not found.has_glass), (FAINT, found.faint)) if holds
     ]
@@ -103,9 +106,9 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
         height_mm=height_um / 1000,
         tile_px=tile_px,
         glass=found.glass,
-        preview_jpeg=simplejpeg.encode_jpeg(_preview(overview.pixels), 75, colorsubsampling="420"),
-        mask_png=_mask_png(found.tissue),
-        scanned_png=_mask_png(overview.scanned),
+        preview_jpeg=simplejpeg.encode_jpeg(preview, 75, colorsubsampling="420"),
+        mask_png=_mask_png(found.tissue, preview),
+        scanned_png=_mask_png(overview.scanned, preview),
         grid_png=to_png(grid),
     )
 
@@ -147,11 +150,18 @@ def _shares(mask: Mask, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _preview(image: Pixels) -> Pixels:
-    height, width = image.shape[:2]
-    scale = min(PREVIEW_PX / max(width, height), 1)
-    return shrunk(image, max(round(width * scale), 1), max(round(height * scale), 1))
+def _preview(slide: Slide, overview: Overview, glass: Colour) -> Pixels:
+    height, width = overview.scanned.shape
+    scale = PREVIEW_PX / max(width, height)
+    if scale > 1:
+        # A small slide is read again, finer. That may meet damage under the glass, which excludes nothing.
+        with suppress(ScanError):
+            return slide.overview(SEGMENTATION_MPP / scale, glass)
+    pixels = overview.filled(glass)
+    return shrunk(pixels, max(round(width * scale), 1), max(round(height * scale), 1))
 
 
-def _mask_png(mask: Mask) -> bytes:
-    return to_png(grey(_preview(grey(mask)) > 127))
+def _mask_png(mask: Mask, preview: Pixels) -> bytes:
+    height, width, _ = preview.shape
+    method = cv2.INTER_AREA if width < mask.shape[1] else cv2.INTER_LINEAR
+    return to_png(grey(cv2.resize(grey(mask), (width, height), interpolation=method) > 127))

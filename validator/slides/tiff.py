@@ -16,6 +16,8 @@ from validator.slides.stored import END, Codec, Storage, StoredTiles, check_leve
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_DIRECTORIES, MAX_TAGS = 1000, 4096
+# Converters do not write these, and they bend the TIFF rules. If OpenSlide opens one that tifffile cannot, it is read.
+SCANNERS_OWN = {"hamamatsu", "leica", "philips", "ventana"}
 NDPI_FOCAL_PLANE = 65424
 CODECS: dict[int, Codec] = {
     COMPRESSION.JPEG: "jpeg",
@@ -30,10 +32,10 @@ COMPRESSIONS = {1: "none", 5: "LZW", 7: "JPEG", 8: "deflate", 32946: "deflate", 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def inspect(path: Path, size: tuple[int, int] | None = None) -> Storage:
+def inspect(path: Path, size: tuple[int, int] | None = None, vendor: str | None = None) -> Storage:
     """Refuse a TIFF that OpenSlide would misread or cannot open, and return how its tiles are stored.
 
-    `size` is that of the scanned area, if OpenSlide has opened the file.
+    `size`, of the scanned area, and `vendor` are known if OpenSlide has opened the file.
     """
     if _is_cut_short(path):
         raise Fault.TRUNCATED.error(path)
@@ -43,6 +45,8 @@ def inspect(path: Path, size: tuple[int, int] | None = None) -> Storage:
     except ScanError:
         raise
     except Exception:  # noqa: BLE001  A damaged directory can make the parser raise nearly anything.
+        if vendor in SCANNERS_OWN:
+            return Storage()
         raise Fault.BROKEN.error(path) from None
 
 
