@@ -1,6 +1,6 @@
 """Whole extraction, as ratios measured in one run: against the bare encoder, two workers against one, and memory.
 
-    python -m benchmarks.extraction [--encoder NAME] [--device auto] [--slides 4] [--size 16000] [--only ROWS]
+    python -m benchmarks.extraction [--encoder NAME] [--device auto] [--slides 4] [--size 18000] [--only ROWS]
 
 "Whole" is one call of `extract` with an empty cache: loading the weights, starting the readers, hashing, reading,
 resizing, the blur measure, the probes, and writing and checking the files. The clock rows need an idle machine.
@@ -98,11 +98,12 @@ def bare(choice: EncoderChoice, device_name: str) -> Rate:
 
 
 def tiny_encoder(folder: Path) -> EncoderChoice:
-    """Return an untrained one-layer network. It stands in for a device so fast that only the supply of tiles counts."""
+    """Return an untrained one-layer network. With it, only the supply of tiles counts, as on a fast GPU."""
     shape = {"patch_size": 64, "embed_dim": 24, "depth": 1, "num_heads": 1, "img_size": 64}
     save_file(timm.create_model("vit_tiny_patch16_224", num_classes=0, **shape).state_dict(), folder / "w.safetensors")
+    architecture = {"timm": "vit_tiny_patch16_224"} | shape
     (folder / "tiny.yaml").write_text(
-        f"name: tiny\narchitecture: { ({'timm': 'vit_tiny_patch16_224'} | shape) }\nweights: [{{file: w.safetensors}}]\n"
+        f"name: tiny\narchitecture: {architecture}\nweights: [{{file: w.safetensors}}]\n"
         "input: {resize: 256, crop: 64, interpolation: bilinear, mean: [0.5, 0.5, 0.5], std: [0.5, 0.5, 0.5]}\n"
         "pooling: cls\nwidth: 24\n"
     )
@@ -157,8 +158,8 @@ def encoder_rows(folder: Path, options: argparse.Namespace) -> None:
 
 def worker_rows(folder: Path, options: argparse.Namespace) -> None:
     cases = {
-        options.encoder: (find_encoder(options.encoder), slides(folder, 2, options.size)),
-        "an encoder that costs next to nothing": (tiny_encoder(folder), slides(folder, 2, 2 * options.size)),
+        options.encoder: (find_encoder(options.encoder), slides(folder, 2, 12_000)),
+        "an encoder that costs next to nothing": (tiny_encoder(folder), slides(folder, 2, 32_000)),
     }
     for name, (choice, jobs) in cases.items():
         one, two = (on_cores(count, jobs, choice).clock for count in (1, 2))
@@ -176,9 +177,9 @@ def main() -> None:
     rows = {"encoder": encoder_rows, "workers": worker_rows, "memory": memory_rows}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--encoder", default="timm:resnet18.a1_in1k")
-    parser.add_argument("--device", default="auto", help="for the encoder rows; the others are about the CPU")
+    parser.add_argument("--device", default="auto", help="this and the next two are for the encoder rows")
     parser.add_argument("--slides", type=int, default=4, help="for a GPU, give about 32")
-    parser.add_argument("--size", type=int, default=16_000, help="pixels a side; for a GPU, give about 60000")
+    parser.add_argument("--size", type=int, default=18_000, help="pixels a side; for a GPU, give about 60000")
     parser.add_argument("--only", choices=rows)
     options = parser.parse_args()
     print(f"{cpu_count()} cores. {choose_device(options.device)[1]}\n\n| What | Measured | Ratio | Target |")

@@ -5,7 +5,7 @@ from PIL import Image
 from scipy import ndimage
 
 from tests.extraction.material import tissue
-from validator.extraction.pixels import resize, resize_by_matrices, sharpness
+from validator.extraction.pixels import resize, resize_by_matrices, sharpness, sharpness_by_tensors
 from validator.extraction.probe import largest_distance, probe_tile
 from validator.profile import Tiling
 
@@ -25,12 +25,18 @@ def test_both_resizes_give_pillows_pixels(method, mean_error, shape):
     assert error.max() <= 2
 
 
-def test_sharpness_is_the_variance_of_the_laplacian():
+@pytest.mark.parametrize("method", [sharpness, sharpness_by_tensors])
+def test_sharpness_is_the_variance_of_the_laplacian(method):
     checkers = np.repeat(np.indices((2048, 2048)).sum(0)[..., None] % 2 * 255, 3, 2).astype(np.uint8)
-    assert sharpness(as_tensor(checkers)).item() == 1020**2
+    assert method(as_tensor(checkers)).item() == pytest.approx(1020**2)
     tile = tissue(0)[:256, :256]
     luma = np.asarray(Image.fromarray(tile).convert("L"), float)
-    assert sharpness(as_tensor(tile)).item() == pytest.approx(ndimage.laplace(luma)[1:-1, 1:-1].var(), rel=1e-12)
+    assert method(as_tensor(tile)).item() == pytest.approx(ndimage.laplace(luma)[1:-1, 1:-1].var(), rel=1e-3)
+
+
+def test_every_device_measures_the_same_sharpness():
+    tiles = torch.from_numpy(np.random.default_rng(0).integers(256, size=(3, 3, 256, 256), dtype=np.uint8))
+    torch.testing.assert_close(sharpness(tiles), sharpness_by_tensors(tiles), rtol=1e-12, atol=0)
 
 
 def test_the_default_limit_keeps_real_tissue_and_drops_it_when_blurred(shared):

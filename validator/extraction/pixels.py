@@ -2,6 +2,7 @@
 
 import functools
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -35,13 +36,19 @@ def _weights(source: int, target: int, device: torch.device) -> Tensor:
 
 
 def sharpness(tiles: Tensor) -> Tensor:
-    """Return the variance of the four-neighbour Laplacian of each tile's 8-bit luma, leaving out the border.
+    """Return the variance of the four-neighbour Laplacian of each tile's 8-bit luma, leaving out the border."""
+    if tiles.device.type != "cpu":
+        return sharpness_by_tensors(tiles)
+    greys = (cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY) for tile in tiles.permute(0, 2, 3, 1).contiguous().numpy())
+    deviations = [cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S)[1:-1, 1:-1])[1].item() for grey in greys]
+    return torch.tensor(deviations, dtype=torch.float64) ** 2
 
-    The arithmetic is exact up to the last division, so that every device calls the same tiles blurred.
-    """
+
+def sharpness_by_tensors(tiles: Tensor) -> Tensor:
+    """The same for a GPU, in OpenCV's integer arithmetic, so that every device calls the same tiles blurred."""
     planes = tiles.contiguous()
-    luma = planes[:, 0].int().mul_(19595).add_(planes[:, 1].int(), alpha=38470).add_(planes[:, 2].int(), alpha=7471)
-    luma = luma.add_(1 << 15).bitwise_right_shift_(16)  # ITU-R 601, in Pillow's fixed point
+    luma = planes[:, 0].int().mul_(9798).add_(planes[:, 1].int(), alpha=19235).add_(planes[:, 2].int(), alpha=3735)
+    luma = luma.add_(1 << 14).bitwise_right_shift_(15)  # ITU-R 601
     laplacian = luma[:, :-2, 1:-1] + luma[:, 2:, 1:-1]
     laplacian.add_(luma[:, 1:-1, :-2]).add_(luma[:, 1:-1, 2:]).sub_(luma[:, 1:-1, 1:-1], alpha=4)
     count = laplacian[0].numel()
