@@ -52,9 +52,7 @@ def bound_profile(loaded: LoadedProfile, heads: Mapping[str, FrozenHead]) -> Loa
         for key, value in wanted.items():
             if tiling.setdefault(key, value) != value:
                 cause = f"It was made for tiling.{key} {value}, but the profile or another head sets {tiling[key]}."
-                raise InputError(
-                    head.path, cause, "Make them agree: a head holds only for its own tiling."
-                )
+                raise InputError(head.path, cause, "Make them agree: a head holds only for its own tiling.")
         threshold = head.description.threshold
         stated = profile.tasks[name].model_dump(exclude_defaults=True).get("threshold", threshold)
         if threshold is not None:

@@ -70,9 +70,7 @@ def _read(path: Path) -> dict[str, Tensor]:
             return safetensors.torch.load_file(path)
         content = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, EOFError, KeyError, IndexError, RuntimeError, pickle.UnpicklingError, safetensors.SafetensorError):
-        cause = (
-            "It cannot be read as plain tensors: it is missing or damaged, or holds Python objects."
-        )
+        cause = "It cannot be read as plain tensors: it is missing or damaged, or holds Python objects."
         raise InputError(path, cause, "Copy it again, or save it with torch.save(model.state_dict(), ...).") from None
     if isinstance(content, dict):
         content = content.get("state_dict", content)

@@ -44,7 +44,10 @@ def train_heads(jobs: Sequence[HeadJob], cohort: Cohort, settings: HeadTraining,
         return len(missing)
     starts = range(0, len(missing), HEADS_PER_CLUSTER_JOB)
     parts = [replace(group, jobs=missing[start : start + HEADS_PER_CLUSTER_JOB]) for start in starts]
-    with connect(compute.scheduler) as cluster, compute.progress.stage("Training heads", len(missing), "heads") as done:
+    with (
+        connect(compute.scheduler, compute.progress) as cluster,
+        compute.progress.stage("Training heads", len(missing), "heads") as done,
+    ):
         for index, _ in cluster.run(_train_on_worker, parts):
             done(len(parts[index].jobs))
     return len(missing)

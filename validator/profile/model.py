@@ -131,7 +131,8 @@ class Profile(Strict):
 
     @property
     def sha256(self) -> str:
-        return sha256_json(self.model_dump(mode="json"))
+        """Defaults are left out, so that a key added in a later release does not break earlier locks."""
+        return sha256_json(self.model_dump(mode="json", exclude_defaults=True))
 
 
 class Departure(Strict):
