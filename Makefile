@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 COMPILE := uv pip compile --quiet pyproject.toml --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: demo test lint bench error-rates image image-test package-test lock pango
+.PHONY: demo test lint bench error-rates image image-test package-test schema lock pango
 
 demo: pango $(INSTALLED)
 	$(BIN)/validator demo --out out/demo
@@ -34,6 +34,9 @@ image-test: $(INSTALLED)
 
 package-test: pango $(INSTALLED)
 	containers/test_packages.sh
+
+schema: $(INSTALLED)
+	$(BIN)/python -m validator.results.schema > docs/results.schema.json
 
 # Needs uv. Versions stay as they are unless pyproject.toml rules them out.
 lock:

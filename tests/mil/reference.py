@@ -20,7 +20,7 @@ class ReferenceHead(nn.Module):
         return self.classifier((scores.softmax(0) * hidden).sum(0))
 
     def loss(self, bag, label):
-        return nn.functional.cross_entropy(self(bag), torch.tensor(label))
+        return nn.functional.cross_entropy(self(bag), torch.tensor(label, device=bag.device))
 
 
 def as_clam_sb(head, dropout=True):
