@@ -10,7 +10,8 @@ import transformers
 from safetensors.torch import save_file
 
 from tests.encoders.published import CPU, FACTS, HALF, authors_input, loaded, pillow_images, scrambled, tiles
-from validator.encoders import find_encoder
+from validator.encoders import find_encoder, find_entry
+from validator.encoders.loading import load_network
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dinov2-small-encoder.yaml"
 
@@ -75,7 +76,10 @@ def test_a_timm_model_gives_what_timm_gives():
     assert (record.precision, record.published_weights, record.licence) == ("fp32", True, "apache-2.0")
 
 
-@pytest.mark.parametrize("name", ["test_vit.r160_in1k", "test_convnext.r160_in1k", "mobilenetv3_small_050.lamb_in1k"])
+@pytest.mark.parametrize(
+    "name",
+    ["test_vit.r160_in1k", "test_convnext.r160_in1k", "mobilenetv3_small_050.lamb_in1k"],
+)
 def test_other_timm_families_from_a_file_with_a_classifier(tmp_path, name):
     model = scrambled(timm.create_model(name))
     save_file(model.state_dict(), tmp_path / "fine-tuned.safetensors")
@@ -83,6 +87,21 @@ def test_other_timm_families_from_a_file_with_a_classifier(tmp_path, name):
     choice = find_encoder(f"timm:{name}", tmp_path)
     batch = tiles(2, choice.entry.input.resize)
     torch.testing.assert_close(choice.load(CPU)(batch), timm_features(model, batch), atol=1e-4, rtol=1e-4)
+
+
+def test_a_timm_classifier_of_several_layers_is_left_out_whole(tmp_path):
+    """With random weights this network amplifies rounding, so it is compared in double precision."""
+    model = scrambled(timm.create_model("efficientvit_m0.r224_in1k"))
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
+    model.reset_classifier(0)
+    network = load_network(find_entry("timm:efficientvit_m0"), tmp_path / "model.safetensors")
+    images = tiles(1, 224).double() / 255
+    torch.testing.assert_close(network.double()(images), model.double().eval()(images), atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize(("tag", "restricted"), [("a1_in1k", False), ("fb_swsl_ig1b_ft_in1k", True)])
+def test_a_timm_licence_that_forbids_commercial_use_is_pointed_out(tag, restricted):
+    assert bool(find_entry(f"timm:resnet18.{tag}").licence.restriction) == restricted
 
 
 def test_a_timm_file_with_older_names(tmp_path):

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from collections.abc import Collection
 from typing import Any, TypeGuard
 
 import timm
@@ -141,10 +142,16 @@ def _upgraded_by_timm(tensors: Tensors, entry: Entry, trunk: Any) -> Tensors:
     """Many of timm's own files keep older names, which each family's module knows how to bring up to date."""
     module = sys.modules[timm.model_entrypoint(entry.architecture.timm).__module__]
     expected = trunk.state_dict().keys()
+    tensors = _without_head(tensors, entry, expected)
     if tensors.keys() == expected or not hasattr(module, "checkpoint_filter_fn"):
         return tensors
     try:
-        upgraded = module.checkpoint_filter_fn(dict(tensors), trunk)
+        return _without_head(module.checkpoint_filter_fn(dict(tensors), trunk), entry, expected)
     except (KeyError, AttributeError, IndexError, ValueError, RuntimeError, AssertionError):
         return tensors  # another model's file, whose names say more than this error would
-    return {name: tensor for name, tensor in upgraded.items() if not name.startswith(entry.keys.drop)}
+
+
+def _without_head(tensors: Tensors, entry: Entry, expected: Collection[str]) -> Tensors:
+    """timm names only a classifier's last layer, and `num_classes=0` takes away others in the same head too."""
+    heads = tuple(prefix.partition(".")[0] + "." for prefix in entry.keys.drop)
+    return {name: tensor for name, tensor in tensors.items() if name in expected or not name.startswith(heads)}

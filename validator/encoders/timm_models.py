@@ -23,7 +23,7 @@ def timm_entry(model: str) -> Entry:
     hub = f"timm/{name}" if config.hf_hub_id == "timm/" else config.hf_hub_id
     files = [config.hf_hub_filename] if config.hf_hub_filename else ["model.safetensors", "pytorch_model.bin"]
     licence = config.license or "Not stated"
-    restricted = "-nc" in licence.lower() or "non-commercial" in licence.lower()
+    restricted = "-nc" in licence.lower() or "noncommercial" in licence.lower().replace("-", "")
     values = {
         "name": source,
         "architecture": {"timm": name},
