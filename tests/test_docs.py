@@ -1,0 +1,74 @@
+"""The documents point only at files and tests that exist."""
+
+import ast
+import functools
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUALIFICATION = ROOT / "docs" / "qualification.md"
+
+CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+# Inline links and images, definitions of reference links, and HTML attributes.
+LINK = re.compile(r"""(?:\]\(<?|^\[[^\]\n]+\]: +<?|\b(?:href|src)=["'])([^\s)>"']+)""", re.MULTILINE)
+
+
+def linked_files(markdown):
+    """Return the path of each relative link outside code, without its anchor."""
+    targets = map(urlsplit, LINK.findall(CODE.sub("", markdown)))
+    return [unquote(target.path) for target in targets if target.path and not (target.scheme or target.netloc)]
+
+
+@functools.cache
+def defined_tests(path):
+    """Return the tests of a file, named as pytest names them."""
+    names = set()
+    for node in ast.parse(path.read_bytes()).body:
+        is_class = isinstance(node, ast.ClassDef) and node.name.startswith("Test")
+        prefix, members = (f"{node.name}::", node.body) if is_class else ("", [node])
+        names |= {prefix + one.name for one in members if isinstance(one, ast.FunctionDef) and one.name[:4] == "test"}
+    return names
+
+
+def exists(citation):
+    file, _, name = citation.partition("::")
+    if not (ROOT / file).is_file():
+        return False
+    return name in defined_tests(ROOT / file) if name else bool(defined_tests(ROOT / file))
+
+
+def cited(pattern):
+    found = re.findall(pattern, QUALIFICATION.read_text(encoding="utf-8"))
+    assert found, f"Nothing in {QUALIFICATION.name} matches {pattern}"
+    return found
+
+
+def test_every_cited_test_exists():
+    assert [citation for citation in cited(r"`(tests/[^`]+)`") if not exists(citation)] == []
+
+
+def test_every_cited_benchmark_and_make_target_exists():
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(encoding="utf-8"), re.MULTILINE)
+    assert [target for target in cited(r"`make ([\w-]+)`") if target not in targets] == []
+    assert [path for path in cited(r"`(benchmarks/[^`]+)`") if not (ROOT / path).is_file()] == []
+
+
+def test_no_requirement_id_is_used_twice():
+    ids = cited(r"\| (R-\d+) \|")
+    assert sorted(ids) == sorted(set(ids))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_leads_to_a_file(page):
+    assert [path for path in linked_files(page.read_text(encoding="utf-8")) if not (page.parent / path).exists()] == []
+
+
+def test_the_checks_can_fail():
+    markdown = '[`a`](a.md#x) [b](#b) [c](https://example.org/c) `[d](d)` <img src="e%201.png">\n[f]: ../f.py'
+    assert linked_files(markdown) == ["a.md", "e 1.png", "../f.py"]
+    assert exists("tests/test_docs.py::test_the_checks_can_fail")
+    assert not any(map(exists, ["tests/test_docs.py::exists", "tests/test_docs.py::test_absent", "tests/absent.py"]))
