@@ -1,0 +1,123 @@
+"""Generated data folders, and running the command on them."""
+
+import html
+import io
+import json
+import re
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+from scipy.special import expit
+
+from validator import Results, load_results
+from validator.cli import invoke
+
+WIDTH = 16
+QUICK_HEADS = "heads: {splits: 2, max_epochs: 8, learning_rate: 0.003, hidden_width: 16, attention_width: 8}"
+
+
+@dataclass
+class Outcome:
+    code: int
+    stdout: str
+    stderr: str
+    folders: list[Path]
+
+    @property
+    def folder(self):
+        assert len(self.folders) == 1, self.stderr
+        return self.folders[0]
+
+    @property
+    def results(self) -> Results:
+        return load_results(self.folder)
+
+    @property
+    def text(self):
+        """What a reader of the HTML report sees."""
+        page = re.sub(r"(?s)<(style|script|svg)\b.*?</\1>", " ", (self.folder / "report.html").read_text())
+        return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+def command(*arguments, out=None):
+    before = set(out.glob("reports/*")) if out else set()
+    with redirect_stdout(io.StringIO()) as stdout, redirect_stderr(io.StringIO()) as stderr:
+        code = invoke([*map(str, arguments), *(["--out", str(out)] if out else [])])
+    folders = sorted(set(out.glob("reports/*")) - before) if out else []
+    return Outcome(code, stdout.getvalue(), stderr.getvalue(), folders)
+
+
+def run(profile, data, *flags):
+    return command("--profile", profile, "--data", data, *flags, out=data.parent / "out")
+
+
+def write_profile(folder, body=QUICK_HEADS, extends="breast-er"):
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "profile.yaml"
+    path.write_text(f"name: quick\nextends: {extends}\n{body}\n")
+    return path
+
+
+def write_table(path, header, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n")
+
+
+def write_bag(path, features):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file["features"] = np.asarray(features, np.float32)
+
+
+def make_bags(count, seed):
+    """Return (count, tiles, WIDTH) and the classes. The first feature carries the class, the next eight the case."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(count) % 2
+    centres = np.zeros((count, WIDTH))
+    centres[:, 0] = (2 * labels - 1) * rng.uniform(0.6, 2, count)
+    centres[:, 1:9] = rng.standard_normal((count, 8))
+    return 0.5 + centres[:, None] + 0.3 * rng.standard_normal((count, 6, WIDTH)), labels
+
+
+def feature_site(data, scanners, *, cases=72, training=60, labelled=True, every=lambda bags: bags):
+    """`scanners` maps a name to a function of the reference's bags. Each scanner also has a little noise of its own."""
+    rng = np.random.default_rng(9)
+    bags, labels = make_bags(cases, 1)
+    for name, change in ({"ref": lambda bags: bags} | scanners).items():
+        for number, bag in enumerate(every(change(bags + 0.03 * rng.standard_normal(bags.shape)))):
+            write_bag(data / "features" / name / f"slide-{number:03}.h5", bag)
+    if labelled:
+        write_labels(data / "labels.csv", "slide", labels)
+    if training:
+        bags, labels = make_bags(training, 2)
+        for number, bag in enumerate(bags):
+            write_bag(data / "training" / "features" / f"train-{number:03}.h5", bag)
+        write_labels(data / "training" / "labels.csv", "train", labels)
+    (data / "study.yaml").write_text("reference: ref\n")
+    return data
+
+
+def write_labels(path, prefix, labels):
+    status = np.array(["negative", "positive"])[labels]
+    grades = [2 if number % 5 == 4 else 1 + 2 * label for number, label in enumerate(labels)]
+    rows = [(f"{prefix}-{n:03}", s, s, s, grade) for n, (s, grade) in enumerate(zip(status, grades, strict=True))]
+    write_table(path, "slide_id,er,pr,her2,grade", rows)
+
+
+def score_site(data, change=lambda logits: logits, *, cases=120, positive=0.5, confidence=(0.8, 3), noise=0.1):
+    """Two scanners' scores. `change` maps the reference's logits to the candidate's; NaN is a missing score."""
+    rng = np.random.default_rng(3)
+    labels = (np.arange(cases) < positive * cases).astype(int)
+    logits = (2 * labels - 1) * rng.uniform(*confidence, cases)
+    scores = {"ref": expit(logits), "new": expit(change(logits) + noise * rng.standard_normal(cases))}
+    rows = [(f"slide-{n:03}", name, p) for name in scores for n, p in enumerate(scores[name]) if np.isfinite(p)]
+    write_table(data / "scores.csv", "slide_id,scanner,score", rows)
+    (data / "study.yaml").write_text("reference: ref\n")
+    return data

@@ -1,0 +1,37 @@
+import re
+
+import pytest
+
+from validator.errors import InputError
+from validator.pipeline import pseudonyms
+from validator.pipeline.pseudonyms import Pseudonyms
+
+
+def test_a_pseudonym_is_stable_at_a_site_and_differs_between_sites(tmp_path):
+    name = Pseudonyms(tmp_path / "a", ["007"])["007"]
+    assert re.fullmatch("C-[0-9a-f]{8}", name)
+    assert Pseudonyms(tmp_path / "a", ["7", "007"])["007"] == name
+    assert Pseudonyms(tmp_path / "b", ["007"])["007"] != name
+    assert (tmp_path / "a" / "pseudonym-secret").stat().st_mode & 0o077 == 0
+
+
+def test_two_cases_never_share_a_pseudonym(tmp_path, monkeypatch):
+    monkeypatch.setattr(pseudonyms, "_DIGITS", 3)
+    (tmp_path / "pseudonym-secret").write_text("0" * 64)
+    ids = [str(number) for number in range(300)]
+    names = Pseudonyms(tmp_path, ids)
+    assert len({names[slide_id] for slide_id in ids}) == 300
+    assert {len(names[slide_id]) for slide_id in ids} == {5, 8}
+
+
+def test_ids_in_a_note_are_replaced_and_counts_are_not(tmp_path):
+    names = Pseudonyms(tmp_path, ["0412", "H26-77", "2"], ["P-5531"])
+    assert names.scrub("As h26-77 and 0412 (patient P-5531): 2 cracks") == (
+        f"As {names['H26-77']} and {names['0412']} (patient [withheld]): 2 cracks"
+    )
+
+
+def test_a_damaged_secret_is_not_replaced_silently(tmp_path):
+    (tmp_path / "pseudonym-secret").write_text("")
+    with pytest.raises(InputError, match="damaged"):
+        Pseudonyms(tmp_path, ["a"])

@@ -1,0 +1,110 @@
+"""From slides to a verified report, with a pretrained encoder."""
+
+import csv
+import shutil
+
+import h5py
+import jsonschema
+import pytest
+from pypdf import PdfReader
+
+from tests.pipeline.sites import command, run, write_profile
+from validator import Results
+from validator.demo import write_study
+from validator.demo.study import ENCODER
+
+FINDING = "Compare case-001.svs with CASE-003; <b>{{ 7*7 }}</b>"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    root = tmp_path_factory.mktemp("slides")
+    data = root / "data"
+    write_study(data, cases=6, training=4)
+    damaged = data / "slides" / "twin" / "case-002.svs"
+    damaged.write_bytes(damaged.read_bytes()[:20_000])
+    with (data / "study.yaml").open("a") as file:
+        file.write(f'findings: {{case-001: "{FINDING}"}}\n')
+    profile = write_profile(root, "heads: {splits: 2, max_epochs: 2}\nregistration: {max_tiles: 8}")
+    return data, profile, run(profile, data)
+
+
+def test_slides_become_a_report_that_verifies(study):
+    data, _, outcome = study
+    results = outcome.results
+    assert outcome.code in (3, 4)  # six cases can never pass
+    distance = {row.scanners: row.estimate for row in results.measurements if row.metric == "cosine_distance"}
+    assert 0 < 3 * distance["reference", "twin"] < distance["reference", "shifted"]
+    assert {row.metric for row in results.measurements} >= {"tissue_ratio", "tile_cosine_distance", "auc", "mantel"}
+    assert all(results.figures.tile_umap[scanner] for scanner in ("reference", "twin", "shifted"))
+    certificate = data.parent / "out" / "private" / results.report_id / "cert.pem"
+    assert command("verify", outcome.folder, "--trust", certificate).code == 0
+    jsonschema.validate(results.model_dump(mode="json"), Results.model_json_schema())
+
+
+def test_an_unreadable_slide_is_excluded_and_listed(study):
+    data, _, outcome = study
+    (exclusion,) = outcome.results.exclusions
+    with (data.parent / "out/private" / outcome.results.report_id / "pseudonyms.csv").open(
+        encoding="utf-8-sig"
+    ) as file:
+        assert dict(csv.reader(file))[exclusion.case] == "case-002"
+    assert (exclusion.scanner, outcome.results.scanners["twin"].analysed) == ("twin", 5)
+    assert exclusion.reason in outcome.text
+
+
+def test_no_id_reaches_the_report_folder_and_text_stays_text(study):
+    data, _, outcome = study
+    pages = [page.extract_text() for page in PdfReader(outcome.folder / "report.pdf").pages]
+    assert all("generated" in page.lower() for page in pages)
+    for content in [*(path.read_bytes() for path in outcome.folder.iterdir()), "".join(pages).encode()]:
+        for secret in (b"case-00", b"CASE-00", b"train-00", str(data.parent).encode()):
+            assert secret not in content
+    assert "<b>{{ 7*7 }}</b>" in outcome.text
+
+
+def test_a_second_run_redoes_nothing_and_measures_the_same(study):
+    data, profile, first = study
+    second = run(profile, data, "--workers", 1).results
+    assert second.provenance.work == {"slides_extracted": 0, "slides_reused": 21, "heads_trained": 0, "heads_reused": 2}
+    assert second.measurements == first.results.measurements
+
+
+def test_extract_writes_a_data_folder_that_gives_the_same_measurements(study):
+    data, profile, first = study
+    outcome = command("extract", "--data", data, "--json", out=data.parent / "out")
+    assert outcome.code == 2
+    assert [(p["scanner"], p["file"].endswith("case-002.svs")) for p in outcome.json["problems"]] == [("twin", True)]
+    (folder,) = (data.parent / "out").glob("*resnet18*")
+    with h5py.File(folder / "features" / "twin" / "case-001.h5") as file:
+        assert (file["features"].shape[1], file["coords"].shape) == (512, (len(file["features"]), 2))
+
+    again = command("--profile", profile, "--data", folder, out=data.parent / "again").results
+    assert again.scanners["twin"].excluded == 1
+    assert set(again.measurements) <= set(first.results.measurements)
+    assert len(again.measurements) > 50
+
+
+def test_saved_heads_bind_the_encoder(study, tmp_path):
+    data, _, _ = study
+    (head,) = (data.parent / "out").glob("heads/*/er.yaml")
+    shutil.copytree(data, tmp_path / "data")
+    (tmp_path / "data" / "study.yaml").write_text(f"head: {head}\n")
+    outcome = run("breast-er", tmp_path / "data", "--encoder", "timm:resnet50.a1_in1k")
+    assert outcome.code == 2
+    assert "made for another encoder" in outcome.stderr
+
+
+def test_two_encoders_on_copied_slides_give_two_reports_that_cannot_pass(study, tmp_path):
+    data, _, _ = study
+    for scanner in ("a", "b"):
+        (tmp_path / "data/slides" / scanner).mkdir(parents=True)
+        for name in ("case-001.svs", "case-003.svs"):
+            shutil.copy(data / "slides/reference" / name, tmp_path / "data/slides" / scanner)
+    profile = write_profile(tmp_path, "registration: {enabled: false}", "embedding-only")
+    outcome = run(profile, tmp_path / "data", "--encoder", ENCODER, "--encoder", "timm:resnet50.a1_in1k", "--json")
+    assert (outcome.code, len(outcome.folders)) == (4, 2)
+    assert [results["encoder"]["width"] for results in outcome.json["runs"]] == [512, 2048]
+    for results in outcome.json["runs"]:
+        assert [row["met"] for row in results["preconditions"] if row["name"] == "not_copies"] == [False]
+    assert "resnet50" in (tmp_path / outcome.json["comparison"]).read_text()
