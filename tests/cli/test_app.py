@@ -39,6 +39,12 @@ def test_one_scanner_gives_no_verdict(tmp_path):
     outcome = run("scores-only", tmp_path / "data")
     assert outcome.code == 2
     assert "two scanners" in outcome.stderr
+    assert not command("check", "--data", tmp_path / "data", "--json", out=tmp_path / "out").json["can_run"]
+
+
+def test_extract_gives_its_problems_as_json_even_when_it_cannot_start(tmp_path):
+    outcome = command("extract", "--data", tmp_path / "absent", "--json", out=tmp_path / "out")
+    assert (outcome.code, [problem["file"] for problem in outcome.json["problems"]]) == (2, [str(tmp_path / "absent")])
 
 
 def test_an_output_folder_that_cannot_be_written_is_named(tmp_path):

@@ -69,6 +69,15 @@ def test_copied_scores(tmp_path):
     assert (outcome.code, unmet(outcome)) == (4, {"not_copies"})
 
 
+@pytest.mark.parametrize("digits", [9, 4, 2])
+def test_copied_scores_that_were_written_with_fewer_digits(tmp_path, digits):
+    table = score_site(tmp_path / "data", noise=0) / "scores.csv"
+    header, *rows = [line.split(",") for line in table.read_text().split()]
+    write_table(table, ",".join(header), [(i, s, round(float(p), digits) if s == "new" else p) for i, s, p in rows])
+    outcome = run("scores-only", tmp_path / "data")
+    assert (outcome.code, unmet(outcome)) == (4, {"not_copies"})
+
+
 def test_copied_features(tmp_path):
     data = feature_site(tmp_path / "data", {}, training=0)
     shutil.copytree(data / "features" / "ref", data / "features" / "new")

@@ -6,9 +6,12 @@ import shutil
 import h5py
 import jsonschema
 import pytest
+import torch
 from pypdf import PdfReader
 
+from tests.mil.reference import ReferenceHead
 from tests.pipeline.sites import command, run, write_profile
+from tests.preflight.studies import SHAPES, slide
 from validator import Results
 from validator.demo import write_study
 from validator.demo.study import ENCODER
@@ -21,7 +24,7 @@ def study(tmp_path_factory):
     root = tmp_path_factory.mktemp("slides")
     data = root / "data"
     write_study(data, cases=6, training=4)
-    damaged = data / "slides" / "twin" / "case-002.svs"
+    damaged = data / "slides" / "Twin" / "case-002.svs"
     damaged.write_bytes(damaged.read_bytes()[:20_000])
     with (data / "study.yaml").open("a") as file:
         file.write(f'findings: {{case-001: "{FINDING}"}}\n')
@@ -34,9 +37,9 @@ def test_slides_become_a_report_that_verifies(study):
     results = outcome.results
     assert outcome.code in (3, 4)  # six cases can never pass
     distance = {row.scanners: row.estimate for row in results.measurements if row.metric == "cosine_distance"}
-    assert 0 < 3 * distance["reference", "twin"] < distance["reference", "shifted"]
+    assert 0 < 3 * distance["Reference", "Twin"] < distance["Reference", "Shifted"]
     assert {row.metric for row in results.measurements} >= {"tissue_ratio", "tile_cosine_distance", "auc", "mantel"}
-    assert all(results.figures.tile_umap[scanner] for scanner in ("reference", "twin", "shifted"))
+    assert all(results.figures.tile_umap[scanner] for scanner in ("Reference", "Twin", "Shifted"))
     certificate = data.parent / "out" / "private" / results.report_id / "cert.pem"
     assert command("verify", outcome.folder, "--trust", certificate).code == 0
     jsonschema.validate(results.model_dump(mode="json"), Results.model_json_schema())
@@ -49,7 +52,7 @@ def test_an_unreadable_slide_is_excluded_and_listed(study):
         encoding="utf-8-sig"
     ) as file:
         assert dict(csv.reader(file))[exclusion.case] == "case-002"
-    assert (exclusion.scanner, outcome.results.scanners["twin"].analysed) == ("twin", 5)
+    assert (exclusion.scanner, outcome.results.scanners["Twin"].analysed) == ("Twin", 5)
     assert exclusion.reason in outcome.text
 
 
@@ -74,13 +77,14 @@ def test_extract_writes_a_data_folder_that_gives_the_same_measurements(study):
     data, profile, first = study
     outcome = command("extract", "--data", data, "--json", out=data.parent / "out")
     assert outcome.code == 2
-    assert [(p["scanner"], p["file"].endswith("case-002.svs")) for p in outcome.json["problems"]] == [("twin", True)]
+    assert [(p["scanner"], p["file"].endswith("case-002.svs")) for p in outcome.json["problems"]] == [("Twin", True)]
     (folder,) = (data.parent / "out").glob("*resnet18*")
-    with h5py.File(folder / "features" / "twin" / "case-001.h5") as file:
+    with h5py.File(folder / "features" / "Twin" / "case-001.h5") as file:
         assert (file["features"].shape[1], file["coords"].shape) == (512, (len(file["features"]), 2))
 
     again = command("--profile", profile, "--data", folder, out=data.parent / "again").results
-    assert again.scanners["twin"].excluded == 1
+    assert [loss.reason for loss in again.exclusions] == [loss.reason for loss in first.results.exclusions]
+    assert (again.equipment["Twin"].received, again.numerical_floor) == (6, first.results.numerical_floor)
     assert set(again.measurements) <= set(first.results.measurements)
     assert len(again.measurements) > 50
 
@@ -100,7 +104,7 @@ def test_two_encoders_on_copied_slides_give_two_reports_that_cannot_pass(study, 
     for scanner in ("a", "b"):
         (tmp_path / "data/slides" / scanner).mkdir(parents=True)
         for name in ("case-001.svs", "case-003.svs"):
-            shutil.copy(data / "slides/reference" / name, tmp_path / "data/slides" / scanner)
+            shutil.copy(data / "slides/Reference" / name, tmp_path / "data/slides" / scanner)
     profile = write_profile(tmp_path, "registration: {enabled: false}", "embedding-only")
     outcome = run(profile, tmp_path / "data", "--encoder", ENCODER, "--encoder", "timm:resnet50.a1_in1k", "--json")
     assert (outcome.code, len(outcome.folders)) == (4, 2)
@@ -108,3 +112,45 @@ def test_two_encoders_on_copied_slides_give_two_reports_that_cannot_pass(study, 
     for results in outcome.json["runs"]:
         assert [row["met"] for row in results["preconditions"] if row["name"] == "not_copies"] == [False]
     assert "resnet50" in (tmp_path / outcome.json["comparison"]).read_text()
+
+
+def test_a_swap_still_blocks_a_pass_after_extract(tmp_path):
+    swapped = {"bar": "corner", "corner": "bar"}
+    for shape in SHAPES:
+        slide(tmp_path / "data/slides/A" / f"{shape}.svs", shape, seed=0)
+        slide(tmp_path / "data/slides/B" / f"{shape}.svs", swapped.get(shape, shape), seed=1)
+    extracted = command("extract", "--data", tmp_path / "data", "--encoder", ENCODER, "--json", out=tmp_path / "out")
+    (folder,) = extracted.json["folders"]
+
+    def flags():
+        found = command("check", "--data", folder, "--reference", "B", "--json", out=tmp_path / "out").json["flags"]
+        return [(flag["kind"], flag["scanners"], flag["cases"], flag["finding"]) for flag in found]
+
+    assert flags() == [("swap", ["B", "A"], ["bar", "corner"], None)]
+    results = command("--profile", "embedding-only", "--data", folder, out=tmp_path / "out").results
+    assert [row.met for row in results.preconditions if row.name == "flags_resolved"] == [False]
+    (tmp_path / folder / "study.yaml").write_text("findings: {bar: Reviewed}")
+    assert flags() == [("swap", ["B", "A"], ["bar", "corner"], "Reviewed")]
+
+
+def test_extract_cuts_the_tiles_that_a_frozen_head_takes(tmp_path):
+    data = slide(tmp_path / "data/slides/A/disc.svs", "disc").parents[2]
+    torch.save(ReferenceHead(512, 4, 4).state_dict(), data / "er.pt")
+    (data / "study.yaml").write_text("head: er.yaml")
+    (data / "er.yaml").write_text(
+        f"task: er\nclasses: [negative, positive]\nthreshold: 0.4\nencoder: {{name: '{ENCODER}'}}\nweights: er.pt\n"
+        "tiling: {size_px: 224, mpp: 0.5, colour: raw}"
+    )
+    assert command("extract", "--data", data, out=tmp_path / "out").code == 0
+    with h5py.File(next(tmp_path.glob("out/*/features/A/disc.h5"))) as file:
+        assert set(file["coords"][()].flat) == {0, 224}
+
+
+@pytest.mark.parametrize("name", ["run", "check"])
+@pytest.mark.parametrize("flag", ["--key", "--weights"])
+def test_a_bad_key_or_weight_file_is_found_before_extraction(study, tmp_path, name, flag):
+    data, profile, _ = study
+    (tmp_path / "damaged.bin").write_bytes(b"neither a key nor weights")
+    outcome = command(name, "--profile", profile, "--data", data, flag, tmp_path / "damaged.bin", out=tmp_path / "out")
+    assert (outcome.code, list(tmp_path.glob("out/**/*.h5"))) == (2, [])
+    assert f"error: {tmp_path / 'damaged.bin'}" in outcome.stderr

@@ -102,15 +102,40 @@ def test_a_task_of_the_laboratory_s_own(tmp_path):
     assert (outcome.code, list(outcome.results.tasks)) == (0, ["msi"])
 
 
-def test_an_empty_and_a_non_finite_bag_are_excluded_by_name(tmp_path):
+def test_an_empty_a_zero_and_a_non_finite_bag_are_excluded_by_name(tmp_path):
     data = feature_site(tmp_path / "data", {"new": np.copy}, training=0)
     write_bag(data / "features/new/slide-003.h5", np.empty((0, WIDTH)))
     write_bag(data / "features/new/slide-004.h5", np.full((3, WIDTH), np.nan))
+    write_bag(data / "features/new/slide-005.h5", np.zeros((3, WIDTH)))
     outcome = run("embedding-only", data)
-    assert (outcome.results.scanners["new"].analysed, outcome.results.scanners["new"].excluded) == (70, 2)
+    assert (outcome.results.scanners["new"].analysed, outcome.results.scanners["new"].excluded) == (69, 3)
     assert all(exclusion.reason in outcome.text for exclusion in outcome.results.exclusions)
-    assert "slide-003.h5" in outcome.stderr
-    assert "slide-004.h5" in outcome.stderr
+    assert all(f"slide-00{number}.h5" in outcome.stderr for number in (3, 4, 5))
+
+
+def test_file_names_in_the_laboratory_s_notes_stay_out_of_the_report(tmp_path):
+    data = tmp_path / "data"
+    rows = [(f"case-{n}", scanner, f"Name{n}_{scanner}.h5") for n in range(4) for scanner in ("ref", "new")]
+    for number, (_, _, name) in enumerate(rows):
+        write_bag(data / name, np.random.default_rng(number).normal(size=(3, WIDTH)))
+    write_table(data / "manifest.csv", "slide_id,scanner,path", rows)
+    (data / "study.yaml").write_text(
+        "exclusions: {case-1: Name1_new.h5 is blurred}\nfindings: {case-2: Name2_new has a fold}\n"
+        "scanners: {new: {settings: case-3 was focused by hand}}"
+    )
+    published = (run("embedding-only", data).folder / "results.json").read_text()
+    assert all(text in published for text in ("[withheld] is blurred", "[withheld] has a fold", "focused by hand"))
+    assert "case-" not in published
+
+
+def test_corrections_are_sealed_with_the_report_and_change_no_verdict(trained):
+    data, first = trained
+    outcome = run(data.parent / "profile.yaml", data, "--corrections")
+    tried = {(found.method, found.scanner): found for found in outcome.results.corrections}
+    assert tried["mean_shift", "shifted"].improved
+    assert verdicts(outcome) == verdicts(first)
+    assert list(outcome.folder.glob("*.safetensors"))
+    assert command("verify", outcome.folder).code == 0
 
 
 class TestDeployedHead:

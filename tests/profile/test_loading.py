@@ -119,3 +119,9 @@ def test_the_copy_in_a_report_reads_back_the_same(tmp_path, name):
     profile = load_profile(name).profile
     (tmp_path / "profile.yaml").write_text(profile_yaml(profile), encoding="utf-8")
     assert checked(Profile, read_yaml(tmp_path / "profile.yaml"), "") == profile
+
+
+def test_a_changed_cohort_does_not_inherit_its_origin(tmp_path):
+    cohort = own(tmp_path, "cohort: {min_cases: 10, rationale: A pilot.}").profile.cohort
+    assert (cohort.origin, cohort.rationale) == (None, "A pilot.")
+    assert "CAP" in own(tmp_path, "cohort: {min_cases: 60}").profile.cohort.origin

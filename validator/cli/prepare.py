@@ -92,13 +92,13 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
 
 def _document(checked: "Checked") -> dict[str, object]:
     """`problems` are what a run would refuse, exclude or flag. Advice goes under `warnings`."""
-    from validator.preflight import flag_problems
+    from validator.preflight.flags import compared_pairs, flag_problems
 
     flagged = set(flag_problems(checked.study, checked.flags)) if checked.study else set()
     advice = [problem for problem in checked.problems if problem.severity == "warning" and problem not in flagged]
     return {
         "format": 1,
-        "can_run": not checked.errors,
+        "can_run": bool(checked.study and compared_pairs(checked.study) and not checked.errors),
         "pass_possible": bool(checked.summary and checked.summary.pass_possible and not checked.errors),
         "problems": [asdict(one) for one in checked.problems if one.severity != "warning" or one in flagged],
         "warnings": [asdict(problem) for problem in advice],

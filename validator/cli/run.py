@@ -10,6 +10,7 @@ import click
 from validator.cli import options
 from validator.cli.output import Exit, print_json, print_problems
 from validator.cli.progress import console_progress
+from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:
     from validator.pipeline import Report
@@ -79,7 +80,12 @@ def extract(as_json: bool, **flags: Any) -> Exit:
     options.require_mounts(flags["data"])
     from validator import pipeline
 
-    done = pipeline.export(pipeline.RunSettings(**flags), console_progress())
+    try:
+        done = pipeline.export(pipeline.RunSettings(**flags), console_progress())
+    except InputError as error:
+        if as_json:
+            print_json({"problems": [asdict(Problem.from_error(error))]})
+        raise
     print_problems(done.problems)
     if as_json:
         print_json(asdict(done))

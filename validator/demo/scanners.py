@@ -23,11 +23,11 @@ class SimulatedScanner:
         return np.clip(pixels + 0.5, 0, 255).astype(np.uint8)
 
 
-REFERENCE = "reference"
+REFERENCE = "Reference"
 SCANNERS = {
     REFERENCE: SimulatedScanner("Simulated reference"),
-    "twin": SimulatedScanner("Simulated twin of the reference", offset_px=(2, -3)),
-    "shifted": SimulatedScanner(
+    "Twin": SimulatedScanner("Simulated twin of the reference", offset_px=(2, -3)),
+    "Shifted": SimulatedScanner(
         "Simulated, with other colour and softer focus",
         glass=(238, 238, 245),
         gamma=(1.4, 1.15, 1.0),

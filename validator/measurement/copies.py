@@ -15,6 +15,7 @@ Kind = Literal["files", "features", "scores"]
 
 _SAME_DIRECTION = 1e-11  # a rescaled copy in float32 lies near 1e-15, and a rescan far above
 _COARSE_SCALE = 21  # the values of a scale in steps of 0.05
+_FINEST_STEP = 1e-7  # what single precision, or a spreadsheet's nine digits, keeps of a score
 _BY_CHANCE = 1e-5
 
 
@@ -47,8 +48,8 @@ def _same_features(observations: Observations, pair: tuple[str, str]) -> Mask:
 def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
     same = np.zeros(len(observations.cases), dtype=bool)
     cases = scored(observations, task, pair)
-    first, second = (scores_of(task, scanner, cases) for scanner in pair)
-    equal = np.abs(first - second).max(axis=(0, 2)) < 1e-12
+    first, second = _rounded_alike(*(scores_of(task, scanner, cases) for scanner in pair))
+    equal = np.abs(first - second).max(axis=(0, 2)) < _FINEST_STEP
     if task.calls_only or not equal.any():
         return same
     one, other = first[0, :, -1], second[0, :, -1]
@@ -58,6 +59,14 @@ def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, 
     else:
         same[cases] = _beyond_chance(_chance_of_equality(one, other, equal), equal)
     return same
+
+
+def _rounded_alike(*columns: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
+    """Round all columns to the decimals of the coarsest, since a copy may have been written with fewer."""
+    for digits in range(1, 8):
+        if any(np.allclose(column, column.round(digits), rtol=0, atol=1e-12) for column in columns):
+            return tuple(column.round(digits) for column in columns)
+    return columns
 
 
 def _chance_of_equality(one: NDArray[np.float64], other: NDArray[np.float64], equal: Mask) -> NDArray[np.float64]:

@@ -54,8 +54,8 @@ def bound_profile(loaded: LoadedProfile, heads: Mapping[str, FrozenHead]) -> Loa
                 cause = f"It was made for tiling.{key} {value}, but the profile or another head sets {tiling[key]}."
                 raise InputError(head.path, cause, "Make them agree: a head holds only for its own tiling.")
         threshold = head.description.threshold
-        stated = profile.tasks[name].model_dump(exclude_defaults=True).get("threshold", threshold)
-        if threshold is not None:
+        if threshold is not None and name in profile.tasks:
+            stated = profile.tasks[name].model_dump(exclude_defaults=True).get("threshold", threshold)
             if stated != threshold:
                 cause = f"Its threshold is {threshold}, but the profile sets {stated}."
                 raise InputError(head.path, cause, "State the deployed threshold in one of the two only.")

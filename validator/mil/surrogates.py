@@ -42,8 +42,11 @@ def train_heads(jobs: Sequence[HeadJob], cohort: Cohort, settings: HeadTraining,
         with compute.progress.stage("Training heads", len(missing) * settings.max_epochs, "epochs") as advance:
             train_group(group, advance)
         return len(missing)
-    starts = range(0, len(missing), HEADS_PER_CLUSTER_JOB)
-    parts = [replace(group, jobs=missing[start : start + HEADS_PER_CLUSTER_JOB]) for start in starts]
+    # Workers have another working folder.
+    jobs = [replace(job, path=job.path.absolute()) for job in missing]
+    group = replace(group, bags=[replace(bag, path=bag.path.absolute()) for bag in bags])
+    starts = range(0, len(jobs), HEADS_PER_CLUSTER_JOB)
+    parts = [replace(group, jobs=jobs[start : start + HEADS_PER_CLUSTER_JOB]) for start in starts]
     with (
         connect(compute.scheduler, compute.progress) as cluster,
         compute.progress.stage("Training heads", len(missing), "heads") as done,

@@ -35,7 +35,9 @@ class Features:
 def embed(plan: Plan, checked: Checked, logbook: Logbook, progress: Progress) -> list[Features]:
     bags = {scan: bag for scan, bag in checked.bags.items() if isinstance(bag, Bag)}
     failures = {scan: error for scan, error in checked.bags.items() if isinstance(error, ScanError)}
-    imported = Features(bags, failures, {scan: bag.sha256 for scan, bag in bags.items()})
+    imported = Features(
+        bags, failures, {scan: bag.sha256 for scan, bag in bags.items()}, floor=plan.study.carried.numerical_floor
+    )
     return _extract(plan, checked.surveys, imported, logbook, progress) if plan.encoders else [imported]
 
 

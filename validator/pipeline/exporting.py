@@ -15,7 +15,9 @@ from validator.pipeline.plan import make_plan
 from validator.pipeline.settings import RunSettings
 from validator.progress import SILENT, Progress
 from validator.provenance import Logbook
+from validator.results.verdict import Flag
 from validator.study import Scan, Study
+from validator.study.carried import FILE_NAME, Carried, Refusal
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ def export(settings: RunSettings, progress: Progress = SILENT) -> Exported:
     by_encoder = embed(plan, checked, logbook, progress)
     folders = tuple(settings.out / encoder.slug for encoder in plan.encoders)
     for folder, features in zip(folders, by_encoder, strict=True):
-        _write_features(folder, features)
+        _write_features(folder, plan.study, features)
+        _write_carried(folder, features, checked.flags)
         _write_tables(folder, plan.study, features)
     return Exported(
         folders=folders,
@@ -50,13 +53,27 @@ def _place(scan: Scan, suffix: str = ".h5") -> Path:
     return Path(*(("features", scan.scanner) if scan.scanner else ("training", "features")), scan.slide_id + suffix)
 
 
-def _write_features(folder: Path, features: Features) -> None:
+def _write_features(folder: Path, study: Study, features: Features) -> None:
     from validator.extraction import export_features
 
-    for scan, bag in features.bags.items():
-        export_features(bag, folder / _place(scan, bag.path.suffix))
-    for scan in features.failures:  # an earlier, readable version of the slide may have left a file
-        (folder / _place(scan)).unlink(missing_ok=True)
+    places = {folder / _place(scan, bag.path.suffix): bag for scan, bag in features.bags.items()}
+    for place, bag in places.items():
+        export_features(bag, place)
+    # An earlier extraction may have left the features of a slide that is now refused, or out of the training cohort.
+    training = folder.glob("training/features/*.h5") if study.training else ()
+    for stale in {*(folder / _place(scan) for scan in features.failures), *training}:
+        if stale not in places:
+            stale.unlink(missing_ok=True)
+
+
+def _write_carried(folder: Path, features: Features, flags: tuple[Flag, ...]) -> None:
+    refusals = tuple(
+        Refusal(slide_id=scan.slide_id, scanner=scan.scanner, reason=error.cause)
+        for scan, error in features.failures.items()
+    )
+    carried = Carried(flags=flags, refusals=refusals, numerical_floor=features.floor)
+    with written_whole(folder / FILE_NAME) as scratch:
+        scratch.write_text(carried.model_dump_json(indent=1), encoding="utf-8")
 
 
 def _write_tables(folder: Path, study: Study, features: Features) -> None:
@@ -73,7 +90,7 @@ def _write_tables(folder: Path, study: Study, features: Features) -> None:
                 )
 
     for role, path in study.tables.items():
-        if "labels" in role:
+        if role == "labels" or (role == "training_labels" and study.training):
             with written_whole(folder / path.relative_to(study.root)) as scratch:
                 shutil.copyfile(path, scratch)
     declared = study.config.model_dump(mode="json", exclude_defaults=True, exclude={"input", "encoder", "head"})

@@ -55,7 +55,7 @@ class Issuer:
     ) -> Report:
         plan, study, names = self.plan, self.plan.study, self.names
         now = datetime.now(UTC).replace(microsecond=0)
-        equipment = records.equipment_of(study, features)
+        equipment = records.equipment_of(study, features, names)
         cautions = sum(problem.severity == "warning" for problem in problems)
         results = Results(
             report_id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",

@@ -49,7 +49,12 @@ def make_plan(settings: RunSettings, *, extracting: bool = False) -> Plan:
     if not extracting:
         _refuse_one_scanner(study)
     check_out(settings.out)
-    return with_model(Plan(settings, study, loaded), nullcontext)
+    plan = Plan(settings, study, loaded)
+    if extracting and study.config.head and not study.tasks:
+        # No task asks for the heads yet, but the features must be the ones that they take.
+        heads = {name: read_head(study.root / name) for name in study.config.head}
+        plan = replace(plan, heads=heads, loaded=bound_profile(loaded, heads))
+    return with_model(plan, nullcontext)
 
 
 def check_out(out: Path) -> None:

@@ -72,5 +72,7 @@ def _site_secret(private: Path) -> bytes:
 
 def pseudonyms_of(study: Study, private: Path) -> Pseudonyms:
     patients = study.patients | (study.training.patients if study.training else {})
-    files = [scan.path.name for scan in study.scans]
-    return Pseudonyms(private, patients, [*patients.values(), *files])
+    paths = [*study.received_files, *(scan.path for scan in (study.training.scans if study.training else ()))]
+    files = [name for path in paths for name in (path.name, path.stem)]
+    refused = [refusal.slide_id for refusal in study.carried.refusals]
+    return Pseudonyms(private, {*patients, *refused}, [*patients.values(), *files])

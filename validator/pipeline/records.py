@@ -2,7 +2,7 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from validator.files import sha256_file
 from validator.pipeline.embedding import Features
@@ -17,29 +17,29 @@ from validator.slides import Description
 from validator.study import Study
 
 TISSUE_VIEWS = 3
-_PROSE = {"reason", "intended_use", "case_selection", "label_source", "reference_reason"}
+_PROSE = {"reason", "intended_use", "case_selection", "label_source", "reference_reason", "settings"}
+
+
+def _scrubbed(declared: Mapping[str, str | None], names: Pseudonyms) -> dict[str, str]:
+    return {key: names.scrub(text) if key in _PROSE else text for key, text in declared.items() if text}
 
 
 def study_record(study: Study, equipment: dict[str, Equipment], names: Pseudonyms) -> StudyRecord:
-    declared = {
-        key: names.scrub(text) if key in _PROSE else text for key, text in study.config.declared.items() if text
-    }
     return StudyRecord(
         input=study.kind,
         generated=study.config.generated,
         patients=len(set(study.patients.values())),
         scans_received=sum(scanner.received for scanner in equipment.values()),
-        **declared,
+        **_scrubbed(study.config.declared, names),
     )
 
 
-def equipment_of(study: Study, features: Features) -> dict[str, Equipment]:
-    return {scanner: _equipment(study, features, scanner) for scanner in study.scanners}
+def equipment_of(study: Study, features: Features, names: Pseudonyms) -> dict[str, Equipment]:
+    return {scanner: _equipment(study, features, scanner, names) for scanner in study.scanners}
 
 
-def _equipment(study: Study, features: Features, scanner: str) -> Equipment:
-    declared = study.config.scanner(scanner).declared
-    received = len(study.slide_ids) - sum(loss.scanner == scanner and not loss.declared for loss in study.losses)
+def _equipment(study: Study, features: Features, scanner: str, names: Pseudonyms) -> Equipment:
+    absent = {(scanner, loss.slide_id) for loss in study.losses if loss.scanner == scanner and not loss.declared}
     bags = [bag for scan, bag in features.bags.items() if scan.scanner == scanner]
     tiles = sum(bag.n_tiles for bag in bags)
     blurred = [bag.header.blurred_share * bag.n_tiles / tiles for bag in bags if bag.header]
@@ -47,9 +47,9 @@ def _equipment(study: Study, features: Features, scanner: str) -> Equipment:
     described = [survey.description for survey in surveys]
     resolutions = [mpp for description in described for mpp in description.mpp]
     return Equipment(
-        declared=declared,
+        declared=_scrubbed(study.config.scanner(scanner).declared, names),
         from_files=_from_files(described),
-        received=received,
+        received=len(study.slide_ids) - len(absent - study.carried.reasons.keys()),
         mpp=(min(resolutions), max(resolutions)) if resolutions else None,
         mpp_overrides=sum(description.mpp_overridden for description in described),
         enlarged=sum(survey.enlarged for survey in surveys),
@@ -78,6 +78,11 @@ def exclusions_of(study: Study, features: Features, names: Pseudonyms) -> tuple[
     refused = [
         Exclusion(case=names[scan.slide_id], scanner=scan.scanner, reason=error.cause)
         for scan, error in features.failures.items()
+    ]
+    refused += [
+        Exclusion(case=names[refusal.slide_id], scanner=None, reason=refusal.reason)
+        for refusal in study.carried.refusals
+        if refusal.scanner is None and study.training
     ]
     return tuple(sorted([*lost, *refused], key=lambda item: (item.scanner is None, item.case, item.scanner or "")))
 
@@ -145,6 +150,9 @@ def run_warnings(plan: Plan, features: Features, private_warnings: int) -> Itera
             f"The features are in the layout of {tools}. Such tools can cut tiles by nominal magnification "
             "and not by measured resolution, so a difference in scale may be mixed into the scanner effect."
         )
+    for name, task in plan.study.tasks.items():
+        if plan.study.kind == "scores" and "labels" in plan.study.tables and not plan.study.labels[name]:
+            yield f"The table of labels has none for {task.title or name}, so the product's AUC was not examined."
     if plan.study.config.head and not plan.heads:
         yield "study.yaml names a head, which this run did not use."
     if private_warnings:

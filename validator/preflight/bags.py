@@ -30,7 +30,20 @@ def inspect_bags(scans: Sequence[Scan], workers: int | None, progress: Progress)
                 advance(1)
 
         with ThreadPoolExecutor(workers or min(cpu_count(), 8)) as threads:
-            return dict(zip(scans, threads.map(inspect, scans), strict=True))
+            outcomes = dict(zip(scans, threads.map(inspect, scans), strict=True))
+    return outcomes | _stray_zeros(outcomes)
+
+
+def _stray_zeros(outcomes: Mapping[Scan, Bag | ScanError]) -> dict[Scan, ScanError]:
+    """A few bags of zeros are failed extractions. Most of a scanner's are a collapse, which the report must show."""
+    bags = {scan: bag for scan, bag in outcomes.items() if isinstance(bag, Bag)}
+    zeros = [scan for scan, bag in bags.items() if not bag.mean.any()]
+    total, empty = Counter(scan.scanner for scan in bags), Counter(scan.scanner for scan in zeros)
+    return {
+        scan: ScanError(scan.path, "The features are all zero.", "Extract this slide again.")
+        for scan in zeros
+        if 2 * empty[scan.scanner] < total[scan.scanner]
+    }
 
 
 def mixed_features(outcomes: Mapping[Scan, Bag | ScanError], tiling: Tiling) -> list[Problem]:

@@ -1,6 +1,7 @@
 """Everything that can be known of a data folder without an encoder, found in one pass."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from validator.errors import Problem, ScanError
@@ -8,7 +9,7 @@ from validator.preflight.bags import inspect_bags, mixed_features
 from validator.preflight.checked import Checked
 from validator.preflight.copies import copy_flags, identical_scans, training_copies
 from validator.preflight.devices import device_flags, device_warnings
-from validator.preflight.flags import flag_problems, swap_flags
+from validator.preflight.flags import carried_flags, flag_problems, swap_flags
 from validator.preflight.outlook import advice, obstacles_to_passing
 from validator.preflight.summary import summarise
 from validator.profile import Profile
@@ -34,7 +35,7 @@ def check_study(
 ) -> Checked:
     """Open every file of what `read_study` gave, and add all further problems to those that it `found`.
 
-    With `extracting` nothing will be judged, so only the files are checked.
+    With `extracting` nothing will be judged yet. Flags are raised for every pair, since the reference may change.
     """
     if not study:
         return Checked(None, tuple(found))
@@ -48,12 +49,18 @@ def check_study(
     refusals = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
     problems = [*found, *(Problem.from_error(error, scan.scanner) for scan, error in refusals.items())]
     problems += mixed_features(bags, profile.tiling)
-    if extracting:
-        return Checked(study, _by_severity(problems), surveys, bags)
-
     readable = {scan: survey for scan, survey in surveys.items() if isinstance(survey, Survey)}
+    if extracting:
+        flags = (*device_flags(study, readable), *swap_flags(replace(study, reference=None), readable))
+        return Checked(study, _by_severity([*problems, *flag_problems(study, flags)]), surveys, bags, flags)
+
     copies = identical_scans(list(readable), bags)
-    flags = (*copy_flags(study, copies), *device_flags(study, readable), *swap_flags(study, readable))
+    flags = (
+        *copy_flags(study, copies),
+        *device_flags(study, readable),
+        *swap_flags(study, readable),
+        *carried_flags(study),
+    )
     usable = _usable(study, set(refusals))
     summary = summarise(study, usable, readable, bags, obstacles_to_passing(study, profile, usable, flags))
     problems += _nothing_pairs(study)

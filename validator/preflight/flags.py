@@ -23,19 +23,36 @@ def compared_pairs(study: Study) -> list[tuple[str, str]]:
     return [pair for pair in combinations(judged, 2) if study.reference in (None, pair[0])]
 
 
+def _examined_pairs(study: Study) -> list[tuple[str, str]]:
+    return [*compared_pairs(study), *((original, repeat) for repeat, original in study.repeats.items())]
+
+
+def _finding(study: Study, cases: Iterable[str]) -> str | None:
+    return next(filter(None, map(study.config.findings.get, cases)), None)
+
+
+def carried_flags(study: Study) -> Iterator[Flag]:
+    """Yield the flags that `extract` raised on the slides, where they bear on this run's scans and pairs."""
+    pairs = {frozenset(pair): pair for pair in _examined_pairs(study)}
+    analysed = {(scan.scanner, scan.slide_id) for scan in study.scans}
+    for flag in study.carried.flags:
+        scanners = pairs.get(frozenset(flag.scanners), ()) if flag.kind == "swap" else flag.scanners
+        if cases := tuple(case for case in flag.cases if any((name, case) in analysed for name in scanners)):
+            yield flag.model_copy(update={"scanners": scanners, "cases": cases, "finding": _finding(study, cases)})
+
+
 def swap_flags(study: Study, surveys: Mapping[Scan, Survey]) -> Iterator[Flag]:
     by_scanner: dict[str | None, dict[str, Survey]] = {name: {} for name in (*study.scanners, None)}
     for scan, survey in surveys.items():
         by_scanner[scan.scanner][scan.slide_id] = survey
-    rescans = [(original, repeat) for repeat, original in study.repeats.items()]
-    for first, second in [*compared_pairs(study), *rescans] if study.kind == "slides" else ():
+    for first, second in _examined_pairs(study) if study.kind == "slides" else ():
         for cases in suspected_swaps(by_scanner[first], by_scanner[second]):
             yield Flag(
                 kind="swap",
                 scanners=(first, second),
                 cases=tuple(cases),
                 description="The shape of the tissue suggests that slides were swapped on one of the two scanners.",
-                finding=next(filter(None, map(study.config.findings.get, cases)), None),
+                finding=_finding(study, cases),
             )
 
 

@@ -11,6 +11,8 @@ from validator.profile.model import LoadedProfile, Profile
 from validator.resources import bundled
 from validator.yamlfile import checked, read_yaml, suggestion
 
+_EXPLANATION = {"origin", "rationale"}
+
 
 def built_in_names() -> list[str]:
     return sorted(path.stem for path in bundled("profiles").glob("*.yaml"))
@@ -59,6 +61,7 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
         raise InputError(path, f'"{profile.name}" is the name of a built-in profile.', "Give yours a name of its own.")
     if parent:
         _refuse_unexplained_changes(values, parent.profile, profile, path)
+        profile = _without_stale_reasons(values, parent.profile, profile)
     return _with_departures(profile, parent.base if parent else None)
 
 
@@ -91,12 +94,19 @@ def _refuse_idle_removals(values: dict[str, Any], inherited: dict[str, Any], pat
                 raise InputError(f"{path}, {section}.{name}", "It is empty, and there is none to remove.", fix)
 
 
+def _without_stale_reasons(values: dict[str, Any], parent: Profile, profile: Profile) -> Profile:
+    """A changed cohort must not be credited to the source of the one it replaces."""
+    if profile.cohort.model_dump(exclude=_EXPLANATION) == parent.cohort.model_dump(exclude=_EXPLANATION):
+        return profile
+    own = {key: (values["cohort"] or {}).get(key) for key in _EXPLANATION}
+    return profile.model_copy(update={"cohort": profile.cohort.model_copy(update=own)})
+
+
 def _refuse_unexplained_changes(values: dict[str, Any], parent: Profile, profile: Profile, path: Path) -> None:
-    explanation = {"origin", "rationale"}
     for name, criterion in profile.criteria.items():
         before = parent.criteria.get(name)
-        changed = before and before.model_dump(exclude=explanation) != criterion.model_dump(exclude=explanation)
-        if changed and not explanation <= values["criteria"][name].keys():
+        changed = before and before.model_dump(exclude=_EXPLANATION) != criterion.model_dump(exclude=_EXPLANATION)
+        if changed and not values["criteria"][name].keys() >= _EXPLANATION:
             raise InputError(
                 f"{path}, criteria.{name}",
                 f'Its limit or level differs from that of "{parent.name}", whose reasons no longer apply.',

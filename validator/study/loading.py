@@ -6,6 +6,7 @@ from pathlib import Path
 from validator.errors import InputError, Problem
 from validator.profile import METRICS, Profile, Task
 from validator.study import enrolment
+from validator.study.carried import FILE_NAME, Carried, read_carried
 from validator.study.config import StudyConfig, config_from
 from validator.study.folders import read_scanners
 from validator.study.labels import read_labels
@@ -105,7 +106,8 @@ class _Reader:
         part, source = choose_input(self.layout, config.input, self.profile, self.problems)
         if part == "scores":
             self.tables["scores"] = source
-            scores = read_scores(source, self.profile, labels, self.patients, self.problems)
+            rescans = {name for name, scanner in config.scanners.items() if scanner.repeat_of}
+            scores = read_scores(source, self.profile, labels, rescans, self.patients, self.problems)
             return _Received("scores", source, scores.rows, scores.tasks, scores=scores.tables)
         kind: FileKind = "features" if part == "features" else "slides"
         if part == "manifest":
@@ -137,7 +139,12 @@ class _Reader:
         usable.update(key for table in received.scores.values() for key in table.probabilities)
         missing = f"There is no {'score' if received.kind == 'scores' else 'scan'} of this case from this scanner."
         gaps = enrolment.gaps_in_scores(received.scores, scanners)
-        losses = enrolment.find_losses(scanners, slide_ids, usable, missing, gaps, config.exclusions)
+        carried = self._carried(received.kind)
+        refused = carried.reasons
+        losses = tuple(
+            loss if loss.declared else replace(loss, reason=refused.get((loss.scanner, loss.slide_id), loss.reason))
+            for loss in enrolment.find_losses(scanners, slide_ids, usable, missing, gaps, config.exclusions)
+        )
         lost = {(loss.scanner, loss.slide_id) for loss in losses}
         scans = [
             replace(scan, mpp=scan.mpp or config.scanner(str(scan.scanner)).mpp)
@@ -165,7 +172,16 @@ class _Reader:
             labels={},
             scores=scores,
             tables=self.tables,
+            received_files=tuple(scan.path for scan in received.scans),
+            carried=carried,
         )
+
+    def _carried(self, kind: Kind) -> Carried:
+        path = self.layout.root / FILE_NAME
+        if kind != "features" or not path.is_file():
+            return Carried()
+        self.tables["extraction"] = path
+        return read_carried(path)
 
     def _refuse_pointless(self, study: Study, source: Path) -> None:
         """Refuse a study of which no criterion could be measured."""

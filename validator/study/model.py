@@ -6,6 +6,7 @@ from typing import Literal
 
 from validator.errors import Problem
 from validator.profile import Task
+from validator.study.carried import Carried
 from validator.study.config import StudyConfig
 
 FileKind = Literal["slides", "features"]
@@ -67,3 +68,5 @@ class Study:
     training: TrainingCohort | None = None
     tables: dict[str, Path] = field(default_factory=dict)  # each small file that was read, by its role
     warnings: tuple[Problem, ...] = ()
+    received_files: tuple[Path, ...] = ()  # of the declared exclusions too
+    carried: Carried = field(default_factory=Carried)  # where the folder is one that `extract` wrote

@@ -12,6 +12,7 @@ from validator.study.tables import NO_VALUE, Row, Table, column_key
 from validator.yamlfile import checked
 
 UNNAMED = "score"
+_MOST_CELLS = 0.8
 _CLASS_COLUMN = re.compile(r"score[ _-]+(.+)", re.IGNORECASE)
 _OWN_CLASSES = "Define the task and its classes in a profile that extends scores-only."
 
@@ -35,11 +36,18 @@ def rows_by_task(
         name = _named(key, built_in)
         task = built_in[name] if name else _inferred(table, rows)
         if not written:
-            name = _only_fitting_column(labels, task, built_in, problems) or UNNAMED
-            task = built_in.get(name, task)
+            column = _only_fitting_column(labels, task, built_in, problems)
+            name = _named(column_key(column), built_in) if column else UNNAMED
+            if name in built_in and built_in[name].classes == task.classes:
+                task = built_in[name]
+            elif column:
+                written, task = column, task.model_copy(update={"title": column[:80], "column": column})
         elif not name:
             task = task.model_copy(update={"title": written[:80], "column": written})
         name = name or re.sub(r"[^a-z0-9]+", "_", written.lower()).strip("_")[:36] or "task"
+        if labels and written and not labels.has(task.column or name):
+            cause = f'It has no column "{task.column or name}", so the task "{written}" has no labels.'
+            problems.warn(labels.path, cause, "Name the column after the task.")
         tasks[f"{name}_{len(tasks) + 1}" if name in tasks else name] = (task, rows)
     return tasks
 
@@ -100,12 +108,13 @@ def _only_fitting_column(labels: Table | None, task: Task, built_in: dict[str, T
     fitting = []
     for name in labels.header:
         if column_key(name) not in ("", "slideid", "patientid") and len(labels.columns[column_key(name)]) == 1:
-            cells = {labels.text(row, name) for row in labels.rows}
+            cells = [cell for row in labels.rows if (cell := labels.text(row, name))]
+            read = [classes.read(cell) for cell in cells if classes.fit(cell)]
             known = _named(column_key(name), built_in)
-            if known and built_in[known].classes == task.classes:
-                fitting.append(known)
-            elif all(map(classes.fit, cells)) and len({classes.read(cell) for cell in cells} - {None}) > 1:
-                fitting.append(re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:36])
+            # A column with a few slips still fits, so that they are refused by their rows and not passed over.
+            mostly = len(read) >= _MOST_CELLS * len(cells) and len(set(read) - {None}) > 1
+            if mostly or (known and built_in[known].classes == task.classes):
+                fitting.append(name)
     if len(fitting) > 1:
         cause = f"Its labels are not used: scores.csv does not say which of {listed(fitting)} it predicts."
         problems.warn(labels.path, cause, "Add a column task to scores.csv.")

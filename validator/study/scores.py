@@ -33,7 +33,9 @@ class _Reading(NamedTuple):
     call: int | None
 
 
-def read_scores(path: Path, profile: Profile, labels: Table | None, patients: Patients, problems: Problems) -> Scores:
+def read_scores(
+    path: Path, profile: Profile, labels: Table | None, rescans: set[str], patients: Patients, problems: Problems
+) -> Scores:
     table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
     if not table.has("call") and not any(key.startswith("score") for key in table.columns):
         fix = "Add a column score; with three or more classes, a column score_<class> for each."
@@ -50,7 +52,7 @@ def read_scores(path: Path, profile: Profile, labels: Table | None, patients: Pa
                 scores.rows.add((scanner, slide_id))
                 reader.add((scanner, slide_id), row)
                 patients.note(slide_id, table, row)
-        scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, problems)
+        scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
         if not scores.tables[name].probabilities and problems.errors == errors:
             fix = f"Fill in score or call, or the columns {listed(reader.columns)}."
             problems.error(path, f'It holds no score for the task "{name}".', fix)
@@ -122,7 +124,7 @@ class _TaskReader:
             raise InputError(self.table.place(row), cause, "Give the probability of each class.")
         return (1 - given[1], given[1]) if self.binary else tuple(score / sum(given) for score in given)
 
-    def finish(self, name: str, problems: Problems) -> ScoreTable:
+    def finish(self, name: str, rescans: set[str], problems: Problems) -> ScoreTable:
         scored: dict[Key, tuple[float, ...]] = {}
         calls: dict[Key, int] = {}
         for key, ((probabilities, call), row) in sorted(self.readings.items()):
@@ -131,7 +133,9 @@ class _TaskReader:
                     scored[key] = self._agreeing(probabilities, call, row)
             elif call is not None:
                 calls[key] = call
-        without_scores = sorted({scanner for scanner, _ in calls} - {scanner for scanner, _ in scored})
+        # A rescan is never judged, so its bare calls must not cost the others their scores.
+        spared = {scanner for scanner, _ in scored} | (rescans if scored else set())
+        without_scores = sorted({scanner for scanner, _ in calls} - spared)
         if not without_scores:
             return ScoreTable(False, scored)
         if scored:
