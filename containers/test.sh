@@ -12,7 +12,7 @@ mkdir -m 777 "$work/out" "$work/stopped"
 mkdir -m 555 "$work/closed"
 inputs=(--volume "$work/data:/data:ro" --volume "$work/models:/models:ro")
 
-# start USER [OPTION...] -- PROGRAM [ARGUMENT...] replaces its shell, so that a signal reaches the engine.
+# start USER [OPTION...] -- PROGRAM [ARGUMENT...] replaces its shell, so that $! is the engine's process.
 if [[ $ENGINE == buildah ]]; then
   container=$(buildah from --pull-never "$IMAGE")
   trap 'buildah rm "$container" > /dev/null; rm -rf --one-file-system "$work"' EXIT
@@ -88,12 +88,17 @@ until [[ -n $(find "$work/stopped" -name '*.h5' -print -quit) ]]; do
   kill -0 "$running" || { cat "$work/log"; fail "the run ended before it extracted a slide"; }
   sleep 0.1
 done
-kill -TERM "$running"
+# Docker and Podman pass the signal on. Buildah would turn it into SIGKILL, so it goes to the command below Buildah.
+command=$running
+while [[ $ENGINE == buildah && $(ps -o comm= -p "$command") != validator ]]; do
+  command=$(ps -o pid= --ppid "$command" | awk 'NR == 1 { print $1 }')
+done
+kill -TERM "$command"
 SECONDS=0 status=0
 wait "$running" || status=$?
 [[ $status == 143 ]] && grep -q "^Stopped" "$work/log" && ! grep -q Traceback "$work/log" || { cat "$work/log"; fail "status $status"; }
 ((SECONDS < 10)) || fail "stopping took $SECONDS s, and Docker kills after 10"
-left=$(find "$work/stopped" -name '*.partial' -o -path '*/reports/*')
+left=$(find "$work/stopped" -name '*.partial' -o -path '*/reports/*'; find "$work" -path "$work/tmp.*" -name '.validator-*')
 [[ -z $left ]] || fail "it left $left"
 check "The same command resumes, under a uid that has no name" '3|4' . "${run[@]}"
 expect_report "$work/stopped"
