@@ -18,7 +18,7 @@ class SimulatedScanner:
 
     def scan(self, tissue: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.uint8]:
         light = cv2.GaussianBlur(np.roll(tissue, self.offset_px, axis=(0, 1)), (0, 0), self.blur_px)
-        pixels = light ** np.float32(self.gamma) * np.float32(self.glass)
+        pixels = np.power(light, self.gamma, dtype=np.float32) * np.array(self.glass, np.float32)
         pixels += self.noise * rng.standard_normal((*tissue.shape[:2], 1), dtype=np.float32)
         return np.clip(pixels + 0.5, 0, 255).astype(np.uint8)
 

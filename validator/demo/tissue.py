@@ -27,7 +27,7 @@ def _outline(rng: np.random.Generator) -> Plane:
     points = SIDE_PX / 2 + np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
     mask = np.zeros((SIDE_PX, SIDE_PX), np.uint8)
     cv2.fillPoly(mask, [points.astype(np.int32)], (255,), cv2.LINE_AA)
-    return mask.astype(np.float32) / 255
+    return np.divide(mask, 255, dtype=np.float32)
 
 
 def _ellipses(rng: np.random.Generator, where: NDArray[np.bool_], count: int, radius: float, stretch: float) -> Plane:
@@ -37,7 +37,7 @@ def _ellipses(rng: np.random.Generator, where: NDArray[np.bool_], count: int, ra
         size = 2 * radius * rng.lognormal(0, 0.18)
         box = ((x, y), (size * stretch, size / stretch), rng.uniform(0, 180))
         cv2.ellipse(canvas, box, (rng.uniform(170, 255),), cv2.FILLED, cv2.LINE_AA)
-    return canvas.astype(np.float32) / 255
+    return np.divide(canvas, 255, dtype=np.float32)
 
 
 def generate_tissue(rng: np.random.Generator, phenotype: float) -> NDArray[np.float32]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from validator.acceptance import fail_level
 from validator.correction import correct
@@ -100,7 +101,7 @@ def _with_umaps(
 ) -> Figures:
     if not observations.embeddings:
         return figures
-    samples = {
+    samples: dict[str, dict[str, NDArray[np.floating]]] = {
         "slide_umap": {name: rows[np.isfinite(rows[:, 0])] for name, rows in observations.embeddings.items()},
         "tile_umap": tile_sample(plan.study, features, plan.settings.seed),
     }

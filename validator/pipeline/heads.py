@@ -19,6 +19,7 @@ from validator.pipeline.scores import Predictions, Scores
 from validator.progress import Progress
 from validator.provenance import Logbook
 from validator.results.model import HeadRecord
+from validator.results.verdict import HeadSource
 
 
 def predict_with_frozen(plan: Plan, features: Features, progress: Progress) -> Predictions:
@@ -88,7 +89,7 @@ def predict_with_surrogates(plan: Plan, features: Features, logbook: Logbook, pr
         task, planned = study.tasks[record.task], plans[record.task]
         path = save_heads(settings.out / "heads", record, task, planned, cohort, source, bags[0].tiling)
         progress.note(f"The {task.title or record.task} heads are saved as {path}")
-    kind = "training_cohort" if study.training else "cross_validation"
+    kind: HeadSource = "training_cohort" if study.training else "cross_validation"
     return Predictions(kind, _by_scan(scores, features), records, tuple(warnings))
 
 
