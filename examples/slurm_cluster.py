@@ -2,7 +2,7 @@
 
     python examples/slurm_cluster.py --queue gpu --jobs 4 -- --profile breast-er --data /proj/study --out /proj/out
 
-Run it on a node that the compute nodes can reach, from an environment with "pfm-validator[cluster]" that lies on the
+Run it on a node that the compute nodes can reach, from an environment with the "cluster" extra that lies on the
 shared file system. --print shows the job script and submits nothing.
 """
 

@@ -211,7 +211,7 @@ def connect(address: str, progress: Progress = SILENT) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError(source, "Dask is not installed.", 'Install "pfm-validator[cluster]".') from None
+        raise InputError(source, "Dask is not installed.", 'In a clone, run pip install ".[cluster]".') from None
     try:
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
