@@ -1,0 +1,46 @@
+"""What a release stored opens in this one. The files beside this module are never rewritten.
+
+In 1.0.0, `report` is the demo's, and `study` holds the features of four of its cases with heads trained on them.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from tests.pipeline.sites import command
+from validator import load_results, verify
+from validator.results.schema import schema_text
+
+FIRST = Path(__file__).parent / "1.0.0"
+SCHEMA = Path(__file__).parents[2] / "docs" / "results.schema.json"
+
+
+@pytest.mark.parametrize("part", ["report", "report/report.pdf"])
+def test_the_first_release_s_report_verifies(part):
+    found = verify(FIRST / part, trust=FIRST / "cert.pem")
+    assert found.problems == ()
+    assert [signature.trusted for signature in found.signatures] == [True]
+    verdicts = {name: scanner.verdict for name, scanner in found.results.scanners.items()}
+    assert verdicts == {"Reference": "reference", "Twin": "pass", "Shifted": "fail"}
+
+
+def test_its_results_load_whole_and_fit_the_published_schema():
+    stored = json.loads((FIRST / "report" / "results.json").read_bytes())
+    assert json.loads(load_results(FIRST / "report").to_json()) == stored
+    jsonschema.validate(stored, json.loads(SCHEMA.read_bytes()))
+
+
+def test_the_published_schema_is_the_current_one():
+    assert SCHEMA.read_text(encoding="utf-8") == schema_text() + "\n", "Run make schema."
+
+
+def test_its_profile_study_features_heads_and_lock_give_the_same_measurements(tmp_path):
+    out = shutil.copytree(FIRST / "out", tmp_path / "out")
+    results = command("--profile", FIRST / "profile.yaml", "--data", FIRST / "study", out=out).results
+    assert (results.lock.differences, results.head_source, results.exclusions) == ((), "frozen", ())
+    estimates = {row.metric: row.estimate for row in results.measurements}
+    assert estimates["cosine_distance"] == pytest.approx(0.01376585, abs=1e-6)
+    assert estimates["score_bias"] == pytest.approx(-0.0703705, abs=1e-5)
