@@ -158,7 +158,7 @@ def encoder_rows(folder: Path, options: argparse.Namespace) -> None:
 
 def worker_rows(folder: Path, options: argparse.Namespace) -> None:
     cases = {
-        options.encoder: (find_encoder(options.encoder), slides(folder, 2, 12_000)),
+        options.encoder: (find_encoder(options.encoder), slides(folder, 2, options.size)),
         "an encoder that costs next to nothing": (tiny_encoder(folder), slides(folder, 2, 32_000)),
     }
     for name, (choice, jobs) in cases.items():
@@ -177,7 +177,7 @@ def main() -> None:
     rows = {"encoder": encoder_rows, "workers": worker_rows, "memory": memory_rows}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--encoder", default="timm:resnet18.a1_in1k")
-    parser.add_argument("--device", default="auto", help="this and the next two are for the encoder rows")
+    parser.add_argument("--device", default="auto", help="this and --slides are for the encoder rows")
     parser.add_argument("--slides", type=int, default=4, help="for a GPU, give about 32")
     parser.add_argument("--size", type=int, default=18_000, help="pixels a side; for a GPU, give about 60000")
     parser.add_argument("--only", choices=rows)

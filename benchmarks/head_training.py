@@ -18,13 +18,16 @@ from sklearn.metrics import roc_auc_score
 
 from tests.mil.reference import ReferenceHead
 from validator.features import inspect_bag, read_features
+from validator.mil.checkpoints import as_layers
 from validator.mil.jobs import Cohort, plan_heads
+from validator.mil.network import initial_weights
 from validator.mil.surrogates import Compute, score_with_planned
 from validator.mil.training import Group, train_group
 from validator.profile import HeadTraining, Task
 
 TASKS = [f"task{number}" for number in range(5)]
 WIDTH = 1024
+COHORTS = [(40, 200, 3), (10, 5000, 1)]  # slides, tiles a slide, epochs
 
 
 def generate_cohort(folder: Path, slides: int, tiles: int, seed: int) -> Cohort:
@@ -45,14 +48,16 @@ def generate_cohort(folder: Path, slides: int, tiles: int, seed: int) -> Cohort:
 
 
 def train_plainly(job, bags, settings, device):
-    """Torch modules, autograd and Adam with their defaults, on all cores."""
+    """Torch modules, autograd and Adam with their defaults, on all cores, from the product's starting weights."""
     torch.manual_seed(job.seed)
+    rng = np.random.default_rng(job.seed)
     head = ReferenceHead(WIDTH, dropout=settings.dropout).to(device)
+    head.load_state_dict(as_layers(initial_weights(job.shape, job.seed)))
     optimiser = torch.optim.Adam(head.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
     best_loss, best = np.inf, None
     for _ in range(settings.max_epochs):
         head.train()
-        for index in np.random.default_rng(job.seed).permutation(list(job.training)):
+        for index in rng.permutation(list(job.training)):
             optimiser.zero_grad()
             head.loss(read(bags[index], device), job.training[index]).backward()
             optimiser.step()
@@ -116,13 +121,11 @@ def memory(folder: Path, budget_mib: int = 128) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tiles", type=int, nargs="+", default=[200, 5000])
-    parser.add_argument("--slides", type=int, default=10)
-    parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--cohort", type=int, nargs=3, action="append", metavar=("SLIDES", "TILES", "EPOCHS"))
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         memory(Path(scratch))
-    for count in arguments.tiles:
+    for slides, tiles, epochs in arguments.cohort or COHORTS:
         with tempfile.TemporaryDirectory() as scratch:
-            speed(Path(scratch), arguments.slides, count, arguments.epochs, arguments.device)
+            speed(Path(scratch), slides, tiles, epochs, arguments.device)

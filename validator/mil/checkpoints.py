@@ -26,12 +26,16 @@ _CLAM_TRAINING_ONLY = ("instance_classifiers.", "instance_loss_fn.")
 _FIX = "Give a gated-attention ABMIL head as safetensors or a CLAM-SB state dict (docs/heads.md), or use scores.csv."
 
 
-def save_weights(weights: Weights, path: Path) -> None:
-    """Write the head as the five `torch.nn.Linear` layers that it stands for."""
+def as_layers(weights: Weights) -> dict[str, Tensor]:
+    """Return the head as the five `torch.nn.Linear` layers that it stands for."""
     layers = {name: part for name, part in weights.parts.items() if name.startswith(("embed", "classifier"))}
     for part in ("weight", "bias"):
         layers[f"attention_tanh.{part}"], layers[f"attention_sigmoid.{part}"] = weights[f"gates.{part}"].chunk(2)
-    layers |= {"attention_score.weight": weights["score.weight"][None], "attention_score.bias": torch.zeros(1)}
+    return layers | {"attention_score.weight": weights["score.weight"][None], "attention_score.bias": torch.zeros(1)}
+
+
+def save_weights(weights: Weights, path: Path) -> None:
+    layers = as_layers(weights)
     with written_whole(path) as scratch:
         scratch.write_bytes(safetensors.torch.save({name: part.cpu().clone() for name, part in layers.items()}))
 

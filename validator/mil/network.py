@@ -14,7 +14,7 @@ from math import prod, sqrt
 import torch
 from torch import Tensor
 
-CPU_SLICE_TILES = 512
+CPU_SLICE_TILES = 256
 GPU_SLICE_TILES = 32_768
 
 
