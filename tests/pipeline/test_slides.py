@@ -15,6 +15,7 @@ from tests.preflight.studies import SHAPES, slide
 from validator import Results
 from validator.demo import write_study
 from validator.demo.study import ENCODER
+from validator.encoders import find_encoder
 
 FINDING = "Compare case-001.svs with CASE-003; <b>{{ 7*7 }}</b>"
 
@@ -154,3 +155,14 @@ def test_a_bad_key_or_weight_file_is_found_before_extraction(study, tmp_path, na
     outcome = command(name, "--profile", profile, "--data", data, flag, tmp_path / "damaged.bin", out=tmp_path / "out")
     assert (outcome.code, list(tmp_path.glob("out/**/*.h5"))) == (2, [])
     assert f"error: {tmp_path / 'damaged.bin'}" in outcome.stderr
+
+
+def test_weights_that_are_not_the_published_ones_are_named_before_extraction(tmp_path):
+    data = slide(tmp_path / "data/slides/A/disc.svs", "disc").parents[2]
+    other = find_encoder("timm:resnet50.a1_in1k").weights_path
+    (tmp_path / "own.yaml").write_text(
+        f"name: own\nextends: resnet50-imagenet\nweights: [{{file: model.safetensors, sha256: {'a' * 64}}}]"
+    )
+    flags = ["--data", data, "--encoder", tmp_path / "own.yaml", "--weights", other, "--json"]
+    warnings = command("check", *flags, out=tmp_path / "out").json["warnings"]
+    assert [warning["file"] for warning in warnings if "SHA-256" in warning["reason"]] == [str(other)]

@@ -231,3 +231,12 @@ def test_a_lock_shows_limits_that_were_changed_afterwards(tmp_path):
     assert run("scores-only", data).results.lock.matches
     lock = run(write_profile(tmp_path, "criteria: {logit_bias: null}", "scores-only"), data).results.lock
     assert (lock.matches, lock.differences) == (False, ('The profile differs from the locked "scores-only".',))
+
+
+def test_a_run_is_sealed_with_the_laboratory_s_key(tmp_path):
+    for owner in ("laboratory", "director"):
+        assert command("keygen", "--name", owner, out=tmp_path / owner).code == 0
+    outcome = run("scores-only", score_site(tmp_path / "data"), "--key", tmp_path / "laboratory")
+    assert not outcome.results.seal.self_issued
+    assert command("verify", outcome.folder, "--trust", tmp_path / "laboratory/cert.pem").code == 0
+    assert command("verify", outcome.folder, "--trust", tmp_path / "director/cert.pem").code == 5

@@ -78,7 +78,15 @@ def _examined(
         with guard():
             _check_imported(plan, next((bag for bag in bags if bag.fingerprint), bags[0]))
     disk = disk_problems(checked, [encoder.width for encoder in plan.encoders], settings.out)
-    return replace(checked, problems=(*checked.problems, *disk))
+    return replace(checked, problems=(*checked.problems, *disk, *_other_weights(plan)))
+
+
+def _other_weights(plan: Plan) -> Iterator[Problem]:
+    for encoder in plan.encoders:
+        if encoder.published is False:
+            cause = f"Its SHA-256 is not the one published for {encoder.name}, and page one will say so."
+            fix = "Download it again, unless these are the weights that you deploy."
+            yield Problem(str(encoder.weights_path), None, cause, fix, "warning")
 
 
 def _check_imported(plan: Plan, bag: Bag) -> None:
