@@ -53,14 +53,14 @@ def test_the_tile_embedder_takes_the_same_path(study):
 
 
 def test_more_workers_and_encoders_change_nothing_and_read_each_slide_once(study, tmp_path):
-    watcher, threads = Watcher(), (torch.get_num_threads(), threading.active_count())
+    watcher, cores, threads = Watcher(), torch.get_num_threads(), set(threading.enumerate())
     encoders = [study.other, study.encoder]
     both = extract(study.jobs, study.surveys, encoders, TILING, tmp_path, device="cpu", workers=2, progress=watcher)
     assert [{"small": slide["small"]} for slide in digests(both)] == digests(study.result)
     assert all(slide["other"] != slide["small"] for slide in digests(both))
     assert both.floors["small"] == study.result.floors["small"]
     assert watcher.stages == {"Extracting": [96, 96]}
-    assert (torch.get_num_threads(), threading.active_count()) == threads
+    assert (torch.get_num_threads(), set(threading.enumerate()) - threads) == (cores, set())
 
 
 def test_threads_that_share_a_slide_give_its_tiles_in_the_same_order(study, monkeypatch):
