@@ -32,6 +32,11 @@ def test_anchors_and_merges_work(tmp_path):
     assert values["b"] == {"make": "Leica", "model": "GT450"}
 
 
+def test_a_value_between_braces_may_be_left_blank(tmp_path):
+    values = read(tmp_path, "\ufeffsite: Göteborg\nå: {make: , serial: '', notes: {}, model: }")
+    assert values["å"] == {"make": None, "serial": "", "notes": {}, "model": None}
+
+
 def test_an_empty_file_is_an_empty_mapping(tmp_path):
     assert read(tmp_path, "# nothing yet\n") == {}
 
@@ -44,6 +49,9 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] 
     [
         ("a: 1\nb: 2\na: 3", 'line 3: The key "a" appears twice'),
         ("a: [1\nb: 2", "not valid YAML"),
+        ("a: {min: 0,90, max: 1}", '"90" stands alone'),
+        ("a: 1\nb: {repeat_of:AT2 }", 'line 2: Between the braces, "repeat_of:AT2" stands alone'),
+        ("a: {make: Leica, Inc., model: AT2}", '"Inc." stands alone'),
         ("site: Göteborg".encode("cp1252"), "not UTF-8"),
         ("- a\n- b", "not a mapping"),
         (ALIASES, "limit of 1 MB"),
@@ -51,7 +59,19 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] 
         ("a: " + "[" * 1500 + "]" * 1500, "limit of 1 MB"),
         ("a: " + "x" * 1_000_001, "limit of 1 MB"),
     ],
-    ids=["duplicate", "syntax", "encoding", "list", "aliases", "cycle", "deep", "large"],
+    ids=[
+        "duplicate",
+        "syntax",
+        "decimal comma",
+        "no space",
+        "comma",
+        "encoding",
+        "list",
+        "aliases",
+        "cycle",
+        "deep",
+        "large",
+    ],
 )
 def test_refusals_name_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -75,12 +75,20 @@ class _Expansion:
             place = f"{self.path}, line {key.start_mark.line + 1}"
             if not isinstance(key, yaml.ScalarNode):
                 raise InputError(place, "A key is a list or a mapping.", "Put the key in quotes.")
+            if node.flow_style and not _has_colon(key, item):
+                fix = "Put a space after each colon, use a decimal point, and put text that holds a comma in quotes."
+                raise InputError(place, f'Between the braces, "{key.value[:80]}" stands alone.', fix)
             if key.value in mapping:
                 raise InputError(place, f'The key "{key.value}" appears twice.', "Keep one of the two.")
             self.size += len(key.value)
             mapping[key.value] = self.value(item, depth + 1)
         merged = mapping.pop("<<") if isinstance(mapping.get("<<"), dict) else {}
         return merged | mapping
+
+
+def _has_colon(key: yaml.Node, value: yaml.Node) -> bool:
+    """YAML reads {min: 0,90} as a min of 0 and an empty key 90, and {min:0.9} as one empty key."""
+    return bool(value.value) or ":" in key.end_mark.buffer[key.end_mark.pointer : value.start_mark.pointer]
 
 
 def checked(model: type[Model], values: dict[str, Any], source: str | Path) -> Model:
@@ -94,7 +102,7 @@ def checked(model: type[Model], values: dict[str, Any], source: str | Path) -> M
     place = f"{source}, {key}" if key else source
     if first["type"] == "extra_forbidden":
         name = str(first["loc"][-1])
-        raise InputError(place, f'"{name}" is not a known key.', suggestion(name, _keys(model)) or "Remove it.")
+        raise InputError(place, f'"{name}" is not a known key.', suggestion(name, known_keys(model)) or "Remove it.")
     if first["type"] == "missing":
         raise InputError(place, "This key is required.", "Add it.")
     cause = first["msg"].removeprefix("Value error, ").rstrip(".")
@@ -104,7 +112,8 @@ def checked(model: type[Model], values: dict[str, Any], source: str | Path) -> M
     raise InputError(place, f"{cause}{given}.", "Correct the value.")
 
 
-def _keys(model: type[BaseModel]) -> list[str]:
+def known_keys(model: type[BaseModel]) -> list[str]:
+    """Return the keys of the model and of every model inside it."""
     schema = model.model_json_schema()
     return [key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})]
 

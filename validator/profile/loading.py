@@ -9,7 +9,7 @@ from validator.errors import InputError
 from validator.profile.departures import find_departures
 from validator.profile.model import LoadedProfile, Profile
 from validator.resources import bundled
-from validator.yamlfile import checked, read_yaml, suggestion
+from validator.yamlfile import checked, known_keys, read_yaml, suggestion
 
 _EXPLANATION = {"origin", "rationale"}
 
@@ -71,10 +71,10 @@ def _with_departures(profile: Profile, base: str | None) -> LoadedProfile:
 
 
 def _merged(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Merge mappings key by key; None removes a key."""
+    """Merge mappings key by key; None removes a key. A mistyped one stays, so that the model refuses it."""
     merged = dict(inherited)
     for key, value in own.items():
-        if value is None:
+        if value is None and (key in merged or key in known_keys(Profile)):
             merged.pop(key, None)
         elif isinstance(value, dict):
             below = merged.get(key)
