@@ -4,8 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 from tests.pipeline.sites import feature_site, run, score_site, write_profile, write_table
+from validator.features import read_features
 
 
 def unmet(outcome):
@@ -84,6 +86,24 @@ def test_copied_features(tmp_path):
     outcome = run("embedding-only", data)
     assert outcome.code == 4
     assert "not_copies" in unmet(outcome)
+
+
+def test_copied_features_that_were_saved_in_half_precision(tmp_path):
+    data = feature_site(tmp_path / "data", {}, training=0, cases=32)
+    rng = np.random.default_rng(0)
+    conversions = {
+        "float16": lambda tiles: tiles.half(),
+        "bfloat16": lambda tiles: tiles.bfloat16(),
+        "twin": lambda tiles: (tiles + torch.from_numpy(rng.normal(0, 0.001, tiles.shape))).half(),
+    }
+    for name, convert in conversions.items():
+        (data / "features" / name).mkdir()
+        for path in (data / "features" / "ref").iterdir():
+            torch.save(convert(torch.from_numpy(read_features(path))), data / "features" / name / f"{path.stem}.pt")
+    results = run("embedding-only", data).results
+    copied = {facts.scanners[1]: facts.copied for facts in results.pair_facts if facts.scanners[0] == "ref"}
+    assert copied == {"bfloat16": 32, "float16": 32, "twin": 0}
+    assert [results.scanners[name].verdict for name in conversions] == ["inconclusive", "inconclusive", "pass"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from tests.pipeline.sites import (
     write_table,
 )
 from validator.features import read_features
+from validator.measurement import projection
 
 SCANNERS = {"twin": np.copy, "shifted": lambda bags: bags + 1.2 * (np.arange(WIDTH) == 0)}
 
@@ -240,3 +242,12 @@ def test_a_run_is_sealed_with_the_laboratory_s_key(tmp_path):
     assert not outcome.results.seal.self_issued
     assert command("verify", outcome.folder, "--trust", tmp_path / "laboratory/cert.pem").code == 0
     assert command("verify", outcome.folder, "--trust", tmp_path / "director/cert.pem").code == 5
+
+
+def test_a_crash_of_umap_costs_only_its_figures(tmp_path, monkeypatch):
+    with subprocess.Popen([sys.executable, "-c", "pass"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ended:
+        ended.wait()
+        monkeypatch.setattr(projection, "_worker", cache(lambda: ended))
+        outcome = run("embedding-only", feature_site(tmp_path / "data", {"new": np.copy}, training=0, cases=32))
+    assert (outcome.code, outcome.results.figures.slide_umap) == (0, {})
+    assert "The UMAP figures are missing" in outcome.text

@@ -21,6 +21,10 @@ _FEWEST_POINTS = 5
 Points = dict[str, tuple[tuple[float, float], ...]]
 
 
+class NoLayoutError(Exception):
+    """The child process ended without an answer."""
+
+
 def umap_points(vectors: dict[str, NDArray[np.floating]], seed: int) -> Points:
     """Return points for a bounded sample of each scanner's rows, or nothing if they are too few or all alike."""
     samples = {}
@@ -72,8 +76,10 @@ def _layout(distances: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
         pickle.dump((distances, seed), worker.stdin)
         worker.stdin.flush()
         return np.asarray(pickle.load(worker.stdout))
-    except BaseException:
+    except BaseException as error:
         # An answer that is still to come must not be taken for that of the next question.
         worker.kill()
         _worker.cache_clear()
+        if isinstance(error, EOFError | OSError | pickle.UnpicklingError):
+            raise NoLayoutError from error
         raise

@@ -10,7 +10,7 @@ from validator.correction import correct
 from validator.diagnosis import Registered, ScanFile, diagnose, register
 from validator.measurement import measure
 from validator.measurement.observations import Observations
-from validator.measurement.projection import umap_points
+from validator.measurement.projection import NoLayoutError, umap_points
 from validator.pipeline.embedding import Features
 from validator.pipeline.observing import tile_sample
 from validator.pipeline.plan import Plan
@@ -86,13 +86,18 @@ def analyse(
             encoder=encoder.fingerprint if encoder else None,
             progress=progress,
         )
+    figures, warnings = measured.figures, tuple(diagnosed.warnings) if diagnosed else ()
+    try:
+        figures = _with_umaps(figures, plan, features, observations, progress)
+    except NoLayoutError:
+        warnings += ("The UMAP figures are missing: the process that lays them out stopped. They are never judged.",)
     return Analysis(
         evidence=evidence,
-        figures=_with_umaps(measured.figures, plan, features, observations, progress),
+        figures=figures,
         diagnoses=tuple(diagnosed.diagnoses) if diagnosed else (),
         corrections=tuple(corrected.corrections) if corrected else (),
         files=corrected.files if corrected else {},
-        warnings=tuple(diagnosed.warnings) if diagnosed else (),
+        warnings=warnings,
     )
 
 

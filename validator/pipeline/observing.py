@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from validator.features import sample_features
 from validator.measurement.observations import UNLABELLED, Observations, TaskScores
+from validator.pipeline.digests import scan_digests
 from validator.pipeline.embedding import Features
 from validator.pipeline.pseudonyms import Pseudonyms
 from validator.pipeline.scores import Predictions, Scores
@@ -19,7 +20,7 @@ UMAP_TILES = 1500
 def observe(study: Study, features: Features, predictions: Predictions, names: Pseudonyms) -> Observations:
     site = features.site
     analysed = {*site, *(key for scores in predictions.scores.values() for key in scores)}
-    digests = {key: features.digests[scan] for key, scan in site.items()}
+    digests = scan_digests(study, features)
     areas = {key: features.surveys[scan].tissue_mm2 for key, scan in site.items() if scan in features.surveys}
     return Observations(
         cases=tuple(names[slide_id] for slide_id in study.slide_ids),
