@@ -6,8 +6,9 @@ import pytest
 
 from tests.report.build import CREATED, build_results
 from tests.report.reader import page_of, words_of
+from validator.acceptance import PRECONDITIONS
 from validator.profile import Departure
-from validator.report import verdict_lines
+from validator.report import advice, verdict_lines
 from validator.report.pages import Pages
 from validator.report.printing import Printer
 from validator.report.reading import Reading
@@ -60,6 +61,37 @@ def test_with_no_reference_the_reason_says_which_way_scores_move():
     assert "Against A, B lowers the ER score" in page_one(results)
 
 
+@pytest.mark.parametrize(("shifts", "sign"), [((1.4, 0), "−"), ((0, 1.4), "+")])
+def test_with_no_reference_a_bias_has_the_sign_of_the_sentence_beside_it(shifts, sign):
+    scanners = dict(zip("AB", shifts, strict=True))
+    text = page_one(build_results("scores-only", scanners, kind="scores", reference=False, cases=64))
+    assert re.findall(r"(?:score|logit) bias (.)\d", text) == [sign, sign]
+    assert re.findall(r"within ±\S+ (.)[\d.]+\sFail", text) == [sign, sign]
+
+
+def test_with_several_tasks_it_gives_the_verdict_of_each(shapes):
+    results, page = shapes["three classes"]
+    text = words_of(page, "summary")
+    for verdict in (one for one in results.verdicts if one.task):
+        assert re.search(rf"{verdict.verdict.title()} for [^.]*{results.tasks[verdict.task].title}( and|\.)", text)
+
+
+def test_it_says_why_counts_and_percentages_differ_where_patients_have_several_slides(shapes):
+    results, _ = shapes["scores"]
+    assert "weigh each patient" not in page_one(results)
+    assert "weigh each patient" in page_one(results, study=results.study.model_copy(update={"patients": 50}))
+
+
+def test_a_flag_that_the_laboratory_settled_is_on_it(full):
+    text = page_one(full, flags=[full.flags[0].model_copy(update={"finding": "Checked"})])
+    assert "1 flag settled." in text
+    assert "open flag" not in text
+
+
+def test_every_precondition_has_a_remedy():
+    assert advice._REMEDIES.keys() == PRECONDITIONS.keys()
+
+
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
@@ -72,7 +104,7 @@ def test_with_no_reference_the_reason_says_which_way_scores_move():
         ("no reference", "Predictions were not examined."),
         ("collapsed", "The encoder has collapsed on A"),
         ("few cases", "Too few cases: 24 patients"),
-        ("few cases", "Do not treat B as passed."),
+        ("few cases", "Do not treat B as passed. Enrol more patients and add cases of the rarest class, then run"),
         ("nothing", "B is inconclusive."),
         ("nothing", "128 scans excluded."),
     ],
@@ -110,7 +142,7 @@ def test_the_lock_is_not_credited_when_it_came_after_results(shapes, matches, ru
     lock = LockRecord(lock_id="lock", created=locked, signer=results.seal, matches=matches)
     text = page_one(results, lock=lock, earlier_runs=[run])
     assert expected in text
-    assert "1 earlier run, 1 under another profile" in text
+    assert "1 earlier run, 1 under another profile, 1 with a worse verdict." in text
 
 
 @pytest.mark.parametrize(("count", "reference"), [(12, True), (32, True), (32, False)])

@@ -1,12 +1,13 @@
 import base64
 import io
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.report.build import LOST, encoded
+from tests.report.build import LOST, build_results, encoded
 from tests.report.reader import page_of, section_of, words_of
 from validator.report import Axis, Mark, Plot
 from validator.report.tissue import with_mask
@@ -42,7 +43,7 @@ AUDIT_ITEMS = {
     "flags": ("cases", "C-00000001 Their shapes cross. Open"),
     "scope": ("limitations", "The results relate only to the slides, scanners, scan settings and model"),
     "declared or read": ("study", "A dagger (†) marks what the laboratory declared."),
-    "revalidation": ("limitations", "Next review, as declared Not stated Supersedes, as declared No earlier report"),
+    "revalidation": ("limitations", "Next review, as declared Not stated Supersedes, as declared Not stated"),
     "approval": ("signatures", "An empty box means that the report has not been reviewed, or has not been approved."),
     "verification": ("provenance", "validator verify REPORT_FOLDER --trust cert.pem"),
     "corrections": ("corrections", "a corrected pipeline needs a study of its own, on new patients."),
@@ -90,8 +91,12 @@ def test_no_page_shows_a_programs_placeholder(full_page, shapes):
 
 def test_every_criterion_is_shown_with_its_outcome(full, full_page):
     rows = words_of(full_page, "criteria").split("All measurements")[0]
-    for outcome in ("pass", "fail", "inconclusive"):
-        assert len(re.findall(rf"\d {outcome.title()}\b", rows)) == sum(one.outcome == outcome for one in full.criteria)
+    # GT450 has an open flag, so nothing of it may read as a pass.
+    expected = Counter(
+        "Within limit" if one.outcome == "pass" and one.scanners == ("AT2", "GT450") else one.outcome.title()
+        for one in full.criteria
+    )
+    assert Counter(re.findall(r"\d (Pass|Within limit|Fail|Inconclusive)\b", rows)) == expected
 
 
 @pytest.mark.parametrize("shape", ["collapsed", "nothing"])
@@ -101,6 +106,30 @@ def test_what_was_not_assessed_reads_as_not_evaluated_and_never_as_a_pass(shapes
     assert words_of(page, "criteria").count("Not evaluated") >= required
     assert "Pass" not in words_of(page, "summary") + words_of(page, "verdicts")
     assert "not shown to be" not in words_of(page, "summary")
+
+
+def test_a_criterion_on_too_few_cases_does_not_read_as_a_pass(shapes):
+    results, page = shapes["few cases"]
+    assert any(one.outcome == "pass" and one.level == "required" for one in results.criteria)
+    assert "Preconditions Not met" in words_of(page, "summary")
+    for section in ("summary", "criteria"):
+        assert "Within limit" in words_of(page, section)
+        assert "Pass" not in words_of(page, section)
+
+
+def test_the_laboratorys_own_exclusion_is_given_once_and_as_its_choice():
+    results = build_results("scores-only", {"A": 0, "B": 0}, kind="scores", cases=64, lost={"A": 1, "B": 1})
+    case = results.exclusions[0].case
+    declared = [Exclusion(case=case, scanner=name, reason="Cracked", declared=True) for name in "AB"]
+    page = page_of(results.model_copy(update={"exclusions": declared}))
+    assert "2 scans excluded. The laboratory chose to leave out 1 of 64 cases; the" in words_of(page, "summary")
+    assert words_of(page, "cases").count("Cracked") == 1
+    assert "Every scanner Cracked" in words_of(page, "cases")
+    assert "had changed its call" not in words_of(page, "cases")
+
+
+def test_the_worst_case_is_given_for_a_scanner_that_lost_cases(full_page):
+    assert re.search(r"had changed its call, overall agreement would be \S+ for GT450 \(ER\)\.", words_of(full_page))
 
 
 @pytest.mark.parametrize(

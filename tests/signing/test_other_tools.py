@@ -1,14 +1,19 @@
 """An auditor's own tools: the commands of docs/signing.md, and veraPDF on the real report."""
 
+import html
 import os
 import re
+import shutil
 import subprocess
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from tests.report.reader import page_of
 from tests.signing.reports import flipped, needs, publish_report, results_for, run
 from tests.signing.test_pdf import add_page, updated
+from validator import load_results
 from validator.profile import profile_yaml
 from validator.report import render
 from validator.signing import load_key, publish
@@ -32,6 +37,18 @@ def test_the_documented_commands_accept_good_reports(sealed, approved, laborator
     key = load_key(None)
     (tmp_path / "cert.pem").write_bytes(key.certificate_pem)
     assert passes_by_hand(publish_report(tmp_path, key), tmp_path / "cert.pem")
+
+
+@pytest.mark.parametrize("trusted", ["laboratory", "authority"])
+def test_the_commands_printed_in_the_report_work_as_they_stand(sealed, trusted, request):
+    needs("openssl", "pdfsig", "sha256sum")
+    page = page_of(load_results(sealed).model_copy(update={"created": datetime.now(UTC)}))
+    commands = html.unescape(re.search(r"<pre>(openssl.*?)</pre>", page, re.DOTALL)[1])
+    shutil.copy(request.getfixturevalue(trusted).cert, sealed.parent / "cert.pem")
+    done = subprocess.run(["sh", "-c", commands], cwd=sealed, capture_output=True, text=True)
+    assert "results.json: OK" in done.stdout, done.stderr
+    assert "Signature is Valid" in done.stdout
+    assert "Total document signed" in done.stdout
 
 
 def test_they_refuse_another_signer(sealed, director):

@@ -1,15 +1,27 @@
 """What must be read together with the verdict, and what to do next."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from validator.profile import METRICS
 from validator.report.numbers import counted, listed, moment, percent
-from validator.report.reading import Comparison, Reading, evaluated
+from validator.report.reading import SEVERITY, Comparison, Reading, evaluated
 from validator.report.reasons import in_sentence
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES
 
 _TELLING_SHARE = 0.25
+_REMEDIES = {
+    "min_cases": "enrol more patients",
+    "max_excluded": "recover the excluded cases",
+    "not_copies": "supply each scanner's own scans",
+    "flags_resolved": "settle each open flag",
+    "encoder_not_collapsed": "check the encoder and its weights",
+    "labels": "supply labels and predictions",
+    "min_per_class": "add cases of the rarest class",
+    "head_auc": "use a classifier that tells the classes apart",
+    "head_spread": "use a classifier that tells the classes apart",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,8 @@ def cautions(reading: Reading) -> list[Note]:
     notes = [exclusions_note(results), _lock(results)]
     if open_flags := sum(flag.finding is None for flag in results.flags):
         notes.append(Note(f"{counted(open_flags, 'open flag')}.", "A file may not be what its name says."))
+    if settled := len(results.flags) - open_flags:
+        notes.append(Note(f"{counted(settled, 'flag')} settled.", "By the laboratory's own finding; see “Cases”."))
     if results.encoder and results.encoder.restriction:
         notes.append(Note("Licence.", results.encoder.restriction))
     if results.encoder and results.encoder.published_weights is False:
@@ -62,10 +76,18 @@ def exclusions_note(results: Results) -> Note:
     lost = {name: one.excluded for name, one in results.scanners.items() if one.excluded}
     if not lost:
         return Note("No exclusions.", f"All {results.enrolled:,} cases were analysed on every scanner.")
-    where = f"They are on {counted(len(lost), 'scanner')}"
-    if len(lost) <= 3 and sum(map(len, lost)) < 60:
-        where = listed(f"{name} lacks {count:,} of {results.enrolled:,}" for name, count in lost.items())
-    return Note(f"{counted(sum(lost.values()), 'scan')} excluded.", f"{where}; the report gives each reason.")
+    declared = [one for one in results.exclusions if one.declared and one.scanner]
+    clauses = []
+    if cases := len({one.case for one in declared}):
+        clauses.append(f"The laboratory chose to leave out {cases:,} of {results.enrolled:,} cases")
+    if others := Counter(lost) - Counter(str(one.scanner) for one in declared):
+        if len(others) <= 3 and sum(map(len, others)) < 60:
+            of = "more" if cases else f"of {results.enrolled:,}"
+            clauses.append(listed(f"{name} lacks {count:,} {of}" for name, count in others.items()))
+        else:
+            clauses.append(f"{'the rest' if cases else 'They'} are on {counted(len(others), 'scanner')}")
+    clauses.append("the report gives each reason.")
+    return Note(f"{counted(sum(lost.values()), 'scan')} excluded.", "; ".join(clauses))
 
 
 def _lock(results: Results) -> Note:
@@ -73,6 +95,8 @@ def _lock(results: Results) -> Note:
     earlier = f" This study has {counted(len(runs), 'earlier run')}" if runs else ""
     if other := sum(not run.same_profile for run in runs):
         earlier += f", {other} under another profile"
+    if worse := sum(SEVERITY[run.verdict] < SEVERITY[results.verdict] for run in runs):
+        earlier += f", {worse} with a worse verdict"
     earlier += "." if runs else ""
     if results.lock is None:
         return Note("Not locked.", f"Nothing shows that the limits were fixed before the results.{earlier}")
@@ -135,8 +159,8 @@ def _how_to_settle(comparisons: list[Comparison], min_cases: int) -> str:
     undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
     needed = [one.cases_needed for one in undecided if evaluated(one)]
     advice = []
-    if any(comparison.unmet for comparison in comparisons):
-        advice.append("Put right the unmet preconditions and run the study again.")
+    if remedies := listed(dict.fromkeys(_REMEDIES[one.name] for pair in comparisons for one in pair.unmet)):
+        advice.append(f"{remedies.capitalize()}, then run the study again.")
     elif not all(map(evaluated, undecided)):
         missing = {METRICS[one.metric].family for one in undecided if not evaluated(one)}
         what = "labels, a head or scores" if missing == {"prediction"} else "the inputs that they need"

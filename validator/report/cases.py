@@ -37,13 +37,17 @@ class Discordance:
 
 
 def losses(reading: Reading) -> list[Loss]:
-    """Return the exclusions, with those of one scanner and one reason together."""
-    groups: dict[tuple[str | None, str, bool], list[str]] = defaultdict(list)
+    """Return the exclusions, with those of one scanner and one reason together.
+
+    The laboratory's own apply to every scanner, and are given once, under the first.
+    """
+    groups: dict[tuple[str | None, str, bool], set[str]] = defaultdict(set)
     for one in reading.results.exclusions:
-        groups[one.scanner, one.reason, one.declared].append(one.case)
+        scanner = reading.scanners[0] if one.declared and one.scanner else one.scanner
+        groups[scanner, one.reason, one.declared].add(one.case)
     most = max(10, _MOST_NAMED // max(len(groups), 1))
     order = [*reading.scanners, None]
-    found = [Loss(*key, sorted(cases)[:most], len(cases[most:])) for key, cases in groups.items()]
+    found = [Loss(*key, sorted(cases)[:most], max(len(cases) - most, 0)) for key, cases in groups.items()]
     return sorted(found, key=lambda loss: order.index(loss.scanner))
 
 
@@ -105,10 +109,12 @@ def tissue_by_case(reading: Reading) -> dict[str, list[TissueView]]:
 
 def agreement_with_losses(reading: Reading) -> list[str]:
     """Return, for each pair and task with lost cases, the agreement if all of those had changed their call."""
+    analysed = reading.results.analysed
     return [
-        f"{percent(task.agreement_with_losses)} for {comparison.name} ({reading.task_title(name)})"
-        for comparison in reading.worst_first
-        if (facts := reading.facts_of(*comparison.scanners)) and facts.paired < facts.enrolled
+        f"{percent(task.agreement_with_losses)} for {' with '.join(reading.subject(facts.scanners))} "
+        f"({reading.task_title(name)})"
+        for facts in reading.results.pair_facts
+        if reading.verdict_of(*facts.scanners) and reading.results.reference != facts.scanners[1]
         for name, task in facts.tasks.items()
-        if task.agreement_with_losses is not None
+        if task.agreement_with_losses is not None and (facts.paired < analysed[facts.scanners[0]] or task.unscored)
     ]

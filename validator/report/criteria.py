@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from validator.profile import METRICS, Criterion
 from validator.report.palette import INK, Mark
-from validator.report.reading import Reading, outcome_of, worst_first
+from validator.report.reading import Reading, worst_first
 from validator.report.strips import Scale, scale_for
 from validator.results.verdict import CriterionResult, Measurement
 
@@ -63,7 +63,7 @@ def _block(reading: Reading, metric: str, task: str | None, judged: list[Criteri
             subject, one, outcome, None if one.estimate is None else scale.strip(one, mark), _remark(reading, one)
         )
 
-    rows = [row(one, () if scope == "all" else reading.subject(one.scanners), outcome_of(one)) for one in shown]
+    rows = [row(one, () if scope == "all" else reading.subject(one.scanners), reading.outcome_of(one)) for one in shown]
     for one in rescans:
         rows.append(row(one, tuple(name for name in one.scanners if name in reading.results.repeats), "repeatability"))
     return Block(criterion, scale, rows, len(judged) - len(shown))

@@ -12,7 +12,7 @@ from validator.report.criteria import criteria_blocks
 from validator.report.diagnosis import corrections, explanations
 from validator.report.geometry import geometry_figures
 from validator.report.predictions import prediction_figures
-from validator.report.reading import Reading, outcome_of
+from validator.report.reading import Reading, evaluated
 from validator.report.reasons import by_task, reasons
 from validator.report.summary import Summary
 from validator.report.templating import environment
@@ -65,5 +65,5 @@ class Pages:
 def _template() -> Template:
     templates = environment()
     templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
-    templates.globals.update(outcome_of=outcome_of, reasons=reasons, by_task=by_task)
+    templates.globals.update(evaluated=evaluated, reasons=reasons, by_task=by_task)
     return templates.get_template("report/report.html")

@@ -11,6 +11,7 @@ from validator.results.verdict import CriterionResult, Measurement, Outcome, Pai
 
 SEVERITY = {"fail": 0, "inconclusive": 1, "pass": 2}
 NOT_ASSESSED = "Not assessed. "
+_BIASES = {"score_bias", "logit_bias"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,18 @@ class Comparison:
     def unmet(self) -> list[Precondition]:
         return [one for one in self.preconditions if not one.met]
 
+    def worst_of_each(self, criteria: Iterable[CriterionResult]) -> dict[str, CriterionResult]:
+        """By metric. A bias is judged both ways with opposite signs, so the way that the pair is named is preferred."""
+        worst: dict[str, CriterionResult] = {}
+        for one in sorted(worst_first(criteria), key=lambda one: (SEVERITY[one.outcome], self._mirrors(one))):
+            worst.setdefault(one.metric, one)
+        return {
+            metric: worst[metric] for metric in dict.fromkeys(one.metric for one in self.criteria) if metric in worst
+        }
+
+    def _mirrors(self, criterion: CriterionResult) -> bool:
+        return criterion.metric in _BIASES and criterion.scanners == self.scanners[::-1]
+
 
 class Reading:
     def __init__(self, results: Results) -> None:
@@ -49,6 +62,12 @@ class Reading:
         self.tables = {(frozenset(one.scanners), one.task): one for one in results.figures.call_tables}
         self.comparisons = self._comparisons()
         self._verdicts = {frozenset(one.scanners): one.verdict for one in self.comparisons}
+        self._in_doubt = {
+            (frozenset(part), one.task)
+            for one in results.preconditions
+            if not one.met
+            for part in (one.scanners, one.scanners[1:])
+        }
 
     def measured(self, metric: str, scanners: Iterable[str], task: str | None = None) -> Measurement | None:
         """A pair is found in either order, and the result's `scanners` say which way it was measured."""
@@ -63,6 +82,13 @@ class Reading:
 
     def verdict_of(self, *pair: str) -> Outcome | None:
         return self._verdicts.get(frozenset(pair))
+
+    def outcome_of(self, criterion: CriterionResult) -> str:
+        """On too few cases, or on copies, a value can lie within its limit. That must not read as a pass."""
+        if not evaluated(criterion):
+            return "not evaluated"
+        in_doubt = any((frozenset(criterion.scanners), task) in self._in_doubt for task in (None, criterion.task))
+        return "within limit" if criterion.outcome == "pass" and in_doubt else criterion.outcome
 
     def subject(self, scanners: tuple[str, ...]) -> tuple[str, ...]:
         """A pair with the reference goes by its candidate's name."""
@@ -138,7 +164,3 @@ def worst_first(criteria: Iterable[CriterionResult]) -> list[CriterionResult]:
 def evaluated(criterion: CriterionResult) -> bool:
     """A criterion can have a value and still not be judged: a constant head agrees with itself."""
     return criterion.estimate is not None and not (criterion.reason or "").startswith(NOT_ASSESSED)
-
-
-def outcome_of(criterion: CriterionResult) -> str:
-    return criterion.outcome if evaluated(criterion) else "not evaluated"

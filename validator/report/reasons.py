@@ -1,7 +1,7 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
 from validator.report.numbers import bound_text, counted, decimal, estimate, interval, limit_value, listed, title
-from validator.report.reading import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated, worst_first
+from validator.report.reading import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated
 from validator.results.figures import CallTable
 from validator.results.verdict import CriterionResult, Outcome
 
@@ -130,13 +130,8 @@ def _auc_clause(reading: Reading, table: CallTable) -> str:
     return f"; AUC goes from {decimal(before)} to {decimal(after)}"
 
 
-def _worst_of_each(criteria: list[CriterionResult]) -> list[CriterionResult]:
-    metrics = dict.fromkeys(one.metric for one in criteria)
-    return [worst_first(one for one in criteria if one.metric == metric)[0] for metric in metrics]
-
-
 def _failures(reading: Reading, comparison: Comparison) -> list[str]:
-    failed = _worst_of_each(comparison.required("fail"))
+    failed = comparison.worst_of_each(comparison.required("fail")).values()
     sentences = [
         _IN_PLAIN_WORDS[one.metric].format(estimate=estimate(one), limit=_limit(one))
         for one in failed
@@ -161,7 +156,7 @@ def _limit(criterion: CriterionResult) -> str:
 
 
 def _undecided(reading: Reading, comparison: Comparison) -> list[str]:
-    undecided = _worst_of_each([one for one in comparison.required("inconclusive") if evaluated(one)])
+    undecided = list(comparison.worst_of_each(filter(evaluated, comparison.required("inconclusive"))).values())
     sentences = []
     for one in undecided[:2]:
         name = named(reading, one)
@@ -194,5 +189,5 @@ def _advisories(comparison: Comparison) -> list[str]:
         for one in comparison.criteria
         if one.level == "advisory" and one.outcome == "fail" and len(one.scanners) <= 2
     ]
-    names = [f"{in_sentence(title(one.metric))} {estimate(one)}" for one in _worst_of_each(failed)]
+    names = [f"{in_sentence(title(one.metric))} {estimate(one)}" for one in comparison.worst_of_each(failed).values()]
     return [f"Outside an advisory limit, which decides nothing: {listed(names, 3)}."] if names else []

@@ -1,13 +1,13 @@
 """Page one, at several lengths. The longest that fits the page is printed; what it leaves out follows in full."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from markupsafe import Markup
 
 from validator.report.advice import Note, cautions, next_steps, scope_notes
 from validator.report.numbers import counted, listed
-from validator.report.reading import SEVERITY, Comparison, Reading, evaluated, worst_first
+from validator.report.reading import SEVERITY, Comparison, Reading, evaluated
 from validator.report.reasons import opening, reasons
 from validator.report.strips import scale_for
 from validator.results.verdict import CriterionResult, Outcome
@@ -45,6 +45,7 @@ class Entry:
     subjects: list[tuple[str, ...]]
     more: int
     sentences: list[str]
+    tasks: dict[Outcome, list[str]] = field(default_factory=dict)  # their titles by verdict, where there are several
 
 
 @dataclass(frozen=True)
@@ -71,17 +72,17 @@ def lengths_to_try(reading: Reading) -> list[Length]:
     pairs, by_pair = len(reading.comparisons), reading.results.reference is None
     # Past four scanners with no reference, a grid of verdicts is clearer than a sentence for each pair.
     room = 0 if by_pair and pairs > 6 else _MOST_SENTENCES
-    return [
-        one
-        for one in LENGTHS
-        if pairs * one.sentences <= room and not (one.key_figures and pairs > 3) and (by_pair or not one.grid)
-    ]
+    fitting = [one for one in LENGTHS if pairs * one.sentences <= room and not (one.key_figures and pairs > 3)]
+    # A marker stands for a scanner, so it could not tell pairs apart in one drawing.
+    return [one for one in fitting if (one.key_figures != "drawn" or pairs < 2 if by_pair else not one.grid)]
 
 
 def summarise(reading: Reading, length: Length) -> Summary:
     if length.sentences:
         full = [(one, reasons(reading, one)) for one in reading.worst_first]
-        entries = [Entry(one.verdict, [one.subject], 0, said[: length.sentences]) for one, said in full]
+        entries = [
+            Entry(one.verdict, [one.subject], 0, said[: length.sentences], _tasks(reading, one)) for one, said in full
+        ]
         abridged = any(len(said) > length.sentences for _, said in full)
     else:
         entries = [_group(reading, members, length) for members in _by_verdict(reading).values()]
@@ -96,6 +97,14 @@ def summarise(reading: Reading, length: Length) -> Summary:
         cautions=cautions(reading),
         next_steps=next_steps(reading, 3 if length.sentences else 0),
     )
+
+
+def _tasks(reading: Reading, comparison: Comparison) -> dict[Outcome, list[str]]:
+    groups: dict[Outcome, list[str]] = {}
+    if len(comparison.tasks) > 1 and comparison.verdict != "pass":
+        for task, verdict in sorted(comparison.tasks.items(), key=lambda item: SEVERITY[item[1]]):
+            groups.setdefault(verdict, []).append(reading.task_title(task))
+    return groups
 
 
 def _by_verdict(reading: Reading) -> dict[str, list[Comparison]]:
@@ -136,11 +145,9 @@ def _headline(reading: Reading) -> list[tuple[Outcome, str]]:
 def _key_figures(reading: Reading) -> list[KeyFigure]:
     """The required criteria, each at its worst over the tasks and directions."""
     figures = []
+    worst = [one.worst_of_each(one.required()) for one in reading.worst_first]
     for metric, criterion in reading.results.profile.criteria.items():
-        results = [
-            next(iter(worst_first(one for one in comparison.required() if one.metric == metric)), None)
-            for comparison in reading.worst_first
-        ]
+        results = [own.get(metric) for own in worst]
         drawn = [one for one in results if one and evaluated(one)]
         if criterion.level == "required":
             scale = scale_for(metric, drawn, criterion, width=130)
