@@ -78,6 +78,36 @@ def test_an_added_file(sealed, name):
     assert refused(sealed, f"{name}: It was added")
 
 
+def test_what_a_file_browser_left_is_told_from_a_change(sealed):
+    def reassured():
+        found = verify(sealed)
+        assert not found.ok
+        return any("No sealed file has changed" in note for note in found.notes)
+
+    (sealed / ".DS_Store").touch()
+    (sealed / "__MACOSX").mkdir()
+    assert reassured()
+    (sealed / "cases.csv").write_text("saved again")
+    assert not reassured()
+
+
+def test_a_wrong_path_is_bad_usage_and_not_a_damaged_record(sealed, capsys):
+    assert run("verify", sealed.parent) == 2
+    assert f"such as {sealed}" in capsys.readouterr().err
+    assert run("verify", sealed / "report.html") == 2
+    assert run("verify", shutil.make_archive(sealed.parent / "sent", "zip", sealed)) == 2
+    for name in FILES:
+        (sealed / name).unlink()
+    assert run("verify", sealed) == 5
+    (sealed / "lock.json").touch()
+    assert run("verify", sealed) == 2
+
+
+def test_an_approval_that_does_not_count_is_not_called_absent(approved, laboratory, capsys):
+    assert run("verify", approved, "--trust", laboratory.cert) == 0
+    assert "Status    Sealed; its approval does not count" in capsys.readouterr().out
+
+
 def test_an_odd_file_name_cannot_forge_a_line_of_the_output(sealed, capsys):
     (sealed / os.fsdecode(b"\xff\x1b[2J\nVERIFIED")).touch()
     assert run("verify", sealed) == 5

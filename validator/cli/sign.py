@@ -131,7 +131,7 @@ def _summary(verification: "Verification") -> list[str]:
             f"VERIFIED: {verification.path} is as it was sealed.",
             f"Report    {results.report_id}",
             f"Verdict   {results.verdict.upper()}, derived again from the measurements and the profile",
-            f"Status    {'Approved' if verification.approved else 'Sealed, not approved'}",
+            f"Status    {_status(verification)}",
         ]
     for signature in verification.signatures:
         lines += [
@@ -140,6 +140,13 @@ def _summary(verification: "Verification") -> list[str]:
             f"{'':<9} fingerprint {signature.fingerprint}",
         ]
     return lines + [f"Note      {note}" for note in verification.notes]
+
+
+def _status(verification: "Verification") -> str:
+    if verification.approved:
+        return "Approved"
+    signed = any(signature.role == "Approval" for signature in verification.signatures)
+    return "Sealed; its approval does not count, as the signer is outside --trust" if signed else "Sealed, not approved"
 
 
 def _time(signature: "Signature") -> str:

@@ -28,6 +28,7 @@ class Inspection:
     """What has been found so far. A check that fails adds a problem, and those that do not depend on it go on."""
 
     problems: list[str] = field(default_factory=list)
+    additions: int = 0  # how many of the problems are things put beside the sealed files
     latest: SealedPdf | None = None
     results: Results | None = None
 
@@ -68,6 +69,7 @@ def inspect_folder(folder: Path) -> Inspection:
     approved = sorted(int(match[1]) for name in names if (match := _APPROVED.fullmatch(name)))
     for name in sorted(names - digests.keys() - {SUMS, SUMS_SIGNATURE, *map(approved_name, approved)}):
         found.add(name, "It was added after the folder was sealed.")
+        found.additions += 1
     files = {}
     for name in sorted(names & digests.keys()):
         with found.checking(name):
@@ -86,6 +88,7 @@ def _plain_files(found: Inspection, folder: Path) -> set[str]:
     for entry in entries:
         if entry.name not in plain:
             found.add(entry.name, "It is a folder, a link or a device. A report folder holds only plain files.")
+            found.additions += 1
     return plain
 
 

@@ -6,10 +6,15 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.results import Results
-from validator.signing.inspection import Inspection, inspect_folder, inspect_pdf
+from validator.signing.checksums import SUMS
+from validator.signing.inspection import PDF, RESULTS, Inspection, inspect_folder, inspect_pdf
+from validator.signing.locks import LOCK
 from validator.signing.sealed_pdf import APPROVAL, SEAL
 from validator.signing.signature import Signature
 from validator.signing.trust import Paths, Trust
+
+_GIVE_A_REPORT = "Give a report folder (reports/<run-id> in the output folder) or its PDF."
+_OTHER_FILES = {".html", ".json", ".csv", ".yaml", ".p7s", ".zip", ".7z", ".tar", ".gz", ".tgz"}
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,13 @@ def verify(
         if require_approval and not _has_approval(signatures):
             found.add(APPROVAL, f"The report is not approved{' by a trusted signer' if trusted.certificates else ''}.")
         notes += _remarks(signatures, found.results)
+        if not path.is_dir():
+            notes.append("Only this PDF was checked. Any later signature is in a copy named report.approved-N.pdf.")
+        if 0 < found.additions == len(found.problems):
+            notes.append(
+                "No sealed file has changed. File browsers and spreadsheets leave files of their own, often hidden: "
+                "move what was added out of the folder, and verify again."
+            )
     results = None if found.problems else found.results
     return Verification(
         path, tuple(found.problems), tuple(notes), signatures, results, found.latest.sha256 if found.latest else None
@@ -86,10 +98,26 @@ def verify(
 def _inspect(path: Path) -> Inspection:
     try:
         path.stat()
+        _refuse_what_is_no_report(path)
         return inspect_folder(path) if path.is_dir() else inspect_pdf(path)
     except OSError as error:
-        fix = "Give a report folder (reports/<run-id> in the output folder) or its PDF."
-        raise InputError(path, f"It cannot be read: {error.strerror}.", fix) from None
+        raise InputError(path, f"It cannot be read: {error.strerror}.", _GIVE_A_REPORT) from None
+
+
+def _refuse_what_is_no_report(path: Path) -> None:
+    """A wrong path is bad usage. Called damaged or incomplete, it would cast doubt on a record that is intact."""
+    if not path.is_dir():
+        if path.suffix.lower() in _OTHER_FILES:
+            raise InputError(path, "It is neither a folder nor a PDF.", f"{_GIVE_A_REPORT} Unpack an archive first.")
+    elif not any((path / name).exists() for name in (PDF, RESULTS)):
+        if (path / LOCK).exists():
+            fix = f"{_GIVE_A_REPORT} Each run checks its locks, and so does openssl: see the manual on signing."
+            raise InputError(path, "It is a lock, not a report.", fix)
+        inside = sorted(found.parent for depth in ("*", "*/*") for found in path.glob(f"{depth}/{RESULTS}"))
+        if inside and not (path / SUMS).exists():
+            raise InputError(
+                path, "It is not a report folder, but holds one or more.", f"Give one, such as {inside[-1]}"
+            )
 
 
 def _has_approval(signatures: tuple[Signature, ...]) -> bool:
