@@ -1,12 +1,18 @@
 """Several encoders on one study."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from tests.compare.runs import changed, run_of
+from tests.report.reader import words_of
 from validator.compare.arranging import arrange
 from validator.compare.collapse import find_collapses
 from validator.compare.grids import grids, task_summaries
+from validator.compare.model import Comparison
+from validator.compare.page import render_page
 from validator.measurement import Observations, gather_evidence
 from validator.profile import METRICS
 
@@ -55,6 +61,24 @@ def test_the_same_scans_give_encoders_by_pairs_and_no_timeline():
         assert (summary["auc"].estimate, summary["best_auc"].estimate) == (min(own["auc"]), max(own["auc"]))
         assert summary["agreement"].estimate == min(own["agreement"])
         assert summary["lowess_mean_deviation"].estimate == max(own["lowess_mean_deviation"])
+
+
+def test_the_page_gives_each_verdict_every_pair_and_what_makes_figures_meaningless():
+    scanners = dict.fromkeys("ABCDE", 0) | {"F": 2}
+    sound = run_of(0, scanners, profile="embedding-only", encoder="sound")
+    constant = run_of(0, scanners, profile="embedding-only", encoder="constant", collapsed=True)
+    (encoders,), _ = arrange([sound, constant])
+    assert [pair.verdicts for pair in encoders.pairs] == [("pass", "inconclusive")] * 4 + [("fail", "inconclusive")]
+    comparison = Comparison(
+        path=Path("page.html"), reports=(), encoder_comparisons=(encoders,), timelines=(), false_alarm_rate=0.05
+    )
+    text = words_of(render_page(comparison))
+    assert "sound pass pass pass pass fail constant inconclusive" in text
+    assert "constant misses a precondition, so good figures below may mean nothing. The encoder has collapsed" in text
+    assert "sound misses" not in text
+    table = text.partition("Mantel correlation at least 0.8, required")[2].partition("Intra-scanner")[0]
+    assert len(re.findall(r"\d\.\d{3}", table.replace("constant", "|").split("|")[0])) == 1 + 9
+    assert "E F" in table
 
 
 def test_a_benchmark_that_is_repeated_gives_each_encoder_its_own_timeline():

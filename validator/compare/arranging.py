@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from validator.compare.changes import model_changes, protocol_changes, scanner_changes
 from validator.compare.collapse import find_collapses
 from validator.compare.drift import find_drifts
-from validator.compare.model import EncoderComparison, Step, Timeline
+from validator.compare.model import EncoderComparison, Step, Timeline, Verdicts
 from validator.compare.rows import encoder_name, line_up
 from validator.results import Results
 
@@ -36,13 +36,22 @@ def _encoders(reports: Sequence[Results]) -> EncoderComparison:
         for results in others
         for sentence in (*scanner_changes(first, results), *protocol_changes(first, results))
     ]
+    verdicts = [{item.scanners: item.verdict for item in own.verdicts if item.task is None} for own in reports]
+    pairs = dict.fromkeys(pair for own in verdicts for pair in own)
     return EncoderComparison(
         report_ids=tuple(results.report_id for results in reports),
         encoders=tuple(map(encoder_name, reports)),
+        pairs=tuple(Verdicts(scanners=pair, verdicts=tuple(own.get(pair) for own in verdicts)) for pair in pairs),
+        unmet=tuple(map(_unmet, reports)),
         rows=line_up(reports),
         collapses=find_collapses(reports),
         differences=tuple(differences),
     )
+
+
+def _unmet(results: Results) -> tuple[str, ...]:
+    unmet = (item for item in results.preconditions if not item.met)
+    return tuple(dict.fromkeys(f"{item.task}: {item.reason}" if item.task else str(item.reason) for item in unmet))
 
 
 def _timeline(reports: Sequence[Results]) -> Timeline:

@@ -50,7 +50,11 @@ def _facts(equipment: Equipment | None) -> dict[str, str]:
 
 def model_changes(before: Results, after: Results) -> Iterator[str]:
     old, new = before.encoder, after.encoder
-    if encoder_name(before) != encoder_name(after):
+    if before.study.input == after.study.input == "scores":
+        earlier, later = (results.study.product or "not stated" for results in (before, after))
+        if earlier != later:
+            yield f"The product is {later}; it was {earlier}."
+    elif encoder_name(before) != encoder_name(after):
         yield (
             f"The encoder is {encoder_name(after)}; it was {encoder_name(before)}. "
             "Distances from different encoders are not on one scale."

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from validator.compare.drift import shortfall
 from validator.compare.model import EncoderComparison, Row
+from validator.profile import Criterion
 from validator.report import heat_colours
 from validator.report.numbers import limits_of
 from validator.results.verdict import Measurement, Outcome
@@ -28,6 +29,7 @@ class Grid:
     columns: list[tuple[str, ...]]
     lines: list[list[Cell]]
     means: list[float | None]
+    limit: Criterion | None  # where every judged value was held to the same one
 
 
 def grids(encoders: EncoderComparison, task: str | None) -> list[Grid]:
@@ -41,7 +43,8 @@ def grids(encoders: EncoderComparison, task: str | None) -> list[Grid]:
 def _grid(rows: list[Row], count: int) -> Grid:
     metric = rows[0].metric
     estimates = [[value.estimate for value in _known(rows, index)] for index in range(count)]
-    limits = [limit for row in rows for criterion in row.limits for limit in limits_of(criterion)]
+    criteria = [criterion for row in rows for criterion in row.limits if criterion]
+    limits = [limit for criterion in criteria for limit in limits_of(criterion)]
     colours = _shading(metric, [*limits, *(value for line in estimates for value in line if value is not None)])
     return Grid(
         metric=metric,
@@ -52,6 +55,7 @@ def _grid(rows: list[Row], count: int) -> Grid:
             for index in range(count)
         ],
         means=[fmean(value or 0 for value in line) if len(line) == len(rows) else None for line in estimates],
+        limit=criteria[0] if criteria and all(criterion == criteria[0] for criterion in criteria) else None,
     )
 
 

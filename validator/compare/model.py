@@ -45,11 +45,20 @@ class Collapse(Strict):
     explanation: str
 
 
+class Verdicts(Strict):
+    """One judged pair in each of several reports."""
+
+    scanners: tuple[str, str]
+    verdicts: tuple[Outcome | None, ...]
+
+
 class EncoderComparison(Strict):
-    """Several encoders on the same cases and scans. Every tuple but `rows` follows the order of `report_ids`."""
+    """Several encoders on the same cases and scans. Whatever is by encoder follows the order of `report_ids`."""
 
     report_ids: tuple[str, ...]
     encoders: tuple[str, ...]
+    pairs: tuple[Verdicts, ...]
+    unmet: tuple[tuple[str, ...], ...] = Field(description="By encoder, the reason of each unmet precondition.")
     rows: tuple[Row, ...]
     collapses: tuple[Collapse, ...]
     differences: tuple[str, ...] = Field(description="What differs between the runs besides the encoder.")
