@@ -56,6 +56,13 @@ def test_a_head_that_gives_everyone_about_the_same_score():
     assert "nearly the same score" in row(found, "agreement").reason
 
 
+def test_copied_scores_of_a_very_confident_head():
+    good = study(head=Head(13, 1), width=0)
+    first, _ = positive_scores(good)
+    assert judged(good, profile("scores-only"), "scores").verdict == "pass"
+    assert list(unmet(judged(with_scores(good, first, first), profile("scores-only"), "scores"))) == ["not_copies"]
+
+
 def test_a_head_with_no_signal_neither_passes_nor_fails_a_scanner():
     found = judged(study(Effect(shift=2), head=Head(0, 2)))
     assert found.verdict == "inconclusive"

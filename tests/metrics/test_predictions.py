@@ -84,6 +84,20 @@ def test_logit_bias_survives_rounding_to_the_ends_of_the_scale(shift):
     assert metrics.logit_bias(first, second).value == pytest.approx(shift, abs=0.15)
 
 
+@pytest.mark.parametrize("shift", [0.1, 1])
+def test_logit_bias_sees_beyond_the_clip_when_nothing_else_is_left(shift):
+    logits = np.r_[np.linspace(-22, -16, 30), np.linspace(16, 22, 30)]
+    assert metrics.logit_bias(expit(logits), expit(logits + shift)).bounds() == pytest.approx((shift, shift), abs=1e-4)
+
+
+@pytest.mark.parametrize(("crossed", "fails"), [(4, False), (12, True)])
+def test_a_few_scores_that_cross_one_rounding_step_prove_no_shift(crossed, fails):
+    first = np.repeat([0, 0.9], 30)
+    found = metrics.logit_bias(first, first + 0.01 * (np.arange(60) < crossed))
+    assert found.value == pytest.approx(logit(0.01) - logit(0.005))
+    assert (found.fail_bounds(0.99)[0] > 0.5) == fails
+
+
 @pytest.mark.parametrize("digits", [12, 2, 1])
 def test_lowess_is_that_of_statsmodels(digits):
     first, second = (column.round(digits) for column in scores()[:2])

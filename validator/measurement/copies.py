@@ -48,12 +48,14 @@ def _same_features(observations: Observations, pair: tuple[str, str]) -> Mask:
 def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
     same = np.zeros(len(observations.cases), dtype=bool)
     cases = scored(observations, task, pair)
-    first, second = _rounded_alike(*(scores_of(task, scanner, cases) for scanner in pair))
+    written = [scores_of(task, scanner, cases) for scanner in pair]
+    first, second = _rounded_alike(*written)
     equal = np.abs(first - second).max(axis=(0, 2)) < _FINEST_STEP
     if task.calls_only or not equal.any():
         return same
     one, other = first[0, :, -1], second[0, :, -1]
-    inside = (np.minimum(one, other) > 1e-5) & (np.maximum(one, other) < 1 - 1e-5)
+    # Near 0 and 1 different scores pass for equal, so there only the very same number counts.
+    inside = (np.minimum(one, other) > 1e-5) & (np.maximum(one, other) < 1 - 1e-5) | np.array_equal(*written)
     if equal[inside].all() and len(np.unique(one[inside])) > _COARSE_SCALE:
         same[cases] = equal
     else:

@@ -1,5 +1,8 @@
 """Whether scores move between scanners. Scores are probabilities of one class, as (cases,) or (heads, cases)."""
 
+from dataclasses import replace
+from math import inf
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
@@ -9,6 +12,7 @@ from validator.metrics.estimate import Estimate, UndefinedError, furthest
 from validator.metrics.patients import Floats, Patients, by_head
 
 CLIP = 1e-6
+_FEW_CASES = 10
 
 
 def score_bias(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
@@ -29,23 +33,38 @@ def logit_bias(
     """Return the mean of logit(second) − logit(first) on the worse side of the threshold, with bootstrap-t bounds.
 
     A case's side is that of the mean of its two logits, unless `above` gives it. A case that both scanners put at the
-    same end of the scale is left out: it cannot show a shift, and would dilute the shift of the others.
+    same end of the scale is left out: it cannot show a shift, and would dilute the shift of the others. Where that
+    leaves a side few cases, those whose scores still differ beyond the clip count with their whole logits.
     """
-    logits = clipped_logits(np.stack(by_head(first, second)))
+    scores = np.stack(by_head(first, second))
+    logits = clipped_logits(scores)
     one, other = logits
     groups = Patients(patients, one.shape[1])
     upper_side = (one + other) / 2 >= logit(threshold) - 1e-12 if above is None else np.atleast_2d(np.asarray(above))
     saturated = (one == other) & ((one == logits.min()) | (one == logits.max()))
+    beyond = saturated & (scores[0] != scores[1]) & ((scores > 0) & (scores < 1)).all(axis=0)
+    moved = other - one
+    moved[beyond] = logit(scores[1][beyond]) - logit(scores[0][beyond])
 
     def bias(upper: bool) -> Estimate:
         side = upper_side == upper
         if not side.any():
             raise UndefinedError("No case lies on one side of the threshold.")
-        if saturated[side].all():
+        shown = side & ~saturated
+        if shown.sum(axis=1).mean() < _FEW_CASES:
+            shown |= side & beyond
+        if not shown.any():
             raise UndefinedError("The scores are all at the end of their scale, where a shift cannot be seen.")
-        return bootstrap_t(*groups.mean_among(other - one, side & ~saturated), seed=seed)
+        found = bootstrap_t(*groups.mean_among(moved, shown), seed=seed)
+        return found if shown[side].all() else _beyond_coin_tosses(found)
 
     return furthest({"below the threshold": lambda: bias(False), "above the threshold": lambda: bias(True)})
+
+
+def _beyond_coin_tosses(found: Estimate) -> Estimate:
+    """A few scores that all crossed one rounding step the same way have no spread, and still prove no shift."""
+    chance = 0.5**found.patients
+    return replace(found, decisive_interval=lambda level: found.bounds(level) if chance < 1 - level else (-inf, inf))
 
 
 def score_step(scores: Floats) -> float:

@@ -28,7 +28,7 @@ class Estimate:
         return self.interval(level)
 
     def fail_bounds(self, level: float) -> tuple[float, float]:
-        """Return the bounds that can show a limit to be broken. They differ from `bounds` only for `furthest`."""
+        """Return the bounds that can show a limit to be broken. They differ from `bounds` for some biases."""
         return (self.decisive_interval or self.interval)(level)
 
     def mapped(self, increasing: Callable[[float], float]) -> "Estimate":
