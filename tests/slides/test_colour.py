@@ -113,5 +113,12 @@ def test_rgb_tiles_with_no_marker_under_a_ycbcr_tag_are_refused(tmp_path):
     assert "stored as RGB" in refusal(tmp_path / "a.svs")
 
 
+@pytest.mark.parametrize("margin", [(243, 128, 128), (130, 130, 140)])
+def test_ycbcr_read_as_rgb_is_refused_though_part_of_it_looks_like_glass(tmp_path, margin):
+    pixels = np.array(Image.fromarray(SMALL).convert("YCbCr"))
+    pixels[:, -128:], pixels[:, :64] = margin, (130, 130, 140)
+    assert "stored as YCbCr" in refusal(writers.plain(tmp_path / "a.tiff", pixels, compression="zlib"))
+
+
 def test_a_wrong_colour_tag_is_refused_in_dicom_too(tmp_path):
     assert "stored as YCbCr" in refusal(writers.dicom(tmp_path / "a.dcm", SMALL, PhotometricInterpretation="RGB"))

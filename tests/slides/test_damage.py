@@ -1,14 +1,17 @@
 import functools
+import io
 import re
 
 import numpy as np
 import openslide
 import pytest
+import tifffile
+from PIL import Image
 
 from tests.slides import writers
 from tests.slides.scenes import TILING, TRUE_TILES, places, refusal, scene, tiles_of
 from validator.errors import ScanError
-from validator.slides import survey
+from validator.slides import jpeg2000, survey
 
 IN_TISSUE, IN_GLASS = (800, 600), (100, 100)
 BOTH_PATHS = pytest.mark.parametrize("fast", [True, False])
@@ -59,6 +62,85 @@ def test_damage_in_the_level_that_shows_the_tissue_is_refused(tmp_path):
     path = writers.aperio(tmp_path / "a.svs", scene())
     writers.half_damage(path, *writers.stored_place(path, 200, 150, level=1)[1:])
     assert "corrupt" in refusal(path)
+
+
+def zero_a_sector(path, offset, length):
+    writers.overwrite(path, offset + length // 2, bytes(512))
+
+
+@pytest.mark.parametrize("harm", [zero_second_half, zero_a_sector, scramble])
+def test_damage_that_the_jpeg_2000_decoder_takes_for_pixels_is_found(tmp_path, harm):
+    path = writers.aperio(tmp_path / "a.svs", scene(), compression=33005, compressionargs={"level": 45})
+    before = survey(path, TILING)
+    harm(path, *writers.stored_place(path, *IN_TISSUE)[1:])
+    assert "corrupt" in refusal(path)
+    assert "corrupt" in refusal(path, found=before)
+
+
+@pytest.mark.parametrize("options", [{"tile_size": (64, 64), "plt": True}, {"precinct_size": (64, 64)}, {}])
+@pytest.mark.parametrize("corner", [0, 512])
+def test_sound_jpeg_2000_of_other_encoder_settings_passes(options, corner):
+    stream = io.BytesIO()
+    tile = Image.fromarray(scene()[corner : corner + 240, corner : corner + 240])
+    tile.save(stream, "JPEG2000", quality_layers=[80, 40, 20, 10], **options)
+    assert jpeg2000.is_intact(stream.getvalue())
+
+
+@pytest.mark.parametrize("layout", ["planes", "alpha", "uncompressed"])
+def test_a_half_zeroed_tile_is_found_in_other_layouts(tmp_path, layout):
+    pixels, options = {
+        "planes": (np.moveaxis(scene(), 2, 0), {"planarconfig": "separate", "compression": "jpeg"}),
+        "alpha": (np.dstack([scene(), np.full_like(scene()[..., 0], 255)]), {"compression": "zlib"}),
+        "uncompressed": (scene(), {}),
+    }[layout]
+    path = tmp_path / "a.tiff"
+    tifffile.imwrite(path, pixels, tile=(256, 256), photometric="rgb", **options, **writers.per_cm(0.435))
+    before = survey(path, TILING)
+    assert places(before) == TRUE_TILES
+    zero_second_half(path, *writers.stored_place(path, *IN_TISSUE)[1:])
+    assert "corrupt" in refusal(path, found=before)
+
+
+def test_damage_in_all_the_tissue_is_not_taken_for_the_encoders_habit(tmp_path):
+    streams = [writers.jpeg(tile) for tile in writers.cut(scene(), 240)]
+    early = [stream[:-2] + b"\x55" * 30 + b"\xff\xd9" if len(stream) > 2000 else stream for stream in streams]
+    assert "corrupt" in refusal(writers.encoded(tmp_path / "a.svs", early, scene().shape))
+
+
+@pytest.mark.parametrize("alpha", [0, 100, 200])
+def test_tissue_that_is_partly_transparent_is_refused(tmp_path, alpha):
+    pixels, path = np.dstack([scene(), np.full_like(scene()[..., 0], alpha)]), tmp_path / "a.tiff"
+    tifffile.imwrite(path, pixels, tile=(256, 256), photometric="rgb", **writers.per_cm(0.435))
+    assert "transparent" in refusal(path)
+
+
+def test_a_copy_that_left_zeros_is_called_damaged(tmp_path):
+    path = writers.aperio(tmp_path / "a.svs", scene())
+    zero(path, 8, path.stat().st_size - 8)
+    assert "damaged" in refusal(path)
+
+
+def test_a_row_of_tiles_lost_from_a_slide_with_no_pyramid_is_refused(tmp_path):
+    path = writers.aperio(tmp_path / "a.svs", scene(), pyramid=False)
+    for x in range(0, 1536, 240):
+        writers.drop_tile(path, x, 600)
+    assert "missing" in refusal(path)
+
+
+@pytest.mark.parametrize("fault", ["padded", "tile lost"])
+@pytest.mark.parametrize("compression", ["jpeg", "zlib"])
+def test_a_faulty_lower_level_does_not_move_or_hide_the_tissue(tmp_path, fault, compression):
+    low, path = writers.reduced(scene(), 4), tmp_path / "a.tiff"
+    if fault == "padded":
+        low = np.pad(low, ((0, 64), (0, 0), (0, 0)), constant_values=255)
+    with tifffile.TiffWriter(path) as file:
+        for reduced, pixels in enumerate((scene(), low)):
+            file.write(pixels, tile=(96, 96), compression=compression, subfiletype=reduced, **writers.per_cm(0.435))
+    if fault == "tile lost":
+        with tifffile.TiffFile(path, mode="r+") as file:
+            lengths = file.pages[1].tags["TileByteCounts"]
+            lengths.overwrite([0 if index == 6 else length for index, length in enumerate(lengths.value)])
+    assert places(survey(path, TILING)) == TRUE_TILES
 
 
 def test_a_deflated_tile_is_held_to_its_checksum(tmp_path):

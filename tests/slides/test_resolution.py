@@ -50,6 +50,18 @@ def test_a_description_and_tags_that_disagree_are_refused(tmp_path, tags):
     assert "conflicting" in refusal(writers.aperio(tmp_path / "a.svs", SMALL, **writers.per_cm(*tags)))
 
 
+def test_every_mpp_in_a_description_counts(tmp_path):
+    assert "conflicting" in refusal(writers.aperio(tmp_path / "a.svs", SMALL, "MPP = 0.435|MPP = 0.2175"))
+    assert "conflicting" in refusal(writers.plain(tmp_path / "a.tiff", SMALL, description="Converted|MPP = 0.2175"))
+
+
+@pytest.mark.parametrize(("size", "unit"), [(0.435, "&#956;m"), (0.435, "&#xB5;m"), (4.35e-5, "cm"), (4.35e-7, "m")])
+def test_ome_units_are_converted(tmp_path, size, unit):
+    sizes = " ".join(f'PhysicalSize{axis}="{size}" PhysicalSize{axis}Unit="{unit}"' for axis in "XY")
+    path = writers.tiff(tmp_path / "a.tif", SMALL, description=f"<OME><Pixels {sizes}/></OME>")
+    assert resolution_of(path) == pytest.approx((MPP, MPP))
+
+
 def test_ome_xml_and_tags_that_disagree_are_refused(tmp_path):
     assert "conflicting" in refusal(writers.ome(tmp_path / "a.ome.tif", SMALL, **writers.per_cm(0.25)))
 

@@ -127,6 +127,19 @@ def test_a_pen_mark_gives_no_tiles(look, pen, width, opacity):
     assert found.description.notes == ("Pen marks were left out.",)
 
 
+@pytest.mark.parametrize("colour", [(100, 40, 150), (235, 90, 170), (210, 40, 90)])
+def test_a_pen_in_the_stains_own_colours_gives_no_tiles(look, colour):
+    found = look(with_pen(scene(), colour))
+    assert (places(found), found.description.notes) == (TRUE_TILES, ("Pen marks were left out.",))
+
+
+@pytest.mark.parametrize("blur", [6, 12])
+def test_a_piece_that_is_out_of_focus_is_kept(look, blur):
+    pixels = scene()
+    pixels[256:1024, :256] = cv2.GaussianBlur(stained(768, 768)[:, :256], (0, 0), blur)
+    assert places(look(pixels)) == TRUE_TILES | {(0, y) for y in (256, 512, 768)}
+
+
 def test_tiles_under_a_pen_mark_are_left_out(look):
     pixels = scene().astype(np.float32)
     pixels[:, 820:970] *= (0.15, 0.6, 0.3)

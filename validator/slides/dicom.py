@@ -11,20 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.slides.faults import Fault
-from validator.slides.stored import Space, Storage, StoredTiles, check_level
+from validator.slides.stored import Codec, Space, Storage, StoredTiles, check_level
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
 SIGNATURE = b"DICM"
 WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
-JPEG = "1.2.840.10008.1.2.4.50"
 COMPRESSIONS = {
-    JPEG: "JPEG",
+    "1.2.840.10008.1.2.4.50": "JPEG",
     "1.2.840.10008.1.2.1": "none",
     "1.2.840.10008.1.2.4.90": "JPEG 2000",
     "1.2.840.10008.1.2.4.91": "JPEG 2000",
 }
+CODECS: dict[str | None, Codec] = {"JPEG": "jpeg", "JPEG 2000": "jpeg2000"}
 PIXEL_DATA, ITEM, SEQUENCE_END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 ATTRIBUTES = (
     *("SOPClassUID", "SeriesInstanceUID", "ImageType", "DimensionOrganizationType", "NumberOfFrames"),
@@ -116,16 +116,17 @@ def inspect(path: Path, width: int, mpp: float | None, power: float | None) -> S
         raise Fault.LEVEL_LOST.error(path)
     notes = (RESAMPLED,) if resampled else ()
     frames = {file: _frames(file, end) for file, _, end in volumes}
-    syntax = finest[0][1].file_meta.get("TransferSyntaxUID")
-    if syntax != JPEG:
-        return Storage(compression=COMPRESSIONS.get(syntax), notes=notes)
+    compression = _compression(finest[0][1])
+    if compression not in CODECS:
+        return Storage(compression=compression, notes=notes)
     found = {file: _level(file, header, frames[file]) for file, header, _ in volumes}
     levels, loose = sorted(filter(None, found.values()), key=lambda level: -level.width), []
     if len(finest) > 1 or not found[finest[0][0]]:
         whole = [(file, header) for file, header, _ in finest if len(frames[file]) == header.get("NumberOfFrames")]
-        levels, loose = [], [StoredTiles.unplaced(file, frames[file], _space(header)) for file, header in whole]
+        levels = []
+        loose = [StoredTiles.unplaced(file, frames[file], _space(header), _codec(header)) for file, header in whole]
     qualities = [check_level(tiles) for tiles in levels + loose]
-    return Storage(levels, loose, "JPEG", qualities[0] if qualities else None, notes)
+    return Storage(levels, loose, compression, qualities[0] if qualities else None, notes)
 
 
 def _has_broken_neighbour(path: Path) -> bool:
@@ -136,6 +137,14 @@ def _has_broken_neighbour(path: Path) -> bool:
 
 def _kind(header: "Dataset") -> list[str]:
     return list(header.get("ImageType") or ())
+
+
+def _compression(header: "Dataset") -> str | None:
+    return COMPRESSIONS.get(header.file_meta.get("TransferSyntaxUID", ""))
+
+
+def _codec(header: "Dataset") -> Codec:
+    return CODECS.get(_compression(header), "other")
 
 
 def _space(header: "Dataset") -> Space:
@@ -167,14 +176,14 @@ def _frames(path: Path, start: int) -> NDArray[np.int64]:
 
 
 def _level(path: Path, header: "Dataset", frames: NDArray[np.int64]) -> StoredTiles | None:
-    """Return the instance as a level if it is one JPEG fragment for each place on a full grid."""
+    """Return the instance as a level if it is one compressed fragment for each place on a full grid."""
     sizes = [header.get(name) for name in ("TotalPixelMatrixColumns", "TotalPixelMatrixRows", "Columns", "Rows")]
     full = header.get("DimensionOrganizationType") == "TILED_FULL"
-    if not (all(sizes) and full and header.file_meta.get("TransferSyntaxUID") == JPEG):
+    if not (all(sizes) and full and _compression(header) in CODECS):
         return None
     width, height, tile_width, tile_height = sizes
     grid = -(-height // tile_height), -(-width // tile_width)
     if len(frames) != grid[0] * grid[1]:
         return None
     offsets, lengths = frames.T.reshape(2, *grid)
-    return StoredTiles(path, width, height, tile_width, tile_height, offsets, lengths, "jpeg", _space(header))
+    return StoredTiles(path, width, height, tile_width, tile_height, offsets, lengths, _codec(header), _space(header))

@@ -57,7 +57,8 @@ class Fault(Enum):
     )
     TOO_COARSE = (
         "The resolution, {:.4g} µm per pixel, is too coarse for tiles at {:.4g}: the limit is {:.4g}.",
-        "Use the full-resolution scan (for DICOM, every file of the series), or scan again at a higher magnification.",
+        "Use the full-resolution scan (for DICOM, every file of the series), or scan again at a higher magnification. "
+        "If the file's value is wrong, state the true mpp in study.yaml or manifest.csv.",
     )
 
     ORIENTATION = (
@@ -71,6 +72,7 @@ class Fault(Enum):
         "The colour space tag says {} but the tiles are stored as {}, so the colours would be wrong.",
         "Use the scanner's original file, or export it again; the program that converted it wrote the wrong tag.",
     )
+    TRANSPARENT = "The image is transparent, wholly or by its alpha channel, so its colours are lost.", EXPORT_RGB
     DARK = "The background is dark, as in a fluorescence scan; this is not a brightfield image.", EXPORT_RGB
     BAD_PROFILE = (
         "The embedded ICC colour profile is damaged, or is not one for RGB.",

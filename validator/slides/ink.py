@@ -11,10 +11,12 @@ SMOOTH = 4
 NARROWEST_RADIUS = 2
 REACH, FRINGE, SURROUNDINGS = 6, 2, 8
 MOST_TISSUE_AROUND = 0.15
+# Purple or pink pen: the gap between the brightest and the darkest channel, and the spread of depth over its mean.
+VIVID, EVEN = 80, 0.1
 
 
-def find_ink(red: Pixels, green: Pixels, blue: Pixels, texture: Pixels) -> Mask:
-    """Return the pen marks, given the light that passes in each channel (255 is glass) and the local detail."""
+def find_ink(red: Pixels, green: Pixels, blue: Pixels, texture: Pixels) -> tuple[Mask, Mask]:
+    """Return the pen marks and what else is vivid and smooth, given each channel's light (255 is glass) and detail."""
     less = cv2.subtract  # Stops at 0.
     brightest, darkest = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
     # No stained tissue has these colours.
@@ -36,4 +38,29 @@ def find_ink(red: Pixels, green: Pixels, blue: Pixels, texture: Pixels) -> Mask:
         tissue = (~unlike_stains & (magenta >= 4)) | (texture > 2 * smooth)
         core &= cv2.blur(grey(tissue), (2 * SURROUNDINGS + 1,) * 2) < 255 * MOST_TISSUE_AROUND
     core |= eroded(certain, NARROWEST_RADIUS)
-    return grown(grown(core, REACH) & possible, FRINGE) if core.any() else core
+    ink = grown(grown(core, REACH) & possible, FRINGE) if core.any() else core
+    return ink, (less(brightest, darkest) >= VIVID) & (texture <= smooth)
+
+
+def lone_strokes(tissue: Mask, inklike: Mask, depth: Pixels) -> Mask | None:
+    """Return the marks of a pen in the stains' own colours: pieces that are vivid, smooth and even all through.
+
+    Tissue that is far out of focus can be all that, so some other piece must show that the scan is sharp.
+    """
+    if not inklike.any():
+        return None
+    half = np.s_[::2, ::2]
+    count, labels = cv2.connectedComponents(np.ascontiguousarray(tissue[half]).view(np.uint8))
+    inside = eroded(tissue, NARROWEST_RADIUS)[half]
+    pieces, depths = labels[inside], depth[half][inside].astype(np.float32)
+    area = np.bincount(pieces, minlength=count)
+    share, mean, square = (
+        np.bincount(pieces, values, count) / np.maximum(area, 1)
+        for values in (inklike[half][inside], depths, depths**2)
+    )
+    strokes = (share > 0.8) & (square - mean**2 <= (EVEN * mean) ** 2)
+    if not strokes.any() or area[share < 0.2].sum() < area[strokes].sum() / 10:
+        return None
+    found = np.zeros_like(tissue)
+    found[half] = strokes[np.asarray(labels, np.int32)]
+    return grown(found, FRINGE)

@@ -16,18 +16,20 @@ LOST_TISSUE_PX = 8
 HOLE_RIM_IN_TISSUE = 0.7
 
 
-def check_background(path: Path, overview: Overview) -> None:
-    """Refuse fluorescence, and a wrong colour space that no marker gave away. For a slide that shows no glass."""
+def check_background(path: Path, overview: Overview, has_glass: bool) -> None:
+    """Refuse fluorescence, and a wrong colour space that no marker gave away, whose grey can pass for glass."""
     colours = sample(overview.pixels, overview.scanned).astype(int)
     if not len(colours):
         return
     red, green, blue = colours.T
-    if np.mean(colours.max(axis=1) < 24) > 0.2 and np.mean(colours.min(axis=1) > 130) < 0.02:
+    if not has_glass and np.mean(colours.max(axis=1) < 24) > 0.2 and np.mean(colours.min(axis=1) > 130) < 0.02:
         raise Fault.DARK.error(path)
     # White has no chroma, so as YCbCr its last two channels are 128; read the other way it turns magenta.
-    if np.mean((abs(green - 135) < 16) & (abs(blue - 140) < 28)) > 0.9 and np.mean((red > 190) & (blue < 140)) > 0.1:
+    # With no white in view, all the contrast is in the first channel, whereas the stains put most into green.
+    luma_first = np.mean((red > 190) & (blue < 140)) > 0.1 or red.std() > 2 * green.std() + 4
+    if luma_first and np.mean((abs(green - 135) < 16) & (abs(blue - 140) < 28)) > 0.9:
         raise Fault.MISLABELLED.error(path, "RGB", "YCbCr")
-    if np.mean((red > 250) & (blue > 250) & (green < 150)) > 0.1:
+    if not has_glass and np.mean((red > 250) & (blue > 250) & (green < 150)) > 0.1:
         raise Fault.MISLABELLED.error(path, "YCbCr", "RGB")
 
 
@@ -48,7 +50,9 @@ def check_tiles(source: Source, overview: Overview, tissue: Mask) -> None:
         inside = eroded(tissue, EDGE_PX)
         if not level.present.all():
             absent = spread(level, ~level.present, width, height)
-            if np.count_nonzero(eroded(absent, EDGE_PX) & inside) >= LOST_TISSUE_PX:
+            # With no lower level to show what was there, tissue that runs right up to the gap must tell.
+            lost = eroded(absent, EDGE_PX) if len(source.levels) > 1 else grown(absent, 2 * EDGE_PX)
+            if np.count_nonzero(lost & inside) >= LOST_TISSUE_PX:
                 raise Fault.MISSING_TILE.error(source.path)
             gaps |= absent
         rows, columns = tile_under(level, width, height)

@@ -14,6 +14,8 @@ from validator.slides.stored import DamagedTileError, StoredTiles
 BLOCK_PX = 2048
 # A level this much coarser than was asked for still serves, and has a quarter of the pixels of the next or fewer.
 COARSER_ALLOWED = 1.15
+# For these OpenSlide places a level by its stored size, padding and all, and leaves its missing tiles empty.
+SIZED_AS_STORED = {"dicom", "generic-tiff"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ Reader = Callable[[int, int, int, int], Pixels]
 
 def read_overview(source: Source, width: int, height: int) -> Overview:
     wanted = min(source.size[0] / width, source.size[1] / height) * COARSER_ALLOWED
-    level = max((i for i, downsample in enumerate(source.downsamples) if downsample <= wanted), default=0)
+    fine_enough = [i for i, downsample in enumerate(source.downsamples) if downsample <= wanted]
+    level = next((i for i in reversed(fine_enough) if i and _shows_level_0(source, i)), 0)
     damage: list[tuple[int, int]] = []
     stored = _stored_level(source, level, wanted)
     if stored:
@@ -51,6 +54,26 @@ def read_overview(source: Source, width: int, height: int) -> Overview:
         flags[tuple(np.transpose(damage))] = True
         damaged = spread(source.finest, flags, width, height)
     return Overview(pixels, scanned, damaged)
+
+
+def _shows_level_0(source: Source, level: int) -> bool:
+    """Say whether a lower level is whole and in its place. Otherwise tissue would be missed, or found on the glass."""
+    if source.native.properties["openslide.vendor"] not in SIZED_AS_STORED:
+        return True
+    sizes, factor = source.native.level_dimensions, round(source.downsamples[level])
+    if any(abs(full / factor - own) >= 2 + own / 1000 for full, own in zip(sizes[0], sizes[level], strict=True)):
+        return False
+    stored = next((tiles for tiles in source.levels if (tiles.width, tiles.height) == sizes[level]), None)
+    return stored is None or _is_whole(stored, source.levels[0])
+
+
+def _is_whole(tiles: StoredTiles, finest: StoredTiles) -> bool:
+    """Say whether a level lacks only tiles that the finest level lacks too."""
+    if tiles.present.all():
+        return True
+    size = [2 * count for count in reversed(finest.present.shape)]
+    lost = spread(finest, finest.present, *size) & spread(tiles, ~tiles.present, *size)
+    return not lost.any()
 
 
 def spread(level: StoredTiles, flags: Mask, width: int, height: int) -> Mask:
@@ -83,15 +106,25 @@ def _stored_level(source: Source, level: int, wanted: float) -> tuple[StoredTile
         return (tiles, downsample) if same and tiles.codec == "jpeg" and tiles.present.all() else None
     if level:
         return None
-    # An OME-TIFF's pyramid is hidden from OpenSlide.
+    # An OME-TIFF's pyramid is hidden from OpenSlide, and a padded one is misplaced by it.
     halvings = [
         (tiles, 2.0**power)
         for tiles in source.levels
         for power in range(int(np.log2(max(wanted, 1))) + 1)
-        if tiles.codec == "jpeg"
-        and max(abs(tiles.width - finest.width / 2**power), abs(tiles.height - finest.height / 2**power)) < 1
+        if tiles.codec == "jpeg" and _is_reduced(tiles, finest, 2**power) and _is_whole(tiles, finest)
     ]
     return max(halvings, key=lambda found: found[1])
+
+
+def _is_reduced(tiles: StoredTiles, finest: StoredTiles, factor: int) -> bool:
+    """A level may be padded to whole tiles. With few tiles, that could pass for another factor."""
+    rows, columns = tiles.present.shape
+    padded = max(rows, columns) >= 4 and (columns * tiles.tile_width, rows * tiles.tile_height) == (
+        tiles.width,
+        tiles.height,
+    )
+    spare = tiles.width - finest.width / factor, tiles.height - finest.height / factor
+    return all(-1 < extra < (max(tiles.tile_width, tiles.tile_height) if padded else 1) for extra in spare)
 
 
 def _stored_reader(source: Source, tiles: StoredTiles, shrink: int, damage: list[tuple[int, int]]) -> Reader:

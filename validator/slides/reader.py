@@ -23,7 +23,7 @@ from validator.slides.source import Source
 from validator.slides.stored import Storage
 
 LARGEST_SIDE_MM = 300
-NO_STRICT_CHECK = "The stored tiles could not be checked for damage beyond what OpenSlide reports."
+NO_STRICT_CHECK = "The stored tiles could not be checked strictly for damage."
 
 
 class Slide:

@@ -1,5 +1,6 @@
 """The size of a pixel in µm: measured, believable and not contradicted, or else stated by the laboratory."""
 
+import html
 import math
 import re
 from collections.abc import Mapping
@@ -14,7 +15,12 @@ Properties = Mapping[str, str]
 FINEST_MPP, COARSEST_MPP = 0.05, 10.0
 AGREEMENT = 0.02
 SQUARE = 0.002
-MICRONS = {"inch": 25_400.0, "centimeter": 10_000.0, "mm": 1000.0, "µm": 1.0, "um": 1.0, "nm": 0.001}
+MICRONS = {
+    **dict.fromkeys(("inch", "in"), 25_400.0),
+    **dict.fromkeys(("centimeter", "cm"), 10_000.0),
+    **dict.fromkeys(("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "um"), 1.0),
+    **{"m": 1e6, "mm": 1000.0, "nm": 0.001, "pm": 1e-6},
+}
 # A scanner's pixel is square to within a fraction, so a wider gap is an error in one of the two numbers.
 MOST_UNEQUAL = 1.5
 
@@ -74,6 +80,8 @@ def _claims(properties: Properties) -> list[Mpp]:
         claims.append((x and unit / x, y and unit / y))
     if vendor == "generic-tiff" and "<OME" in description:
         claims.append((_ome_size(description, "X"), _ome_size(description, "Y")))
+    # OpenSlide takes the last of several, and none from a converted file that kept Aperio's fields.
+    claims += [(number(text), number(text)) for text in re.findall(r"\|\s*MPP\s*=\s*([\d.,]+)", description)]
     return [(x, y) for x, y in claims if x and y]
 
 
@@ -81,7 +89,7 @@ def _ome_size(description: str, axis: str) -> float | None:
     first_image = re.search(r"<(?:\w+:)?Pixels\s[^>]*", description)
     attributes = dict(re.findall(r'(\w+)="([^"]*)"', first_image[0])) if first_image else {}
     size = number(attributes.get(f"PhysicalSize{axis}"))
-    unit = MICRONS.get(attributes.get(f"PhysicalSize{axis}Unit", "µm").replace("&#181;", "µ"))
+    unit = MICRONS.get(html.unescape(attributes.get(f"PhysicalSize{axis}Unit", "µm")))
     return size * unit if size and unit else None
 
 

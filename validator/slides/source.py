@@ -10,7 +10,7 @@ from openslide import lowlevel
 
 from validator.slides.faults import Fault
 from validator.slides.pixels import Colour, Pixels
-from validator.slides.stored import DamagedTileError, Storage, StoredTiles
+from validator.slides.stored import STRICTLY_CHECKED, DamagedTileError, Storage, StoredTiles
 
 OPAQUE = 0xFF000000
 PROBES = 8
@@ -41,10 +41,10 @@ class Source:
         self.levels, self.loose = storage.levels, storage.loose
         self.fast = False
         if self.levels and not self._lies_on_grid(self.levels[0]):
-            self.levels, self.loose = [], [level for level in self.levels[:1] if level.codec != "other"]
+            self.levels, self.loose = [], self.levels[:1]
         if self.levels:
             self._self_check(fast)
-        elif self.loose and self._all_fail([*self.loose[0].soundness(self.loose[0].present.sum() // PROBES or 1)]):
+        elif self.loose and self._fails_all_over(self.loose[0]):
             self.loose = []
 
     @property
@@ -53,7 +53,7 @@ class Source:
 
     @property
     def checks_damage(self) -> bool:
-        return bool(self.loose) or (self.finest is not None and self.finest.codec != "other")
+        return any(tiles.codec in STRICTLY_CHECKED for tiles in (*self.loose, *self.levels[:1]))
 
     def _lies_on_grid(self, level: StoredTiles) -> bool:
         """Ventana's and Trestle's tiles overlap, and a Leica slide may have several regions."""
@@ -66,7 +66,7 @@ class Source:
         richest = np.argwhere(level.lengths >= max(np.quantile(level.lengths, 0.75), 1))
         probes = richest[np.unique(np.linspace(0, len(richest) - 1, PROBES).astype(int))] if len(richest) else richest
         verdicts = [level.is_sound(file, row, column) for row, column in probes]
-        if self._all_fail(verdicts):
+        if not any(verdicts) and self._fails_all_over(level):
             self._through_openslide(level, *probes[0].tolist())
             self.levels = []
         elif fast and level.codec == "jpeg" and any(verdicts):
@@ -75,8 +75,9 @@ class Source:
             self.fast = all(self._agrees(level, row, column) for row, column in chosen)
 
     @staticmethod
-    def _all_fail(verdicts: list[bool]) -> bool:
+    def _fails_all_over(tiles: StoredTiles) -> bool:
         """A fault in every tile is the encoder's habit and not damage. OpenSlide is then the only judge."""
+        verdicts = [*tiles.soundness(tiles.present.sum() // (4 * PROBES) or 1)]
         return len(verdicts) >= PROBES and not any(verdicts)
 
     def _agrees(self, level: StoredTiles, row: int, column: int) -> bool:
@@ -160,6 +161,8 @@ class Source:
             cv2.cvtColor(bgra, cv2.COLOR_BGRA2RGB, dst=tile)
             if bgra.view(np.uint32).min() < OPAQUE:
                 bare = (255 - bgra[..., 3:]) / np.float32(255)
+                if np.mean((bare > 0.02) & (bare < 1)) > 0.5:  # Not the hairline seams between a camera's fields.
+                    raise Fault.TRANSPARENT.error(self.path)
                 tile += (bare * np.array(fill, np.float32)).astype(np.uint8)
                 unscanned[index] = bare.mean()
         return unscanned

@@ -14,12 +14,14 @@ import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
+from validator.slides import jpeg2000
 from validator.slides.faults import Fault
 from validator.slides.pixels import Mask, Pixels
 
 END = b"\xff\xd9"
 Space = Literal["RGB", "YCbCr"]
-Codec = Literal["jpeg", "deflate", "other"]
+Codec = Literal["jpeg", "deflate", "jpeg2000", "other"]
+STRICTLY_CHECKED = {"jpeg", "deflate"}
 LARGEST_TILE_PX = 8192**2
 STANDARD_LUMINANCE_SUM = 3688  # Of the quantisation table in annex K of the JPEG standard, which quality 50 uses.
 
@@ -44,9 +46,11 @@ class StoredTiles:
     tables: bytes = b""
 
     @classmethod
-    def unplaced(cls, path: Path, places: NDArray[np.int64], space: Space = "YCbCr") -> "StoredTiles":
-        """Return JPEG tiles at (n, 2) offsets and lengths as one row with no size, fit only to be checked."""
-        return cls(path, 0, 0, 0, 0, places[None, :, 0], places[None, :, 1], "jpeg", space)
+    def unplaced(
+        cls, path: Path, places: NDArray[np.int64], space: Space = "YCbCr", codec: Codec = "jpeg", tables: bytes = b""
+    ) -> "StoredTiles":
+        """Return tiles at (n, 2) offsets and lengths as one row with no size, fit only to be checked."""
+        return cls(path, 0, 0, 0, 0, places[None, :, 0], places[None, :, 1], codec, space, tables)
 
     @property
     def present(self) -> Mask:
@@ -84,6 +88,8 @@ class StoredTiles:
                 _decode_strictly(self.stream(file, row, column), (1, 1))
             elif self.codec == "deflate":
                 zlib.decompress(self.stream(file, row, column))
+            elif self.codec == "jpeg2000":
+                return jpeg2000.is_intact(self.stream(file, row, column))
         except (DamagedTileError, zlib.error):
             return False
         return True
@@ -102,7 +108,7 @@ class Storage:
     levels: list[StoredTiles] = field(default_factory=list)
     """Finest first; empty where the tiles do not lie on a known grid."""
     loose: list[StoredTiles] = field(default_factory=list)
-    """Full-resolution JPEG tiles whose places are not known, file by file."""
+    """Full-resolution tiles whose places are not known, file by file."""
     compression: str | None = None
     jpeg_quality: int | None = None
     notes: tuple[str, ...] = ()

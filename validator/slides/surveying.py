@@ -81,9 +81,10 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
             slide.to_srgb(np.zeros((1, 1, 3), np.uint8))
         width_um, height_um = description.width_px * description.mpp[0], description.height_px * description.mpp[1]
         overview = slide.overview_with_gaps(max(SEGMENTATION_MPP, (width_um * height_um / MAX_OVERVIEW_PX) ** 0.5))
+        if not overview.scanned.any() and not overview.damaged.any():
+            raise Fault.TRANSPARENT.error(path)
         found = segment(overview.pixels, overview.scanned)
-        if not found.has_glass:
-            check_background(path, overview)
+        check_background(path, overview, found.has_glass)
         check_tiles(slide.source, overview, found.tissue)
         preview = _preview(slide, overview, found.glass)
     tile_px = native_size(description.mpp, tiling)

@@ -23,6 +23,8 @@ CODECS: dict[int, Codec] = {
     COMPRESSION.JPEG: "jpeg",
     COMPRESSION.ADOBE_DEFLATE: "deflate",
     COMPRESSION.DEFLATE: "deflate",
+    COMPRESSION.APERIO_JP2000_YCBC: "jpeg2000",
+    COMPRESSION.APERIO_JP2000_RGB: "jpeg2000",
 }
 COMPRESSIONS = {1: "none", 5: "LZW", 7: "JPEG", 8: "deflate", 32946: "deflate", 50000: "Zstandard"} | dict.fromkeys(
     (33003, 33005, 34712), "JPEG 2000"
@@ -56,6 +58,8 @@ def _inspect(path: Path, file: tifffile.TiffFile, size: tuple[int, int] | None) 
     if any(_ends_beyond(page, file.filehandle.size) for page in pages if page.is_tiled and not page.is_ndpi):
         raise Fault.TRUNCATED.error(path)
     main = max(tiled or pages, key=lambda page: _rank(page, size))
+    if not main.imagewidth:  # A copy that broke off can leave zeros where the directory belongs.
+        raise Fault.BROKEN.error(path)
     _check_samples(path, main)
     if not tiled:
         raise Fault.UNTILED.error(path)
@@ -63,7 +67,9 @@ def _inspect(path: Path, file: tifffile.TiffFile, size: tuple[int, int] | None) 
     if main.is_ndpi:
         return ndpi.storage(path, main, compression)
     if main.planarconfig != tifffile.PLANARCONFIG.CONTIG or main.imagedepth > 1:
-        return Storage(compression=compression)
+        places = np.array([main.dataoffsets, main.databytecounts], np.int64).T
+        planes = StoredTiles.unplaced(path, places, codec=_codec(main), tables=_tables(main))
+        return Storage(loose=[planes], compression=compression)
     pyramid = [main, *_lower_levels(main, [*tiled, *(page.aspage() for page in main.pages or ())])]
     levels = [_level(path, page) for page in pyramid]
     qualities = [check_level(level) for level in levels]
@@ -144,7 +150,16 @@ def _level(path: Path, page: TiffPage) -> StoredTiles:
         page.tilelength,
         np.array(page.dataoffsets, np.int64).reshape(grid),
         np.array(page.databytecounts, np.int64).reshape(grid),
-        CODECS.get(page.compression, "other") if page.samplesperpixel == 3 else "other",
+        _codec(page),
         "RGB" if page.photometric == PHOTOMETRIC.RGB else "YCbCr",
-        (page.jpegtables or b"")[2:].rstrip(b"\0").removesuffix(END),
+        _tables(page),
     )
+
+
+def _codec(page: TiffPage) -> Codec:
+    codec = CODECS.get(page.compression, "other")
+    return "other" if codec == "jpeg" and page.samplesperpixel != 3 else codec
+
+
+def _tables(page: TiffPage) -> bytes:
+    return (page.jpegtables or b"")[2:].rstrip(b"\0").removesuffix(END)

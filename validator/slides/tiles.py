@@ -53,7 +53,14 @@ def tile_batches(
             expected = tissue[y // height, x // width : x // width + last - first]
             if (unscanned + expected > 1 + UNSCANNED_TISSUE).any():
                 raise Fault.MISSING_TILE.error(slide.path)
+            if not slide.source.checks_damage and (_black(pixels[first:last]) + expected > 1 + UNSCANNED_TISSUE).any():
+                raise Fault.DAMAGED_TILE.error(slide.path)
         yield TileBatch(pixels, batch + np.array(slide.origin))
+
+
+def _black(tiles: Pixels) -> NDArray[np.float64]:
+    """Return the share of each tile that is pure black, as zeroed bytes are without compression, and no tissue is."""
+    return np.asarray((tiles[:, ::8, ::8] == 0).all(axis=3).mean(axis=(1, 2)))
 
 
 def _runs(positions: NDArray[np.int64], width: int) -> Iterator[tuple[int, int]]:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from validator.slides.glass import STANDARD_GLASS, find_glass
-from validator.slides.ink import find_ink
+from validator.slides.ink import find_ink, lone_strokes
 from validator.slides.pixels import Colour, Mask, Pixels, eroded, grown, sample
 
 SEGMENTATION_MPP = 7.0
@@ -39,16 +39,20 @@ class Segmentation:
 def segment(pixels: Pixels, scanned: Mask) -> Segmentation:
     """Segment an overview of about `SEGMENTATION_MPP` µm per pixel."""
     glass = find_glass(pixels, scanned)
-    depth, ink, tissue = np.empty(scanned.shape, np.uint8), np.empty_like(scanned), np.empty_like(scanned)
+    depth = np.empty(scanned.shape, np.uint8)
+    ink, inklike, tissue = (np.empty_like(scanned) for _ in range(3))
     for band, wide, inner in _bands(scanned.shape):
         found = _candidates(pixels[wide], scanned[wide], glass or STANDARD_GLASS)
-        depth[band], ink[band] = (image[inner] for image in found)
+        depth[band], ink[band], inklike[band] = (image[inner] for image in found)
     depths = sample(depth, eroded(depth > 0, 1))
     typical = float(np.median(depths)) if len(depths) else 0.0
     threshold = round(min(max(THRESHOLD_SHARE * typical, FAINTEST), DEEPEST_THRESHOLD))
     for band, wide, inner in _bands(scanned.shape):
         closed = eroded(grown(depth[wide] >= threshold, 1), 1)
         tissue[band] = _without_specks(closed & scanned[wide] & ~ink[wide])[inner]
+    if (strokes := lone_strokes(tissue, inklike, depth)) is not None:
+        ink |= strokes
+        tissue &= ~strokes
     return Segmentation(tissue, ink, glass or STANDARD_GLASS, glass is not None, typical < FAINT_STAIN)
 
 
@@ -60,8 +64,8 @@ def _bands(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice, slice]]:
         yield slice(start, end), slice(top, end + HALO_PX), slice(start - top, end - top)
 
 
-def _candidates(pixels: Pixels, scanned: Mask, glass: Colour) -> tuple[Pixels, Mask]:
-    """Return the depth of what may be tissue, with 0 elsewhere, and the pen marks."""
+def _candidates(pixels: Pixels, scanned: Mask, glass: Colour) -> tuple[Pixels, Mask, Mask]:
+    """Return the depth of what may be tissue, with 0 elsewhere, and the two masks of `find_ink`."""
     unscanned = (~scanned).view(np.uint8) * np.uint8(255)
     red, green, blue = (
         cv2.max(cv2.convertScaleAbs(channel, alpha=255 / level), unscanned)
@@ -69,10 +73,10 @@ def _candidates(pixels: Pixels, scanned: Mask, glass: Colour) -> tuple[Pixels, M
     )
     depth = 255 - cv2.min(cv2.min(red, green), blue)
     texture = _texture(depth)
-    ink = find_ink(red, green, blue, texture)
+    ink, inklike = find_ink(red, green, blue, texture)
     # Shadows, streaks and uneven light are smooth and grey. Both stains absorb green most.
     stained = cv2.subtract(cv2.max(red, blue), green) >= STAINED
-    return depth * ((depth >= FAINTEST) & (stained | (texture >= TEXTURED)) & ~ink), ink
+    return depth * ((depth >= FAINTEST) & (stained | (texture >= TEXTURED)) & ~ink), ink, inklike
 
 
 def _texture(depth: Pixels) -> Pixels:
