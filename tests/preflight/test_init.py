@@ -121,3 +121,23 @@ def test_files_in_one_heap_go_by_the_device_that_they_name(tmp_path):
         *((key, scanner, False) for key in "12" for scanner in ("AT2", "GT450")),
         ("9", "", True),
     ]
+
+
+@pytest.mark.parametrize("pattern", ["{id}/{scanner}.svs", "{id}/{id}_{scanner}.svs", "{id}/{scanner}/scan.svs"])
+def test_a_folder_for_each_case_is_not_taken_for_a_scanner(tmp_path, pattern):
+    expected = [(f"B{number}", scanner) for number in range(10, 19) for scanner in ("AT2", "GT450")]
+    write(tmp_path, [pattern.format(id=key, scanner=scanner) for key, scanner in expected])
+    draft = draft_study(tmp_path, tmp_path / "out")
+    assert [(one.slide_id, one.scanner) for one in draft.proposals if not one.question] == expected
+    assert "taken for a slide" in draft.notes[0]
+
+
+@pytest.mark.parametrize("pattern", ["{id}/{n}{id}.svs", "Scans/{n}/{id}.svs"])
+def test_folders_that_mix_devices_go_by_the_device(tmp_path, pattern):
+    for key in "123":
+        for n, model in enumerate(("AT2", "GT450")):
+            slide(tmp_path / pattern.format(id=key, n=n), "bar", model=model)
+    proposals = draft_study(tmp_path, tmp_path / "out").proposals
+    assert [(one.slide_id, one.scanner, one.question) for one in proposals] == [
+        (key, model, "") for key in "123" for model in ("AT2", "GT450")
+    ]

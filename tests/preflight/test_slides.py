@@ -94,3 +94,11 @@ def test_the_disk_must_hold_the_features(muddled, tmp_path, monkeypatch):
     assert [one.severity for one in disk_problems(muddled, [1024, 1024], tmp_path)] == ["error"]
     write(tmp_path, {"cache/features/x.h5": bytes(1000)})
     assert [one.severity for one in disk_problems(muddled, [1024, 1024], tmp_path)] == ["warning"]
+
+
+def test_a_wrong_resolution_shows_in_the_size_of_the_tissue(tmp_path):
+    for scanner, seed in (("A", 0), ("B", 1)):
+        slide(tmp_path / "slides" / scanner / "1.svs", "disc", seed)
+    assert not any("times as long" in line for line in lines(checked(tmp_path), "warning"))
+    (tmp_path / "study.yaml").write_text("scanners: {B: {mpp: 0.35}}")
+    assert any("0.70 times as long on B as on A" in line for line in lines(checked(tmp_path), "warning"))

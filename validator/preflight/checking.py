@@ -11,6 +11,7 @@ from validator.preflight.copies import copy_flags, identical_scans, training_cop
 from validator.preflight.devices import device_flags, device_warnings
 from validator.preflight.flags import carried_flags, flag_problems, swap_flags
 from validator.preflight.outlook import advice, obstacles_to_passing
+from validator.preflight.scale import scale_warnings
 from validator.preflight.summary import summarise
 from validator.profile import Profile
 from validator.progress import SILENT, Progress
@@ -50,6 +51,7 @@ def check_study(
     problems = [*found, *(Problem.from_error(error, scan.scanner) for scan, error in refusals.items())]
     problems += mixed_features(bags, profile.tiling)
     readable = {scan: survey for scan, survey in surveys.items() if isinstance(survey, Survey)}
+    problems += scale_warnings(study, readable)
     if extracting:
         flags = (*device_flags(study, readable), *swap_flags(replace(study, reference=None), readable))
         return Checked(study, _by_severity([*problems, *flag_problems(study, flags)]), surveys, bags, flags)

@@ -10,6 +10,7 @@ from validator.errors import InputError, Problem
 from validator.files import written_whole
 from validator.isolation import run_isolated
 from validator.preflight.drafts import manifest_csv, study_yaml
+from validator.preflight.grouping import NO_SCANNER, by_scanner, folders_are_not_scanners
 from validator.preflight.pairing import Proposal, propose
 from validator.progress import SILENT, Progress
 from validator.resources import cpu_count
@@ -24,7 +25,6 @@ from validator.study.names import check_name, tidy
 from validator.study.problems import Problems, counted, listed
 
 DESCRIBED_PER_SCANNER = 24
-_NO_SCANNER = ""
 
 
 @dataclass(frozen=True)
@@ -46,27 +46,26 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
         _write(targets[1], study_yaml(dict.fromkeys(_scanners_of_scores(layout), ())))
         return Draft(targets[1:], (), (), problems.all())
 
-    described = _describe(files, progress) if kind == "slides" else {}
-    unfiled = files.pop(_NO_SCANNER, [])
-    for file in unfiled:
-        files.setdefault(_device_name(described.get(file.path)), []).append(file)
+    described = _describe(_sample(files), progress) if kind == "slides" else {}
+    if not_scanners := folders_are_not_scanners(files, _device_names(described)):
+        rest = [file.path for found in files.values() for file in found if file.path not in described]
+        described |= _describe(rest, progress) if described else {}
+    files, notes = by_scanner(files, _device_names(described), regroup=not_scanners)
     refuse_over(MAX_SCANNERS, len(files), "scanners", data)
     proposals = [_ask_for_scanner(one) for one in propose(files, _labelled_ids(layout, problems))]
     devices = {
         scanner: [described[file.path] for file in found if file.path in described]
         for scanner, found in files.items()
-        if scanner != _NO_SCANNER
+        if scanner != NO_SCANNER
     }
     _write(targets[0], manifest_csv(proposals, data))
     _write(targets[1], study_yaml(devices))
-    notes = _renamings(proposals)
-    if unfiled:
-        notes.append(f"{counted(len(unfiled), 'file')} lay in no scanner's folder, and went by the device they name.")
+    notes += _renamings(proposals)
     return Draft(targets, tuple(proposals), tuple(notes), problems.all())
 
 
 def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind, dict[str, list[Found]]]:
-    """Return the files by the top folder that they are in, which is taken for the scanner."""
+    """Return the files by the top folder that they are in."""
     kinds: tuple[FileKind, ...] = ("slides", "features")
     for kind in [kind for kind in kinds if layout.folder(kind)] or kinds:
         parent = layout.folder(kind) or layout.root
@@ -79,7 +78,7 @@ def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind
             top, *below = file.path.relative_to(parent).parts
             with attempt.collecting():
                 check_name(file.slide_id, "id", file.path, names_a_file=False)
-                files[tidy(top) if below else _NO_SCANNER].append(file)
+                files[tidy(top) if below else NO_SCANNER].append(file)
         if files:
             problems.extend(attempt)
             return kind, dict(files)
@@ -103,13 +102,19 @@ def _labelled_ids(layout: Layout, problems: Problems) -> set[str]:
     return set()
 
 
-def _describe(files: dict[str, list[Found]], progress: Progress) -> dict[Path, Metadata]:
-    """Read an even sample of each scanner's files. One that cannot be read is for `check` to name."""
+def _sample(files: dict[str, list[Found]]) -> list[Path]:
     paths = []
     for scanner, found in files.items():
-        step = 1 if scanner == _NO_SCANNER else -(-len(found) // DESCRIBED_PER_SCANNER)
+        step = 1 if scanner == NO_SCANNER else -(-len(found) // DESCRIBED_PER_SCANNER)
         paths += [file.path for file in found[::step]]
-    described = {}
+    return paths
+
+
+def _describe(paths: Sequence[Path], progress: Progress) -> dict[Path, Metadata]:
+    """A file that cannot be read is for `check` to name."""
+    described: dict[Path, Metadata] = {}
+    if not paths:
+        return described
     with progress.stage("Reading metadata", len(paths), "slides") as advance:
         for at, outcome in run_isolated(describe, paths, workers=min(cpu_count(), 1 + len(paths) // 50, 8)):
             advance(1)
@@ -118,8 +123,8 @@ def _describe(files: dict[str, list[Found]], progress: Progress) -> dict[Path, M
     return described
 
 
-def _device_name(metadata: Metadata | None) -> str:
-    return " ".join(filter(None, (metadata.model or metadata.make, metadata.serial))) if metadata else _NO_SCANNER
+def _device_names(described: dict[Path, Metadata]) -> dict[Path, str]:
+    return {path: " ".join(filter(None, (one.model or one.make, one.serial))) for path, one in described.items()}
 
 
 def _ask_for_scanner(proposal: Proposal) -> Proposal:
@@ -129,7 +134,7 @@ def _ask_for_scanner(proposal: Proposal) -> Proposal:
 
 def _renamings(proposals: Sequence[Proposal]) -> list[str]:
     """Say, for each scanner, how ids differ from names, and which ids some other scanner lacks."""
-    scanners = sorted({one.scanner for one in proposals} - {_NO_SCANNER})
+    scanners = sorted({one.scanner for one in proposals} - {NO_SCANNER})
     every_id = {one.slide_id for one in proposals}
     notes = []
     for scanner in scanners:
