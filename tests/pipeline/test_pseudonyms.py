@@ -31,6 +31,12 @@ def test_ids_in_a_note_are_replaced_and_counts_are_not(tmp_path):
     )
 
 
+def test_an_unmistakable_id_goes_from_inside_a_word_and_a_date_or_serial_number_stays(tmp_path):
+    names = Pseudonyms(tmp_path, ["H26-7002", "B-26-12", "2026", "120345"])
+    assert names.scrub("Block h26-7002A, b-26-12HE") == "Block [withheld]A, [withheld]HE"
+    assert names.withhold("2026-03-02, SN 120345, but H26-7002") == "2026-03-02, SN 120345, but [withheld]"
+
+
 def test_a_damaged_secret_is_not_replaced_silently(tmp_path):
     (tmp_path / "pseudonym-secret").write_text("")
     with pytest.raises(InputError, match="damaged"):

@@ -6,6 +6,7 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,6 +16,7 @@ from validator.files import written_whole
 from validator.study import Study, replace_ids
 
 _DIGITS = 8
+_WITHHELD = "[withheld]"
 
 
 class Pseudonyms:
@@ -27,8 +29,10 @@ class Pseudonyms:
             slide_id: "C-" + digest[: _DIGITS if uses[digest[:_DIGITS]] == 1 else 2 * _DIGITS]
             for slide_id, digest in digests.items()
         }
-        hidden = dict.fromkeys(other_names, "[withheld]") | self._names
+        hidden = dict.fromkeys(other_names, _WITHHELD) | self._names
         self._hidden = {name: shown for name, shown in hidden.items() if _identifies(name)}
+        self._unmistakable = sorted({name.lower() for name in hidden if _unmistakable(name)}, key=len, reverse=True)
+        self.scrub = cache(self._scrub)  # thousands of exclusions can share one reason
 
     def __getitem__(self, slide_id: str) -> str:
         return self._names[slide_id]
@@ -36,9 +40,15 @@ class Pseudonyms:
     def digest(self, text: str) -> str:
         return hmac.new(self._secret, text.encode(errors="surrogateescape"), "sha256").hexdigest()
 
-    def scrub(self, text: str) -> str:
+    def _scrub(self, text: str) -> str:
         """Replace the ids that a laboratory wrote into a note."""
-        return replace_ids(text, self._hidden)
+        return self.withhold(replace_ids(text, self._hidden))
+
+    def withhold(self, text: str) -> str:
+        """Take out the ids that can be nothing else, also from inside a word, as before a block's letter."""
+        lowered = text.lower()
+        found = "|".join(re.escape(name) for name in self._unmistakable if name in lowered)
+        return re.sub(found, _WITHHELD, text, flags=re.IGNORECASE) if found else text
 
     def write_table(self, path: Path) -> None:
         with written_whole(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
@@ -53,6 +63,11 @@ def spreadsheet_text(text: str) -> str:
 def _identifies(name: str) -> bool:
     """An id such as 7 or 60 cannot be told from a count in a sentence, and identifies nobody."""
     return len(name) > 2 and not re.fullmatch(r"[1-9]\d\d", name)
+
+
+def _unmistakable(name: str) -> bool:
+    """Tell an id such as H26-7002 from one that may be part of a word, a date, a serial number or a pseudonym."""
+    return len(name) > 5 and bool(re.search(r"\d", name) and re.search("[g-z]|[abd-f]-", name.lower()))
 
 
 def _site_secret(private: Path) -> bytes:

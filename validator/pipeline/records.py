@@ -21,7 +21,7 @@ _PROSE = {"reason", "intended_use", "case_selection", "label_source", "reference
 
 
 def _scrubbed(declared: Mapping[str, str | None], names: Pseudonyms) -> dict[str, str]:
-    return {key: names.scrub(text) if key in _PROSE else text for key, text in declared.items() if text}
+    return {key: (names.scrub if key in _PROSE else names.withhold)(text) for key, text in declared.items() if text}
 
 
 def study_record(study: Study, equipment: dict[str, Equipment], names: Pseudonyms) -> StudyRecord:
