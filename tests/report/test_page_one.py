@@ -120,7 +120,7 @@ def test_relaxed_limits_and_a_restricted_licence_are_on_it(shapes):
     encoder = results.encoder.model_copy(update={"restriction": "Its licence forbids clinical use."})
     assert "Relaxed" not in page_one(results, departures=[stricter])
     text = page_one(results, departures=[looser], encoder=encoder)
-    assert "Relaxed limits. A pass is easier than under embedding-only. Changed: mantel.min." in text
+    assert "Relaxed limits. A pass is easier than under embedding-only. Changed: Mantel correlation." in text
     assert "Its licence forbids clinical use." in text
 
 
@@ -142,7 +142,7 @@ def test_the_lock_is_not_credited_when_it_came_after_results(shapes, matches, ru
     lock = LockRecord(lock_id="lock", created=locked, signer=results.seal, matches=matches)
     text = page_one(results, lock=lock, earlier_runs=[run])
     assert expected in text
-    assert "1 earlier run, 1 under another profile, 1 with a worse verdict." in text
+    assert "1 earlier run (1 under another profile, 1 with a worse verdict)." in text
 
 
 @pytest.mark.parametrize(("count", "reference"), [(12, True), (32, True), (32, False)])

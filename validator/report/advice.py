@@ -4,13 +4,18 @@ from collections import Counter
 from dataclasses import dataclass
 
 from validator.profile import METRICS
-from validator.report.numbers import counted, listed, moment, percent
+from validator.report.numbers import counted, listed, moment, percent, title
 from validator.report.reading import SEVERITY, Comparison, Reading, evaluated
 from validator.report.reasons import in_sentence
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES
 
 _TELLING_SHARE = 0.25
+_COHORT = {
+    "cohort.min_cases": "the cases needed",
+    "cohort.min_per_class": "the cases needed per class",
+    "cohort.max_excluded": "the exclusions allowed",
+}
 _REMEDIES = {
     "min_cases": "enrol more patients",
     "max_excluded": "recover the excluded cases",
@@ -40,15 +45,17 @@ def scope_notes(reading: Reading) -> list[Note]:
     if not reading.examined_predictions or not results.profile.judges_predictions:
         lead = "Predictions were not judged." if reading.examined_predictions else "Predictions were not examined."
         notes.append(Note(lead, "This report does not show that scores or calls agree between scanners."))
-    relaxed = [
-        one.key.removeprefix("criteria.").removeprefix("cohort.") for one in results.departures if one.relaxation
-    ]
-    if relaxed:
-        text = f"A pass is easier than under {results.profile_base}. Changed: {listed(relaxed, 3)}."
+    if relaxed := dict.fromkeys(_setting(one.key) for one in results.departures if one.relaxation):
+        text = f"A pass is easier than under {results.profile_base}. Changed: {listed(relaxed, 5)}."
         notes.append(Note("Relaxed limits.", text))
     elif results.profile_base is None:
         notes.append(Note("The laboratory's own limits.", "The profile extends no built-in one."))
     return notes
+
+
+def _setting(key: str) -> str:
+    section, _, rest = key.partition(".")
+    return in_sentence(title(rest.partition(".")[0])) if section == "criteria" and rest else _COHORT.get(key, key)
 
 
 def cautions(reading: Reading) -> list[Note]:
@@ -92,12 +99,12 @@ def exclusions_note(results: Results) -> Note:
 
 def _lock(results: Results) -> Note:
     runs = results.earlier_runs
-    earlier = f" This study has {counted(len(runs), 'earlier run')}" if runs else ""
-    if other := sum(not run.same_profile for run in runs):
-        earlier += f", {other} under another profile"
-    if worse := sum(SEVERITY[run.verdict] < SEVERITY[results.verdict] for run in runs):
-        earlier += f", {worse} with a worse verdict"
-    earlier += "." if runs else ""
+    counts = {
+        "under another profile": sum(not run.same_profile for run in runs),
+        "with a worse verdict": sum(SEVERITY[run.verdict] < SEVERITY[results.verdict] for run in runs),
+    }
+    among = ", ".join(f"{count} {words}" for words, count in counts.items() if count)
+    earlier = f" This study has {counted(len(runs), 'earlier run')}{f' ({among})' if among else ''}." if runs else ""
     if results.lock is None:
         return Note("Not locked.", f"Nothing shows that the limits were fixed before the results.{earlier}")
     if results.lock.matches and any(run.created < results.lock.created for run in runs):

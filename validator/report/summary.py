@@ -118,7 +118,8 @@ def _group(reading: Reading, members: list[Comparison], length: Length) -> Entry
     sentences = []
     if worst.verdict != "pass" and len(worst.name) <= length.letters:
         said = " ".join(reasons(reading, worst)[:2])
-        sentences = [f"For example, {worst.name}: {said}" if len(members) > 1 else said]
+        lead = "For example, " if said.startswith(worst.name) else f"For example, {worst.name}: "
+        sentences = [lead + said if len(members) > 1 else said]
     common = set.intersection(*(set(one.subject) for one in members))
     if worst.verdict != "pass" and len(members) > 2 and common and len(name := common.pop()) <= length.letters:
         sentences.insert(0, f"{name} is in every one of them.")
