@@ -39,7 +39,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         place = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
         fix = 'Indent with spaces, and put text that holds ":" or "#" in quotes.'
-        raise InputError(place, f"It is not valid YAML: {error.problem}.", fix) from None
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise InputError(place, f"It is not valid YAML: {problem}.", fix) from None
     except yaml.YAMLError:
         raise InputError(path, "It is not UTF-8 text.", "Save it again with the encoding UTF-8.") from None
     except RecursionError:
@@ -75,7 +76,7 @@ class _Expansion:
             place = f"{self.path}, line {key.start_mark.line + 1}"
             if not isinstance(key, yaml.ScalarNode):
                 raise InputError(place, "A key is a list or a mapping.", "Put the key in quotes.")
-            if node.flow_style and not _has_colon(key, item):
+            if isinstance(node, yaml.MappingNode) and node.flow_style and not _has_colon(key, item):
                 fix = "Put a space after each colon, use a decimal point, and put text that holds a comma in quotes."
                 raise InputError(place, f'Between the braces, "{key.value[:80]}" stands alone.', fix)
             if key.value in mapping:
@@ -88,7 +89,7 @@ class _Expansion:
 
 def _has_colon(key: yaml.Node, value: yaml.Node) -> bool:
     """YAML reads {min: 0,90} as a min of 0 and an empty key 90, and {min:0.9} as one empty key."""
-    return bool(value.value) or ":" in key.end_mark.buffer[key.end_mark.pointer : value.start_mark.pointer]
+    return bool(value.value) or ":" in (key.end_mark.buffer or "")[key.end_mark.pointer : value.start_mark.pointer]
 
 
 def checked(model: type[Model], values: dict[str, Any], source: str | Path) -> Model:
@@ -105,6 +106,10 @@ def checked(model: type[Model], values: dict[str, Any], source: str | Path) -> M
         raise InputError(place, f'"{name}" is not a known key.', suggestion(name, known_keys(model)) or "Remove it.")
     if first["type"] == "missing":
         raise InputError(place, "This key is required.", "Add it.")
+    if first["type"] in ("model_type", "dict_type"):
+        raise InputError(
+            place, "It must hold keys of its own.", "Check the indentation, and the space after each colon."
+        )
     cause = first["msg"].removeprefix("Value error, ").rstrip(".")
     if first["type"] == "float_parsing" and "," in first["input"]:
         raise InputError(place, f'"{first["input"]}" is not a number.', "Write it with a decimal point.")

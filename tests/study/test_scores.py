@@ -33,6 +33,25 @@ def test_tasks_come_from_the_table_and_labels_from_the_fitting_column(tmp_path):
     assert study.labels == {"er": {"1": 1}, "grade": {"1": 1}, "grade_1v3": {"1": LEFT_OUT}, "ki_67_high": {"1": 0}}
 
 
+def test_a_score_column_may_spell_its_class_as_a_label_may(tmp_path):
+    study = load(scored(tmp_path, "score_1,score_0", "1,A,0.75,0.25"), "scores-only")
+    assert study.scores["score"].probabilities["A", "1"] == (0.25, 0.75)
+    study = load(scored(tmp_path, "task,score_G3,score_G2,score_G1", "1,A,grade,0.5,0.375,0.125"), "scores-only")
+    assert study.scores["grade"].probabilities["A", "1"] == (0.125, 0.375, 0.5)
+    assert "no score for" in problems(scored(tmp_path, "score_1,score_2", "1,A,0.75,0.25"), chosen="breast-er")[0]
+
+
+def test_columns_called_slide_and_patient_give_way_to_the_ids(tmp_path):
+    study = load(scored(tmp_path, "Slide,Patient,patient_id,score", "1,A,HE 2,Doe,P7,0.5"), "scores-only")
+    assert study.patients == {"1": "P7"}
+
+
+@pytest.mark.parametrize("patient", ["NA", "unknown", "1,96E+11"])
+def test_slides_that_share_a_placeholder_for_a_patient_are_pointed_out(tmp_path, patient):
+    root = scored(tmp_path, "patient_id,score", f'1,A,"{patient}",0.5', f'2,A,"{patient}",0.5')
+    assert "so they count as one patient" in problems(root, "warning", "scores-only")[0]
+
+
 def test_classes_come_from_the_score_columns(tmp_path):
     study = load(scored(tmp_path, "score_low,Score mid,score_high,call", "1,A,0.2,0.1,0.7,HIGH"), "scores-only")
     assert study.tasks["score"].classes == ("low", "mid", "high")

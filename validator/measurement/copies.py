@@ -48,7 +48,7 @@ def _same_features(observations: Observations, pair: tuple[str, str]) -> Mask:
 def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
     same = np.zeros(len(observations.cases), dtype=bool)
     cases = scored(observations, task, pair)
-    written = [scores_of(task, scanner, cases) for scanner in pair]
+    written = scores_of(task, pair[0], cases), scores_of(task, pair[1], cases)
     first, second = _rounded_alike(*written)
     equal = np.abs(first - second).max(axis=(0, 2)) < _FINEST_STEP
     if task.calls_only or not equal.any():

@@ -1,13 +1,17 @@
 """Which slides belong to one patient. Any table may say so, and they must agree."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from validator.errors import InputError
+from validator.study.classes import UNLABELLED
 from validator.study.names import Lookalikes, difference
 from validator.study.problems import Problems, counted, listed
 from validator.study.tables import Row, Table, column_key
 
+_SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d+")  # what a spreadsheet makes of a long number
 _LIKE_A_PATIENT = {"caseid", "case", "mrn", "pid", "subject", "subjectid", "patientno", "patientnumber"}
 
 
@@ -37,6 +41,10 @@ class Patients:
         if self._stated and unstated:
             cause = f"No patient_id is given for {counted(len(unstated), 'slide')}: {listed(unstated)}."
             problems.warn(source, cause, "Fill it in. Until then each of them counts as a patient of its own.")
+        for name, count in Counter(patients.values()).items():
+            if count > 1 and (name.casefold() in UNLABELLED or _SHORTENED.fullmatch(name)):
+                cause = f'{count:,} slides have the patient_id "{name}", so they count as one patient.'
+                problems.warn(source, cause, "Write each id in full, as text, or leave the cell empty.")
         stated = sorted({patient for patient, _, _ in self._stated.values()})
         lookalikes = Lookalikes(stated)
         twins = [(name, other) for name in stated if (other := lookalikes.of(name)) and other < name]

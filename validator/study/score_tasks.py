@@ -52,6 +52,18 @@ def rows_by_task(
     return tasks
 
 
+def class_columns(table: Table, task: Task) -> list[str]:
+    """Return the score column of each class, which may spell the class as a label may: score_1, score_pos, score_G2."""
+    classes = Classes(task)
+    matches = filter(None, map(_CLASS_COLUMN.fullmatch, table.header))
+    spelled = {classes.read(match[1]): match[0] for match in matches if classes.fit(match[1])}
+    plain = [f"score_{name}" for name in task.classes]
+    # All or none: score_1 is the positive class beside score_0, and a grade beside score_2.
+    if any(map(table.has, plain)) or not spelled.keys() >= set(range(len(plain))):
+        return plain
+    return [spelled[at] for at in range(len(plain))]
+
+
 def _named(key: str, tasks: dict[str, Task]) -> str | None:
     by_name = {column_key(name): name for name in tasks}
     return ({column_key(task.title): name for name, task in tasks.items() if task.title} | by_name).get(key)

@@ -13,7 +13,7 @@ from validator.study.model import LEFT_OUT, ScoreTable
 from validator.study.names import check_name
 from validator.study.patients import Patients
 from validator.study.problems import Problems, listed
-from validator.study.score_tasks import rows_by_task
+from validator.study.score_tasks import class_columns, rows_by_task
 from validator.study.tables import Row, Table, read_table
 
 Key = tuple[str, str]  # scanner, slide id
@@ -69,7 +69,7 @@ class _TaskReader:
             task.model_copy(update={"threshold": self._scaled(own)}) if own is not None and self.binary else task
         )
         self.classes = Classes(task)
-        self.columns = [f"score_{name}" for name in task.classes]
+        self.columns = class_columns(table, task)
         self.readings: dict[Key, tuple[_Reading, Row]] = {}
         self.last_digit = 0  # the power of ten of the finest digit in any score
 

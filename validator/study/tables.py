@@ -25,8 +25,11 @@ _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,60}|\.[0-9]{1,60})([eE][-+]?[
 @lru_cache(maxsize=1024)
 def column_key(header: str) -> str:
     """Return one key for "slide_id", "Slide ID" and "SlideID"."""
-    key = re.sub(r"[^\w+]|_", "", folded(tidy(header)))
-    return _SYNONYMS.get(key, key)
+    return _SYNONYMS.get(key := _letters(header), key)
+
+
+def _letters(header: str) -> str:
+    return re.sub(r"[^\w+]|_", "", folded(tidy(header)))
 
 
 class Row(NamedTuple):
@@ -88,8 +91,11 @@ def read_table(path: Path, required: Sequence[str], distinct: dict[str, tuple[in
     rows, first = _find_header(path, required)
     header = tuple(map(_cell, next(islice(rows, first - 1, None))))
     table = Table(path, header, [], {})
+    spelled = set(map(_letters, header))
     for at, name in enumerate(header):
-        table.columns.setdefault(column_key(name), []).append(at)
+        # Beside "patient_id", a column "Patient" is just another column.
+        key = _letters(name) if column_key(name) in spelled else column_key(name)
+        table.columns.setdefault(key, []).append(at)
     seen: dict[str, set[str]] = {column: set() for column in distinct or {}}
     size = 0
     for number, raw in enumerate(rows, first + 1):
