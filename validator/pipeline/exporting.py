@@ -18,6 +18,7 @@ from validator.provenance import Logbook
 from validator.results.verdict import Flag
 from validator.study import Scan, Study
 from validator.study.carried import FILE_NAME, Carried, Refusal
+from validator.study.tables import inert
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,8 @@ def _write_tables(folder: Path, study: Study, features: Features) -> None:
         for scanner in study.scanners:
             for slide_id in study.slide_ids:
                 scan, patient = site.get((scanner, slide_id)), study.patients[slide_id]
-                writer.writerow(
-                    [slide_id, scanner, _place(scan) if scan else "", patient if patient != slide_id else ""]
-                )
+                cells = [slide_id, scanner, str(_place(scan)) if scan else "", patient if patient != slide_id else ""]
+                writer.writerow(map(inert, cells))
 
     for role, path in study.tables.items():
         if role == "labels" or (role == "training_labels" and study.training):

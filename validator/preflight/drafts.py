@@ -9,6 +9,7 @@ from pathlib import Path
 
 from validator.preflight.pairing import Proposal
 from validator.slides import Metadata
+from validator.study.tables import inert
 
 _HEAD = """\
 # A draft. Check it, fill in what you know, and put it into the data folder.
@@ -61,16 +62,11 @@ def study_yaml(devices: Mapping[str, Sequence[Metadata]]) -> str:
     return _HEAD + "".join(f"{line}\n" for line in lines) + _TAIL
 
 
-def _inert(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula. The table reader takes this wrapping off again."""
-    return '="' + cell.replace('"', '""') + '"' if cell.startswith(("=", "+", "-", "@")) else cell
-
-
 def manifest_csv(proposals: Sequence[Proposal], root: Path) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["slide_id", "scanner", "path", "patient_id", "mpp", "to_settle"])
     for one in proposals:
         path = one.path.relative_to(root).as_posix()
-        writer.writerow(map(_inert, [one.slide_id, one.scanner, path, "", "", one.question]))
+        writer.writerow(map(inert, [one.slide_id, one.scanner, path, "", "", one.question]))
     return text.getvalue()
