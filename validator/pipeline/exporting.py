@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from validator.cells import inert
 from validator.errors import InputError, Problem
 from validator.files import written_whole
 from validator.pipeline.checks import inspect_files
@@ -18,7 +19,6 @@ from validator.provenance import Logbook
 from validator.results.verdict import Flag
 from validator.study import Scan, Study
 from validator.study.carried import FILE_NAME, Carried, Refusal
-from validator.study.tables import inert
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from validator.cells import shown_as_text
 from validator.errors import InputError
 from validator.files import written_whole
 from validator.study import Study, replace_ids
@@ -52,12 +53,8 @@ class Pseudonyms:
 
     def write_table(self, path: Path) -> None:
         with written_whole(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-            rows = [(name, spreadsheet_text(slide_id)) for slide_id, name in self._names.items()]
+            rows = [(name, shown_as_text(slide_id)) for slide_id, name in self._names.items()]
             csv.writer(file).writerows([("case", "slide_id"), *sorted(rows)])
-
-
-def spreadsheet_text(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def _identifies(name: str) -> bool:

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from validator.cells import inert
 from validator.preflight.pairing import Proposal
 from validator.slides import Metadata
-from validator.study.tables import inert
 
 _HEAD = """\
 # A draft. Check it, fill in what you know, and put it into the data folder.

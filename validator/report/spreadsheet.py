@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
+from validator.cells import shown_as_text
 from validator.results import Results
 from validator.results.figures import CaseRecord
 
@@ -11,8 +12,6 @@ _COLUMNS = (
     *("case", "scanner", "task", "status", "label", "call", "score", "reference_call", "discordant"),
     *("cosine_distance", "intra_scanner_distance", "exclusion_reason", "finding"),
 )
-# Full-width forms start a formula in East Asian editions of Excel.
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def cases_csv(results: Results) -> bytes:
@@ -21,13 +20,8 @@ def cases_csv(results: Results) -> bytes:
     file = io.StringIO()
     writer = csv.DictWriter(file, [*_COLUMNS, *(f"score_{name}" for name in classes)])
     writer.writeheader()
-    writer.writerows({column: _as_text(value) for column, value in row.items()} for row in _rows(results))
+    writer.writerows({column: shown_as_text(value) for column, value in row.items()} for row in _rows(results))
     return file.getvalue().encode("utf-8-sig")
-
-
-def _as_text(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula. Numbers stay numbers."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
 
 
 def _rows(results: Results) -> Iterator[dict[str, object]]:

@@ -117,11 +117,6 @@ def read_table(path: Path, required: Sequence[str], distinct: dict[str, tuple[in
     return table
 
 
-def inert(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula. `read_table` takes this wrapping off again."""
-    return '="' + cell.replace('"', '""') + '"' if cell.startswith(("=", "+", "-", "@")) else cell
-
-
 def _cell(raw: str) -> str:
     text = tidy(raw)
     # Exports write ="007" to keep a spreadsheet from stripping the zeros.
