@@ -9,6 +9,8 @@ architecture:
 weights:
   - hub: histai/hibou-b
     file: model.safetensors
+    revision: 7fdc8cce365ebfd9e7e60ee6ee9a8d4d59388f3c
+    sha256: 2121db3cac83bc9abf13a458a37b0740e2ce725609ff8d4b8e6b6c56c30c3ab6
 gated: true
 keys:
   layout: transformers

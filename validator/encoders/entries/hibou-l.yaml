@@ -9,6 +9,8 @@ architecture:
 weights:
   - hub: histai/hibou-L
     file: model.safetensors
+    revision: 31a3b9fee16554c8552cb643d311733bce8faf7c
+    sha256: a63d1699448143ceccf2b7e1c4bf35b995c51f86ef8a6efb471af2eee210b79c
 gated: true
 keys:
   layout: transformers

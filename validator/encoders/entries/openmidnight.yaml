@@ -6,6 +6,8 @@ architecture:
 weights:
   - hub: SophontAI/OpenMidnight
     file: teacher_checkpoint_load.pt
+    revision: 87189e6674d397a14a5cd342c97b1a1615a185aa
+    sha256: b57121fc10e2b04c9e85514fa5e4c23b75329301e05bfc756c3bca57312505be
 gated: true
 keys:
   layout: dinov2
