@@ -44,6 +44,8 @@ def serve_phikon(hub, revision=PINNED):
         ("uni2-h", ["UNI2-h.bin", "uni.bin", "other.bin"]),
         ("uni2-h", ["pytorch_model.bin", "optimizer.pt"]),
         ("uni2-h", ["fine-tuned.pt", "virchow.pt"]),
+        ("uni2-h", ["model.safetensors"]),
+        ("retccl", ["best_ckpt.pth"]),
         ("virchow", ["Virchow/model.safetensors", "Virchow/pytorch_model.bin"]),
         ("conch-v1.5", ["TITAN/conch_v1_5_pytorch_model.bin", "TITAN/model.safetensors"]),
         ("timm:resnet10t.c3_in1k", ["resnet10t.c3_in1k/model.safetensors"]),
@@ -59,12 +61,23 @@ def test_folders_as_people_lay_them_out(tmp_path, hub, name, files):
 
 @pytest.mark.parametrize(
     ("name", "neighbour"),
-    [("uni", "uni2-h/pytorch_model.bin"), ("uni", "phikon-v2.pt"), ("timm:resnet10t.c3_in1k", "resnet10t.other.pt")],
+    [
+        ("uni", "uni2-h/pytorch_model.bin"),
+        ("uni", "phikon-v2.pt"),
+        ("timm:resnet10t.c3_in1k", "resnet10t.other.pt"),
+        ("resnet50-imagenet", "best_ckpt.pth"),
+    ],
 )
 def test_a_neighbours_file_is_never_taken(tmp_path, name, neighbour):
     put(tmp_path, neighbour)
     with pytest.raises(InputError, match="not on this machine"):
         find_encoder(name, tmp_path)
+
+
+@pytest.mark.parametrize("parent", FACTS)
+def test_a_variant_finds_the_folder_that_was_downloaded_for_its_parent(tmp_path, parent):
+    expected = put(tmp_path, f"{parent}/{find_entry(parent).weights[0].file}")
+    assert find_encoder(encoder_file(tmp_path, extends=parent), tmp_path).weights_path == expected
 
 
 def test_two_candidates_are_not_guessed_between(tmp_path):
@@ -158,6 +171,7 @@ def test_with_no_hub_the_message_says_which_file_to_put_where(tmp_path, hub, mon
         f"Put model.safetensors from {hub.address}/owkin/phikon at {tmp_path}/phikon/model.safetensors"
         in error.value.fix
     )
+    assert "with config.json beside it" in error.value.fix
     assert fault == "absent" or len(hub.requests) <= 1
 
 

@@ -11,6 +11,7 @@ from validator.errors import InputError
 from validator.files import written_whole
 
 SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
+USUAL_NAMES = {"model", "pytorch-model"}
 
 
 def find_weights(entry: Entry, weights: Path | None) -> Path:
@@ -64,7 +65,8 @@ def _fetched(entry: Entry, weights: Path | None) -> Path:
             raise InputError(first.file, "There is no such file.", fix) from None
         place = (weights or Path("WEIGHTS")) / entry.slug / (Path(first.file).name if first else "model.safetensors")
         origin = f"{first.file} from {hub.page(first.hub)}" if first and first.hub else "the weights"
-        fix = f"Put {origin} at {place}" + ("." if weights else " and add --weights WEIGHTS.")
+        beside = f", with {CONFIG} beside it" if entry.keys.layout == "transformers" else ""
+        fix = f"Put {origin} at {place}{beside}" + ("." if weights else ", and add --weights WEIGHTS.")
         if first and first.hub:
             fix += ' On a machine with a network, "validator encoders NAME --download WEIGHTS" fills such a folder.'
         if first and first.hub and (entry.gated or reason.needs_access):
@@ -90,17 +92,25 @@ def _in_folder(entry: Entry, folder: Path, loose: bool) -> Path | None:
     if not loose and plain(folder.resolve().name) not in names:
         return None
     others = {name for other in built_in_entries() if other.slug != entry.slug for name in _folder_names(other)}
+    # RetCCL's best_ckpt.pth would load as the ImageNet ResNet-50, for which no hash is known that could tell.
+    others |= {name for other in built_in_entries() for name in _file_names(other)} - _file_names(entry) - USUAL_NAMES
     another_tag = plain(entry.architecture.timm).partition(".")[0] + "."  # as in resnet50.tv_in1k.safetensors
     unclaimed = [file for file in _weight_files(folder) if plain(file.stem) not in others]
     return _chosen(entry, [file for file in unclaimed if another_tag not in plain(file.stem)])
 
 
 def _folder_names(entry: Entry) -> list[str]:
-    """Return what a folder or file of this encoder may be called: its name, then its repositories'."""
+    """Return what a folder or file of this encoder may be called: its name, its parent's, then its repositories'."""
+    hubs = {item.hub for item in entry.weights if item.hub}
+    parents = [other.slug for other in built_in_entries() if any(item.hub in hubs for item in other.weights)]
     repositories = [plain(item.hub) for item in entry.weights if item.hub]
     spellings = [name for repo in repositories for name in (repo.partition("/")[2], repo.replace("/", "--"))]
     untagged = [plain(entry.architecture.timm).partition(".")[0]] if entry.name.startswith("timm:") else []
-    return [entry.slug, plain(entry.name), *spellings, *untagged]
+    return [entry.slug, plain(entry.name), *parents, *spellings, *untagged]
+
+
+def _file_names(entry: Entry) -> set[str]:
+    return {plain(Path(item.file).stem) for item in entry.weights}
 
 
 def _weight_files(folder: Path) -> list[Path]:
