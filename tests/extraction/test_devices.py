@@ -21,13 +21,13 @@ TILES = np.stack([tissue(0)[111 + n : 222 + n, 111:222] for n in range(24)])
 class Cramped:
     """An encoder on a device with room for `room` tiles."""
 
-    def __init__(self, encoder, room):
-        self.encoder, self.room, self.sizes = encoder, room, []
+    def __init__(self, encoder, room, error=torch.OutOfMemoryError):
+        self.encoder, self.room, self.error, self.sizes = encoder, room, error, []
 
     def __call__(self, tiles):
         self.sizes.append(len(tiles))
         if len(tiles) > self.room:
-            raise torch.OutOfMemoryError
+            raise self.error
         return self.encoder(tiles)
 
 
@@ -42,6 +42,23 @@ def test_the_batch_backs_off_when_memory_runs_out(study):
     cramped.room = 0
     with pytest.raises(InputError, match="not enough memory on it for one tile"):
         station.embed(batch, ["small"])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "CUDA error: out of memory",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "GET was unable to find an engine to execute this computation",
+    ],
+)
+def test_it_backs_off_for_the_cuda_libraries_too_and_for_nothing_else(study, words):
+    station = Station(CPU, [study.encoder], TILING)
+    cramped = station.encoders["small"] = Cramped(station.encoders["small"], 2, RuntimeError(words))
+    assert len(station.embed(station.staged(TILES[:4]), ["small"]).features["small"]) == 4
+    cramped.room, cramped.error = 1, RuntimeError("an illegal memory access")
+    with pytest.raises(RuntimeError, match="illegal"):
+        station.embed(station.staged(TILES[:4]), ["small"])
 
 
 def test_every_slide_is_spread_evenly_over_the_devices(study, tmp_path):
@@ -83,14 +100,23 @@ def test_encoder_threads_use_one_core_each(study, tmp_path):
         torch.set_num_threads(before)
 
 
+TOO_OLD = "no kernel image is available for execution on the device"
+
+
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
-    def set_up(gpus=0, complaint=None, image=False, host_driver=False):
+    def set_up(gpus=0, complaint=None, image=False, host_driver=False, faults=()):
         def is_available():
             if complaint:
                 warnings.warn(complaint, stacklevel=1)
             return gpus > 0
 
+        def ones(size, device):
+            if fault := dict(faults).get(device.index):
+                raise torch.AcceleratorError(f"CUDA error: {fault}\nFor debugging consider CUDA_LAUNCH_BLOCKING=1")
+            return torch.tensor(1)
+
+        monkeypatch.setattr(torch, "ones", ones)
         monkeypatch.setattr(torch.version, "cuda", "13.0")
         monkeypatch.setattr(torch.cuda, "is_available", is_available)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
@@ -112,6 +138,8 @@ def machine(monkeypatch, tmp_path):
         ({"image": True}, "If the host has one, add --gpus all"),
         ({"image": True, "host_driver": True}, "the container was given no GPU"),
         ({"complaint": "CUDA initialization: The NVIDIA driver on your system is too old"}, "too old for CUDA 13.0"),
+        ({"gpus": 2, "faults": {0: TOO_OLD, 1: TOO_OLD}}, "does not support GPU 1"),
+        ({"gpus": 1, "faults": {0: "out of memory"}}, "cannot be used: CUDA error: out of memory"),
     ],
 )
 def test_a_missing_gpu_is_explained(machine, facts, words):
@@ -131,6 +159,15 @@ def test_every_visible_gpu_is_used_unless_one_is_named(machine):
     for name, cause in (("cuda:2", "numbered 0 to 1"), ("gpu", "not a device")):
         with pytest.raises(InputError, match=cause):
             choose_device(name)
+
+
+def test_a_gpu_that_cannot_compute_is_left_out_by_name(machine):
+    machine(gpus=2, faults={0: TOO_OLD})
+    found, note = choose_device("auto")
+    assert found == choose_device("cuda:1")[0] == [torch.device("cuda:1")]
+    assert "does not support GPU 0 (NVIDIA L4). Using NVIDIA L4." in note
+    with pytest.raises(InputError, match="does not support GPU 0"):
+        choose_device("cuda")
 
 
 @pytest.mark.parametrize(("cores", "gib", "weights_gib", "expected"), [(4, 64, 0, 4), (64, 8, 4, 5), (64, 1, 0, 1)])

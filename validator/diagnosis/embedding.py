@@ -45,9 +45,10 @@ class Embedder:
         return tile_embedder(self.encoder, self.tiling, self.device)
 
     @cached_property
-    def _identity(self) -> tuple[str, str]:
-        """A GPU's half precision must not meet a CPU's in one distance."""
-        return self.encoder.fingerprint, choose_device(self.device)[0][0].type
+    def _identity(self) -> tuple[str, ...]:
+        """Two precisions must not meet in one distance, and the fingerprint leaves the precision out."""
+        device = choose_device(self.device)[0][0]
+        return self.encoder.fingerprint, device.type, self.encoder.precision_on(device)
 
 
 @contextmanager

@@ -54,6 +54,15 @@ class EncoderChoice:
         listed = listed_sha256(self.entry, self.weights_path)
         return None if listed is None else listed == self.weights_sha256
 
+    def precision_on(self, device: torch.device) -> str:
+        """Reduced precision is what the authors use on a GPU. Where the hardware lacks it, fp32 stands in."""
+        import torch
+
+        wanted = self.entry.precision
+        if device.type != "cuda" or (wanted == "bf16" and torch.cuda.get_device_capability(device) < (8, 0)):
+            return "fp32"
+        return wanted
+
     def record(self, precision: str) -> EncoderRecord:
         return EncoderRecord(
             name=self.name,

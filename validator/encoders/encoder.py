@@ -24,7 +24,7 @@ class Encoder:
         self.choice = choice
         self.width = entry.width
         self.device = torch.device(device)
-        self.precision = _precision(entry.precision, self.device)
+        self.precision = choice.precision_on(self.device)
         self._preprocessing = Preprocessing(entry.input).to(self.device)
         self._network = load_network(entry, choice.weights_path).to(self.device)
         for parameter in self._network.parameters():
@@ -66,12 +66,3 @@ class Encoder:
         if shape != (entry.width,):
             cause = f"The entry says {entry.width}, but the features have the shape {shape}."
             raise InputError(f"{entry.name}, width", cause, "Correct the width or the pooling.")
-
-
-def _precision(wanted: str, device: torch.device) -> str:
-    """Reduced precision is what the authors use on a GPU. Where the hardware lacks it, the exact answer stands in."""
-    import torch
-
-    if device.type != "cuda" or (wanted == "bf16" and torch.cuda.get_device_capability(device) < (8, 0)):
-        return "fp32"
-    return wanted

@@ -40,16 +40,26 @@ def choose_device(name: str) -> tuple[list[torch.device], str]:
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if not count:
+        indices = [int(name.removeprefix("cuda:"))] if ":" in name and count else list(range(count))
+        if indices and indices[-1] >= count:
+            raise InputError(source, f"The visible GPUs are numbered 0 to {count - 1}.", "Choose one, or write cuda.")
+        faults = {index: fault for index in indices if (fault := _why_unusable(torch.device("cuda", index)))}
+    devices = [torch.device("cuda", index) for index in indices if index not in faults]
+    if devices and not faults:
+        return devices, f"Using {describe(devices)}."
+    if faults:
+        cause, fix = (" ".join(dict.fromkeys(sentences)) for sentences in zip(*faults.values(), strict=True))
+    else:
         cause, fix = _why_no_gpu(" ".join(str(complaint.message) for complaint in complaints))
-        if name != "auto":
-            raise InputError(source, cause, f"{fix} Or use --device cpu.".strip())
-        return [torch.device("cpu")], f"{cause} Using the CPU, which is much slower. {fix}".strip()
-    indices = [int(name.removeprefix("cuda:"))] if ":" in name else list(range(count))
-    if indices[-1] >= count:
-        raise InputError(source, f"The visible GPUs are numbered 0 to {count - 1}.", "Choose one, or write cuda.")
-    devices = [torch.device("cuda", index) for index in indices]
-    return devices, f"Using {describe(devices)}."
+    if name != "auto":
+        raise InputError(source, cause, f"{fix} Or use --device {'auto' if devices else 'cpu'}.".strip())
+    using = describe(devices) if devices else "the CPU, which is much slower"
+    return devices or [torch.device("cpu")], f"{cause} Using {using}. {fix}".strip()
+
+
+def first_device(name: str) -> str:
+    """Return where work runs that takes one device."""
+    return str(choose_device(name)[0][0])
 
 
 def describe(devices: Sequence[torch.device]) -> str:
@@ -58,6 +68,21 @@ def describe(devices: Sequence[torch.device]) -> str:
 
     names = Counter(torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU" for device in devices)
     return ", ".join(name if count == 1 else f"{count} × {name}" for name, count in names.items())
+
+
+def _why_unusable(device: torch.device) -> tuple[str, str] | None:
+    """torch counts a GPU as available although it has no kernels for it, or another program has taken all of it."""
+    import torch
+
+    try:
+        torch.ones(1, device=device).item()
+    except RuntimeError as error:
+        gpu, complaint = f"GPU {device.index} ({describe([device])})", str(error).partition("\n")[0].rstrip(".")
+        if "no kernel image" in complaint:
+            cause = f"This build of torch, for CUDA {torch.version.cuda}, does not support {gpu}."
+            return cause, "A GPU older than Turing needs a build for CUDA 12."
+        return f"{gpu} cannot be used: {complaint}.", "See with nvidia-smi what else is using it."
+    return None
 
 
 def _why_no_gpu(complaint: str) -> tuple[str, str]:

@@ -17,11 +17,9 @@ from validator.extraction.cache import Cache
 from validator.extraction.devices import describe
 from validator.extraction.probe import probe_tile
 from validator.extraction.reading import Tiles
-from validator.extraction.station import Embedded, Station
+from validator.extraction.station import STREAMS_PER_GPU, Embedded, Station
 from validator.isolation import Children
 from validator.profile import Tiling
-
-STREAMS_PER_GPU = 2
 
 Probes = dict[str, NDArray[np.float32]]  # by encoder slug, a row for each device
 

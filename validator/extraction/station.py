@@ -1,9 +1,11 @@
 """One device with the encoders on it: native pixels in, features out. The same code serves a CPU and a GPU."""
 
+import re
 import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from queue import SimpleQueue
 
 import numpy as np
 import torch
@@ -16,6 +18,9 @@ from validator.profile import Tiling
 
 CPU_BATCH = 4
 GPU_BATCH = 64
+STREAMS_PER_GPU = 2
+# Only torch's own allocator raises OutOfMemoryError. These are the words of CUDA, cuBLAS and cuDNN.
+_NO_MEMORY = re.compile(r"out of memory|ALLOC(ATION)?_FAILED|unable to find an engine")
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,17 @@ class Station:
         self.is_gpu = device.type == "cuda"
         self.batch = GPU_BATCH if self.is_gpu else CPU_BATCH
         self._fitting = self.batch
-        self._local = threading.local()
+        self._streams: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
+        self._one_stream = threading.Lock()  # taken once, and never given back
         try:
-            self.encoders = {choice.slug: choice.load(device) for choice in choices}
+            with torch.accelerator.device_index(device.index):  # autocast asks the current GPU whether it has bf16
+                self.encoders = {choice.slug: choice.load(device) for choice in choices}
         except torch.OutOfMemoryError:
             raise self._no_room("the weights") from None
         if self.is_gpu:
             torch.cuda.synchronize(device)  # the weights came on the default stream, and are used on others
+            for _ in range(STREAMS_PER_GPU):
+                self._streams.put(torch.cuda.Stream(device))
 
     def staged(self, tiles: Sequence[NDArray[np.uint8]]) -> torch.Tensor:
         """Return (h, w, 3) tiles as one (n, h, w, 3) batch, in pinned memory if a GPU is to fetch it."""
@@ -50,16 +59,18 @@ class Station:
         """Embed a staged batch, in smaller and smaller pieces if the device runs out of memory."""
         pieces: list[Embedded] = []
         done = 0
-        with torch.inference_mode(), self._own_stream():
-            while done < len(batch):
-                piece = batch[done : done + self._fitting]
-                try:
+        while done < len(batch):
+            piece = batch[done : done + self._fitting]
+            try:
+                with torch.inference_mode(), self._stream():
                     pieces.append(self._embed_piece(piece, slugs, sharp_only))
-                    done += len(piece)
-                except torch.OutOfMemoryError:
-                    if len(piece) == 1:
-                        raise self._no_room("one tile") from None
-                    self._fitting = min(self._fitting, len(piece) // 2)
+            except RuntimeError as error:
+                if not isinstance(error, torch.OutOfMemoryError) and not _NO_MEMORY.search(str(error)):
+                    raise
+            else:
+                done += len(piece)
+                continue
+            self._back_off(len(piece))  # out here, the error no longer holds the tensors of the failed pass
         features = {slug: np.concatenate([piece.features[slug] for piece in pieces]) for slug in slugs}
         return Embedded(features, np.concatenate([piece.sharp for piece in pieces]))
 
@@ -74,13 +85,33 @@ class Station:
             features[slug] = encoder(tiles).cpu().numpy() if len(tiles) else np.empty((0, encoder.width), np.float32)
         return Embedded(features, sharp.cpu().numpy())
 
-    def _own_stream(self) -> AbstractContextManager[object]:
-        """Each thread has a CUDA stream, so that one's copy overlaps with another's arithmetic."""
+    @contextmanager
+    def _stream(self) -> Iterator[None]:
+        """Lend a CUDA stream, so that one thread's copy overlaps with another's arithmetic.
+
+        They belong to the station and not to threads, since torch keeps freed memory apart for each stream.
+        """
         if not self.is_gpu:
-            return nullcontext()
-        if not hasattr(self._local, "stream"):
-            self._local.stream = torch.cuda.Stream(self.device)
-        return torch.cuda.stream(self._local.stream)
+            yield
+            return
+        stream = self._streams.get()
+        try:
+            # Leaving a stream selects the thread's earlier GPU, which must not be GPU 0 when that is someone else's.
+            with torch.cuda.device(self.device), torch.cuda.stream(stream):
+                yield
+        finally:
+            self._streams.put(stream)
+
+    def _back_off(self, failed: int) -> None:
+        """Give up the overlap first: while another batch holds the memory, even one tile may not fit."""
+        torch.cuda.empty_cache()
+        if self.is_gpu and self._one_stream.acquire(blocking=False):
+            for _ in range(STREAMS_PER_GPU - 1):
+                self._streams.get()
+        elif failed == 1:
+            raise self._no_room("one tile")
+        else:
+            self._fitting = min(self._fitting, failed // 2)
 
     def _no_room(self, what: str) -> InputError:
         fix = "Run fewer encoders at once, stop what else uses the device, or choose another with --device."
