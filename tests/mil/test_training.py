@@ -1,4 +1,6 @@
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -10,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from tests.mil.reference import ReferenceHead
 from validator.features import inspect_bag, read_features
 from validator.mil import bags as bag_module
-from validator.mil import training
+from validator.mil import surrogates, training
 from validator.mil.checkpoints import load_weights, save_weights
 from validator.mil.jobs import Cohort, plan_heads
 from validator.mil.learner import Learner, derived_seed
@@ -125,6 +127,16 @@ def test_interrupted_training_resumes_to_the_same_heads(cohort, tmp_path, monkey
         train_group(group, stop_in_the_fourth_epoch)
     assert Learner(group.jobs[0], SMALL, torch.device("cpu")).epoch == 3
     assert trained(group) == whole
+
+
+def test_a_clusters_workers_train_on_the_device_that_they_find(cohort, tmp_path, monkeypatch):
+    cluster = SimpleNamespace(run=lambda function, jobs: enumerate(map(function, jobs)))
+    monkeypatch.setattr(surrogates, "connect", lambda address, progress: nullcontext(cluster))
+    devices = []
+    monkeypatch.setattr(surrogates, "train_group", lambda group: devices.append(group.device))
+    compute = Compute("cpu", scheduler="scheduler", worker_device=lambda: "cuda:1")
+    train_heads(group_of(cohort, tmp_path).jobs, cohort, SMALL, 0, compute)
+    assert devices == ["cuda:1"]
 
 
 def test_only_missing_or_damaged_heads_are_trained_again(cohort, tmp_path):

@@ -1,8 +1,9 @@
 """Heads that the product trains itself: on a training cohort, or by cross-validation on the reference scanner."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -25,10 +26,13 @@ HEADS_PER_CLUSTER_JOB = 5
 
 @dataclass(frozen=True)
 class Compute:
+    """`device` is this machine's. A cluster's workers call `worker_device` to find their own."""
+
     device: str = "cpu"
     workers: int | None = None
     scheduler: str | None = None
     progress: Progress = SILENT
+    worker_device: Callable[[], str] = lambda: "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def train_heads(jobs: Sequence[HeadJob], cohort: Cohort, settings: HeadTraining, seed: int, compute: Compute) -> int:
@@ -51,13 +55,13 @@ def train_heads(jobs: Sequence[HeadJob], cohort: Cohort, settings: HeadTraining,
         connect(compute.scheduler, compute.progress) as cluster,
         compute.progress.stage("Training heads", len(missing), "heads") as done,
     ):
-        for index, _ in cluster.run(_train_on_worker, parts):
+        for index, _ in cluster.run(partial(_train_on_worker, compute.worker_device), parts):
             done(len(parts[index].jobs))
     return len(missing)
 
 
-def _train_on_worker(group: Group) -> None:
-    train_group(replace(group, device="cuda" if torch.cuda.is_available() else "cpu"))
+def _train_on_worker(device: Callable[[], str], group: Group) -> None:
+    train_group(replace(group, device=device()))
 
 
 def score_with_planned(
