@@ -3,10 +3,12 @@
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
 from tests.pipeline.sites import command, feature_site, write_profile
+from validator.pipeline import RunSettings
 
 HEADS = "heads: {splits: 6, max_epochs: 12, hidden_width: 16, attention_width: 8}"
 
@@ -45,3 +47,10 @@ def test_heads_trained_on_a_cluster_are_those_of_one_machine(undisturbed, tmp_pa
         outcome = command(*arguments, "--scheduler", local.scheduler_address, out=tmp_path)
     assert "6/6 heads" in outcome.stderr
     assert (outcome.results.heads, outcome.results.measurements) == (expected.heads, expected.measurements)
+
+
+@pytest.mark.parametrize(("device", "own"), [("cuda", "auto"), ("cuda:1", "auto"), ("CPU", "CPU")])
+def test_a_cluster_s_coordinator_needs_no_gpu(tmp_path, device, own):
+    settings = RunSettings(profile="breast-er", data=tmp_path, out=tmp_path, device=device)
+    assert settings.own_device == device
+    assert replace(settings, scheduler="tcp://127.0.0.1:1").own_device == own

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from validator.errors import InputError
 from validator.features import Bag, read_features
 from validator.resources import cpu_count, memory_bytes
 
@@ -80,6 +81,9 @@ def head_threads(device: torch.device, workers: int | None) -> Iterator[Callable
     pool = ThreadPoolExecutor(count, initializer=_prepare_thread)
     try:
         yield pool.map
+    except torch.OutOfMemoryError:
+        fix = "Stop what else uses the device, or choose another with --device. Finished heads are kept."
+        raise InputError(f"--device {device}", "There is not enough memory on it for the heads.", fix) from None
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(before)

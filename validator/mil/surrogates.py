@@ -32,7 +32,7 @@ class Compute:
     workers: int | None = None
     scheduler: str | None = None
     progress: Progress = SILENT
-    worker_device: Callable[[], str] = lambda: "cuda" if torch.cuda.is_available() else "cpu"
+    worker_device: Callable[[], str] = lambda: "cpu"
 
 
 def train_heads(jobs: Sequence[HeadJob], cohort: Cohort, settings: HeadTraining, seed: int, compute: Compute) -> int:

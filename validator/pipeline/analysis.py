@@ -60,7 +60,7 @@ def analyse(
     diagnosed = None
     if registered and encoder:
         diagnosed = diagnose(
-            registered, observations, encoder, device=settings.device, fail_level=level, progress=progress
+            registered, observations, encoder, device=settings.own_device, fail_level=level, progress=progress
         )
     evidence = Evidence(
         reference=study.reference,

@@ -1,11 +1,12 @@
 """Scoring a study's bags with frozen heads, or with heads trained for the purpose."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.extraction.devices import choose_device
+from validator.extraction import first_device
 from validator.mil.binding import FeatureSource, check_encoder
 from validator.mil.description import FrozenHead
 from validator.mil.frozen import score_with_frozen
@@ -106,8 +107,9 @@ def _cohort(plan: Plan, features: Features) -> Cohort:
 
 
 def _compute(plan: Plan, progress: Progress) -> Compute:
-    devices, _ = choose_device(plan.settings.device)
-    return Compute(str(devices[0]), plan.settings.workers, plan.settings.scheduler, progress)
+    settings = plan.settings
+    on_workers = partial(first_device, settings.device)
+    return Compute(first_device(settings.own_device), settings.workers, settings.scheduler, progress, on_workers)
 
 
 def _by_scan(scores: dict[str, NDArray[np.float64]], features: Features) -> dict[str, Scores]:

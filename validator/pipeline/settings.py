@@ -30,3 +30,8 @@ class RunSettings:
     @property
     def private(self) -> Path:
         return self.out / "private"
+
+    @property
+    def own_device(self) -> str:
+        """With a cluster, `device` names the workers' GPUs, which this machine may lack."""
+        return "auto" if self.scheduler and self.device.strip().lower() != "cpu" else self.device
