@@ -14,6 +14,7 @@ from tests.extraction.material import small_encoder
 from validator.correction import correct
 from validator.diagnosis import diagnose, embedding, register, registration
 from validator.diagnosis.transform import Orientation
+from validator.diagnosis.wording import summary
 from validator.measurement import Observations, gather_evidence
 from validator.profile import load_profile
 from validator.profile.model import Registration
@@ -35,12 +36,13 @@ class Study:
     encoder: object
     cache: object
 
-    def run(self, profile=PROFILE, workers=1):
+    def run(self, profile=PROFILE, workers=1, **design):
         present = {name: np.array([scan is not None for scan in own]) for name, own in self.scans.items()}
         count = len(present["ref"])
         embeddings = {name: np.eye(count) + 1 for name in present}
         embeddings["new"][WORST] *= -1
         observations = Observations(CASES[:count], np.arange(count), present, "ref", embeddings=embeddings)
+        observations = replace(observations, **design)
         registered = register(self.scans, profile, cache=self.cache, workers=workers)
         return observations, diagnose(registered, observations, self.encoder, fail_level=0.99, device="cpu")
 
@@ -99,8 +101,40 @@ def test_the_pair_that_is_not_the_same_slide_is_named(found):
     new, twin = (diagnosis.alignment for diagnosis in found.diagnoses)
     assert [each.case for each in new.unaligned] == [CASES[SWAPPED]]
     assert (new.cases, new.aligned, twin.cases, twin.aligned) == (12, 11, 11, 11)
+    assert "1 of 12 cases could not be aligned" in found.diagnoses[0].summary
     (warning,) = found.warnings
     assert warning.startswith("1 of 12 scans on new")
+
+
+def test_a_rescan_is_explained_against_the_scanner_that_it_repeats(study, found):
+    diagnoses = study.run(repeats={"twin": "new"})[1].diagnoses
+    assert [diagnosis.scanners for diagnosis in diagnoses] == [("ref", "new"), ("new", "twin")]
+
+
+def test_tissue_that_a_scanner_and_its_rescan_both_lack_is_no_difference_between_them(study, generated, tmp_path):
+    cropped = dict.fromkeys(("new", "twin"), Scanner(missed=0.3))
+    scans = {"ref": study.scans["ref"][:1], **scan_study(tmp_path, generated[:1], cropped, np.random.default_rng(1))}
+    scans = {name: [*own, None, None] for name, own in scans.items()}
+    new, again = Study(scans, study.encoder, tmp_path).run(repeats={"twin": "new"})[1].diagnoses
+    assert max(again.appearance.missed_tissue) < 0.05 < new.appearance.missed_tissue[1]
+
+
+def test_a_fault_in_a_few_scans_is_told_although_the_medians_agree(study, generated, tmp_path):
+    scans, rng = {"ref": study.scans["ref"][:7], "new": study.scans["twin"][:7]}, np.random.default_rng(1)
+    for case, scanner in enumerate((Scanner(blur_um=1.5), Scanner(quality=40), Scanner(scale=1.05))):
+        (scans["new"][case],) = scan_study(tmp_path, generated[case : case + 1], {f"s{case}": scanner}, rng)[f"s{case}"]
+    (diagnosis,) = Study(scans, study.encoder, tmp_path).run()[1].diagnoses
+    findings = {cause.cause: cause.finding for cause in diagnosis.causes}
+    assert "equally sharp. new is out of focus on 1 of 7 tiles" in findings["sharpness"]
+    assert findings["compression"] == "new has JPEG quality 40 to 90, and ref JPEG quality 90."
+    assert "Aligning 1 of 7 cases took a stretch of up to 5." in findings["scale"]
+
+
+def test_imperfect_alignment_does_not_hide_a_cause(found):
+    new = found.diagnoses[0]
+    rough = new.alignment.model_copy(update={"residual_distance": 0.03})
+    assert summary(new.causes, rough, 0.05).startswith("Main cause: Colour")
+    assert ["Imperfect alignment" in summary(new.causes, rough, distance) for distance in (0.05, 0.07)] == [True, False]
 
 
 def test_pictures_are_small_and_show_the_worst(found, study):

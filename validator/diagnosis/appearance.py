@@ -50,21 +50,17 @@ def describe_appearance(tiles: TilePairs) -> Appearance:
         mean_rgb=np.rint(rgb[:, tissue].mean(axis=1)).astype(int).tolist(),
         contrast_ratio=(lab[1, :, 0].std() + 1e-6) / (lab[0, :, 0].std() + 1e-6),
         blur_um=np.median(compared.blur_um[rows]),
-        jpeg_quality=[_median_quality(tiles, scanner) for scanner in tiles.pair],
+        jpeg_quality=[round(np.median(known)) if known else None for known in map(tiles.qualities, tiles.pair)],
         scale=np.median([tiles.transform(case).scale for case in tiles.cases]),
         missed_tissue=_missed_tissue(tiles).tolist(),
     )
 
 
-def _median_quality(tiles: TilePairs, scanner: str) -> int | None:
-    known = [quality for case in tiles.cases if (quality := case.scans[scanner].survey.description.jpeg_quality)]
-    return round(np.median(known)) if known else None
-
-
 def _missed_tissue(tiles: TilePairs) -> Floats:
-    """Outlines were compared with each case's first scan, which stands in for the pair's where it is neither."""
+    """Outlines were compared with each case's first scan, so what both of the pair lack or add cancels."""
     shares = []
     for case in tiles.cases:
-        (extra, lacks), (other_extra, other_lacks) = (case.placement(scanner).missed for scanner in tiles.pair)
-        shares.append((min(lacks + other_extra, 1), min(other_lacks + extra, 1)))
-    return np.mean(shares, axis=0)
+        first, second = (case.placement(scanner).missed for scanner in tiles.pair)
+        more, less = np.subtract(second, first)
+        shares.append((max(more, 0) + max(-less, 0), max(less, 0) + max(-more, 0)))
+    return np.minimum(shares, 1).mean(axis=0)

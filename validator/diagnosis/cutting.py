@@ -115,9 +115,8 @@ def _cut(scan: OpenScan, transform: Transform, centres: Floats, job: CutJob) -> 
     tile_px, orientation = scan.survey.tile_px, transform.orientation
     tiles, corners = _tiles(scan, centres, tile_px, orientation)
     variants = {"tile": tiles}
-    stretch = np.linalg.norm(transform.linear, axis=1)
-    if np.abs(stretch - 1).max() > MIN_SCALE_ERROR:
-        width, height = np.round(stretch * tile_px).astype(int).tolist()
+    if np.abs(transform.stretch - 1).max() > MIN_SCALE_ERROR:
+        width, height = np.round(transform.stretch * tile_px).astype(int).tolist()
         variants["true_scale"] = _tiles(scan, centres, (width, height), orientation)[0]
     if job.to_srgb:
         variants = {name: _converted(scan, pixels) for name, pixels in variants.items()}

@@ -1,6 +1,6 @@
 """From registered tiles and an encoder to the tile measurements and a diagnosis of each scanner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -15,6 +15,7 @@ from validator.diagnosis.registration import Pair, Registered
 from validator.diagnosis.sample import TileSample
 from validator.encoders import EncoderChoice
 from validator.measurement import Observations
+from validator.measurement.cases import distinct_scanners
 from validator.progress import SILENT, Progress
 from validator.results.diagnosis import Cause, CauseName, Diagnosis
 from validator.results.verdict import Measurement
@@ -35,10 +36,9 @@ def diagnose(
     *,
     fail_level: float,
     device: str = "auto",
-    pairs: Sequence[Pair] | None = None,
     progress: Progress = SILENT,
 ) -> Diagnosed:
-    """Measure every pair of scanners, and explain `pairs`: by default, the first scanner against each other one.
+    """Measure every pair of scanners, and explain each scanner against the first, or a rescan against its original.
 
     A fault here becomes a warning and never ends a run. A required tile criterion is then inconclusive.
     """
@@ -46,7 +46,9 @@ def diagnose(
     embedder = Embedder(encoder, cutter.tiling, device, cutter.store, cutter.workers)
     sample = TileSample(registered, embedder, observations.patients, fail_level)
     every = list(combinations(registered.scanners, 2))
-    explained = every[: len(registered.scanners) - 1] if pairs is None else pairs
+    first = distinct_scanners(observations)[0]
+    wanted = [{observations.repeats.get(scanner, first), scanner} for scanner in registered.scanners]
+    explained = [pair for pair in every if set(pair) in wanted]
     measured: dict[Pair, tuple[Measurement, ...]] = {}
     diagnoses: list[Diagnosis] = []
     warnings: list[str] = []
@@ -88,7 +90,7 @@ def _explain(sample: TileSample, pair: Pair, registered: Registered, observation
         }
     )
     appearance = describe_appearance(tiles)
-    findings = wording.findings(appearance, pair)
+    findings = wording.findings(appearance, tiles)
     causes = [_cause(name, outcome, findings[name]) for name, outcome in experiments.causes().items()]
     causes.sort(key=lambda cause: -cause.share)
     distance = sample.measure(pair, tiles.vectors)[0].estimate or 0.0

@@ -70,6 +70,10 @@ class TilePairs:
     def has_variant(self, side: int, variant: str) -> NDArray[np.bool_]:
         return np.array([variant in spot.case.placement(self.pair[side]).variants for spot in self.spots], np.bool_)
 
+    def qualities(self, scanner: str) -> list[int]:
+        """Return the JPEG quality of each of a scanner's scans that has a known one."""
+        return [quality for case in self.cases if (quality := case.scans[scanner].survey.description.jpeg_quality)]
+
     def transform(self, case: RegisteredCase) -> Transform:
         """Return how the case's second scan lies on its first, without the offset."""
         first, second = (case.placement(scanner).transform for scanner in self.pair)

@@ -73,6 +73,11 @@ class Transform:
         return float(np.sqrt(abs(np.linalg.det(self.linear))))
 
     @property
+    def stretch(self) -> Floats:
+        """The scale along the second scan's x and y."""
+        return np.linalg.norm(self.linear, axis=1)
+
+    @property
     def orientation(self) -> Orientation:
         return Orientation.nearest(self.linear)
 

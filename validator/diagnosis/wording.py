@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from validator.diagnosis.cutting import MIN_SCALE_ERROR
 from validator.diagnosis.experiments import MIN_BLUR_UM
-from validator.diagnosis.transform import Floats
+from validator.diagnosis.pairs import TilePairs
+from validator.diagnosis.registration import Pair
+from validator.diagnosis.transform import Floats, Transform
 from validator.results.diagnosis import CAUSE_TITLES, Alignment, Appearance, Cause, CauseName
 
 MAIN_SHARE = 0.2
+_NO_DISTANCE = 0.002
+_OUT_OF_FOCUS_UM = 0.6  # no tile of the seven PLISM scanners is this much softer than its partner
 _NOTICEABLE = 1.0  # CIELAB units
 _DIRECTIONS = (("darker", "lighter"), ("greener", "redder"), ("bluer", "yellower"))
 
@@ -27,33 +33,56 @@ def colour_direction(lab_shift: Floats) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])) or "the same on average"
 
 
-def findings(seen: Appearance, pair: tuple[str, str]) -> dict[CauseName, str]:
-    first, second = pair
-    ours, theirs = (f"JPEG quality {quality}" if quality else "no known JPEG quality" for quality in seen.jpeg_quality)
-    softer, larger = "softer" if seen.blur_um > 0 else "sharper", "larger" if seen.scale > 1 else "smaller"
-    sentences: dict[CauseName, str] = {
+def findings(seen: Appearance, tiles: TilePairs) -> dict[CauseName, str]:
+    """A fault in a few scans or tiles can be the main cause and leave the medians as they were, so it is told too."""
+    first, second = tiles.pair
+    return {
         "colour": f"Tissue on {second} is {seen.colour_direction}: ΔE {seen.delta_e:.1f}, "
         f"with {seen.contrast_ratio:.0%} of the contrast.",
-        "sharpness": f"{second} is {softer}, as by a blur of {abs(seen.blur_um):.2f} µm.",
-        "compression": f"{second} has {theirs}, and {first} {ours}.",
-        "scale": f"At the stated resolutions, tissue is {abs(seen.scale - 1):.1%} {larger} on {second}.",
+        "sharpness": _sharpness(seen.blur_um, tiles.compared.blur_um[~tiles.compared.missed], tiles.pair),
+        "compression": _compression(tiles.qualities(first), tiles.qualities(second), tiles.pair),
+        "scale": _scale(seen.scale, [tiles.transform(case) for case in tiles.cases], second),
         "missed_tissue": f"{second} lacks {seen.missed_tissue[1]:.1%} of the tissue found on {first}, "
         f"which lacks {seen.missed_tissue[0]:.1%} of that on {second}.",
     }
-    if abs(seen.blur_um) < MIN_BLUR_UM:
-        sentences["sharpness"] = "On most tiles the two are equally sharp."
-    if ours == theirs:
-        sentences["compression"] = f"Both have {ours}."
-    if abs(seen.scale - 1) < MIN_SCALE_ERROR:
-        sentences["scale"] = f"The stated resolutions agree to within {MIN_SCALE_ERROR:.1%}."
-    return sentences
+
+
+def _sharpness(median_um: float, each_um: Floats, pair: Pair) -> str:
+    text = f"{pair[1]} is {'softer' if median_um > 0 else 'sharper'}, as by a blur of {abs(median_um):.2f} µm."
+    if abs(median_um) < MIN_BLUR_UM:
+        text = "On most tiles the two are equally sharp."
+    for scanner, sign in zip(pair, (-1, 1), strict=True):
+        blurred = sign * each_um[sign * each_um > _OUT_OF_FOCUS_UM]
+        if len(blurred) and sign * median_um <= _OUT_OF_FOCUS_UM:
+            text += f" {scanner} is out of focus on {len(blurred)} of {len(each_um)} tiles"
+            text += f", as by a blur of {np.median(blurred):.1f} µm."
+    return text
+
+
+def _compression(first: Sequence[int], second: Sequence[int], pair: Pair) -> str:
+    ours, theirs = (
+        "JPEG quality " + " to ".join(map(str, sorted({min(known), max(known)}))) if known else "no known JPEG quality"
+        for known in (first, second)
+    )
+    return f"Both have {ours}." if ours == theirs else f"{pair[1]} has {theirs}, and {pair[0]} {ours}."
+
+
+def _scale(median: float, transforms: Sequence[Transform], scanner: str) -> str:
+    if abs(median - 1) >= MIN_SCALE_ERROR:
+        size = "larger" if median > 1 else "smaller"
+        return f"At the stated resolutions, tissue is {abs(median - 1):.1%} {size} on {scanner}."
+    errors = np.array([np.abs(transform.stretch - 1).max() for transform in transforms])
+    if wrong := np.count_nonzero(errors > MIN_SCALE_ERROR):
+        return (
+            f"On average the stated resolutions agree to within {MIN_SCALE_ERROR:.1%}. "
+            f"Aligning {wrong} of {len(errors)} cases took a stretch of up to {errors.max():.1%}."
+        )
+    return f"The stated resolutions agree to within {MIN_SCALE_ERROR:.1%}."
 
 
 def summary(causes: Sequence[Cause], alignment: Alignment, distance: float) -> str:
     top = causes[0]
-    if alignment.residual_distance is not None and distance <= 2 * alignment.residual_distance:
-        text = "The tile distance is within twice what imperfect alignment alone would give."
-    elif distance < 0.002:
+    if distance < _NO_DISTANCE:
         text = "The registered tiles are all but the same to the encoder."
     elif top.share >= MAIN_SHARE:
         text = f"Main cause: {CAUSE_TITLES[top.cause]}. Without it, {top.share:.0%} of the tile distance goes away."
@@ -61,9 +90,16 @@ def summary(causes: Sequence[Cause], alignment: Alignment, distance: float) -> s
             text += f" Next: {CAUSE_TITLES[causes[1].cause]}, {causes[1].share:.0%}."
     else:
         text = f"No measured cause explains as much as {MAIN_SHARE:.0%} of the tile distance."
+    if _NO_DISTANCE <= distance <= 2 * (alignment.residual_distance or 0):
+        text += " Imperfect alignment alone would give half of that distance or more."
     if alignment.orientation_distance is not None:
         text += (
             " Scans also lie turned or flipped, which the tile measurements leave out: that alone gives a distance of "
             f"{alignment.orientation_distance:.3f}."
+        )
+    if alignment.unaligned:
+        text += (
+            f" {len(alignment.unaligned)} of {alignment.cases} cases could not be aligned: "
+            "check that their two scans show the same slide."
         )
     return text

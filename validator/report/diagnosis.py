@@ -40,10 +40,9 @@ class Change:
 
 
 def explanations(reading: Reading) -> list[Explained]:
-    """Return the diagnoses, the worst verdict first. All maps share one scale, so a twin's maps look pale."""
+    """Return the diagnoses, the worst verdict first."""
     diagnoses = sorted(reading.results.diagnoses, key=lambda one: _urgency(reading, *one.scanners))
-    distances = [point.distance for one in diagnoses for drawn in one.maps for point in drawn.points]
-    darkest = max(distances, default=0) or 1
+    scales = [_darkest(one, diagnoses) for one in diagnoses]
     return [
         Explained(
             diagnosis=one,
@@ -53,8 +52,14 @@ def explanations(reading: Reading) -> list[Explained]:
             pictured=index < _MOST_PICTURED,
             needs_remedy=reading.verdict_of(*one.scanners) in ("fail", "inconclusive"),
         )
-        for index, one in enumerate(diagnoses)
+        for index, (one, darkest) in enumerate(zip(diagnoses, scales, strict=True))
     ]
+
+
+def _darkest(diagnosis: Diagnosis, every: list[Diagnosis]) -> float:
+    """The scale reaches the worst scanner's mean, so a twin's maps look pale, but not another scanner's worst tile."""
+    own = [point.distance for drawn in diagnosis.maps for point in drawn.points]
+    return max(*own, *(one.tile_distance or 0 for one in every), 0) or 1
 
 
 def _share_bar(cause: Cause, mark: Mark) -> Markup:
