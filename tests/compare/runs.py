@@ -12,9 +12,12 @@ def _built(scanners, profile, options):
 
 
 def run_of(month, scanners=None, *, profile="breast-er", encoder=None, **options):
-    """One run, `month` months after the first, with scans of its own."""
+    """One run, `month` months after the first, with scans of its own on all but the reference."""
     results = _built(tuple((scanners or {"AT2": 0, "GT450": 0}).items()), profile, tuple(options.items()))
-    scans = [item.model_copy(update={"sha256": f"{month}{item.sha256}"}) for item in results.provenance.inputs]
+    scans = [
+        item if item.scanner == results.reference else changed(item, sha256=f"{month}{item.sha256}")
+        for item in results.provenance.inputs
+    ]
     return changed(
         results,
         report_id=f"run-{month}-{encoder}" if encoder else f"run-{month}",

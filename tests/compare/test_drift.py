@@ -131,6 +131,16 @@ def test_what_else_changed():
     )
 
 
+def test_a_new_baseline_and_old_scans_given_again_are_named():
+    before = run_of(0)
+    scans = [changed(item, sha256="new") if item.scanner == "AT2" else item for item in before.provenance.inputs]
+    after = changed(run_of(6), provenance=changed(before.provenance, inputs=tuple(scans)))
+    assert timeline_of(before, after).steps[0].changes == (
+        "AT2, the reference: the file is new for 40 of 40 scans.",
+        "GT450: the run before had the very same file for 40 of 40 scans.",
+    )
+
+
 def test_another_encoder_on_other_scans_is_a_change_over_time():
     (step,) = timeline_of(run_of(0, encoder="uni"), run_of(6, encoder="virchow")).steps
     assert "The encoder is virchow; it was uni." in step.changes[0]

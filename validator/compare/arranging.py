@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from validator.compare.changes import model_changes, protocol_changes, scanner_changes
+from validator.compare.changes import model_changes, protocol_changes, scan_changes, scanner_changes
 from validator.compare.collapse import find_collapses
 from validator.compare.drift import find_drifts
 from validator.compare.model import EncoderComparison, Step, Timeline, Verdicts
@@ -61,7 +61,7 @@ def _timeline(reports: Sequence[Results]) -> Timeline:
         drifts, tested = find_drifts(rows, report_ids, run)
         changes = [
             sentence
-            for compare in (scanner_changes, model_changes, protocol_changes)
+            for compare in (scanner_changes, scan_changes, model_changes, protocol_changes)
             for sentence in compare(reports[run - 1], reports[run])
         ]
         steps.append(Step(report_id=report_ids[run], tested=tested, drifts=drifts, changes=tuple(changes)))

@@ -31,6 +31,17 @@ def scanner_changes(before: Results, after: Results) -> Iterator[str]:
                 yield f"{name}: {fact} is {new.get(fact, 'not stated')}; it was {old.get(fact, 'not stated')}."
 
 
+def scan_changes(before: Results, after: Results) -> Iterator[str]:
+    """A new baseline, or old scans given again, would each make a scanner that has drifted look steady."""
+    earlier = {item.sha256 for item in before.provenance.inputs}
+    for name in after.scanners:
+        old = [item.sha256 in earlier for item in after.provenance.inputs if item.scanner == name]
+        if name != after.reference and any(old):
+            yield f"{name}: the run before had the very same file for {sum(old)} of {counted(len(old), 'scan')}."
+        elif name == after.reference == before.reference and not all(old):
+            yield f"{name}, the reference: the file is new for {old.count(False)} of {counted(len(old), 'scan')}."
+
+
 def _facts(equipment: Equipment | None) -> dict[str, str]:
     if equipment is None:
         return {}
