@@ -26,11 +26,13 @@ def correct_scores(probabilities: np.ndarray, correction: dict[str, np.ndarray],
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
     correction = load_file(sys.argv[1])
     if "shift" in correction:
         with h5py.File(sys.argv[2]) as source, h5py.File(sys.argv[3], "x") as target:
             target["features"] = correct_features(source["features"][:], correction)
-            target["coords"] = source["coords"][:]
+            source.copy("coords", target)  # with its attributes, which give the tile size
     else:
         positive = np.array(sys.argv[2:], float)
         print(*correct_scores(np.column_stack([1 - positive, positive]), correction)[:, 1].round(4))

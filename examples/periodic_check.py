@@ -29,6 +29,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--software", help="the scanner's software version today")
     parser.add_argument("--last-service", metavar="DATE")
     settings, run_flags = parser.parse_known_args(arguments)
+    for folder in (settings.baseline, settings.rescan):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
 
     # The rescan is not declared as `repeat_of` the baseline, since a repeat is shown and never judged.
     scanner = {"software": settings.software, "last_service": settings.last_service}

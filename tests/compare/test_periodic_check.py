@@ -1,5 +1,6 @@
 import h5py
 import numpy as np
+import pytest
 
 from examples.periodic_check import main
 from validator.results import load_results
@@ -22,3 +23,9 @@ def test_the_recipe_finds_a_scanner_that_drifted_within_its_limits(tmp_path, cap
     for text in (capsys.readouterr().out, (out / "trend.html").read_text()):
         assert "Distance ratio, baseline and rescan" in text
         assert "rescan: software (declared) is 1.4; it was 1.3." in text
+
+
+def test_a_mistyped_folder_is_named_as_it_was_typed(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([str(tmp_path), str(tmp_path / "septmber")])
+    assert "septmber is not a folder" in capsys.readouterr().err

@@ -30,11 +30,13 @@ def test_the_example_corrects_the_tiles_of_a_new_slide(tmp_path, monkeypatch, me
     (tmp_path / name).write_bytes(found.files[name])
     with h5py.File(tmp_path / "slide.h5", "w") as file:
         file["features"], file["coords"] = stretch * tiles + offset, np.zeros((10, 2), int)
+        file["coords"].attrs["patch_size"] = 256
 
     run_example(monkeypatch, tmp_path / name, tmp_path / "slide.h5", tmp_path / "corrected.h5")
 
     with h5py.File(tmp_path / "corrected.h5") as file:
         assert file["features"][:] == pytest.approx(tiles, abs=0.01)
+        assert file["coords"].attrs["patch_size"] == 256
     with safe_open(tmp_path / name, "numpy") as file:
         assert {
             "scanner": "GT 450",
