@@ -34,6 +34,7 @@ def test_it_is_enough_to_decide_on(full_page):
         "2 scans excluded. GT450 lacks 2 of 96",
         "Not locked.",
         "1 open flag.",
+        "1 case not aligned. The scans may show different slides.",
         "proves integrity and not identity",
     ):
         assert expected in text

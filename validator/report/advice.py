@@ -65,6 +65,8 @@ def cautions(reading: Reading) -> list[Note]:
         notes.append(Note(f"{counted(open_flags, 'open flag')}.", "A file may not be what its name says."))
     if settled := len(results.flags) - open_flags:
         notes.append(Note(f"{counted(settled, 'flag')} settled.", "By the laboratory's own finding; see “Cases”."))
+    if unaligned := {one.case for diagnosis in results.diagnoses for one in diagnosis.alignment.unaligned}:
+        notes.append(Note(f"{counted(len(unaligned), 'case')} not aligned.", "The scans may show different slides."))
     if results.encoder and results.encoder.restriction:
         notes.append(Note("Licence.", results.encoder.restriction))
     if results.encoder and results.encoder.published_weights is False:
