@@ -29,7 +29,7 @@ def test_the_first_release_s_report_verifies(part):
 
 def test_its_results_load_whole_and_fit_the_published_schema():
     stored = json.loads((FIRST / "report" / "results.json").read_bytes())
-    assert json.loads(load_results(FIRST / "report").to_json()) == stored
+    assert load_results(FIRST / "report").model_dump(mode="json", exclude_unset=True) == stored
     jsonschema.validate(stored, json.loads(SCHEMA.read_bytes()))
 
 
