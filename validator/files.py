@@ -1,4 +1,4 @@
-"""Hashing files, and writing them whole or not at all."""
+"""Hashing files, reading a bounded part of them, and writing them whole or not at all."""
 
 import hashlib
 import json
@@ -7,6 +7,17 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from validator.errors import InputError
+
+
+def read_start(path: Path, size: int) -> bytes:
+    """Return at most the first `size` bytes of a user's file, or refuse one that cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(path, f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
 
 
 def sha256_file(path: Path) -> str:

@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from validator.errors import InputError
+from validator.files import read_start
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 30
@@ -27,11 +28,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
     The model that checks the mapping turns text into numbers where it expects them.
     """
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(path, f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
+    content = read_start(path, MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise _too_large(path)
     try:

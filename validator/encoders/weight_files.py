@@ -8,6 +8,7 @@ from typing import Literal
 from safetensors import SafetensorError, safe_open
 
 from validator.errors import InputError
+from validator.files import read_start
 
 CONFIG = "config.json"
 COPY_AGAIN = "Download or copy the file again, and compare its size with the original's."
@@ -15,11 +16,7 @@ COPY_AGAIN = "Download or copy the file again, and compare its size with the ori
 
 def file_kind(path: Path) -> Literal["safetensors", "torch"]:
     """Return the format by content, since files get renamed. Refuse what a failed download leaves behind."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise InputError(path, f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
+    start = read_start(path, 64)
     if start.startswith(b"version https://git-lfs"):
         raise InputError(path, "It is a Git LFS pointer, not the weights.", 'Run "git lfs pull" in its repository.')
     if start[8:9] == b"{":

@@ -7,6 +7,7 @@ from asn1crypto import pem
 from asn1crypto.x509 import Certificate
 
 from validator.errors import InputError
+from validator.files import read_start
 
 SUFFIXES = {".pem", ".crt", ".cer"}
 MAX_BYTES = 10_000_000
@@ -14,11 +15,7 @@ MAX_BYTES = 10_000_000
 
 def read_small(path: Path) -> bytes:
     """Return a file of keys, certificates or a passphrase."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(path, f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
+    content = read_start(path, MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(path, "It is over the limit of 10 MB for a key or a certificate.", "Check the path.")
     return content
