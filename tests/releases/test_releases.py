@@ -1,6 +1,7 @@
 """What a release stored opens in this one. The files beside this module are never rewritten.
 
 In 1.0.0, `report` is the demo's, and `study` holds the features of four of its cases with heads trained on them.
+`approved` is the report of a generated study of features, with its corrections and a generated director's approval.
 """
 
 import json
@@ -8,8 +9,11 @@ import shutil
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
+from examples.apply_correction import correct_features, correct_scores
 from tests.pipeline.sites import command
 from validator import load_results, verify
 from validator.results.schema import schema_text
@@ -27,9 +31,27 @@ def test_the_first_release_s_report_verifies(part):
     assert verdicts == {"Reference": "reference", "Twin": "pass", "Shifted": "fail"}
 
 
-def test_its_results_load_whole_and_fit_the_published_schema():
-    stored = json.loads((FIRST / "report" / "results.json").read_bytes())
-    assert load_results(FIRST / "report").model_dump(mode="json", exclude_unset=True) == stored
+@pytest.mark.parametrize("part", ["approved", "approved/report.approved-1.pdf"])
+def test_its_approved_report_verifies(part):
+    director, seal = FIRST / "approved-director.pem", FIRST / "approved-seal.pem"
+    found = verify(FIRST / part, trust=director, require_approval=True, sealed_by=seal)
+    assert (found.problems, found.approved, found.results.verdict) == ((), True, "fail")
+
+
+def test_its_corrections_still_take_the_shift_away():
+    shift = np.array([-0.9] + [0] * 8 + [0.4] * 7)  # what the generated scanner added
+    saved = {
+        one.method: load_file(FIRST / "approved" / one.file) for one in load_results(FIRST / "approved").corrections
+    }
+    for method in ("mean_shift", "linear_map"):
+        assert correct_features(0.5 + shift[None], saved[method]) == pytest.approx(np.full((1, 16), 0.5), abs=0.02)
+    assert correct_scores(np.array([[0.6, 0.4]]), saved["logistic_recalibration"])[0, 1] > 0.5
+
+
+@pytest.mark.parametrize("report", ["report", "approved"])
+def test_its_results_load_whole_and_fit_the_published_schema(report):
+    stored = json.loads((FIRST / report / "results.json").read_bytes())
+    assert load_results(FIRST / report).model_dump(mode="json", exclude_unset=True) == stored
     jsonschema.validate(stored, json.loads(SCHEMA.read_bytes()))
 
 
