@@ -25,17 +25,16 @@ from benchmarks.diagnosis_scanners import (
     slide_sections,
     turned_scanner,
 )
-from validator.diagnosis import ScanFile, register
-from validator.diagnosis.alignment import NotAligned
-from validator.diagnosis.cutting import locate_spots
-from validator.diagnosis.embedding import Embedder
+from validator.diagnosis.embed import Embedder
 from validator.diagnosis.experiments import Experiments
 from validator.diagnosis.pairs import TilePairs
-from validator.diagnosis.scans import open_scan
-from validator.diagnosis.transform import Transform
 from validator.encoders import EncoderChoice, find_encoder
 from validator.profile import load_profile
 from validator.profile.model import Registration
+from validator.registration.align import NotAligned
+from validator.registration.cases import register
+from validator.registration.tiles import ScanFile, locate_spots, open_scan
+from validator.registration.transform import Transform
 
 ENCODER = "timm:resnet18.a1_in1k"
 TILES = 8

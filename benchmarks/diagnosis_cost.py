@@ -16,12 +16,14 @@ import numpy as np
 
 from benchmarks.diagnosis import ENCODER
 from benchmarks.generated_slides import generate_slide
-from validator.diagnosis import ScanFile, diagnose, register
+from validator.diagnosis import diagnose
 from validator.encoders import EncoderChoice, find_encoder
 from validator.extraction import tile_embedder
 from validator.measurement import Observations
 from validator.profile import Tiling, load_profile
 from validator.profile.model import Registration
+from validator.registration.cases import register
+from validator.registration.tiles import ScanFile
 from validator.slides import open_slide, survey, tile_batches
 
 # The second scanner compresses harder and states a resolution that is 2% too coarse.

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from validator.diagnosis import ScanFile
-from validator.diagnosis.transform import Orientation, Transform
-from validator.files import sha256_file
 from validator.profile import Tiling
+from validator.registration.tiles import ScanFile
+from validator.registration.transform import Orientation, Transform
+from validator.runtime.files import sha256_file
 from validator.slides import open_slide, survey, write_slide
 
 GLASS = (243, 243, 243)

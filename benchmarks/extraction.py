@@ -26,9 +26,9 @@ from safetensors.torch import save_file
 from benchmarks.generated_slides import generate_slide
 from validator.encoders import EncoderChoice, find_encoder
 from validator.extraction import SlideJob, choose_device, extract, survey_slides
-from validator.extraction.station import CPU_BATCH, GPU_BATCH
+from validator.extraction.batches import CPU_BATCH, GPU_BATCH
 from validator.profile import Tiling
-from validator.resources import cpu_count
+from validator.runtime.resources import cpu_count
 
 TILING = Tiling()
 BARE_SECONDS = 8

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from validator.slides.writing import SMALLEST_LEVEL_PX, TILE_PX, encode_tile, write_levels
+from validator.slides.writer import SMALLEST_LEVEL_PX, TILE_PX, encode_tile, write_levels
 
 TISSUE_KINDS, GLASS_KINDS = 48, 4
 GLASS = np.array([243, 242, 244], np.float32)

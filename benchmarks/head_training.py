@@ -16,13 +16,11 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
-from tests.mil.reference import ReferenceHead
+from tests.heads.reference import ReferenceHead
 from validator.features import inspect_bag, read_features
-from validator.mil.checkpoints import as_layers
-from validator.mil.jobs import Cohort, plan_heads
-from validator.mil.network import initial_weights
-from validator.mil.surrogates import Compute, score_with_planned
-from validator.mil.training import Group, train_group
+from validator.heads.abmil import as_layers, initial_weights
+from validator.heads.surrogates import Cohort, Compute, plan_heads, score_with_planned
+from validator.heads.train import Group, train_group
 from validator.profile import HeadTraining, Task
 
 TASKS = [f"task{number}" for number in range(5)]

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
-from validator.resources import cpu_count, memory_bytes
 from validator.results.audit import InputHash, Provenance
+from validator.runtime.resources import cpu_count, memory_bytes
 from validator.version import __version__
 
 _LIBRARIES = {

@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from validator.errors import InputError
-from validator.files import read_start
+from validator.runtime.files import read_start
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 30

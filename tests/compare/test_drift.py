@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks.drift_alarms import GOOD, measured, share_flagged
 from tests.compare.runs import changed, run_of
-from validator.compare.arranging import arrange
+from validator.compare.comparison import arrange
 from validator.compare.drift import FALSE_ALARM_RATE, change_z, find_drifts, shortfall
 from validator.compare.model import Row
 from validator.planning import Design

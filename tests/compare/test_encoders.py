@@ -8,9 +8,8 @@ import pytest
 
 from tests.compare.runs import changed, run_of
 from tests.report.reader import words_of
-from validator.compare.arranging import arrange
-from validator.compare.collapse import find_collapses
-from validator.compare.grids import grids, task_summaries
+from validator.compare.comparison import arrange
+from validator.compare.encoders import find_collapses, grids, task_summaries
 from validator.compare.model import Comparison
 from validator.compare.page import render_page
 from validator.measurement import Observations, gather_evidence

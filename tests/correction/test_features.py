@@ -3,9 +3,8 @@ import pytest
 
 from tests.correction.studies import change, corrected, observed, outcomes, tissue
 from validator import metrics
-from validator.correction.feature_maps import _leave_one_out_error
-from validator.correction.folds import held_out
-from validator.correction.gain import gain, unit
+from validator.correction.fits import _leave_one_out_error
+from validator.correction.gain import gain, held_out, unit
 
 
 def noisy(rows, rng, size=0.1):

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from scipy.special import expit
 
 from tests.correction.studies import corrected, observed, tissue
-from validator.correction.saving import file_name
+from validator.correction.corrections import file_name
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "apply_correction.py"
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit, logit
 
 from tests.correction.studies import change, corrected, observed, outcomes
-from validator.correction.recalibration import fit_recalibration
+from validator.correction.fits import fit_recalibration
 
 
 def binary(logits):

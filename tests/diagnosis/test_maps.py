@@ -1,8 +1,8 @@
 import pytest
 
 from tests.report.build import build_results
-from validator.report.diagnosis import explanations
-from validator.report.reading import Reading
+from validator.report.index import Reading
+from validator.report.sections.diagnosis import explanations
 
 
 def test_a_twin_looks_pale_and_another_scanners_worst_tile_pales_no_map():

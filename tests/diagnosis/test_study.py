@@ -12,12 +12,15 @@ from PIL import Image, ImageCms
 from benchmarks.diagnosis_scanners import Scanner, scan_study
 from tests.extraction.material import small_encoder
 from validator.correction import correct
-from validator.diagnosis import diagnose, embedding, register, registration
-from validator.diagnosis.transform import Orientation
+from validator.diagnosis import diagnose
+from validator.diagnosis import embed as embedding
 from validator.diagnosis.wording import summary
 from validator.measurement import Observations, gather_evidence
 from validator.profile import load_profile
 from validator.profile.model import Registration
+from validator.registration import cases as registration
+from validator.registration.cases import register
+from validator.registration.transform import Orientation
 
 PROFILE = load_profile("embedding-only").profile.model_copy(update={"registration": Registration(max_tiles=12)})
 CASES = tuple(f"C-{index:08x}" for index in range(12))

@@ -3,9 +3,9 @@ import pytest
 from scipy.stats import beta
 
 from validator.acceptance import judge_criterion
-from validator.diagnosis.budget import Budget
 from validator.diagnosis.tile_metrics import measure_tiles
 from validator.profile import Criterion
+from validator.registration.cases import Budget
 
 NONE = np.array([], int)
 

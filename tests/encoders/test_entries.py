@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.encoders.published import CLIP, FACTS, TINY, authors_input, encoder_file, tiles
 from validator.encoders import built_in_entries, find_entry
-from validator.encoders.architecture import Network
 from validator.encoders.entry import Input
+from validator.encoders.network import Network
 from validator.encoders.preprocessing import Preprocessing
 from validator.errors import InputError
 

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from validator.extraction import SlideJob
-from validator.extraction.reading import read_tiles
+from validator.extraction.reader import read_tiles
 from validator.profile import Tiling
-from validator.progress import Progress
+from validator.runtime.progress import Progress
 from validator.slides import survey, write_slide
 
 TILING = Tiling(size_px=64, mpp=0.87)  # 111 px of a slide at 0.5 µm/px

@@ -10,11 +10,11 @@ import pytest
 import tifffile
 
 from tests.extraction.material import TILING, Watcher, digests, reused, slide
-from validator import isolation
 from validator.errors import InputError, ScanError
 from validator.extraction import SlideJob, cache, extract, survey_slides
 from validator.extraction.jobs import Task
 from validator.extraction.slide import _origins
+from validator.runtime import subprocesses as isolation
 
 
 @pytest.fixture(autouse=True)

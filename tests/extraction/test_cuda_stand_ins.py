@@ -11,15 +11,15 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.extraction.material import TILING
-from validator.diagnosis.embedding import Embedder
-from validator.diagnosis.store import Store
+from validator.diagnosis.embed import Embedder
 from validator.encoders import find_encoder, find_entry, preprocessing
-from validator.encoders.architecture import Network
+from validator.encoders.network import Network
 from validator.extraction import pixels
-from validator.extraction.station import STREAMS_PER_GPU, Station
-from validator.mil.learner import HeadJob, Learner
-from validator.mil.network import GPU_SLICE_TILES, Shape
+from validator.extraction.batches import STREAMS_PER_GPU, Station
+from validator.heads.abmil import GPU_SLICE_TILES, Shape
+from validator.heads.train import HeadJob, Learner
 from validator.profile import HeadTraining
+from validator.registration.store import Store
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 KERNELS = ("CUDA", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional", "CompositeImplicitAutograd")
@@ -112,7 +112,7 @@ def test_a_batch_waits_for_the_memory_that_the_other_stream_holds(study, monkeyp
 def test_the_diagnosis_keeps_two_precisions_of_one_encoder_apart(study, tmp_path, monkeypatch):
     half = tmp_path / "half.yaml"
     half.write_text(study.encoder.weights_path.with_suffix(".yaml").read_text() + "precision: fp16\n")
-    monkeypatch.setattr("validator.diagnosis.embedding.choose_device", lambda name: ([GPU], ""))
+    monkeypatch.setattr("validator.diagnosis.embed.choose_device", lambda name: ([GPU], ""))
     found = []
     for value, encoder in enumerate([study.encoder, find_encoder(str(half), study.encoder.weights_path)]):
         assert encoder.fingerprint == study.encoder.fingerprint

@@ -10,9 +10,9 @@ import torch
 from tests.extraction.material import TILING, tissue
 from validator.errors import InputError
 from validator.extraction import choose_device, devices, extract
+from validator.extraction.batches import Station
 from validator.extraction.cache import Cache
 from validator.extraction.engine import Engine
-from validator.extraction.station import Station
 
 CPU = torch.device("cpu")
 TILES = np.stack([tissue(0)[111 + n : 222 + n, 111:222] for n in range(24)])

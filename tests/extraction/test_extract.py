@@ -13,7 +13,8 @@ from PIL import Image, ImageCms
 from tests.extraction.material import TILING, Watcher, digests, read_or_crash, slide
 from validator.encoders import Encoder
 from validator.errors import InputError, ScanError
-from validator.extraction import SlideJob, export_features, extract, reading, tile_embedder
+from validator.extraction import SlideJob, export_features, extract, tile_embedder
+from validator.extraction import reader as reading
 from validator.features import inspect_bag, read_features
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.extraction.material import TILING, digests, reused
-from tests.isolation.jobs import has_ended, wait_until
+from tests.runtime.jobs import has_ended, wait_until
 from validator.extraction import extract
 
 # It signals itself in the middle of the third slide, so the moment does not depend on the machine's load.

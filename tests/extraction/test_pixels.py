@@ -5,8 +5,8 @@ from PIL import Image
 from scipy import ndimage
 
 from tests.extraction.material import tissue
+from validator.extraction.engine import largest_distance, probe_tile
 from validator.extraction.pixels import resize, resize_by_matrices, sharpness, sharpness_by_tensors
-from validator.extraction.probe import largest_distance, probe_tile
 from validator.profile import Tiling
 
 

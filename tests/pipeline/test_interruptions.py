@@ -40,7 +40,7 @@ def test_a_run_killed_during_training_resumes(undisturbed, tmp_path):
 
 def test_heads_trained_on_a_cluster_are_those_of_one_machine(undisturbed, tmp_path):
     pytest.importorskip("distributed")
-    from tests.cluster.loopback import scheduler, worker_processes
+    from tests.runtime.loopback import scheduler, worker_processes
 
     arguments, expected = undisturbed
     with scheduler() as local, worker_processes(local, 2):

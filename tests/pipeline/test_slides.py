@@ -9,7 +9,7 @@ import pytest
 import torch
 from pypdf import PdfReader
 
-from tests.mil.reference import ReferenceHead
+from tests.heads.reference import ReferenceHead
 from tests.pipeline.sites import command, run, write_profile
 from tests.preflight.studies import SHAPES, slide
 from validator import Results

@@ -11,7 +11,7 @@ import pytest
 import torch
 import yaml
 
-from tests.mil.reference import ReferenceHead, as_clam_sb
+from tests.heads.reference import ReferenceHead, as_clam_sb
 from tests.pipeline.sites import (
     QUICK_HEADS,
     WIDTH,
@@ -24,7 +24,7 @@ from tests.pipeline.sites import (
     write_table,
 )
 from validator.features import read_features
-from validator.measurement import projection
+from validator.measurement import umap as projection
 
 SCANNERS = {"twin": np.copy, "shifted": lambda bags: bags + 1.2 * (np.arange(WIDTH) == 0)}
 

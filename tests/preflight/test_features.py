@@ -5,7 +5,7 @@ import numpy as np
 from tests.preflight.studies import bag, checked, features, lines
 from tests.study.folders import profile, write
 from validator.features import Bag
-from validator.preflight.bags import mixed_features
+from validator.preflight.features import mixed_features
 from validator.profile import Tiling
 from validator.study import Scan
 

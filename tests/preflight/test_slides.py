@@ -6,9 +6,10 @@ import pytest
 from tests.preflight.studies import SHAPES, checked, lines, slide
 from tests.study.folders import write
 from validator.errors import ScanError
-from validator.preflight import cache_bytes, copies, disk, disk_problems
-from validator.preflight.devices import device_flags, device_warnings
-from validator.preflight.flags import swap_flags
+from validator.preflight import cache_bytes, disk_problems
+from validator.preflight import checks as disk
+from validator.preflight import identity as copies
+from validator.preflight.identity import device_flags, device_warnings, swap_flags
 from validator.slides import Survey
 from validator.study import Scan, StudyConfig
 

@@ -17,8 +17,15 @@ from validator.profile import load_profile
 from validator.results import Results
 from validator.results.audit import InputHash, Provenance, SealRecord
 from validator.results.diagnosis import Diagnosis
-from validator.results.model import EncoderRecord, HeadRecord, ImportedFeatures
-from validator.results.site import Equipment, Exclusion, StudyRecord, TissueView
+from validator.results.site import (
+    EncoderRecord,
+    Equipment,
+    Exclusion,
+    HeadRecord,
+    ImportedFeatures,
+    StudyRecord,
+    TissueView,
+)
 from validator.results.verdict import Evidence
 
 CREATED = datetime(2026, 3, 9, 14, 30, tzinfo=UTC)

@@ -3,9 +3,9 @@
 import html
 import re
 
-from validator.report.pages import Pages
-from validator.report.reading import Reading
-from validator.report.summary import lengths_to_try, summarise
+from validator.report.document import Pages
+from validator.report.index import Reading
+from validator.report.page_one import lengths_to_try, summarise
 
 
 def page_of(results):

@@ -2,8 +2,8 @@ import pytest
 
 from validator.profile import Criterion
 from validator.report import Axis, limit_text, number, scanner_marks
-from validator.report.numbers import listed, shortened
-from validator.report.predictions import pooled_bins, stretches
+from validator.report.format import listed, shortened
+from validator.report.sections.predictions import pooled_bins, stretches
 from validator.results.figures import Curve, Reliability
 
 

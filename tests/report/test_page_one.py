@@ -9,10 +9,9 @@ from tests.report.reader import page_of, words_of
 from validator.acceptance import PRECONDITIONS
 from validator.profile import Departure
 from validator.report import advice, verdict_lines
-from validator.report.pages import Pages
-from validator.report.printing import Printer
-from validator.report.reading import Reading
-from validator.report.rendering import fitting_summary
+from validator.report.document import Pages, fitting_summary
+from validator.report.index import Reading
+from validator.report.pdf import Printer
 from validator.results.audit import EarlierRun, LockRecord
 
 

@@ -11,7 +11,7 @@ from tests.report.build import CREATED
 from tests.report.conftest import HOSTILE
 from validator.errors import InputError
 from validator.report import check_renderer, render
-from validator.report.printing import Printer
+from validator.report.pdf import Printer
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,10 @@ from PIL import Image
 from tests.report.build import LOST, build_results, encoded
 from tests.report.reader import page_of, section_of, words_of
 from validator.report import Axis, Mark, Plot
-from validator.report.tissue import with_mask
-from validator.resources import bundled
+from validator.report.sections.diagnosis import with_mask
 from validator.results.figures import CaseRecord, CaseScore
 from validator.results.site import Exclusion, TissueView
+from validator.runtime.resources import bundled
 
 AUDIT_ITEMS = {
     "title, number and end": ("signatures", "End of report 20260309-143000"),

@@ -5,7 +5,7 @@ import pytest
 from tests.signing.authority import issue, serving, time_stamper
 from tests.signing.reports import needs, publish_report
 from validator.signing import approve, load_key, verify
-from validator.signing.passphrase import FILE_VARIABLE, VARIABLE
+from validator.signing.key_files import FILE_VARIABLE, VARIABLE
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from tests.signing.authority import days, issue
 from tests.signing.reports import flipped, needs, publish_report, refused, run
 from validator.errors import InputError
 from validator.signing import approve, load_key, verify
-from validator.signing.appearance import signature_page
+from validator.signing.approval import signature_page
 
 
 def test_an_approval_adds_one_file_and_changes_none(sealed, director, authority, capsys):

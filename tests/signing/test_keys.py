@@ -21,8 +21,8 @@ from tests.signing.authority import issue
 from tests.signing.reports import needs, publish_report, run
 from validator.errors import InputError
 from validator.signing import load_key, verify
+from validator.signing.key_files import FILE_VARIABLE, VARIABLE
 from validator.signing.keygen import self_signed
-from validator.signing.passphrase import FILE_VARIABLE, VARIABLE
 
 SOFTHSM = [
     path for folder in ("/usr/lib", "/usr/lib64", "/usr/local/lib") for path in Path(folder).glob("softhsm/*.so")

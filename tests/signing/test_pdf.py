@@ -17,8 +17,7 @@ from tests.signing.reports import BOXES, flipped, one_page_pdf, refused, run, si
 from validator.signing import load_key, verify
 from validator.signing.approval import sign_field
 from validator.signing.certificates import read_certificates
-from validator.signing.revisions import only_signs
-from validator.signing.sealed_pdf import seal_pdf
+from validator.signing.sealed_pdf import only_signs, seal_pdf
 
 
 def add_page(writer):

@@ -81,7 +81,7 @@ def test_real_files_take_the_fast_path_and_give_openslides_pixels(shared, name):
 
 def test_seven_real_scanners_give_the_same_tiles_and_no_swap(shared, tmp_path, monkeypatch):
     """Each PLISM field, halved to 0.435 µm per pixel, is mirrored into four tiles on its own scanner's glass."""
-    monkeypatch.setattr("validator.slides.surveying.PREVIEW_PX", 64)  # Spares a second reading of each slide.
+    monkeypatch.setattr("validator.slides.surveys.PREVIEW_PX", 64)  # Spares a second reading of each slide.
     surveys = {}
     for folder in sorted(path for path in (shared / "data/plism").iterdir() if path.is_dir()):
         fields = {path.stem: np.asarray(Image.open(path).convert("RGB").reduce(2)) for path in folder.glob("*.webp")}

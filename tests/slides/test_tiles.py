@@ -16,7 +16,8 @@ from benchmarks.generated_slides import generate_slide
 from tests.slides import writers
 from tests.slides.scenes import GLASS, HEIGHT, MPP, TILING, WIDTH, refusal, scene, tiles_of
 from validator.profile import Tiling
-from validator.slides import Slide, Survey, open_slide, survey, surveying, tile_batches, tiles
+from validator.slides import Slide, Survey, open_slide, survey, tile_batches, tiles
+from validator.slides import surveys as surveying
 from validator.slides.stored import StoredTiles
 
 

@@ -27,8 +27,8 @@ COMMANDS = {
     "keygen": "sign",
     "approve": "sign",
     "compare": "compare",
-    "profiles": "profiles",
-    "encoders": "encoders",
+    "profiles": "listings",
+    "encoders": "listings",
 }
 _FIXES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space. The same command resumes where this one stopped."),

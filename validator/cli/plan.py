@@ -87,7 +87,7 @@ def _classes(size: "Size") -> str:
 
 
 def _advice(found: "Plan", chance: float, studies: int) -> list[str]:
-    from validator.planning.sizing import LARGEST
+    from validator.planning.sizes import LARGEST
 
     if not found.sizes:
         return [f"No cohort of up to {LARGEST:,} cases has the counts that the profile needs. Pick cases by class."]

@@ -12,7 +12,8 @@ from validator.cli.progress import console_progress
 from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:
-    from validator.preflight import Checked, Draft, Summary
+    from validator.init import Draft
+    from validator.preflight import Checked, Summary
 
 
 @click.command()
@@ -24,7 +25,7 @@ def init(data: Path, out: Path, as_json: bool) -> Exit:
 
     The drafts go to --out, and nothing is overwritten. Check them, then put them into the data folder.
     """
-    from validator.preflight import draft_study
+    from validator.init import draft_study
 
     draft = draft_study(data, out, progress=console_progress())
     print_problems(draft.problems)
@@ -92,7 +93,7 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
 
 def _document(checked: "Checked") -> dict[str, object]:
     """`problems` are what a run would refuse, exclude or flag. Advice goes under `warnings`."""
-    from validator.preflight.flags import compared_pairs, flag_problems
+    from validator.preflight.identity import compared_pairs, flag_problems
 
     flagged = set(flag_problems(checked.study, checked.flags)) if checked.study else set()
     advice = [problem for problem in checked.problems if problem.severity == "warning" and problem not in flagged]
@@ -109,7 +110,7 @@ def _document(checked: "Checked") -> dict[str, object]:
 
 
 def _print_checked(checked: "Checked") -> None:
-    from validator.preflight.outlook import NO_PASS
+    from validator.preflight.readiness import NO_PASS
 
     print_problems(problem for problem in checked.problems if not problem.reason.startswith(NO_PASS))
     if checked.summary:

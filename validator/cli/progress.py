@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from validator.progress import Progress
+from validator.runtime.progress import Progress
 
 LINE_EVERY_S = 15
 

@@ -4,13 +4,17 @@ The yardstick is the squared distance between a case's two scans over the varian
 is `distance_ratio`. Unlike a plain distance, it does not fall when a correction merely draws all cases together.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from validator.correction.folds import patient_sums
+FOLDS = 5
+MIN_PATIENTS = 2 * FOLDS
+
+Mask = NDArray[np.bool_]
 
 Floats = NDArray[np.float64]
 Paired = tuple[Floats, Floats]  # (rows, width) on the reference and on the other scanner
@@ -18,6 +22,26 @@ Paired = tuple[Floats, Floats]  # (rows, width) on the reference and on the othe
 MIN_GAIN = 0.05
 MIN_SPREAD = 0.5
 _TINY = 1e-12
+
+
+def held_out(patients: NDArray[np.int64], seed: int) -> Iterator[Mask]:
+    """Yield, for each fold, which entries it holds. All of a patient's entries are in one fold."""
+    distinct, index = np.unique(patients, return_inverse=True)
+    folds = np.random.default_rng(seed).permutation(len(distinct))[index] % FOLDS
+    for fold in range(FOLDS):
+        yield folds == fold
+
+
+def patient_sums(values: NDArray, patients: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Add up the rows of each patient, in the order of their numbers."""
+    distinct, index = np.unique(patients, return_inverse=True)
+    sums = np.zeros((len(distinct), *values.shape[1:]))
+    np.add.at(sums, index, values)
+    return sums
+
+
+def patient_means(values: NDArray, patients: NDArray[np.int64]) -> NDArray[np.float64]:
+    return patient_sums(values, patients) / patient_sums(np.ones((len(values), 1)), patients)
 
 
 @dataclass(frozen=True)

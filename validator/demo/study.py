@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from validator.demo.scanners import REFERENCE, SCANNERS
-from validator.demo.tissue import MPP, generate_tissue
+from validator.demo.scans import MPP, REFERENCE, SCANNERS, generate_tissue
 from validator.errors import InputError
-from validator.progress import SILENT, Progress
-from validator.resources import cpu_count
-from validator.slides.writing import write_slide
+from validator.runtime.progress import SILENT, Progress
+from validator.runtime.resources import cpu_count
+from validator.slides.writer import write_slide
 from validator.yamlfile import read_yaml
 
 ENCODER = "timm:resnet18.a1_in1k"

@@ -4,11 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from validator.diagnosis.colour import ciede2000, to_lab
-from validator.diagnosis.comparison import mean_displacement
+from validator.diagnosis.differences import ciede2000, mean_displacement, to_lab
 from validator.diagnosis.pairs import TilePairs
-from validator.diagnosis.transform import Floats
 from validator.diagnosis.wording import colour_direction
+from validator.registration.transform import Floats
 from validator.results.diagnosis import Alignment, Appearance, Unaligned
 
 _BELOW_GLASS = 5  # L*

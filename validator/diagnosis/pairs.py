@@ -8,11 +8,11 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.diagnosis.comparison import TileComparison, compare_tiles
-from validator.diagnosis.embedding import Embedder
-from validator.diagnosis.registration import Pair, RegisteredCase
-from validator.diagnosis.transform import Floats, Image, Transform
-from validator.files import sha256_json
+from validator.diagnosis.differences import TileComparison, compare_tiles
+from validator.diagnosis.embed import Embedder
+from validator.registration.cases import Pair, RegisteredCase
+from validator.registration.transform import Floats, Image, Transform
+from validator.runtime.files import sha256_json
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from validator.diagnosis.cutting import MIN_SCALE_ERROR
 from validator.diagnosis.experiments import MIN_BLUR_UM
 from validator.diagnosis.pairs import TilePairs
-from validator.diagnosis.registration import Pair
-from validator.diagnosis.transform import Floats, Transform
+from validator.registration.cases import Pair
+from validator.registration.tiles import MIN_SCALE_ERROR
+from validator.registration.transform import Floats, Transform
 from validator.results.diagnosis import CAUSE_TITLES, Alignment, Appearance, Cause, CauseName
 
 MAIN_SHARE = 0.2

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from validator.encoders.entry import Keys
-from validator.encoders.weight_files import COPY_AGAIN, file_kind
+from validator.encoders.hub import COPY_AGAIN, file_kind
 from validator.errors import InputError
 
 Tensors = dict[str, Tensor]

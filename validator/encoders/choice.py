@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 from validator.encoders.catalogue import built_in_entries, find_entry
 from validator.encoders.encoder import Encoder
 from validator.encoders.entry import POOLINGS, Entry
-from validator.encoders.hub import listed_sha256
-from validator.encoders.weight_files import configured_norm_eps, file_kind
+from validator.encoders.hub import configured_norm_eps, file_kind, listed_sha256
 from validator.encoders.weights import find_weights
 from validator.errors import InputError
-from validator.files import sha256_file
-from validator.results.model import EncoderRecord
+from validator.results.site import EncoderRecord
+from validator.runtime.files import sha256_file
 
 if TYPE_CHECKING:
     import torch

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from validator.errors import InputError
-from validator.results.model import EncoderRecord
+from validator.results.site import EncoderRecord
 
 if TYPE_CHECKING:
     import torch
@@ -17,7 +17,7 @@ class Encoder:
     def __init__(self, choice: EncoderChoice, device: torch.device) -> None:
         import torch
 
-        from validator.encoders.loading import load_network
+        from validator.encoders.layouts import load_network
         from validator.encoders.preprocessing import Preprocessing
 
         entry = choice.entry

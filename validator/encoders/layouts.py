@@ -1,9 +1,10 @@
-"""Publishers' tensor names to those of `Network`. A name that no rule knows is kept, so that loading refuses it."""
+"""Weights into a network: all of them and nothing else, or a refusal that names the tensors."""
 
 import math
 import re
 import sys
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, TypeGuard
 
 import timm
@@ -11,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from validator.encoders.architecture import Network
-from validator.encoders.checkpoint import Tensors
+from validator.encoders.checkpoint import Tensors, read_checkpoint
 from validator.encoders.entry import Entry
+from validator.encoders.network import Network
+from validator.errors import InputError
 
 # Each rule replaces the start of a name; None drops the tensor. Rules apply in turn.
 Rules = list[tuple[str, str | None]]
@@ -155,3 +157,39 @@ def _without_head(tensors: Tensors, entry: Entry, expected: Collection[str]) -> 
     """timm names only a classifier's last layer, and `num_classes=0` takes away others in the same head too."""
     heads = tuple(prefix.partition(".")[0] + "." for prefix in entry.keys.drop)
     return {name: tensor for name, tensor in tensors.items() if name in expected or not name.startswith(heads)}
+
+
+def load_network(entry: Entry, path: Path) -> Network:
+    """Return the frozen network, on the CPU."""
+    network = Network(entry)
+    expected = network.state_dict()
+    # Old checkpoints lack BatchNorm's count of training steps, which plays no part in the output.
+    counters = {name: value for name, value in expected.items() if name.endswith(".num_batches_tracked")}
+    tensors = counters | network_tensors(read_checkpoint(path, entry.keys), entry, network)
+    if differences := _differences(tensors, expected):
+        fix = f"Give the weights of {entry.name}, or describe this model in an encoder file of its own."
+        raise InputError(path, f"These are not weights for {entry.name}: {'; '.join(differences)}.", fix)
+    network.load_state_dict(tensors, strict=True, assign=True)
+    return network.eval().requires_grad_(False)
+
+
+def _differences(tensors: Tensors, expected: dict[str, torch.Tensor]) -> list[str]:
+    faults = {
+        "missing": [name for name in expected if name not in tensors],
+        "unexpected": [name for name in tensors if name not in expected],
+        "of the wrong shape": [
+            f"{name} is {tuple(tensors[name].shape)} and not {tuple(wanted.shape)}"
+            for name, wanted in expected.items()
+            if name in tensors and tensors[name].shape != wanted.shape
+        ],
+        "not floating point": [
+            name
+            for name, wanted in expected.items()
+            if name in tensors and wanted.is_floating_point() and not tensors[name].is_floating_point()
+        ],
+    }
+    return [f"{len(names)} {fault} ({_first_few(names)})" for fault, names in faults.items() if names]
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(name.removeprefix("trunk.") for name in names[:3]) + (", …" if len(names) > 3 else "")

@@ -4,8 +4,8 @@ import math
 
 import timm
 
-from validator.encoders.architecture import build_trunk
 from validator.encoders.entry import Architecture, Entry
+from validator.encoders.network import build_trunk
 from validator.errors import InputError
 from validator.yamlfile import checked, suggestion
 

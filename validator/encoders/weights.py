@@ -6,9 +6,9 @@ from pathlib import Path
 from validator.encoders import hub
 from validator.encoders.catalogue import built_in_entries
 from validator.encoders.entry import Entry, plain
-from validator.encoders.weight_files import CONFIG
+from validator.encoders.hub import CONFIG
 from validator.errors import InputError
-from validator.files import written_whole
+from validator.runtime.files import written_whole
 
 SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt")
 USUAL_NAMES = {"model", "pytorch-model"}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from validator.errors import InputError
-from validator.files import sha256_json, written_whole
+from validator.runtime.files import sha256_json, written_whole
 from validator.slides import slide_files
 
 _COARSEST_CLOCK_NS = 2 * 10**9

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from validator.errors import InputError
-from validator.resources import cpu_count, memory_bytes
+from validator.runtime.resources import cpu_count, memory_bytes
 
 if TYPE_CHECKING:
     import torch

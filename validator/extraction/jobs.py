@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from validator.errors import ScanError
     from validator.features import Bag
-    from validator.results.model import EncoderRecord
+    from validator.results.site import EncoderRecord
     from validator.slides import Survey
 
 

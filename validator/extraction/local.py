@@ -8,12 +8,11 @@ from validator.encoders import EncoderChoice
 from validator.errors import ScanError
 from validator.extraction.cache import Cache
 from validator.extraction.devices import choose_device, default_workers
-from validator.extraction.engine import Engine, Probes
+from validator.extraction.engine import Engine, Probes, largest_distance
 from validator.extraction.jobs import Extracted, Extraction, Task
-from validator.extraction.probe import largest_distance
 from validator.extraction.slide import extract_slide, recall_slide
 from validator.profile import Tiling
-from validator.progress import Progress
+from validator.runtime.progress import Progress
 
 
 def start_engine(

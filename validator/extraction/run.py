@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -10,15 +11,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.extraction.cache import Cache
+from validator.extraction.cache import Cache, writing_to
 from validator.extraction.devices import choose_device
 from validator.extraction.jobs import Extracted, Extraction, SlideJob, tasks_for
 from validator.profile import Tiling
-from validator.progress import SILENT, Progress
+from validator.runtime.files import written_whole
+from validator.runtime.progress import SILENT, Progress
+
+if TYPE_CHECKING:
+    from validator.features import Bag
 
 if TYPE_CHECKING:
     from validator.encoders import EncoderChoice
     from validator.slides import Survey
+
+
+def export_features(bag: Bag, destination: Path) -> None:
+    """Copy a cached file. It is not a link, so that editing or deleting either leaves the other as it was."""
+    with writing_to(destination.parent), written_whole(destination) as scratch:
+        shutil.copyfile(bag.path, scratch)
 
 
 def extract(
@@ -38,15 +49,15 @@ def extract(
     A slide that cannot be read has a `ScanError` as its outcome. A fault that is not one slide's, such as a full disk
     or features that are not finite, is raised as an `InputError`.
     """
-    from validator.cluster import connect
-    from validator.extraction import local, remote
+    from validator.extraction import dask, local
+    from validator.runtime.dask import connect
 
     tasks, store = tasks_for(jobs, surveys), Cache(cache.absolute())
     with store.in_use():
         if scheduler and tasks:
             with connect(scheduler, progress) as cluster:
-                setup = remote.Setup(tuple(encoders), tiling, store, device, workers)
-                extraction = remote.extract_on(cluster, tasks, setup, progress)
+                setup = dask.Setup(tuple(encoders), tiling, store, device, workers)
+                extraction = dask.extract_on(cluster, tasks, setup, progress)
         else:
             with local.start_engine(encoders, tiling, store, device, workers, progress) as engine:
                 extraction = local.extract_here(tasks, engine, progress)
@@ -59,7 +70,7 @@ def tile_embedder(
     choice: EncoderChoice, tiling: Tiling, device: str = "auto"
 ) -> Callable[[Sequence[NDArray[np.uint8]]], NDArray[np.float32]]:
     """Return a function from (h, w, 3) tiles of any sizes to (n, width), by extraction's own resize and encoder."""
-    from validator.extraction.station import Station
+    from validator.extraction.batches import Station
 
     station = Station(choose_device(device)[0][0], [choice], tiling)
 

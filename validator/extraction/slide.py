@@ -4,13 +4,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from validator.errors import ScanError
-from validator.extraction import reading
+from validator.extraction import reader
 from validator.extraction.cache import Stamp, stamp_of, writing_to
-from validator.extraction.engine import Engine
+from validator.extraction.engine import Engine, largest_distance
 from validator.extraction.jobs import Extracted, Task
-from validator.extraction.probe import largest_distance
 from validator.features import Bag, Origin, inspect_bag, writing_bag
-from validator.files import sha256_json
+from validator.runtime.files import sha256_json
 from validator.slides import READER_VERSION
 
 # Raise it when the same tiles and encoder would give other features.
@@ -73,7 +72,7 @@ def _content_sha256(task: Task, stamp: Stamp, engine: Engine) -> str:
     path = task.job.path
     sha256 = engine.cache.recall("hashes", stamp.key)
     if sha256 is None:
-        sha256 = engine.children.call(path, reading.content_sha256, path, timeout_s=reading.patience_s(stamp.size))
+        sha256 = engine.children.call(path, reader.content_sha256, path, timeout_s=reader.patience_s(stamp.size))
         if stamp.settled:
             engine.cache.remember("hashes", stamp.key, sha256)
     return sha256
@@ -121,8 +120,8 @@ def _refuse_again_cheaply(task: Task, stamp: Stamp, engine: Engine) -> None:
     """A slide that failed before is read without the encoders first. The failure may have been the network's."""
     if engine.cache.recall("refused", stamp.key):
         arguments = (task.job, task.survey, engine.tiling)
-        timeout_s = reading.patience_s(stamp.size)
-        list(engine.children.stream(task.job.path, reading.check_tiles, *arguments, timeout_s=timeout_s))
+        timeout_s = reader.patience_s(stamp.size)
+        list(engine.children.stream(task.job.path, reader.check_tiles, *arguments, timeout_s=timeout_s))
         engine.cache.remember("refused", stamp.key, "")
 
 
@@ -130,9 +129,9 @@ def _embed(
     task: Task, stamp: Stamp, origins: dict[str, Origin], engine: Engine, advance: Callable[[int], None]
 ) -> None:
     job, survey, sharp_only = task.job, task.survey, task.job.scanner is None
-    timeout_s = reading.patience_s(stamp.size)
+    timeout_s = reader.patience_s(stamp.size)
     arguments = (job, survey, engine.tiling, task.reader_threads)
-    tiles = engine.children.stream(job.path, reading.read_tiles, *arguments, timeout_s=timeout_s)
+    tiles = engine.children.stream(job.path, reader.read_tiles, *arguments, timeout_s=timeout_s)
     batches = engine.embed(tiles, list(origins), sharp_only, task.turn)
     seen = sharp = 0
     with writing_to(engine.cache.root), ExitStack() as files, closing(tiles), closing(batches):

@@ -1,8 +1,7 @@
 """Feature files: this product's own, and those of TRIDENT, CLAM and STAMP."""
 
 from validator.features.bags import MAX_TILES, Bag, inspect_bag, read_features, sample_features
-from validator.features.header import Header, Origin
-from validator.features.writing import BagWriter, writing_bag
+from validator.features.own_format import BagWriter, Header, Origin, writing_bag
 
 __all__ = [
     "MAX_TILES",

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.errors import ScanError
-from validator.features.header import CHECKSUM, HEADER, Header, checksum
 from validator.features.layouts import AGAIN, Stored, opened
+from validator.features.own_format import CHECKSUM, HEADER, Header, checksum
 from validator.profile import Tiling
 
 MAX_TILES = 1_000_000

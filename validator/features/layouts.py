@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.errors import ScanError
-from validator.features.header import HEADER, Header
+from validator.features.own_format import HEADER, Header
 
 AGAIN = "Copy the file again, or extract this slide's features again."
 TORCH_SUFFIXES = {".pt", ".pth"}

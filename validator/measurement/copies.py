@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import pdtrc
 
 from validator import metrics
-from validator.measurement.cases import Mask, analysed, embedded, scored, scores_of
-from validator.measurement.observations import Observations, TaskScores
+from validator.measurement.observations import Mask, Observations, TaskScores, analysed, embedded, scored, scores_of
 from validator.metrics.bias import clipped_logits
 
 Kind = Literal["files", "features", "scores"]

@@ -3,8 +3,13 @@
 import numpy as np
 
 from validator import metrics
-from validator.measurement.cases import (
+from validator.measurement.copies import find_copies
+from validator.measurement.observations import (
+    LEFT_OUT,
+    UNLABELLED,
     Mask,
+    Observations,
+    TaskScores,
     analysed,
     calls_of,
     count_patients,
@@ -14,8 +19,6 @@ from validator.measurement.cases import (
     scored,
     scores_of,
 )
-from validator.measurement.copies import find_copies
-from validator.measurement.observations import LEFT_OUT, UNLABELLED, Observations, TaskScores
 from validator.results.verdict import PairFacts, TaskFacts, TaskRecord
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from validator import metrics
-from validator.measurement.cases import (
+from validator.measurement.observations import (
+    Observations,
     calls_of,
     distinct_scanners,
     embedded,
@@ -17,7 +18,6 @@ from validator.measurement.cases import (
     scored,
     scores_of,
 )
-from validator.measurement.observations import Observations
 from validator.results.figures import CallTable, CaseRecord, CaseScore, Curve, Figures, IokCurve, Reliability
 
 _IOK_POINTS = 400

@@ -5,8 +5,7 @@ from functools import partial
 import numpy as np
 
 from validator import metrics
-from validator.measurement.cases import analysed, count_patients, embedded
-from validator.measurement.observations import Observations
+from validator.measurement.observations import Observations, analysed, count_patients, embedded
 from validator.measurement.recording import Recorder
 from validator.results.verdict import Measurement
 

@@ -6,8 +6,15 @@ from functools import partial
 import numpy as np
 
 from validator import metrics
-from validator.measurement.cases import calls_of, count_patients, measured_classes, scored, scores_of
-from validator.measurement.observations import Observations, TaskScores
+from validator.measurement.observations import (
+    Observations,
+    TaskScores,
+    calls_of,
+    count_patients,
+    measured_classes,
+    scored,
+    scores_of,
+)
 from validator.measurement.recording import Computations, Recorder
 from validator.metrics import Estimate, UndefinedError
 from validator.metrics.estimate import Parts, extreme, furthest

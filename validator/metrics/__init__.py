@@ -5,7 +5,7 @@ gives each case's patient, by any ids; without it each case is its own. With sev
 each and averaged. The results depend on neither the order nor the names of the cases.
 """
 
-from validator.metrics.bias import logit_bias, score_bias
+from validator.metrics.bias import logit_bias, score_bias, tissue_ratio
 from validator.metrics.bounds import mean_of, share_of
 from validator.metrics.calibration import brier, calibration_intercept, calibration_slope, ece, reliability
 from validator.metrics.concordance import agreement, fleiss_kappa, negative_agreement, positive_agreement
@@ -22,7 +22,6 @@ from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.neighbours import iok, iok_curve, match_rate, match_rate_30
 from validator.metrics.ranking import auc, auc_difference
 from validator.metrics.smoothing import lowess, lowess_band
-from validator.metrics.tissue import tissue_ratio
 
 __all__ = [
     "Estimate",

@@ -15,6 +15,14 @@ CLIP = 1e-6
 _FEW_CASES = 10
 
 
+def tissue_ratio(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
+    """Return the geometric mean of the second scanner's tissue area over the first's; bootstrap-t on the log."""
+    one, other = by_head(first, second)
+    if (one <= 0).any() or (other <= 0).any():
+        raise UndefinedError("A scan has no tissue.")
+    return mean_of(np.log(other / one), patients, seed=seed).mapped(np.exp)
+
+
 def score_bias(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
     """Return the mean of second − first, with bootstrap-t bounds."""
     one, other = by_head(first, second)

@@ -7,17 +7,19 @@ from numpy.typing import NDArray
 
 from validator.acceptance import fail_level
 from validator.correction import correct
-from validator.diagnosis import Registered, ScanFile, diagnose, register
+from validator.diagnosis import diagnose
 from validator.measurement import measure
 from validator.measurement.observations import Observations
-from validator.measurement.projection import NoLayoutError, umap_points
-from validator.pipeline.embedding import Features
-from validator.pipeline.observing import tile_sample
-from validator.pipeline.plan import Plan
-from validator.progress import Progress
+from validator.measurement.umap import NoLayoutError, umap_points
+from validator.pipeline.features import Features
+from validator.pipeline.inputs import Plan
+from validator.pipeline.observations import tile_sample
+from validator.registration.cases import Registered, register
+from validator.registration.tiles import ScanFile
 from validator.results.diagnosis import Correction, Diagnosis
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag, HeadSource
+from validator.runtime.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from validator.errors import InputError, Problem
 from validator.features import Bag
-from validator.pipeline.plan import Guard, NoEncoderError, Plan, check_heads, check_out, feature_source, with_model
+from validator.pipeline.inputs import Guard, NoEncoderError, Plan, check_heads, check_out, feature_source, with_model
 from validator.pipeline.settings import RunSettings
 from validator.preflight import Checked, check_study, disk_note, disk_problems
 from validator.profile import load_profile
-from validator.progress import SILENT, Progress
 from validator.report import check_renderer
+from validator.runtime.progress import SILENT, Progress
 from validator.signing import load_key
 from validator.study import read_study
 

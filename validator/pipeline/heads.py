@@ -7,20 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.extraction import first_device
-from validator.mil.binding import FeatureSource, check_encoder
-from validator.mil.description import FrozenHead
-from validator.mil.frozen import score_with_frozen
-from validator.mil.jobs import Cohort, plan_heads
-from validator.mil.saving import save_heads
-from validator.mil.surrogates import Compute, score_with_planned, surrogate_record, train_heads
-from validator.pipeline.embedding import Features
-from validator.pipeline.plan import Plan, feature_source
-from validator.pipeline.production import reproduction
-from validator.pipeline.scores import Predictions, Scores
-from validator.progress import Progress
+from validator.heads.description import FeatureSource, FrozenHead, check_encoder
+from validator.heads.frozen import score_with_frozen
+from validator.heads.production import reproduction
+from validator.heads.surrogates import (
+    Cohort,
+    Compute,
+    plan_heads,
+    save_heads,
+    score_with_planned,
+    surrogate_record,
+    train_heads,
+)
+from validator.pipeline.features import Features
+from validator.pipeline.inputs import Plan, feature_source
+from validator.pipeline.predictions import Predictions, Scores
 from validator.provenance import Logbook
-from validator.results.model import HeadRecord
+from validator.results.site import HeadRecord
 from validator.results.verdict import HeadSource
+from validator.runtime.progress import Progress
 
 
 def predict_with_frozen(plan: Plan, features: Features, progress: Progress) -> Predictions:

@@ -1,12 +1,26 @@
 """Where the scores come from: a closed product, a frozen head, the training cohort, or cross-validation."""
 
-import numpy as np
+from dataclasses import dataclass, field
 
-from validator.pipeline.embedding import Features
-from validator.pipeline.plan import Plan
-from validator.pipeline.scores import Predictions
-from validator.progress import Progress
+import numpy as np
+from numpy.typing import NDArray
+
+from validator.pipeline.features import Features
+from validator.pipeline.inputs import Plan
 from validator.provenance import Logbook
+from validator.results.site import HeadRecord
+from validator.results.verdict import HeadSource
+from validator.runtime.progress import Progress
+
+Scores = dict[tuple[str, str], NDArray[np.float64]]  # by scanner and slide id: (heads, classes)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    source: HeadSource
+    scores: dict[str, Scores] = field(default_factory=dict)  # by task; a task with no head is absent
+    heads: tuple[HeadRecord, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def predict(plan: Plan, features: Features, logbook: Logbook, progress: Progress) -> Predictions:

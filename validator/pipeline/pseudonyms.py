@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from validator.cells import shown_as_text
 from validator.errors import InputError
-from validator.files import written_whole
+from validator.runtime.files import written_whole
 from validator.study import Study, replace_ids
 
 _DIGITS = 8

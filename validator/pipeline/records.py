@@ -4,15 +4,14 @@ import base64
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from validator.files import sha256_file
-from validator.pipeline.embedding import Features
-from validator.pipeline.plan import Plan
+from validator.pipeline.features import Features
+from validator.pipeline.inputs import Plan
 from validator.pipeline.pseudonyms import Pseudonyms
 from validator.results.audit import InputHash
 from validator.results.figures import CaseRecord
-from validator.results.model import ImportedFeatures
-from validator.results.site import Equipment, Exclusion, StudyRecord, TissueView
+from validator.results.site import Equipment, Exclusion, ImportedFeatures, StudyRecord, TissueView
 from validator.results.verdict import Flag
+from validator.runtime.files import sha256_file
 from validator.slides import Description
 from validator.study import Study
 

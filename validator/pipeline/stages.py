@@ -1,19 +1,64 @@
 """The order of the stages."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
 from validator.acceptance import judge
 from validator.errors import InputError
 from validator.extraction.cache import Cache
 from validator.measurement import warm_up_umap
 from validator.pipeline.analysis import analyse, register_scans
 from validator.pipeline.checks import inspect_files
-from validator.pipeline.embedding import Features, embed
-from validator.pipeline.issuing import Issuer, Report
-from validator.pipeline.observing import observe
-from validator.pipeline.plan import Plan, make_plan
+from validator.pipeline.features import Features, embed
+from validator.pipeline.inputs import Plan, make_plan
+from validator.pipeline.observations import observe
 from validator.pipeline.predictions import predict
 from validator.pipeline.records import pseudonymised
+from validator.pipeline.reports import Issuer, Report
 from validator.pipeline.settings import RunSettings
-from validator.progress import SILENT, Progress
+from validator.runtime.progress import SILENT, Progress
+
+
+def run_study(
+    profile: str | Path,
+    data: str | Path,
+    out: str | Path,
+    *,
+    encoders: str | Sequence[str] = (),
+    weights: str | Path | None = None,
+    reference: str | None = None,
+    corrections: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+    key: str | Path | None = None,
+    timestamp_url: str | None = None,
+    paper: Literal["a4", "letter"] = "a4",
+) -> list[Report]:
+    """Run a study and return its sealed reports, one for each encoder. The arguments are the command's flags.
+
+    A failed criterion is a result, in `report.results.verdict`. Bad input raises `InputError`.
+    """
+    return run(
+        RunSettings(
+            profile=profile,
+            data=Path(data),
+            out=Path(out),
+            encoders=(encoders,) if isinstance(encoders, str) else tuple(encoders),
+            weights=Path(weights) if weights else None,
+            reference=reference,
+            corrections=corrections,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            seed=seed,
+            key=str(key) if key else None,
+            timestamp_url=timestamp_url,
+            paper=paper,
+        )
+    )
 
 
 def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:

@@ -2,7 +2,7 @@
 
 from validator.planning.feasibility import obstacles
 from validator.planning.simulation import HEADS, Design, Effect, Head, class_counts, simulate, verdict_of
-from validator.planning.sizing import Plan, Size, plan_study
+from validator.planning.sizes import Plan, Size, plan_study
 
 __all__ = [
     "HEADS",

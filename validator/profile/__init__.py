@@ -1,7 +1,7 @@
 """Acceptance profiles."""
 
 from validator.profile.catalogue import METRICS, Metric
-from validator.profile.loading import built_in_names, load_profile, profile_yaml
+from validator.profile.load import built_in_names, load_profile, profile_yaml
 from validator.profile.model import Cohort, Criterion, Departure, HeadTraining, LoadedProfile, Profile, Task, Tiling
 
 __all__ = [

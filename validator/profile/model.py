@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from validator.files import sha256_json
 from validator.profile.catalogue import METRICS
+from validator.runtime.files import sha256_json
 from validator.yamlfile import Strict, suggestion
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

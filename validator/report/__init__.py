@@ -1,12 +1,11 @@
 """The report, drawn from `Results` alone, so that what is shown is what is signed."""
 
-from validator.report.numbers import interval, limit_text, number
-from validator.report.palette import Mark, heat_colours, scanner_marks
-from validator.report.plot import Axis, Plot
-from validator.report.printing import check_renderer
-from validator.report.rendering import PAPERS, Rendered, render
-from validator.report.templating import environment, stylesheet
-from validator.report.terminal import verdict_lines
+from validator.report.document import PAPERS, Rendered, render
+from validator.report.format import interval, limit_text, number
+from validator.report.page_one import verdict_lines
+from validator.report.pdf import check_renderer
+from validator.report.plot import Axis, Mark, Plot, heat_colours, scanner_marks
+from validator.report.templates import environment, stylesheet
 
 __all__ = [
     "PAPERS",

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from validator.profile import METRICS
-from validator.report.numbers import counted, listed, moment, percent, title
-from validator.report.reading import SEVERITY, Comparison, Reading, evaluated
+from validator.report.format import counted, listed, moment, percent, title
+from validator.report.index import SEVERITY, Comparison, Reading, evaluated
 from validator.report.reasons import in_sentence
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES

@@ -1,7 +1,7 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
-from validator.report.numbers import bound_text, counted, decimal, estimate, interval, limit_value, listed, title
-from validator.report.reading import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated
+from validator.report.format import bound_text, counted, decimal, estimate, interval, limit_value, listed, title
+from validator.report.index import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated
 from validator.results.figures import CallTable
 from validator.results.verdict import CriterionResult, Outcome
 

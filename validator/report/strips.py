@@ -7,9 +7,8 @@ from math import inf
 from markupsafe import Markup
 
 from validator.profile import METRICS, Criterion
-from validator.report.numbers import SHARES, estimate, interval, limits_of, title
-from validator.report.palette import INK, WITHIN, Mark
-from validator.report.plot import Axis, Plot
+from validator.report.format import SHARES, estimate, interval, limits_of, title
+from validator.report.plot import INK, WITHIN, Axis, Mark, Plot
 from validator.results.verdict import Measurement
 
 

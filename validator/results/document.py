@@ -11,8 +11,15 @@ from validator.profile import Departure, Profile
 from validator.results.audit import EarlierRun, LockRecord, Provenance, SealRecord
 from validator.results.diagnosis import Correction, Diagnosis
 from validator.results.figures import Figures
-from validator.results.model import EncoderRecord, HeadRecord, ImportedFeatures
-from validator.results.site import Equipment, Exclusion, StudyRecord, TissueView
+from validator.results.site import (
+    EncoderRecord,
+    Equipment,
+    Exclusion,
+    HeadRecord,
+    ImportedFeatures,
+    StudyRecord,
+    TissueView,
+)
 from validator.results.verdict import Evidence, Judgement
 from validator.yamlfile import Strict
 

@@ -14,7 +14,7 @@ from validator.signing.history import earlier_runs, record_run
 from validator.signing.keygen import generate_key
 from validator.signing.keys import SigningKey, load_key
 from validator.signing.locks import find_lock, write_lock
-from validator.signing.publishing import publish
+from validator.signing.report_folder import publish
 from validator.signing.signature import Signature
 from validator.signing.verification import Verification, verify
 

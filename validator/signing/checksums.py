@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from validator.errors import InputError
+from validator.signing.certificates import NotVerified, read_whole
 from validator.signing.keys import SigningKey
 from validator.signing.signature import Signature, check_detached
-from validator.signing.support import NotVerified, read_whole
 
 SUMS = "SHA256SUMS"
 SUMS_SIGNATURE = "SHA256SUMS.p7s"

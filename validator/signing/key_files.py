@@ -1,5 +1,8 @@
 """Signing keys in PEM and PKCS#12 files."""
 
+import getpass
+import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,10 +23,41 @@ from pyhanko_certvalidator.registry import SimpleCertificateStore
 
 from validator.errors import InputError
 from validator.signing.certificates import certificates_in, read_certificates, read_small
-from validator.signing.passphrase import HOW_TO_GIVE, existing_passphrase
+
+VARIABLE = "VALIDATOR_KEY_PASSPHRASE"
+FILE_VARIABLE = "VALIDATOR_KEY_PASSPHRASE_FILE"
+HOW_TO_GIVE = f"Set {VARIABLE}, or {FILE_VARIABLE} to a file that holds it, or run in a terminal to be asked."
 
 PEM_MARK = b"PRIVATE KEY-----"
 MAKE_ONE = 'Give a PEM key, a PKCS#12 file, or a folder that holds one. "validator keygen" makes one.'
+
+
+def _from_environment() -> bytes | None:
+    if os.environ.get(VARIABLE):
+        return os.fsencode(os.environ[VARIABLE])
+    if os.environ.get(FILE_VARIABLE):
+        return read_small(Path(os.environ[FILE_VARIABLE])).removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")
+    return None
+
+
+def existing_passphrase(source: str | Path, word: str = "passphrase") -> bytes:
+    given = _from_environment()
+    if given is None and sys.stdin.isatty():
+        given = os.fsencode(getpass.getpass(f"Enter the {word} of {source}: "))
+    if not given:
+        raise InputError(source, f"It needs a {word}, and none was given.", HOW_TO_GIVE)
+    return given
+
+
+def new_passphrase() -> bytes | None:
+    """Return the passphrase for a new key, or None to leave it unencrypted."""
+    given = _from_environment()
+    if given is None and sys.stdin.isatty():
+        typed = getpass.getpass("Passphrase for the new key (empty for none): ")
+        if typed and typed != getpass.getpass("The same again: "):
+            raise InputError("passphrase", "The two entries differ.", "Run the command again.")
+        given = os.fsencode(typed)
+    return given or None
 
 
 def file_signer(path: Path) -> SimpleSigner:

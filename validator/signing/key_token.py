@@ -11,7 +11,7 @@ from pyhanko.sign import Signer
 from pyhanko.sign.pkcs11 import PKCS11Signer, open_pkcs11_session
 
 from validator.errors import InputError
-from validator.signing.passphrase import HOW_TO_GIVE, existing_passphrase
+from validator.signing.key_files import HOW_TO_GIVE, existing_passphrase
 
 FORM = 'Write it as "pkcs11:token=LABEL;object=LABEL?module-path=/path/to/library.so".'
 # p11tool prints the last three in every URI, and they add nothing to the token's label or serial number.

@@ -13,7 +13,7 @@ from cryptography.x509.oid import NameOID
 
 from validator.errors import InputError
 from validator.signing.certificates import as_pem, fingerprint, holder
-from validator.signing.passphrase import new_passphrase
+from validator.signing.key_files import new_passphrase
 
 # Another machine's clock may run behind this one's.
 CLOCK_ALLOWANCE = timedelta(hours=1)

@@ -1,24 +1,61 @@
-"""The PDF's seal: applying it, and checking it with every approval that follows."""
+"""The PDF's seal: applying it, and checking it with every approval that follows.
+
+A seal stays intact whatever is appended to the file, so each later revision is compared with the one before. pyHanko's
+own comparison allows more (a new title, for one) and lists every path to every object, which on a report whose pages
+share their resources takes many seconds. This one reads only the objects that the revision rewrites.
+"""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
+from typing import Any
 
 from asn1crypto import parser
+from pyhanko.pdf_utils.generic import DictionaryObject, Reference
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign import PdfSignatureMetadata, PdfSigner
 from pyhanko.sign.fields import MDPPerm, SigFieldSpec, SigSeedSubFilter, append_signature_field, enumerate_sig_fields
 from pyhanko.sign.validation import EmbeddedPdfSignature, SignatureCoverageLevel
 
+from validator.signing.certificates import NotVerified, unreadable_as, wait_for
 from validator.signing.keys import SigningKey
-from validator.signing.revisions import only_signs
 from validator.signing.signature import DAMAGED, Signature, check_detached
-from validator.signing.support import NotVerified, unreadable_as, wait_for
 
 SEAL, REVIEW, APPROVAL = "Seal", "Review", "Approval"
 Boxes = Mapping[str, tuple[int, tuple[float, float, float, float]]]
+
+
+def only_signs(reader: PdfFileReader, revision: int, field: str) -> bool:
+    """New objects are harmless, since the keys that may change are the only way to reach them."""
+    before, after = reader.trailer.flatten(revision - 1), reader.trailer.flatten(revision)
+    if not _same_but(before, after, {"/Size", "/Prev", "/ID"}) or reader.xrefs.hybrid_xrefs_present:
+        return False
+    catalogue = reader.get_object(before.raw_get("/Root").reference, revision=revision - 1)
+    _, _, widget = next(iter(enumerate_sig_fields(reader, with_name=field)))
+    changeable = {
+        widget.reference: {"/V", "/AP"},
+        **_references(before, {"/Root": {"/Extensions", "/Version"}, "/Info": {"/ModDate", "/Producer"}}),
+        **_references(catalogue, {"/AcroForm": {"/SigFlags"}, "/Metadata": {"/Length", "/Filter"}}),
+    }
+    rewritten = [item for item in reader.xrefs.explicit_refs_in_revision(revision) if item.idnum < before["/Size"]]
+
+    def kept(item: Reference) -> bool:
+        was, now = (reader.get_object(item, revision=at) for at in (revision - 1, revision))
+        return _same_but(was, now, changeable[item])
+
+    return after["/Size"] >= before["/Size"] and all(item in changeable and kept(item) for item in rewritten)
+
+
+def _references(parent: DictionaryObject, keys: dict[str, set[str]]) -> dict[Reference, set[str]]:
+    return {parent.raw_get(name).reference: changeable for name, changeable in keys.items() if name in parent}
+
+
+def _same_but(before: Any, after: Any, keys: set[str]) -> bool:
+    """A reference counts as its number. What it points to is compared if, and only if, that was rewritten."""
+    kept = [{key: item.raw_get(key) for key in item if key not in keys} for item in (before, after)]
+    return type(before) is type(after) and kept[0] == kept[1]
 
 
 @dataclass(frozen=True)

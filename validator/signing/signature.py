@@ -12,8 +12,7 @@ from asn1crypto.x509 import Certificate
 from pyhanko.sign.general import extract_certificate_info, extract_signer_info
 from pyhanko.sign.validation.generic_cms import extract_self_reported_ts, extract_tst_data_iter, validate_sig_integrity
 
-from validator.signing.certificates import fingerprint, holder, unfit_to_sign
-from validator.signing.support import NotVerified, unreadable_as
+from validator.signing.certificates import NotVerified, fingerprint, holder, unfit_to_sign, unreadable_as
 
 DIGESTS = {"sha256", "sha384", "sha512"}
 DAMAGED = "The signature is damaged."

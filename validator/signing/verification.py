@@ -7,8 +7,8 @@ from pathlib import Path
 from validator.errors import InputError
 from validator.results import Results
 from validator.signing.checksums import SUMS
-from validator.signing.inspection import PDF, RESULTS, Inspection, inspect_folder, inspect_pdf
 from validator.signing.locks import LOCK
+from validator.signing.report_folder import PDF, RESULTS, Inspection, inspect_folder, inspect_pdf
 from validator.signing.sealed_pdf import APPROVAL, SEAL
 from validator.signing.signature import Signature
 from validator.signing.trust import Paths, Trust

@@ -3,10 +3,10 @@
 from validator.slides.formats import slide_files
 from validator.slides.metadata import Description, Metadata
 from validator.slides.reader import Slide, describe, open_slide
-from validator.slides.surveying import Survey, survey
+from validator.slides.surveys import Survey, survey
 from validator.slides.swaps import suspected_swaps
 from validator.slides.tiles import TileBatch, tile_batches
-from validator.slides.writing import write_slide
+from validator.slides.writer import write_slide
 
 READER_VERSION = 1
 """Changes whenever the same file and settings would give other tiles."""

@@ -12,9 +12,8 @@ import openslide
 from PIL import Image, ImageCms
 
 from validator.errors import ScanError
-from validator.slides import dicom, mirax, tiff
 from validator.slides.faults import Fault
-from validator.slides.formats import open_native
+from validator.slides.formats import dicom, mirax, open_native, tiff
 from validator.slides.metadata import Description, Metadata, read_metadata
 from validator.slides.overview import Overview, read_overview
 from validator.slides.pixels import WHITE, Colour, Pixels

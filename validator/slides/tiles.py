@@ -11,7 +11,7 @@ from validator.slides.faults import Fault
 from validator.slides.pixels import Pixels
 from validator.slides.reader import Slide
 from validator.slides.source import Held
-from validator.slides.surveying import Survey, native_size
+from validator.slides.surveys import Survey, native_size
 
 BATCH_BYTES = 16 * 2**20
 LONGEST_RUN_PX = 2048

@@ -1,7 +1,7 @@
 """The data folder as checked models. Nothing here opens a slide's pixels or writes a file."""
 
 from validator.study.config import ScannerConfig, StudyConfig
-from validator.study.loading import load_study, read_config, read_study
+from validator.study.load import load_study, read_config, read_study
 from validator.study.model import LEFT_OUT, Loss, Scan, ScoreTable, Study, TrainingCohort
 from validator.study.names import replace_ids
 from validator.study.tables import Row, Table, read_table

@@ -7,14 +7,12 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.study.config import MPP_RANGE
-from validator.study.dicom import group_series, is_dicom
-from validator.study.folders import FEATURE_SUFFIXES, entries, find_files
+from validator.study.folders import FEATURE_SUFFIXES, entries, find_files, group_series, is_dicom
+from validator.study.labels import Patients
 from validator.study.layout import Layout
-from validator.study.limits import MAX_CASES, MAX_SCANNERS
 from validator.study.model import FileKind, Scan
 from validator.study.names import check_name
-from validator.study.patients import Patients
-from validator.study.problems import Problems, counted, listed
+from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems, counted, listed
 from validator.study.tables import Row, Table, read_table
 
 CASES_AND_SCANNERS = {"slide_id": (MAX_CASES, "cases"), "scanner": (MAX_SCANNERS, "scanners")}

@@ -4,16 +4,45 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from validator.errors import Problem
+from pydantic import ValidationError
+
+from validator.errors import InputError, Problem
 from validator.profile import Task
-from validator.study.carried import Carried
+from validator.results.verdict import Flag
 from validator.study.config import StudyConfig
+from validator.yamlfile import Strict
+
+FILE_NAME = "extraction.json"
 
 FileKind = Literal["slides", "features"]
 Kind = Literal["slides", "features", "scores"]
 Labels = dict[str, dict[str, int]]  # by task and slide id: an index into the task's classes, or LEFT_OUT
 
 LEFT_OUT = -2
+
+
+class Refusal(Strict):
+    slide_id: str
+    scanner: str | None  # None in the training cohort
+    reason: str
+
+
+class Carried(Strict):
+    format: Literal[1] = 1
+    flags: tuple[Flag, ...] = ()  # their cases are slide ids
+    refusals: tuple[Refusal, ...] = ()
+    numerical_floor: float | None = None
+
+    @property
+    def reasons(self) -> dict[tuple[str | None, str], str]:
+        return {(refusal.scanner, refusal.slide_id): refusal.reason for refusal in self.refusals}
+
+
+def read_carried(path: Path) -> Carried:
+    try:
+        return Carried.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError(path, "It is damaged, or from a later release.", 'Run "validator extract" again.') from None
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ from pathlib import Path
 from validator.errors import InputError
 from validator.profile import Task
 from validator.study.folders import read_folder
-from validator.study.labels import read_labels
+from validator.study.labels import Patients, read_labels
 from validator.study.layout import Layout
 from validator.study.model import FileKind, Labels, TrainingCohort
 from validator.study.names import Lookalikes, difference
-from validator.study.patients import Patients
 from validator.study.problems import Problems, counted, listed
 from validator.study.tables import read_table
 

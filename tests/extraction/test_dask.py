@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import pytest
+
+pytest.importorskip("distributed")
+
+from tests.extraction.material import TILING, Watcher, digests, reused
+from tests.runtime.loopback import scheduler, worker_processes
+from validator.errors import InputError, ScanError
+from validator.extraction import SlideJob, extract
+from validator.extraction import dask as remote
+
+
+def test_a_killed_worker_costs_a_retry_and_the_features_are_those_of_one_machine(study, tmp_path):
+    with scheduler() as local, worker_processes(local, 2) as workers:
+
+        def kill_one(done):
+            busy = {state.pid for state in local.scheduler.workers.values() if state.processing}
+            if all(worker.poll() is None for worker in workers):
+                for worker in [worker for worker in workers if worker.pid in busy][:1]:
+                    worker.kill()
+                    worker.wait()
+
+        options = {"device": "cpu", "workers": 1, "scheduler": local.scheduler_address}
+        watcher = Watcher(kill_one)
+        result = extract(study.jobs, study.surveys, [study.encoder], TILING, tmp_path, progress=watcher, **options)
+    assert sum("was lost" in note for note in watcher.notes) == 1
+    assert digests(result) == digests(study.result)
+    assert (result.floors, result.encoders) == (study.result.floors, study.result.encoders)
+    assert watcher.stages == {"Extracting": [96, 96]}
+    assert not list(tmp_path.rglob("*.partial"))
+    here = extract(study.jobs, study.surveys, [study.encoder], TILING, tmp_path, device="cpu")
+    assert all(reused(here))
+
+
+def test_a_worker_with_other_weights_or_without_the_files_stops_the_run(study, tmp_path):
+    elsewhere = replace(study.encoder, weights_path=study.other.weights_path)
+    unmounted = SlideJob(tmp_path / "unmounted.svs", "A")
+    with scheduler(n_workers=1) as local:
+        for job, encoder, cause in (
+            (study.jobs[0], elsewhere, "not the one"),
+            (unmounted, study.encoder, "cannot see"),
+        ):
+            with pytest.raises(InputError, match=f"on worker .*{cause}") as caught:
+                extract([job], study.surveys[:1], [encoder], TILING, tmp_path, scheduler=local.scheduler_address)
+            assert not isinstance(caught.value, ScanError)
+
+
+def test_workers_that_compute_differently_are_refused_and_engines_are_released(study, tmp_path, monkeypatch):
+    kinds = iter(["cpu", "cuda"])
+    real = remote.extract_slide
+
+    def on_another_kind_each_time(task, engine, advance):
+        engine.kind = next(kinds)
+        return real(task, engine, advance)
+
+    monkeypatch.setattr(remote, "extract_slide", on_another_kind_each_time)
+    with scheduler(n_workers=1) as local, pytest.raises(InputError, match="would compute different features"):
+        extract(study.jobs[:2], study.surveys[:2], [study.encoder], TILING, tmp_path, scheduler=local.scheduler_address)
+    assert not remote._engines

@@ -1,0 +1,172 @@
+from contextlib import nullcontext
+from dataclasses import replace
+from types import SimpleNamespace
+
+import h5py
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from sklearn.metrics import roc_auc_score
+
+from tests.heads.reference import ReferenceHead
+from validator.errors import InputError
+from validator.features import inspect_bag, read_features
+from validator.heads import bags as bag_module
+from validator.heads import surrogates
+from validator.heads import train as training
+from validator.heads.abmil import initial_weights, load_weights, save_weights
+from validator.heads.surrogates import Cohort, Compute, plan_heads, score_with_planned, train_heads
+from validator.heads.train import Group, Learner, derived_seed, train_group
+from validator.profile import HeadTraining, Task
+
+SMALL = HeadTraining(splits=2, max_epochs=6, hidden_width=16, attention_width=8, learning_rate=0.01)
+
+
+def cohort_of(folder, count, seed):
+    """Two slides a patient. A positive bag differs in three of its tiles, which attention has to find."""
+    rng, bags = np.random.default_rng(seed), {}
+    labels = {f"s{number:03}": number // 2 % 2 for number in range(count)}
+    for slide, label in labels.items():
+        features = rng.standard_normal((rng.integers(10, 30), 8)).astype(np.float32)
+        features[:3, 0] += 5 * label
+        with h5py.File(folder / f"{slide}.h5", "w") as file:
+            file["features"] = features
+        bags[slide] = inspect_bag(folder / f"{slide}.h5")
+    return Cohort({slide: f"p{int(slide[1:]) // 2}" for slide in labels}, {"er": labels}, bags)
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    return cohort_of(tmp_path_factory.mktemp("training"), 60, 0)
+
+
+def group_of(cohort, cache, settings=SMALL, **options):
+    planned = plan_heads("er", Task(), cohort, settings, 0, cache, cross_validate=False)
+    return Group([head.job for head in planned], list(cohort.bags.values()), settings, 0, "cpu", **options)
+
+
+def trained(group):
+    train_group(group)
+    return [job.path.read_bytes() for job in group.jobs]
+
+
+def test_training_follows_autograd_and_adam_step_for_step(cohort, tmp_path):
+    settings = SMALL.model_copy(update={"splits": 1, "max_epochs": 1, "dropout": 0, "weight_decay": 0.01})
+    group = group_of(cohort, tmp_path, settings)
+    train_group(group)
+
+    (job,) = group.jobs
+    save_weights(initial_weights(job.shape, job.seed), tmp_path / "start.safetensors")
+    head = ReferenceHead(8, 16, 8)
+    head.load_state_dict(safetensors.torch.load_file(tmp_path / "start.safetensors"))
+    optimiser = torch.optim.Adam(head.parameters(), lr=0.01, weight_decay=0.01)
+    for index in np.random.default_rng(derived_seed(0, "order", 0)).permutation(60):
+        if index in job.training:
+            optimiser.zero_grad()
+            head.loss(torch.from_numpy(read_features(group.bags[index].path)), job.training[index]).backward()
+            optimiser.step()
+    torch.save(head.state_dict(), tmp_path / "end.pt")
+    torch.testing.assert_close(load_weights(job.path).flat, load_weights(tmp_path / "end.pt").flat, atol=2e-4, rtol=0)
+
+
+def test_heads_learn_a_signal_that_sits_in_a_few_tiles(cohort, tmp_path):
+    planned = plan_heads("er", Task(), cohort, SMALL, 0, tmp_path, cross_validate=False)
+    train_heads([head.job for head in planned], cohort, SMALL, 0, Compute())
+    unseen = cohort_of(tmp_path, 40, 1)
+    scores = score_with_planned({"er": planned}, list(unseen.bags.values()), list(unseen.patients.values()), Compute())
+    assert scores["er"].shape == (2, 40, 2)
+    assert all(roc_auc_score(list(unseen.labels["er"].values()), head[:, 1]) > 0.9 for head in scores["er"])
+
+
+def test_cross_validation_cannot_learn_labels_that_are_noise(cohort, tmp_path):
+    """Each patient's two slides are one bag here, so any leak between folds would be memorised."""
+    rng = np.random.default_rng(0)
+    by_patient = {patient: int(rng.integers(2)) for patient in cohort.patients.values()}
+    labels = {slide: by_patient[patient] for slide, patient in cohort.patients.items()}
+    bags = {slide: cohort.bags[f"s{int(slide[1:]) // 2 * 2:03}"] for slide in cohort.bags}
+    noise = Cohort(cohort.patients, {"er": labels}, bags)
+    planned = plan_heads("er", Task(), noise, SMALL, 0, tmp_path, cross_validate=True)
+    patients = list(noise.patients.values())
+    for head in planned:
+        assert not head.scored & {patients[index] for index in [*head.job.training, *head.job.validation]}
+
+    train_heads([head.job for head in planned], noise, SMALL, 0, Compute())
+    scores = score_with_planned({"er": planned}, list(bags.values()), patients, Compute())["er"]
+    assert (len(planned), scores.shape) == (10, (2, 60, 2))
+    assert roc_auc_score(list(labels.values()), scores[..., 1].mean(0)) < 0.7
+
+
+def test_a_head_is_the_same_whatever_the_threads_the_memory_and_its_company(cohort, tmp_path):
+    together = trained(group_of(cohort, tmp_path / "a", workers=2))
+    assert trained(group_of(cohort, tmp_path / "b", workers=1, budget_bytes=6000)) == together
+    group = group_of(cohort, tmp_path / "c")
+    assert trained(replace(group, jobs=group.jobs[1:])) == together[1:]
+
+
+def test_bags_beyond_the_budget_are_streamed_and_not_kept(cohort):
+    store = bag_module.BagStore(list(cohort.bags.values()), torch.device("cpu"), 12_000)
+    blocks = list(store.blocks(range(60)))
+    assert [index for block in blocks for index in block] == list(range(60))
+    assert max(sum(bag.nbytes for bag in block.values()) for block in blocks) <= 2000
+    assert 5000 < sum(bag.nbytes for bag in store.kept.values()) <= 6000
+
+
+def test_interrupted_training_resumes_to_the_same_heads(cohort, tmp_path, monkeypatch):
+    whole = trained(group_of(cohort, tmp_path / "whole"))
+    monkeypatch.setattr(training, "SAVE_EVERY_S", 0)
+    group, epochs = group_of(cohort, tmp_path / "cut"), []
+
+    def stop_in_the_fourth_epoch(done):
+        epochs.append(done)
+        if sum(epochs) == 8:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train_group(group, stop_in_the_fourth_epoch)
+    assert Learner(group.jobs[0], SMALL, torch.device("cpu")).epoch == 3
+    assert trained(group) == whole
+
+
+def test_a_clusters_workers_train_on_the_device_that_they_find(cohort, tmp_path, monkeypatch):
+    cluster = SimpleNamespace(run=lambda function, jobs: enumerate(map(function, jobs)))
+    monkeypatch.setattr(surrogates, "connect", lambda address, progress: nullcontext(cluster))
+    devices = []
+    monkeypatch.setattr(surrogates, "train_group", lambda group: devices.append(group.device))
+    compute = Compute("cpu", scheduler="scheduler", worker_device=lambda: "cuda:1")
+    train_heads(group_of(cohort, tmp_path).jobs, cohort, SMALL, 0, compute)
+    assert devices == ["cuda:1"]
+
+
+def test_only_missing_or_damaged_heads_are_trained_again(cohort, tmp_path):
+    jobs = group_of(cohort, tmp_path).jobs
+    assert train_heads(jobs, cohort, SMALL, 0, Compute()) == 2
+    assert train_heads(jobs, cohort, SMALL, 0, Compute()) == 0
+    good = jobs[0].path.read_bytes()
+    jobs[0].path.write_bytes(good[:-1] + b"!")
+    assert train_heads(jobs, cohort, SMALL, 0, Compute()) == 1
+    assert jobs[0].path.read_bytes() == good
+
+
+@pytest.mark.parametrize(
+    ("best_epoch", "epoch", "finished"),
+    [(1, 49, False), (1, 50, True), (40, 59, False), (40, 60, True), (199, 200, True)],
+)
+def test_early_stopping_waits_for_epoch_50_and_20_epochs_without_gain(cohort, tmp_path, best_epoch, epoch, finished):
+    learner = Learner(group_of(cohort, tmp_path).jobs[0], HeadTraining(), torch.device("cpu"))
+    learner.best_epoch, learner.epoch = best_epoch, epoch
+    assert learner.finished == finished
+
+
+def test_no_head_is_planned_where_a_class_is_missing(cohort, tmp_path):
+    one_class = replace(cohort, labels={"er": dict.fromkeys(cohort.bags, 1)})
+    assert plan_heads("er", Task(), one_class, SMALL, 0, tmp_path, cross_validate=False) == []
+    assert plan_heads("pr", Task(), cohort, SMALL, 0, tmp_path, cross_validate=True) == []
+
+
+def test_a_device_that_runs_out_of_memory_is_named():
+    def exhaust(_):
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(InputError, match="not enough memory"), bag_module.head_threads(torch.device("cpu"), 1) as each:
+        list(each(exhaust, [0]))

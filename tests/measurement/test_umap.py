@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from validator.measurement import umap as projection
+from validator.measurement import umap_points, warm_up_umap
+
+
+def test_scanners_that_differ_in_direction_lie_apart_and_the_seed_fixes_the_map(monkeypatch):
+    warm_up_umap()
+    monkeypatch.setattr(projection, "MOST_POINTS", 80)
+    rng = np.random.default_rng(0)
+    lengths = rng.lognormal(0, 2, (60, 1))  # which a cosine ignores
+    vectors = {name: lengths * (5 * np.eye(8)[axis] + rng.normal(size=(60, 8))) for axis, name in enumerate("ab")}
+    vectors["b"][30:] = np.nan
+    points = umap_points(vectors, seed=1)
+    assert (len(points["a"]), len(points["b"])) == (40, 30)
+    assert cdist(points["a"], points["b"]).min() > cdist(points["a"], points["a"]).mean()
+    assert umap_points(vectors, seed=1) == points
+
+
+def test_few_or_repeated_rows_are_laid_out():
+    rows = np.eye(3)[[0, 0, 1]]
+    points = umap_points({"a": rows, "b": rows, "c": rows[:0]}, seed=0)
+    assert np.isfinite([points["a"], points["b"]]).all()
+    assert points["c"] == ()
+
+
+@pytest.mark.parametrize("rows", [np.ones((20, 4)), np.zeros((20, 4)), np.eye(2), np.empty((0, 4))])
+def test_there_is_no_map_of_nothing(rows):
+    assert umap_points({"a": rows, "b": rows}, seed=0) == {}

@@ -1,0 +1,74 @@
+"""What runs in a reader process: all that touches a slide's bytes. It never imports torch."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from validator.errors import ScanError
+from validator.extraction.jobs import SlideJob
+from validator.profile import Tiling
+from validator.runtime.files import sha256_file, sha256_json
+from validator.slides import Slide, Survey, open_slide, slide_files, tile_batches
+
+Tiles = tuple[NDArray[np.uint8], NDArray[np.int64]]  # (n, h, w, 3) pixels and (n, 2) level-0 corners
+# What one of several threads reads at a time. Stored tiles on a part's edge are decoded twice.
+PART_BYTES = 64 << 20
+
+
+def patience_s(size: int) -> float:
+    """Return how long a reader may be silent: two minutes, and time to go through the whole slide at 2 MB/s."""
+    return 120 + size / 2e6
+
+
+def content_sha256(path: Path) -> str:
+    """Return what `sha256sum` gives for a slide of one file, and a digest of the files' digests for several."""
+    try:
+        digests = [sha256_file(file) for file in slide_files(path)]
+    except OSError as error:
+        raise ScanError(path, f"The file cannot be read ({error.strerror}).", "Check the file and its disk.") from None
+    return digests[0] if len(digests) == 1 else sha256_json(digests)
+
+
+def read_tiles(job: SlideJob, survey: Survey, tiling: Tiling, threads: int) -> Iterator[Tiles]:
+    """Yield a slide's tissue tiles, in the same order whatever the number of threads."""
+    with open_slide(job.path, job.mpp) as slide:
+        if threads == 1:
+            yield from _read_part(slide, survey, tiling, (0, 1))
+            return
+        parts = math.ceil(survey.n_tiles * math.prod(survey.tile_px) * 3 / PART_BYTES)
+        ahead: deque[Future[list[Tiles]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for part in range(parts):
+                ahead.append(pool.submit(list, _read_part(slide, survey, tiling, (part, parts))))
+                if len(ahead) > threads:
+                    yield from ahead.popleft().result()
+            while ahead:
+                yield from ahead.popleft().result()
+
+
+def _read_part(slide: Slide, survey: Survey, tiling: Tiling, part: tuple[int, int]) -> Iterator[Tiles]:
+    """Yield tiles at their native resolution, or under the ICC policy at their final size.
+
+    The profile is applied after the resize, and both then happen here, for slides with and without a profile alike:
+    a path taken by one scanner's files alone would show up as a scanner effect.
+    """
+    size = (tiling.size_px, tiling.size_px)
+    for batch in tile_batches(slide, survey, tiling, part=part):
+        pixels = batch.pixels
+        if tiling.colour == "icc":
+            resized = (Image.fromarray(tile).resize(size, Image.Resampling.LANCZOS) for tile in pixels)
+            pixels = np.stack([slide.to_srgb(np.asarray(tile)) for tile in resized])
+        yield pixels, batch.coords
+
+
+def check_tiles(job: SlideJob, survey: Survey, tiling: Tiling) -> Iterator[None]:
+    """Read every tile and keep none."""
+    with open_slide(job.path, job.mpp) as slide:
+        for _ in tile_batches(slide, survey, tiling):
+            yield None

@@ -1,0 +1,107 @@
+"""Putting a run's results together, and issuing them as a sealed report."""
+
+import json
+import secrets
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from validator.errors import Problem
+from validator.pipeline import records
+from validator.pipeline.analysis import Analysis
+from validator.pipeline.features import Features
+from validator.pipeline.inputs import Plan
+from validator.pipeline.locks import protocol_of
+from validator.pipeline.predictions import Predictions
+from validator.pipeline.pseudonyms import Pseudonyms, pseudonyms_of
+from validator.profile import profile_yaml
+from validator.provenance import Logbook
+from validator.report import check_renderer, render
+from validator.results import Results
+from validator.results.verdict import Judgement
+from validator.runtime.files import written_whole
+from validator.signing import earlier_runs, find_lock, load_key, publish, record_run
+
+
+@dataclass(frozen=True)
+class Report:
+    """A sealed report folder, and the results in it."""
+
+    folder: Path
+    results: Results
+
+
+class Issuer:
+    """Made before any long work, so that a bad key, a broken lock or a missing library costs no time."""
+
+    def __init__(self, plan: Plan) -> None:
+        settings = plan.settings
+        check_renderer()
+        self.plan = plan
+        self.key = load_key(settings.key, settings.timestamp_url)
+        self.names: Pseudonyms = pseudonyms_of(plan.study, settings.private)
+        self.lock = find_lock(settings.out, protocol_of(plan, self.names))
+        cases = [self.names[slide_id] for slide_id in plan.study.slide_ids]
+        self.earlier_runs = earlier_runs(settings.out, cases, plan.profile.sha256)
+        self.logbook = Logbook()
+
+    def issue(
+        self,
+        features: Features,
+        predictions: Predictions,
+        analysis: Analysis,
+        judgement: Judgement,
+        problems: tuple[Problem, ...],
+    ) -> Report:
+        plan, study, names = self.plan, self.plan.study, self.names
+        now = datetime.now(UTC).replace(microsecond=0)
+        equipment = records.equipment_of(study, features, names)
+        cautions = sum(problem.severity == "warning" for problem in problems)
+        results = Results(
+            report_id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
+            created=now,
+            **dict(analysis.evidence),
+            **dict(judgement),
+            exclusions=records.exclusions_of(study, features, names),
+            findings={names[slide_id]: names.scrub(text) for slide_id, text in study.config.findings.items()},
+            warnings=(*predictions.warnings, *analysis.warnings, *records.run_warnings(plan, features, cautions)),
+            study=records.study_record(study, equipment, names),
+            equipment=equipment,
+            profile=plan.profile,
+            profile_base=plan.loaded.base,
+            departures=plan.loaded.departures,
+            encoder=features.record,
+            imported_features=records.imported_features(plan, features),
+            heads=predictions.heads,
+            diagnoses=analysis.diagnoses,
+            corrections=analysis.corrections,
+            lock=self.lock,
+            earlier_runs=self.earlier_runs,
+            seal=self.key.record,
+            provenance=self.logbook.provenance(
+                plan.settings.seed, plan.profile.sha256, records.input_hashes(plan, features, names)
+            ),
+            figures=analysis.figures,
+            tissue_views=records.tissue_views(features, analysis.figures.cases, names),
+        )
+        late = [Problem.from_error(error, scan.scanner) for scan, error in features.failures.items()]
+        self._keep_private(results.report_id, list(dict.fromkeys([*problems, *late])))
+        return self._publish(results, analysis.files)
+
+    def _keep_private(self, report_id: str, problems: list[Problem]) -> None:
+        folder = self.plan.settings.private / report_id
+        self.names.write_table(folder / "pseudonyms.csv")
+        listed = json.dumps([asdict(problem) for problem in problems], indent=1).encode()
+        for name, content in {"cert.pem": self.key.certificate_pem, "problems.json": listed}.items():
+            with written_whole(folder / name) as scratch:
+                scratch.write_bytes(content)
+
+    def _publish(self, results: Results, other_files: dict[str, bytes]) -> Report:
+        settings = self.plan.settings
+        embedded = {"results.json": results.to_json(), "profile.yaml": profile_yaml(results.profile).encode()}
+        rendered = render(results, attachments=embedded, paper=settings.paper)
+        files = {"report.pdf": rendered.pdf, "report.html": rendered.html, "cases.csv": rendered.cases_csv}
+        folder = settings.out / "reports" / results.report_id
+        publish(folder, files | embedded | other_files, rendered.signature_boxes, self.key)
+        record_run(settings.out, results)
+        return Report(folder, results)

@@ -1,0 +1,215 @@
+"""Everything that can be known of a data folder without an encoder, found in one pass."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from validator.errors import Problem, ScanError
+from validator.features import Bag
+from validator.preflight.features import inspect_bags, mixed_features
+from validator.preflight.identity import (
+    carried_flags,
+    copy_flags,
+    device_flags,
+    device_warnings,
+    flag_problems,
+    identical_scans,
+    scale_warnings,
+    swap_flags,
+    training_copies,
+)
+from validator.preflight.readiness import advice, obstacles_to_passing
+from validator.preflight.summary import Summary, summarise
+from validator.profile import Profile
+from validator.results.verdict import Flag
+from validator.runtime.progress import SILENT, Progress
+from validator.slides import Survey
+from validator.study import Scan, Study
+from validator.study.layout import Layout
+from validator.study.names import Lookalikes, difference
+from validator.study.problems import counted, listed
+
+BYTES_PER_VALUE = 4
+COORDS_BYTES = 16
+FILE_OVERHEAD_BYTES = 100_000
+REPORT_BYTES = 50_000_000
+
+MISSING_NAMED_SINGLY = 25
+
+
+@dataclass(frozen=True)
+class Checked:
+    """With an error among the problems, `study` is absent or incomplete and must not be run.
+
+    `surveys` and `bags` cover the training cohort too. The cases of a flag are slide ids.
+    """
+
+    study: Study | None
+    problems: tuple[Problem, ...]
+    surveys: dict[Scan, Survey | ScanError] = field(default_factory=dict)
+    bags: dict[Scan, Bag | ScanError] = field(default_factory=dict)
+    flags: tuple[Flag, ...] = ()
+    summary: Summary | None = None
+    notes: tuple[str, ...] = ()  # what else was found in order, such as the weights and the key
+
+    @property
+    def errors(self) -> tuple[Problem, ...]:
+        return tuple(problem for problem in self.problems if problem.severity == "error")
+
+    @property
+    def refused(self) -> bool:
+        """Tell whether anything that was supplied cannot be used. A scan that is simply absent is not refused."""
+        outcomes = (*self.surveys.values(), *self.bags.values())
+        return bool(self.errors) or any(isinstance(outcome, ScanError) for outcome in outcomes)
+
+
+def cache_bytes(checked: Checked, widths: Iterable[int]) -> int:
+    """Return about how much the features of encoders of these widths will take."""
+    tiles = [survey.n_tiles for survey in checked.surveys.values() if isinstance(survey, Survey)]
+    return sum(
+        sum(tiles) * (BYTES_PER_VALUE * width + COORDS_BYTES) + len(tiles) * FILE_OVERHEAD_BYTES for width in widths
+    )
+
+
+def _free_bytes(out: Path) -> int:
+    return shutil.disk_usage(next(filter(os.path.exists, (out, *out.absolute().parents)))).free
+
+
+def disk_note(checked: Checked, widths: Iterable[int], out: Path) -> str:
+    needed = cache_bytes(checked, widths) + REPORT_BYTES
+    return f"Disk: about {_size_text(needed)} needed in {out}, {_size_text(_free_bytes(out))} free."
+
+
+def _size_text(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
+
+
+def disk_problems(checked: Checked, widths: Iterable[int], out: Path) -> list[Problem]:
+    """Refuse a run that cannot fit. One that fits only if the cache already holds its features gets a warning."""
+    needed = cache_bytes(checked, widths) + REPORT_BYTES
+    free = _free_bytes(out)
+    if needed <= free:
+        return []
+    cause = f"The run needs about {_size_text(needed)}, and {_size_text(free)} are free."
+    fix = "Free some space, or choose another --out."
+    cached = sum(file.stat().st_size for file in (out / "cache").rglob("*.h5"))
+    if max(needed - cached, REPORT_BYTES) <= free:
+        cause += f" It fits if the {_size_text(cached)} in the cache are this study's."
+        return [Problem(str(out), None, cause, fix, "warning")]
+    return [Problem(str(out), None, cause, fix, "error")]
+
+
+def check_study(
+    study: Study | None,
+    found: Sequence[Problem],
+    profile: Profile,
+    *,
+    cache: Path | None = None,
+    workers: int | None = None,
+    progress: Progress = SILENT,
+    extracting: bool = False,
+) -> Checked:
+    """Open every file of what `read_study` gave, and add all further problems to those that it `found`.
+
+    With `extracting` nothing will be judged yet. Flags are raised for every pair, since the reference may change.
+    """
+    if not study:
+        return Checked(None, tuple(found))
+    training = study.training
+    scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
+    if training:
+        scans[training.kind] += training.scans
+    surveys = _survey(scans["slides"], profile, cache, workers, progress)
+    bags = inspect_bags(scans["features"], workers, progress)
+    outcomes = {**surveys, **bags}
+    refusals = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
+    problems = [*found, *(Problem.from_error(error, scan.scanner) for scan, error in refusals.items())]
+    problems += mixed_features(bags, profile.tiling)
+    readable = {scan: survey for scan, survey in surveys.items() if isinstance(survey, Survey)}
+    problems += scale_warnings(study, readable)
+    if extracting:
+        flags = (*device_flags(study, readable), *swap_flags(replace(study, reference=None), readable))
+        return Checked(study, _by_severity([*problems, *flag_problems(study, flags)]), surveys, bags, flags)
+
+    copies = identical_scans(list(readable), bags)
+    flags = (
+        *copy_flags(study, copies),
+        *device_flags(study, readable),
+        *swap_flags(study, readable),
+        *carried_flags(study),
+    )
+    usable = _usable(study, set(refusals))
+    summary = summarise(study, usable, readable, bags, obstacles_to_passing(study, profile, usable, flags))
+    problems += _nothing_pairs(study)
+    problems += _missing(study)
+    problems += training_copies(copies)
+    problems += flag_problems(study, flags)
+    problems += device_warnings(study, readable)
+    problems += advice(study, profile, summary)
+    return Checked(study, _by_severity(problems), surveys, bags, flags, summary)
+
+
+def default_profile(data: Path) -> str:
+    """Return the built-in profile that asks least of this folder's kind of input."""
+    layout = Layout.of(data)
+    has_files = layout.folder("slides") or layout.folder("features") or layout.file("manifest")
+    return "scores-only" if layout.file("scores") and not has_files else "embedding-only"
+
+
+def _by_severity(problems: list[Problem]) -> tuple[Problem, ...]:
+    return tuple(sorted(problems, key=lambda problem: ("error", "excluded", "warning").index(problem.severity)))
+
+
+def _survey(
+    scans: Sequence[Scan], profile: Profile, cache: Path | None, workers: int | None, progress: Progress
+) -> dict[Scan, Survey | ScanError]:
+    if not scans:
+        return {}
+    from validator.extraction import SlideJob, survey_slides
+
+    jobs = [SlideJob(scan.path, scan.scanner, scan.mpp) for scan in scans]
+    surveys = survey_slides(jobs, profile.tiling, cache=cache, workers=workers, progress=progress)
+    return dict(zip(scans, surveys, strict=True))
+
+
+def _usable(study: Study, refused: set[Scan]) -> dict[str, set[str]]:
+    """Return the cases that each scanner will contribute."""
+    usable = {scanner: set(study.slide_ids) for scanner in study.scanners}
+    for loss in study.losses:
+        usable[loss.scanner].discard(loss.slide_id)
+    for scan in refused:
+        if scan.scanner:
+            usable[scan.scanner].discard(scan.slide_id)
+    return usable
+
+
+def _nothing_pairs(study: Study) -> Iterator[Problem]:
+    """Names that differ on every slide, as with a scanner's suffix, should not cost a night of extraction."""
+    if len(study.scanners) > 1 and study.scans and len({scan.slide_id for scan in study.scans}) == len(study.scans):
+        examples = {scan.scanner: f'"{scan.slide_id}" on {scan.scanner}' for scan in reversed(study.scans)}
+        cause = f"No id is on two scanners. They look like {', '.join(reversed(examples.values()))}."
+        fix = 'The same slide needs the same id on each scanner. "validator init" proposes ids from file names.'
+        yield Problem(str(study.tables.get("manifest", study.root)), None, cause, fix, "error")
+
+
+def _missing(study: Study) -> Iterator[Problem]:
+    """Name each case that a scanner lacks, with the id that it probably has there instead."""
+    source = study.tables.get("scores") or study.tables.get("manifest")
+    absent = {(loss.scanner, loss.slide_id) for loss in study.losses if not loss.declared}
+    unpaired = sorted({slide_id for _, slide_id in absent})
+    for scanner in study.scanners:
+        losses = [loss for loss in study.losses if loss.scanner == scanner and not loss.declared]
+        place = source or study.root / study.kind / scanner
+        lookalikes = Lookalikes(slide_id for slide_id in unpaired if (scanner, slide_id) not in absent)
+        for loss in losses[:MISSING_NAMED_SINGLY]:
+            fix = "Add it, or give the reason under exclusions in study.yaml. Until then it counts as excluded."
+            if other := lookalikes.of(loss.slide_id):
+                shorter, longer = sorted((other, loss.slide_id), key=len)
+                fix = f"{difference(shorter, longer)} If they are one slide, give them one id."
+            yield Problem(f"{place}, {loss.slide_id}", scanner, loss.reason, fix, "excluded")
+        if rest := [loss.slide_id for loss in losses[MISSING_NAMED_SINGLY:]]:
+            fix = 'The same slide needs the same id on each scanner. "validator init" proposes ids from file names.'
+            cause = f"{scanner} lacks {counted(len(rest), 'more case')}: {listed(rest)}."
+            yield Problem(str(place), scanner, cause, fix, "excluded")

@@ -1,0 +1,95 @@
+"""Imported feature files: each must be sound, and all must come from one encoder."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from validator.errors import Problem, ScanError
+from validator.features import Bag, inspect_bag
+from validator.profile import Tiling
+from validator.runtime.progress import Progress
+from validator.runtime.resources import cpu_count
+from validator.study import Scan
+from validator.study.problems import counted
+
+NAMED_SINGLY = 25
+_ONE_ENCODER = "Extract every slide with the same encoder and settings."
+
+
+def inspect_bags(scans: Sequence[Scan], workers: int | None, progress: Progress) -> dict[Scan, Bag | ScanError]:
+    if not scans:
+        return {}
+    with progress.stage("Checking features", len(scans), "files") as advance:
+
+        def inspect(scan: Scan) -> Bag | ScanError:
+            try:
+                return inspect_bag(scan.path)
+            except ScanError as error:
+                return error
+            finally:
+                advance(1)
+
+        with ThreadPoolExecutor(workers or min(cpu_count(), 8)) as threads:
+            outcomes = dict(zip(scans, threads.map(inspect, scans), strict=True))
+    return outcomes | _stray_zeros(outcomes)
+
+
+def _stray_zeros(outcomes: Mapping[Scan, Bag | ScanError]) -> dict[Scan, ScanError]:
+    """A few bags of zeros are failed extractions. Most of a scanner's are a collapse, which the report must show."""
+    bags = {scan: bag for scan, bag in outcomes.items() if isinstance(bag, Bag)}
+    zeros = [scan for scan, bag in bags.items() if not bag.mean.any()]
+    total, empty = Counter(scan.scanner for scan in bags), Counter(scan.scanner for scan in zeros)
+    return {
+        scan: ScanError(scan.path, "The features are all zero.", "Extract this slide again.")
+        for scan in zeros
+        if 2 * empty[scan.scanner] < total[scan.scanner]
+    }
+
+
+def mixed_features(outcomes: Mapping[Scan, Bag | ScanError], tiling: Tiling) -> list[Problem]:
+    """Features of different encoders differ whatever the scanner, so a study of them is refused."""
+    bags = {scan: bag for scan, bag in outcomes.items() if isinstance(bag, Bag)}
+    problems = (
+        _odd(bags, lambda bag: bag.width, "Its features are {} wide, and those of most files {}.")
+        or _odd(bags, lambda bag: bag.fingerprint, "It was made with another encoder or weights than most files.")
+        or _odd(bags, lambda bag: bag.tiling, "It was made with other tile settings than most files.")
+        or _other_tiling(bags, tiling)
+    )
+    # Each tool has its own names for the encoders.
+    tools = Counter(bag.tool for bag in bags.values())
+    for tool in () if problems else tools:
+        own = {scan: bag for scan, bag in bags.items() if bag.tool == tool and not bag.fingerprint}
+        problems += _odd(own, lambda bag: bag.encoder_name, 'It names the encoder "{}", and most files "{}".')
+    if len(tools) > 1:
+        odd = min(bags.values(), key=lambda bag: tools[bag.tool])
+        cause = f"The features are in the layouts of {' and '.join(tools)}, which cut tiles in different ways."
+        problems.append(Problem(str(odd.path), None, cause, "Extract every slide with one tool.", "warning"))
+    return problems
+
+
+def _other_tiling(bags: Mapping[Scan, Bag], tiling: Tiling) -> list[Problem]:
+    """The report states the profile's tiling, so features known to be cut otherwise cannot stand for it."""
+    for scan, bag in bags.items():
+        if bag.tiling and bag.tiling != tiling:
+            made = ", ".join(f"{key}: {value}" for key, value in bag.tiling if value != getattr(tiling, key))
+            cause = f"The features were extracted with the tiling {{{made}}}, which is not the profile's."
+            fix = "Use the profile that they were extracted with, or extract them again with this one."
+            return [Problem(str(scan.path), scan.scanner, cause, fix, "error")]
+    return []
+
+
+def _odd(bags: Mapping[Scan, Bag], trait: Callable[[Bag], Hashable], cause: str) -> list[Problem]:
+    """Name the files that differ from most in a trait. One that does not state it differs from none."""
+    stated = {scan: value for scan, bag in bags.items() if (value := trait(bag)) is not None}
+    if len(set(stated.values())) < 2:
+        return []
+    ((usual, _),) = Counter(stated.values()).most_common(1)
+    problems = [
+        Problem(str(scan.path), scan.scanner, cause.format(value, usual), _ONE_ENCODER, "error")
+        for scan, value in stated.items()
+        if value != usual
+    ]
+    if rest := problems[NAMED_SINGLY:]:
+        more = f"{rest[0].reason} So it is with {counted(len(rest) - 1, 'more file')}."
+        return [*problems[:NAMED_SINGLY], Problem(rest[0].file, rest[0].scanner, more, _ONE_ENCODER, "error")]
+    return problems

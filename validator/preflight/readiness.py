@@ -1,0 +1,106 @@
+"""Whether the study as supplied could pass, if the scanners were perfect."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from validator.errors import Problem
+from validator.planning import obstacles
+from validator.preflight.identity import compared_pairs
+from validator.preflight.summary import Summary
+from validator.profile import METRICS, Profile, Task
+from validator.results.verdict import Flag
+from validator.study import LEFT_OUT, Study
+from validator.study.problems import counted
+
+NO_PASS = "No pass is possible."
+_COULD_REPEAT = 25  # A product with no more values than this may well give every case the same one twice.
+_CALL_METRICS = {"agreement", "positive_agreement", "negative_agreement", "fleiss_kappa"}
+
+
+def obstacles_to_passing(
+    study: Study, profile: Profile, usable: Mapping[str, set[str]], flags: Sequence[Flag]
+) -> list[str]:
+    pairs = compared_pairs(study)
+    if not pairs:
+        return [f"There is only one scanner{', apart from rescans' if study.repeats else ''}, and a run needs two."]
+    found = list(_unmeasurable(study, profile))
+    concerned: dict[str, list[str]] = {}
+    for first, second in pairs:
+        for sentence in _of_pair(study, profile, (first, second), usable[first] & usable[second]):
+            concerned.setdefault(sentence, []).append(second if study.reference else f"{first} with {second}")
+    for sentence, names in concerned.items():
+        found.append(sentence if len(names) == len(pairs) else f"{', '.join(names)}: {sentence}")
+    if unsettled := sum(not flag.finding for flag in flags):
+        found.append(f"There is doubt about which file is which: {counted(unsettled, 'flag')} without a finding.")
+    return found
+
+
+def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
+    """Yield a sentence for the required criteria that this kind of input cannot measure."""
+    required = [name for name, criterion in profile.criteria.items() if criterion.level == "required"]
+    families = {"slides": {"tissue", "tiles", "geometry"}, "features": {"geometry"}, "scores": set()}[study.kind]
+    if beyond := [name for name in required if METRICS[name].family not in {"prediction", *families}]:
+        yield f"The profile requires {', '.join(beyond)}, which cannot be measured from {study.kind}."
+    needs_scores = [name for name in required if METRICS[name].family == "prediction" and name not in _CALL_METRICS]
+    for name, table in study.scores.items():
+        if table.calls_only and needs_scores:
+            yield (
+                f"The task {name} has calls but no scores, and the profile requires {', '.join(needs_scores)}. "
+                "The profile calls-only judges calls alone."
+            )
+    for name, task in study.tasks.items():
+        if study.kind != "scores" and profile.judges_predictions and not study.labels[name]:
+            yield f'No slide has a label for the task {name}, in the column "{task.column or name}" of labels.csv.'
+
+
+def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[str]) -> Iterator[str]:
+    first, second = pair
+    if not paired:
+        yield "No case is usable on both scanners."
+        return
+    counts = {
+        name: _patients_per_class(study, name, task, first, paired)
+        for name, task in study.tasks.items()
+        if study.kind == "scores" or study.labels[name]
+    }
+    lost, limit = len(study.slide_ids) - len(paired), profile.cohort.max_excluded
+    if lost / len(study.slide_ids) > limit:
+        yield f"{lost:,} of {len(study.slide_ids):,} cases are excluded, and the profile allows {limit * 100:g}%."
+    for name, table in study.scores.items():
+        both = [(table.probabilities.get((first, key)), table.probabilities.get((second, key))) for key in paired]
+        if all(one == other for one, other in both) and len(set(both)) > _COULD_REPEAT:
+            yield f"Every score for the task {name} is the same on both scanners, so they count as copies."
+    yield from obstacles(profile, len({study.patients[slide_id] for slide_id in paired}), counts)
+
+
+def _patients_per_class(study: Study, name: str, task: Task, first: str, paired: set[str]) -> dict[str, int]:
+    """A closed product's classes are its calls on the first scanner. Otherwise they are the labels."""
+    classes = study.labels[name]
+    if study.kind == "scores":
+        scores = study.scores[name].probabilities
+        rows = {key: scores[first, key] for key in paired if (first, key) in scores and classes.get(key) != LEFT_OUT}
+        classes = {key: int(p[1] >= task.threshold) if len(p) == 2 else p.index(max(p)) for key, p in rows.items()}
+    return {
+        title: len({study.patients[key] for key in paired if classes.get(key) == at})
+        for at, title in enumerate(task.classes)
+    }
+
+
+def advice(study: Study, profile: Profile, summary: Summary) -> Iterator[Problem]:
+    root = str(study.root)
+    if summary.obstacles:
+        fix = 'Mend these before the run. "validator plan" says how many cases a study needs.'
+        yield Problem(root, None, " ".join([NO_PASS, *summary.obstacles]), fix, "warning")
+    if study.kind == "scores" or study.config.head or not profile.judges_predictions:
+        return
+    if not study.training and any(study.labels.values()):
+        cause = (
+            f"With no frozen head and no training cohort, heads are cross-validated on these {summary.patients:,} "
+            "patients. Heads from so few often carry too little signal, and the result is then inconclusive."
+        )
+        yield Problem(
+            root, None, cause, 'Name the deployed head under "head" in study.yaml, or add training/.', "warning"
+        )
+    for name, counts in summary.training_labels.items():
+        if absent := [title for title in study.tasks[name].classes if counts[title] < 2]:
+            cause = f"The training cohort has fewer than two slides of {name} {' or '.join(absent)}."
+            yield Problem(str(study.root / "training"), None, cause, "Add labelled slides of every class.", "warning")

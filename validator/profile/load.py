@@ -1,0 +1,152 @@
+"""Finding a profile by name or path, and resolving `extends`."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from validator.errors import InputError
+from validator.profile.model import Departure, LoadedProfile, Profile
+from validator.runtime.resources import bundled
+from validator.yamlfile import checked, known_keys, read_yaml, suggestion
+
+_PROSE = {"name", "version", "description", "origin", "rationale", "title"}
+_FLOORS = {"min", "observed_min", "min_cases", "min_per_class"}
+_CEILINGS = {"max", "max_excluded"}
+
+_EXPLANATION = {"origin", "rationale"}
+
+
+def find_departures(base: Profile, profile: Profile) -> tuple[Departure, ...]:
+    return tuple(_differences((), base.model_dump(mode="json"), profile.model_dump(mode="json")))
+
+
+def _differences(path: tuple[str, ...], was: Any, now: Any) -> list[Departure]:
+    if isinstance(was, dict) and isinstance(now, dict):
+        names_entries = path in {("tasks",), ("criteria",)}
+        keys = [key for key in was | now if names_entries or key not in _PROSE]
+        return [found for key in keys for found in _differences((*path, key), was.get(key), now.get(key))]
+    if was == now:
+        return []
+    return [Departure(key=".".join(path), was=_shown(was), now=_shown(now), relaxation=_relaxes(path, was, now))]
+
+
+def _relaxes(path: tuple[str, ...], was: Any, now: Any) -> bool:
+    if was is None:
+        return False
+    if now is None:
+        return path[0] in {"criteria", "tasks"}
+    if path[-1] in _FLOORS:
+        return bool(now < was)
+    if path[-1] in _CEILINGS:
+        return bool(now > was)
+    return path[-1] == "level" and now == "advisory"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        stated = {key: item for key, item in value.items() if key not in _PROSE and item not in (None, [])}
+        return ", ".join(f"{key} {_shown(item)}" for key, item in stated.items())
+    if isinstance(value, list):
+        return " / ".join(map(_shown, value)) or "none"
+    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in bundled("profiles").glob("*.yaml"))
+
+
+def load_profile(name_or_path: str | Path) -> LoadedProfile:
+    """Return a built-in profile by name, or a laboratory's own from its file."""
+    return _load(str(name_or_path), Path(), ())
+
+
+def amended(loaded: LoadedProfile, changes: dict[str, Any], source: Path) -> LoadedProfile:
+    """Return the profile with settings that `source` imposes. They count as departures like any other."""
+    return _with_departures(checked(Profile, _merged(loaded.profile.model_dump(), changes), source), loaded.base)
+
+
+def profile_yaml(profile: Profile) -> str:
+    """Return the profile with nothing left to inherit, as it is kept in a report folder."""
+    return yaml.safe_dump(profile.model_dump(mode="json", exclude_none=True), sort_keys=False, allow_unicode=True)
+
+
+def _built_in_name(name: str) -> str | None:
+    spelling = name.strip().lower().replace("_", "-")
+    return spelling if spelling in built_in_names() else None
+
+
+def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
+    built_in = _built_in_name(name)
+    path = bundled("profiles") / f"{built_in}.yaml" if built_in else folder / name
+    if not path.is_file():
+        names = built_in_names()
+        fix = suggestion(name, names) or f"Give the path of a YAML file, or one of: {', '.join(names)}."
+        raise InputError(children[-1] if children else "--profile", f'There is no profile "{name}".', fix)
+    if path.resolve() in {child.resolve() for child in children}:
+        raise InputError(path, "It extends itself, directly or through another profile.", 'Remove one "extends".')
+
+    values = read_yaml(path)
+    extends = values.pop("extends", None)
+    parent = _load(str(extends), path.parent, (*children, path)) if extends else None
+    inherited = parent.profile.model_dump(exclude={"name", "version", "description"}) if parent else {}
+    _refuse_idle_removals(values, inherited, path)
+    profile = checked(Profile, _merged(inherited, values), path)
+    if built_in:
+        return LoadedProfile(profile=profile, base=built_in)
+
+    if _built_in_name(profile.name):
+        raise InputError(path, f'"{profile.name}" is the name of a built-in profile.', "Give yours a name of its own.")
+    if parent:
+        _refuse_unexplained_changes(values, parent.profile, profile, path)
+        profile = _without_stale_reasons(values, parent.profile, profile)
+    return _with_departures(profile, parent.base if parent else None)
+
+
+def _with_departures(profile: Profile, base: str | None) -> LoadedProfile:
+    departures = find_departures(load_profile(base).profile, profile) if base else ()
+    return LoadedProfile(profile=profile, base=base, departures=departures)
+
+
+def _merged(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Merge mappings key by key; None removes a key. A mistyped one stays, so that the model refuses it."""
+    merged = dict(inherited)
+    for key, value in own.items():
+        if value is None and (key in merged or key in known_keys(Profile)):
+            merged.pop(key, None)
+        elif isinstance(value, dict):
+            below = merged.get(key)
+            merged[key] = _merged(below if isinstance(below, dict) else {}, value)
+        else:
+            merged[key] = value
+    return merged
+
+
+def _refuse_idle_removals(values: dict[str, Any], inherited: dict[str, Any], path: Path) -> None:
+    """A key with no value removes something. Where there is nothing to remove, it is a slip."""
+    for section in ("criteria", "tasks"):
+        entries = values.get(section)
+        for name, entry in entries.items() if isinstance(entries, dict) else ():
+            if entry is None and name not in inherited.get(section, {}):
+                fix = suggestion(name, list(inherited.get(section, {}))) or "Fill it in, or delete the line."
+                raise InputError(f"{path}, {section}.{name}", "It is empty, and there is none to remove.", fix)
+
+
+def _without_stale_reasons(values: dict[str, Any], parent: Profile, profile: Profile) -> Profile:
+    """A changed cohort must not be credited to the source of the one it replaces."""
+    if profile.cohort.model_dump(exclude=_EXPLANATION) == parent.cohort.model_dump(exclude=_EXPLANATION):
+        return profile
+    own = {key: (values["cohort"] or {}).get(key) for key in _EXPLANATION}
+    return profile.model_copy(update={"cohort": profile.cohort.model_copy(update=own)})
+
+
+def _refuse_unexplained_changes(values: dict[str, Any], parent: Profile, profile: Profile, path: Path) -> None:
+    for name, criterion in profile.criteria.items():
+        before = parent.criteria.get(name)
+        changed = before and before.model_dump(exclude=_EXPLANATION) != criterion.model_dump(exclude=_EXPLANATION)
+        if changed and not values["criteria"][name].keys() >= _EXPLANATION:
+            raise InputError(
+                f"{path}, criteria.{name}",
+                f'Its limit or level differs from that of "{parent.name}", whose reasons no longer apply.',
+                'Give it an "origin" and a "rationale" of its own.',
+            )

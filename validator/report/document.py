@@ -1,0 +1,113 @@
+"""`Results` to the report's three files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from jinja2 import Template
+
+from validator.errors import InputError
+from validator.report.index import Reading, evaluated
+from validator.report.page_one import Summary, lengths_to_try, summarise
+from validator.report.pdf import Box, Printer
+from validator.report.reasons import by_task, reasons
+from validator.report.sections.cases import agreement_with_losses, discordant, losses, tissue_by_case
+from validator.report.sections.criteria import conditions, criteria_blocks
+from validator.report.sections.diagnosis import corrections, explanations, with_mask
+from validator.report.sections.geometry import geometry_figures
+from validator.report.sections.predictions import prediction_figures
+from validator.report.spreadsheet import cases_csv
+from validator.report.templates import environment
+from validator.results import Results
+from validator.results.diagnosis import CAUSE_TITLES, METHOD_TITLES
+
+# No font has these. Text pasted from a word processor holds some, and they stand for a break.
+_CONTROLS = {code: " " for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) != "\n"}
+
+PAPERS = ("a4", "letter")
+
+
+class Pages:
+    def __init__(self, reading: Reading, paper: str, missing: Iterable[str] = ()) -> None:
+        """In print, a character in `missing` is spelled as its code point, which keeps a name exact without a font."""
+        self._spelled = {ord(character): f"[U+{ord(character):04X}]" for character in sorted(missing)}
+        self._reading = reading
+        self._common = {"r": reading.results, "reading": reading, "paper": paper}
+
+    def page_one(self, summary: Summary) -> str:
+        return self._for_print(self._common | {"page_one_only": True}, summary)
+
+    def for_screen(self, summary: Summary) -> str:
+        return _template().render(self._common | self._sections, summary=summary, medium="screen", missing=())
+
+    def for_print(self, summary: Summary) -> str:
+        return self._for_print(self._common | self._sections, summary)
+
+    def _for_print(self, content: dict[str, Any], summary: Summary) -> str:
+        html = _template().render(content, summary=summary, medium="print", missing=list(self._spelled.values()))
+        return html.translate(_CONTROLS | self._spelled)
+
+    @cached_property
+    def _sections(self) -> dict[str, Any]:
+        reading = self._reading
+        return {
+            "page_one_only": False,
+            "conditions": conditions(reading),
+            "criteria": criteria_blocks(reading),
+            "predictions": prediction_figures(reading),
+            "geometry": geometry_figures(reading),
+            "losses": losses(reading),
+            "worst_case": agreement_with_losses(reading),
+            "discordant": discordant(reading),
+            "tissue": {case: [(one, with_mask(one)) for one in own] for case, own in tissue_by_case(reading).items()},
+            "explanations": explanations(reading),
+            "corrections": corrections(reading),
+        }
+
+
+@cache
+def _template() -> Template:
+    templates = environment()
+    templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
+    templates.globals.update(evaluated=evaluated, reasons=reasons, by_task=by_task)
+    return templates.get_template("report/report.html")
+
+
+@dataclass(frozen=True)
+class Rendered:
+    html: bytes
+    pdf: bytes
+    cases_csv: bytes
+    signature_boxes: dict[str, Box]  # "Review" and "Approval"
+
+
+def render(results: Results, *, attachments: dict[str, bytes], paper: str = "a4") -> Rendered:
+    """Return the unsealed report. The PDF is PDF/A-3b and embeds `attachments` under their names."""
+    if paper.lower() not in PAPERS:
+        raise InputError("--paper", f'There is no paper size "{paper}".', "Write a4 or letter.")
+    printer, reading = Printer(), Reading(results)
+    missing: set[str] = set()
+    while True:
+        pages = Pages(reading, paper.lower(), missing)
+        summary = fitting_summary(reading, pages, printer)
+        printed = printer.print(pages.for_print(summary), attachments, results.created)
+        # Only printing tells for certain which characters have no font. They are spelled out on the next turn.
+        if printed.missing <= missing:
+            break
+        missing |= printed.missing
+    return Rendered(
+        html=pages.for_screen(summary).encode(),
+        pdf=printed.pdf,
+        cases_csv=cases_csv(results),
+        signature_boxes={name: printed.boxes[f"box-{name.lower()}"] for name in ("Review", "Approval")},
+    )
+
+
+def fitting_summary(reading: Reading, pages: Pages, printer: Printer) -> Summary:
+    """Return the longest summary that takes one page. That depends on the paper, the names and the fonts at hand."""
+    for length in lengths_to_try(reading):
+        summary = summarise(reading, length)
+        if printer.page_count(pages.page_one(summary)) == 1:
+            break
+    return summary

@@ -1,0 +1,166 @@
+"""`Results`, indexed by the questions that the report's sections ask of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from validator.profile import METRICS
+from validator.report.plot import scanner_marks
+from validator.results import Results
+from validator.results.verdict import CriterionResult, Measurement, Outcome, PairFacts, Precondition
+
+SEVERITY = {"fail": 0, "inconclusive": 1, "pass": 2}
+NOT_ASSESSED = "Not assessed. "
+_BIASES = {"score_bias", "logit_bias"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One judged pair. `subject` is what its verdict belongs to: the candidate or, with no reference, both."""
+
+    scanners: tuple[str, str]
+    subject: tuple[str, ...]
+    verdict: Outcome
+    tasks: dict[str, Outcome] = field(default_factory=dict)
+    criteria: tuple[CriterionResult, ...] = ()
+    preconditions: tuple[Precondition, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return " with ".join(self.subject)
+
+    def required(self, outcome: Outcome | None = None) -> list[CriterionResult]:
+        return [one for one in self.criteria if one.level == "required" and outcome in (None, one.outcome)]
+
+    @property
+    def unmet(self) -> list[Precondition]:
+        return [one for one in self.preconditions if not one.met]
+
+    def worst_of_each(self, criteria: Iterable[CriterionResult]) -> dict[str, CriterionResult]:
+        """By metric. A bias is judged both ways with opposite signs, so the way that the pair is named is preferred."""
+        worst: dict[str, CriterionResult] = {}
+        for one in sorted(worst_first(criteria), key=lambda one: (SEVERITY[one.outcome], self._mirrors(one))):
+            worst.setdefault(one.metric, one)
+        return {
+            metric: worst[metric] for metric in dict.fromkeys(one.metric for one in self.criteria) if metric in worst
+        }
+
+    def _mirrors(self, criterion: CriterionResult) -> bool:
+        return criterion.metric in _BIASES and criterion.scanners == self.scanners[::-1]
+
+
+class Reading:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.scanners = list(dict.fromkeys([*results.analysed, *results.scanners]))
+        self.marks = scanner_marks(self.scanners)
+        self._measured = {(one.metric, one.scanners, one.task): one for one in results.measurements}
+        self._by_metric: dict[tuple[str, str | None], list[Measurement]] = defaultdict(list)
+        for one in results.measurements:
+            self._by_metric[one.metric, one.task].append(one)
+        self._facts = {frozenset(one.scanners): one for one in results.pair_facts}
+        self.tables = {(frozenset(one.scanners), one.task): one for one in results.figures.call_tables}
+        self.comparisons = self._comparisons()
+        self._verdicts = {frozenset(one.scanners): one.verdict for one in self.comparisons}
+        self._in_doubt = {
+            (frozenset(part), one.task)
+            for one in results.preconditions
+            if not one.met
+            for part in (one.scanners, one.scanners[1:])
+        }
+
+    def measured(self, metric: str, scanners: Iterable[str], task: str | None = None) -> Measurement | None:
+        """A pair is found in either order, and the result's `scanners` say which way it was measured."""
+        names = tuple(scanners)
+        return self._measured.get((metric, names, task)) or self._measured.get((metric, names[::-1], task))
+
+    def all_of(self, metric: str, task: str | None = None) -> list[Measurement]:
+        return self._by_metric.get((metric, task), [])
+
+    def facts_of(self, *pair: str) -> PairFacts | None:
+        return self._facts.get(frozenset(pair))
+
+    def verdict_of(self, *pair: str) -> Outcome | None:
+        return self._verdicts.get(frozenset(pair))
+
+    def outcome_of(self, criterion: CriterionResult) -> str:
+        """On too few cases, or on copies, a value can lie within its limit. That must not read as a pass."""
+        if not evaluated(criterion):
+            return "not evaluated"
+        in_doubt = any((frozenset(criterion.scanners), task) in self._in_doubt for task in (None, criterion.task))
+        return "within limit" if criterion.outcome == "pass" and in_doubt else criterion.outcome
+
+    def subject(self, scanners: tuple[str, ...]) -> tuple[str, ...]:
+        """A pair with the reference goes by its candidate's name."""
+        return scanners[1:] if len(scanners) == 2 and scanners[0] == self.results.reference else scanners
+
+    def task_title(self, task: str | None) -> str:
+        return self.results.tasks[task].title if task in self.results.tasks else task or ""
+
+    @property
+    def worst_first(self) -> list[Comparison]:
+        return sorted(self.comparisons, key=lambda comparison: SEVERITY[comparison.verdict])
+
+    @property
+    def model(self) -> str | None:
+        results = self.results
+        if results.encoder:
+            return results.encoder.name
+        return results.imported_features.encoder_name if results.imported_features else results.study.product
+
+    @property
+    def rescans(self) -> list[tuple[str, str]]:
+        return [(original, rescan) for rescan, original in self.results.repeats.items()]
+
+    @property
+    def examined_predictions(self) -> bool:
+        return any(one.task is not None and one.estimate is not None for one in self.results.measurements)
+
+    def _comparisons(self) -> list[Comparison]:
+        tasks: dict[frozenset[str], dict[str, Outcome]] = defaultdict(dict)
+        criteria: dict[frozenset[str] | None, list[CriterionResult]] = defaultdict(list)
+        preconditions: dict[frozenset[str], list[Precondition]] = defaultdict(list)
+        for verdict in self.results.verdicts:
+            if verdict.task:
+                tasks[frozenset(verdict.scanners)][verdict.task] = verdict.verdict
+        for one in self.results.criteria:
+            criteria[None if METRICS[one.metric].scope == "all" else frozenset(one.scanners)].append(one)
+        for condition in self.results.preconditions:
+            preconditions[frozenset(condition.scanners)].append(condition)
+
+        comparisons = []
+        for verdict in self.results.verdicts:
+            if verdict.task is None:
+                pair = frozenset(verdict.scanners)
+                parts = [pair, *(frozenset([name]) for name in verdict.scanners)]
+                comparisons.append(
+                    Comparison(
+                        scanners=verdict.scanners,
+                        subject=self.subject(verdict.scanners),
+                        verdict=verdict.verdict,
+                        tasks=tasks[pair],
+                        criteria=tuple(dict.fromkeys(one for part in [*parts, None] for one in criteria[part])),
+                        preconditions=tuple(one for part in parts for one in preconditions[part]),
+                    )
+                )
+        return comparisons
+
+
+def shortfall(criterion: CriterionResult) -> float:
+    """Return how far the bad-side bound lies outside the limit: negative inside it, and 0 where nothing is known."""
+    gaps = []
+    if criterion.min is not None and criterion.lower is not None:
+        gaps.append(criterion.min - criterion.lower)
+    if criterion.max is not None and criterion.upper is not None:
+        gaps.append(criterion.upper - criterion.max)
+    return max(gaps, default=0)
+
+
+def worst_first(criteria: Iterable[CriterionResult]) -> list[CriterionResult]:
+    """Order the results of one metric."""
+    return sorted(criteria, key=lambda one: (SEVERITY[one.outcome], -shortfall(one)))
+
+
+def evaluated(criterion: CriterionResult) -> bool:
+    """A criterion can have a value and still not be judged: a constant head agrees with itself."""
+    return criterion.estimate is not None and not (criterion.reason or "").startswith(NOT_ASSESSED)

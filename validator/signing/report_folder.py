@@ -1,0 +1,226 @@
+"""The integrity of a report folder or a lone PDF, whoever signed it.
+
+Only what was decided is compared, as values. Wording, order and layout may change from one release to the next.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from validator.profile import Profile
+from validator.results import Results
+from validator.results.verdict import Judgement
+from validator.signing.certificates import NotVerified, printable, read_whole, unreadable_as
+from validator.signing.checksums import (
+    SUMS,
+    SUMS_SIGNATURE,
+    folder_written_whole,
+    read_checksums,
+    read_listed,
+    with_checksums,
+)
+from validator.signing.keys import SigningKey
+from validator.signing.sealed_pdf import Boxes, SealedPdf, check_pdf, seal_pdf
+from validator.signing.signature import Signature
+
+_DECIDED = {
+    "verdicts": ("scanners", "task", "verdict"),
+    "criteria": (
+        "metric",
+        "scanners",
+        "task",
+        "level",
+        "outcome",
+        "min",
+        "max",
+        "observed_min",
+        "estimate",
+        "lower",
+        "upper",
+    ),
+    "preconditions": ("name", "scanners", "task", "met"),
+}
+
+PDF, RESULTS, PROFILE = "report.pdf", "results.json", "profile.yaml"
+REQUIRED = (PDF, "report.html", RESULTS, "cases.csv", PROFILE)
+_APPROVED = re.compile(r"report\.approved-([1-9][0-9]{0,5})\.pdf")
+
+
+def read_results(content: bytes) -> Results:
+    with unreadable_as("It is not a results file that this release reads. If a later one wrote it, verify with that."):
+        json.loads(content, object_pairs_hook=_refuse_repeated_keys)
+        return Results.model_validate_json(content)
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        raise NotVerified("It gives a key twice, so two programs could read two different results from it.")
+
+
+def check_profile(content: bytes, results: Results) -> None:
+    with unreadable_as("It is not a profile."):
+        profile = Profile.model_validate(yaml.safe_load(content))
+    if profile != results.profile:
+        raise NotVerified("It differs from the profile that the results were judged by.")
+
+
+def check_verdicts(results: Results) -> None:
+    from validator.acceptance import judge
+
+    with unreadable_as(f"This release cannot derive its verdicts again under version {results.rules} of the rules."):
+        derived = judge(results, results.profile, results.rules)
+    if derived.verdict != results.verdict:
+        raise NotVerified(f"It states {results.verdict}, but its measurements and profile give {derived.verdict}.")
+    stated, expected = _decisions(results), _decisions(derived)
+    if differing := [part for part in stated if stated[part] != expected[part]]:
+        raise NotVerified(f"Its {' and '.join(differing)} do not follow from its measurements and profile.")
+
+
+def _decisions(judgement: Judgement) -> dict[str, Counter[tuple[object, ...]]]:
+    decisions = {
+        part: Counter(tuple(getattr(item, field) for field in fields) for item in getattr(judgement, part))
+        for part, fields in _DECIDED.items()
+    }
+    scanners = [(name, item.verdict, item.analysed, item.excluded) for name, item in judgement.scanners.items()]
+    return {"scanners": Counter(scanners), **decisions}
+
+
+def publish(folder: Path, files: Mapping[str, bytes], signature_boxes: Boxes, key: SigningKey) -> None:
+    """Seal `report.pdf`, sign the checksums of all the files, and give the folder its name once it verifies."""
+    sealed = {**files, PDF: seal_pdf(files[PDF], signature_boxes, key)}
+    # The time stamp is on the PDF alone. Parts of a stamp are unsigned, and there the checksums cover them.
+    with folder_written_whole(folder, with_checksums(sealed, key, time_stamp=False)) as scratch:
+        if problems := inspect_folder(scratch).problems:
+            raise RuntimeError(f"The new report does not verify, so it was not kept. {' '.join(problems)}")
+
+
+def approved_name(number: int) -> str:
+    return f"report.approved-{number}.pdf"
+
+
+@dataclass
+class Inspection:
+    """What has been found so far. A check that fails adds a problem, and those that do not depend on it go on."""
+
+    problems: list[str] = field(default_factory=list)
+    additions: int = 0  # how many of the problems are things put beside the sealed files
+    latest: SealedPdf | None = None
+    results: Results | None = None
+
+    def add(self, name: str, sentence: str) -> None:
+        self.problems.append(printable(f"{name}: {sentence}"))
+
+    @contextmanager
+    def checking(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except NotVerified as error:
+            self.add(name, str(error))
+
+
+def inspect_pdf(path: Path) -> Inspection:
+    found = Inspection()
+    with found.checking(path.name):
+        pdf = check_pdf(read_whole(path))
+        _inspect_contents(found, pdf)
+        if numbered := _APPROVED.fullmatch(path.name):
+            _check_count(pdf, int(numbered[1]))
+    return found
+
+
+def inspect_folder(folder: Path) -> Inspection:
+    found = Inspection()
+    names = _plain_files(found, folder)
+    digests: dict[str, str] = {}
+    signature = None
+    if {SUMS, SUMS_SIGNATURE} <= names:
+        with found.checking(f"{SUMS} with {SUMS_SIGNATURE}"):
+            digests, signature = read_checksums(folder)
+    for name in sorted({*REQUIRED, SUMS, SUMS_SIGNATURE, *digests} - names):
+        found.add(name, "It is missing.")
+    if signature is None:
+        return found
+
+    approved = sorted(int(match[1]) for name in names if (match := _APPROVED.fullmatch(name)))
+    for name in sorted(names - digests.keys() - {SUMS, SUMS_SIGNATURE, *map(approved_name, approved)}):
+        found.add(name, "It was added after the folder was sealed.")
+        found.additions += 1
+    files = {}
+    for name in sorted(names & digests.keys()):
+        with found.checking(name):
+            files[name] = read_listed(folder, name, digests)
+    if PDF in files:
+        with found.checking(PDF):
+            _inspect_sealed(found, files, signature)
+            _inspect_approved(found, folder, files[PDF], approved)
+    return found
+
+
+def _plain_files(found: Inspection, folder: Path) -> set[str]:
+    """What a link points to can change while the folder does not, and nothing in a sub-folder is sealed."""
+    entries = sorted(folder.iterdir())
+    plain = {entry.name for entry in entries if entry.is_file() and not entry.is_symlink()}
+    for entry in entries:
+        if entry.name not in plain:
+            found.add(entry.name, "It is a folder, a link or a device. A report folder holds only plain files.")
+            found.additions += 1
+    return plain
+
+
+def _inspect_sealed(found: Inspection, files: dict[str, bytes], checksums: Signature) -> None:
+    pdf = check_pdf(files[PDF])
+    _check_count(pdf, 0)
+    _inspect_contents(found, pdf)
+    for name in (RESULTS, PROFILE):
+        if name in files and files[name] != pdf.attachments[name]:
+            found.add(name, f"It differs from the copy inside {PDF}, so the two are not from the same run.")
+    # The checksums' signature is in no checksum. Holding it to the seal's certificates leaves no byte of it free.
+    if _certificates(checksums) != _certificates(pdf.signatures[0]) or checksums.time_stamp:
+        found.add(SUMS_SIGNATURE, f"It was not made with the certificate that sealed {PDF}.")
+
+
+def _certificates(signature: Signature) -> list[bytes]:
+    return [signature.certificate.dump(), *sorted(certificate.dump() for certificate in signature.chain)]
+
+
+def _inspect_contents(found: Inspection, pdf: SealedPdf) -> None:
+    found.latest = pdf
+    if missing := [name for name in (RESULTS, PROFILE) if name not in pdf.attachments]:
+        raise NotVerified(f"It has no {missing[0]} inside.")
+    with found.checking(RESULTS):
+        results = found.results = read_results(pdf.attachments[RESULTS])
+        seal = pdf.signatures[0]
+        if results.seal.fingerprint != seal.fingerprint or results.seal.time_stamped != bool(seal.time_stamp):
+            found.add(RESULTS, "It names another seal than the one on the PDF, so the report was sealed again.")
+        with found.checking(PROFILE):
+            check_profile(pdf.attachments[PROFILE], results)
+        check_verdicts(results)
+
+
+def _inspect_approved(found: Inspection, folder: Path, sealed: bytes, numbers: list[int]) -> None:
+    previous = sealed
+    for expected, number in enumerate(numbers, 1):
+        if number != expected:
+            found.add(approved_name(expected), f"It is missing, although {approved_name(number)} is there.")
+            return
+        with found.checking(approved_name(number)):
+            content = read_whole(folder / approved_name(number))
+            if not content.startswith(previous):
+                raise NotVerified(f"It does not extend {approved_name(number - 1) if number > 1 else PDF}.")
+            pdf = check_pdf(content)
+            _check_count(pdf, number)
+            found.latest, previous = pdf, content
+
+
+def _check_count(pdf: SealedPdf, expected: int) -> None:
+    count = len(pdf.signatures) - 1
+    if count != expected:
+        raise NotVerified(
+            f"It should hold {expected} signature{'s' * (expected != 1)} after the seal, and holds {count}."
+        )

@@ -1,0 +1,313 @@
+"""From a data folder to a `Study`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from validator.errors import InputError, Problem
+from validator.profile import METRICS, Profile, Task
+from validator.study.config import StudyConfig, config_from
+from validator.study.folders import read_scanners
+from validator.study.labels import Patients, read_labels
+from validator.study.layout import YAML, Layout, choose_input
+from validator.study.manifest import read_manifest
+from validator.study.model import (
+    FILE_NAME,
+    Carried,
+    FileKind,
+    Kind,
+    Labels,
+    Loss,
+    Scan,
+    ScoreTable,
+    Study,
+    read_carried,
+)
+from validator.study.names import Lookalikes, difference, tidy
+from validator.study.problems import Problems, listed
+from validator.study.scores import read_scores
+from validator.study.tables import Table, read_table
+from validator.study.training import read_training, refuse_overlap
+from validator.yamlfile import suggestion
+
+Key = tuple[str, str]  # scanner, slide id
+
+
+def _no_such_scanner(name: str, scanners: Collection[str]) -> tuple[str, str]:
+    near = Lookalikes(scanners).of(name)
+    hint = f'Did you mean "{near}"?' if near else suggestion(name, sorted(scanners))
+    return f'There are no data from a scanner "{name}".', hint or f"The scanners are {listed(sorted(scanners), 32)}."
+
+
+def find_repeats(config: StudyConfig, scanners: Collection[str], source: Path, problems: Problems) -> dict[str, str]:
+    repeats = {}
+    for name, entry in sorted(config.scanners.items()):
+        place = f"{source}, scanners.{name}"
+        if name not in scanners:
+            problems.error(place, *_no_such_scanner(name, scanners))
+        elif entry.repeat_of is None:
+            continue
+        elif entry.repeat_of not in scanners:
+            problems.error(f"{place}.repeat_of", *_no_such_scanner(entry.repeat_of, scanners))
+        elif config.scanner(entry.repeat_of).repeat_of:
+            cause = f'"{entry.repeat_of}" is itself a rescan.'
+            problems.error(f"{place}.repeat_of", cause, "Name the scanner of the first scans.")
+        else:
+            repeats[name] = entry.repeat_of
+    return repeats
+
+
+def find_reference(
+    name: str | None, source: str, scanners: Collection[str], repeats: dict[str, str], problems: Problems
+) -> str | None:
+    if name and name not in scanners:
+        problems.error(source, *_no_such_scanner(name, scanners))
+    elif name in repeats:
+        problems.error(source, f'"{name}" is a rescan, so it cannot be the reference.', f'Name "{repeats[name]}".')
+    else:
+        return name
+    return None
+
+
+def refuse_unknown_ids(config: StudyConfig, slide_ids: Collection[str], source: Path, problems: Problems) -> None:
+    for section, entries in (("exclusions", config.exclusions), ("findings", config.findings)):
+        unknown = [name for name in entries if name not in slide_ids]
+        lookalikes = Lookalikes(slide_ids if unknown else ())
+        for name in unknown:
+            meant = lookalikes.of(name)
+            fix = f'Did you mean "{meant}"?' if meant else "Write the id as the scans have it, or remove the entry."
+            problems.error(f"{source}, {section}", f'No scanner has a slide "{name}".', fix)
+
+
+def query_spellings(received: Collection[Key], source: Path, problems: Problems) -> None:
+    """Names that differ only in case are never joined, and never left apart without a word."""
+    for what, own, other in (("scanner", 0, 1), ("slide", 1, 0)):
+        spellings: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for key in received:
+            spellings[key[own].casefold()][key[own]].add(key[other])
+        for _, group in sorted(item for item in spellings.items() if len(item[1]) > 1):
+            first, second = sorted(group)[:2]
+            cause = f"The {what}s {difference(first, second)}"
+            fix = f"If they are one {what}, spell it one way. If they are two, give one another name."
+            # Two slides that every scanner has are plainly two.
+            plainly_two = what == "slide" and len(group[first]) > 1 and group[first] == group[second]
+            (problems.warn if plainly_two else problems.error)(source, cause, fix)
+
+
+def gaps_in_scores(tables: dict[str, ScoreTable], scanners: Sequence[str]) -> dict[Key, str]:
+    """Return why a scan that has some score is lost: it lacks a task for which another scanner scored the case.
+
+    Otherwise a product could fail on a scanner's hardest cases in one task, and no exclusion would show it.
+    """
+    gaps = {}
+    for name, table in tables.items():
+        for slide_id in {slide_id for _, slide_id in table.probabilities}:
+            for scanner in scanners:
+                if (scanner, slide_id) not in table.probabilities:
+                    gaps[scanner, slide_id] = f"There is no score for the task {name} on this scanner."
+    return gaps
+
+
+def find_losses(
+    scanners: Sequence[str],
+    slide_ids: Sequence[str],
+    usable: Collection[Key],
+    missing: str,
+    gaps: dict[Key, str],
+    exclusions: dict[str, str],
+) -> tuple[Loss, ...]:
+    losses = []
+    for scanner in scanners:
+        for slide_id in slide_ids:
+            if slide_id in exclusions:
+                losses.append(Loss(slide_id, scanner, exclusions[slide_id], declared=True))
+            elif (scanner, slide_id) not in usable:
+                losses.append(Loss(slide_id, scanner, missing))
+            elif (scanner, slide_id) in gaps:
+                losses.append(Loss(slide_id, scanner, gaps[scanner, slide_id]))
+    return tuple(losses)
+
+
+def load_study(root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False) -> Study:
+    """Return the study, or raise its first error.
+
+    With `extracting` nothing is going to be judged: the training cohort is read whatever the profile needs.
+    """
+    study, problems = read_study(root, profile, reference, extracting=extracting)
+    _raise_first(problems)
+    assert study
+    return study
+
+
+def read_config(root: Path) -> StudyConfig:
+    """Return study.yaml alone, or the defaults where there is none."""
+    problems = Problems()
+    config = config_from(Layout.of(root).file("study", YAML), problems)
+    _raise_first(problems.all())
+    return config
+
+
+def _raise_first(problems: tuple[Problem, ...]) -> None:
+    for problem in problems:
+        if problem.severity == "error":
+            raise problem.as_error()
+
+
+def read_study(
+    root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False
+) -> tuple[Study | None, tuple[Problem, ...]]:
+    """Return as much of the study as can be read, and every problem. With an error among them it must not be run."""
+    problems = Problems()
+    study = None
+    with problems.collecting():
+        study = _Reader(Layout.of(root), profile, extracting, problems).read(reference)
+    warnings = tuple(problem for problem in problems.all() if problem.severity == "warning")
+    return replace(study, warnings=warnings) if study else None, problems.all()
+
+
+@dataclass(frozen=True)
+class _Received:
+    kind: Kind
+    source: Path
+    keys: set[tuple[str, str]]  # every (scanner, slide id) that is mentioned
+    tasks: dict[str, Task]
+    scans: list[Scan] = field(default_factory=list)
+    scores: dict[str, ScoreTable] = field(default_factory=dict)
+
+
+class _Reader:
+    def __init__(self, layout: Layout, profile: Profile, extracting: bool, problems: Problems) -> None:
+        self.layout, self.profile, self.extracting, self.problems = layout, profile, extracting, problems
+        self.tables: dict[str, Path] = {}
+        self.patients = Patients()
+
+    def read(self, reference: str | None) -> Study:
+        config = self._config()
+        label_table = self._label_table()
+        received = self._received(config, label_table)
+        study = self._enrolled(received, config, reference)
+        labels: Labels = {name: {} for name in study.tasks}
+        if label_table:
+            with self.problems.collecting():
+                labels = read_labels(label_table, study.tasks, set(study.slide_ids), self.patients, self.problems)
+        patients = self.patients.of(study.slide_ids, self.tables.get("labels", received.source), self.problems)
+        study = replace(study, labels=labels, patients=patients)
+        if not self.extracting:
+            self._refuse_pointless(study, received.source)
+        return self._with_training(study)
+
+    def _config(self) -> StudyConfig:
+        with self.problems.collecting():
+            if path := self.layout.file("study", YAML):
+                self.tables["study.yaml"] = path
+        return config_from(self.tables.get("study.yaml"), self.problems)
+
+    def _label_table(self) -> Table | None:
+        with self.problems.collecting():
+            if path := self.layout.file("labels"):
+                self.tables["labels"] = path
+                return read_table(path, ("slide_id",))
+        return None
+
+    def _received(self, config: StudyConfig, labels: Table | None) -> _Received:
+        part, source = choose_input(self.layout, config.input, self.profile, self.problems)
+        if part == "scores":
+            self.tables["scores"] = source
+            rescans = {name for name, scanner in config.scanners.items() if scanner.repeat_of}
+            scores = read_scores(source, self.profile, labels, rescans, self.patients, self.problems)
+            return _Received("scores", source, scores.rows, scores.tasks, scores=scores.tables)
+        kind: FileKind = "features" if part == "features" else "slides"
+        if part == "manifest":
+            self.tables["manifest"] = source
+            kind, scans, keys = read_manifest(source, self.layout, self.patients, self.problems)
+            if config.input not in (None, kind):
+                cause = f'It lists {kind}, but study.yaml says "input: {config.input}".'
+                raise InputError(source, cause, 'Correct "input", or move the manifest out of the folder.')
+        else:
+            scans = read_scanners(source, kind, self.problems)
+            keys = {(str(scan.scanner), scan.slide_id) for scan in scans}
+        return _Received(kind, source, keys, dict(self.profile.tasks), scans)
+
+    def _enrolled(self, received: _Received, config: StudyConfig, flag: str | None) -> Study:
+        """Return the study without its labels, patients and training cohort."""
+        if not received.keys:
+            raise InputError(received.source, "It holds no case that can be used.", "Add the study's cases.")
+        problems, declared_in = self.problems, self.tables.get("study.yaml", self.layout.root)
+        names = {scanner for scanner, _ in received.keys}
+        slide_ids = tuple(sorted({slide_id for _, slide_id in received.keys}))
+        query_spellings(received.keys, received.source, problems)
+        refuse_unknown_ids(config, set(slide_ids), declared_in, problems)
+        repeats = find_repeats(config, names, declared_in, problems)
+        wanted, place = (tidy(flag), "--reference") if flag else (config.reference, f"{declared_in}, reference")
+        reference = find_reference(wanted, place, names, repeats, problems)
+        scanners = tuple(sorted(names, key=lambda name: (name != reference, name)))
+
+        usable = {(str(scan.scanner), scan.slide_id) for scan in received.scans}
+        usable.update(key for table in received.scores.values() for key in table.probabilities)
+        missing = f"There is no {'score' if received.kind == 'scores' else 'scan'} of this case from this scanner."
+        gaps = gaps_in_scores(received.scores, scanners)
+        carried = self._carried(received.kind)
+        refused = carried.reasons
+        losses = tuple(
+            loss if loss.declared else replace(loss, reason=refused.get((loss.scanner, loss.slide_id), loss.reason))
+            for loss in find_losses(scanners, slide_ids, usable, missing, gaps, config.exclusions)
+        )
+        lost = {(loss.scanner, loss.slide_id) for loss in losses}
+        scans = [
+            replace(scan, mpp=scan.mpp or config.scanner(str(scan.scanner)).mpp)
+            for scan in sorted(received.scans, key=lambda scan: (scanners.index(scan.scanner), scan.slide_id))
+            if (scan.scanner, scan.slide_id) not in lost
+        ]
+        scores = {
+            name: replace(
+                table, probabilities={key: row for key, row in table.probabilities.items() if key not in lost}
+            )
+            for name, table in received.scores.items()
+        }
+        return Study(
+            root=self.layout.root,
+            kind=received.kind,
+            config=config,
+            scanners=scanners,
+            reference=reference,
+            repeats=repeats,
+            slide_ids=slide_ids,
+            patients={},
+            scans=tuple(scans),
+            losses=losses,
+            tasks=received.tasks,
+            labels={},
+            scores=scores,
+            tables=self.tables,
+            received_files=tuple(scan.path for scan in received.scans),
+            carried=carried,
+        )
+
+    def _carried(self, kind: Kind) -> Carried:
+        path = self.layout.root / FILE_NAME
+        if kind != "features" or not path.is_file():
+            return Carried()
+        self.tables["extraction"] = path
+        return read_carried(path)
+
+    def _refuse_pointless(self, study: Study, source: Path) -> None:
+        """Refuse a study of which no criterion could be measured."""
+        name, problems = self.profile.name, self.problems
+        only_predictions = all(METRICS[metric].family == "prediction" for metric in self.profile.criteria)
+        if study.kind == "scores" and not self.profile.judges_predictions:
+            cause = f'The profile "{name}" judges only embeddings, and scores have none.'
+            problems.error(source, cause, "Use the profile scores-only, or supply slides or features.")
+        elif study.kind != "scores" and only_predictions and not study.tasks:
+            cause = f'The profile "{name}" judges the scores of scores.csv, and the input is {study.kind}.'
+            problems.error(study.root, cause, "Add scores.csv, or use a profile such as embedding-only or breast-er.")
+
+    def _with_training(self, study: Study) -> Study:
+        with self.problems.collecting():
+            folder = self.layout.folder("training")
+            if folder and study.kind != "scores" and (study.tasks or self.extracting):
+                training = read_training(folder, study.kind, study.tasks, self.tables, self.problems)
+                if not self.extracting:
+                    refuse_overlap(training, study.patients, folder, self.problems)
+                return replace(study, training=training)
+        return study
