@@ -32,7 +32,7 @@ from validator.encoders import EncoderChoice, find_encoder
 from validator.profile import load_profile
 from validator.profile.model import Registration
 from validator.registration.align import NotAligned
-from validator.registration.cases import register
+from validator.registration.register import register
 from validator.registration.tiles import ScanFile, locate_spots, open_scan
 from validator.registration.transform import Transform
 

@@ -22,7 +22,7 @@ from validator.extraction import tile_embedder
 from validator.measurement import Observations
 from validator.profile import Tiling, load_profile
 from validator.profile.model import Registration
-from validator.registration.cases import register
+from validator.registration.register import register
 from validator.registration.tiles import ScanFile
 from validator.slides import open_slide, survey, tile_batches
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.diagnosis import ENCODER, shares_by_cause
 from benchmarks.diagnosis_scanners import FAULTS, faulty_scanner
-from validator.diagnosis.wording import MAIN_SHARE
+from validator.diagnosis.findings import MAIN_SHARE
 from validator.encoders import find_encoder
 
 

@@ -8,7 +8,7 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 
 from validator.diagnosis.differences import ColourTransform, ciede2000, compare_tiles, mean_displacement, to_lab
 from validator.diagnosis.experiments import compressed, displaced, softened
-from validator.diagnosis.wording import colour_direction
+from validator.diagnosis.findings import colour_direction
 from validator.registration.transform import Orientation
 
 TILE_UM = 224 * 0.499

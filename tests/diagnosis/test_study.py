@@ -12,14 +12,12 @@ from PIL import Image, ImageCms
 from benchmarks.diagnosis_scanners import Scanner, scan_study
 from tests.extraction.material import small_encoder
 from validator.correction import correct
-from validator.diagnosis import diagnose
-from validator.diagnosis import embed as embedding
-from validator.diagnosis.wording import summary
+from validator.diagnosis import diagnose, embed
+from validator.diagnosis.findings import summary
 from validator.measurement import Observations, gather_evidence
 from validator.profile import load_profile
 from validator.profile.model import Registration
-from validator.registration import cases as registration
-from validator.registration.cases import register
+from validator.registration.register import register
 from validator.registration.transform import Orientation
 
 PROFILE = load_profile("embedding-only").profile.model_copy(update={"registration": Registration(max_tiles=12)})
@@ -168,8 +166,8 @@ def test_both_pixel_corrections_mend_the_scanner_and_neither_flatters_the_twin(s
 
 
 def test_a_second_run_reads_and_embeds_nothing(study, found, monkeypatch):
-    monkeypatch.setattr(registration, "run_isolated", None)
-    monkeypatch.setattr(embedding, "tile_embedder", None)
+    monkeypatch.setattr("validator.registration.register.run_isolated", None)
+    monkeypatch.setattr(embed, "tile_embedder", None)
     again = study.run()[1]
     assert (again.measurements, again.diagnoses, again.warnings) == (
         found.measurements,
@@ -208,7 +206,7 @@ def test_a_fault_becomes_a_warning_that_names_no_file(study, found, monkeypatch)
     def fail(*arguments):
         raise OSError("no room for secret-id.svs")
 
-    monkeypatch.setattr(embedding.Embedder, "vectors", fail)
+    monkeypatch.setattr(embed.Embedder, "vectors", fail)
     failed = study.run()[1]
     assert (failed.measurements, failed.diagnoses, failed.tiles) == ((), (), None)
     assert all("OSError" in warning and "secret" not in warning for warning in failed.warnings)

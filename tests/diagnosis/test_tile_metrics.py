@@ -5,7 +5,7 @@ from scipy.stats import beta
 from validator.acceptance import judge_criterion
 from validator.diagnosis.tile_metrics import measure_tiles
 from validator.profile import Criterion
-from validator.registration.cases import Budget
+from validator.registration.register import Budget
 
 NONE = np.array([], int)
 

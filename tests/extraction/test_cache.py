@@ -12,9 +12,9 @@ import tifffile
 from tests.extraction.material import TILING, Watcher, digests, reused, slide
 from validator.errors import InputError, ScanError
 from validator.extraction import SlideJob, cache, extract, survey_slides
-from validator.extraction.jobs import Task
+from validator.extraction.outcomes import Task
 from validator.extraction.slide import _origins
-from validator.runtime import subprocesses as isolation
+from validator.runtime import subprocesses
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def test_a_second_run_starts_no_reader(study, tmp_path, monkeypatch):
     surveys = survey_slides(study.jobs, TILING, cache=tmp_path, workers=1)
     assert surveys == list(study.surveys)
     first = run(study, tmp_path)
-    monkeypatch.setattr(isolation, "_Child", None)
+    monkeypatch.setattr(subprocesses, "_Child", None)
     watcher = Watcher()
     second = run(study, tmp_path, surveys=survey_slides(study.jobs, TILING, cache=tmp_path), progress=watcher)
     assert (reused(first), reused(second)) == ([False] * 6, [True] * 6)

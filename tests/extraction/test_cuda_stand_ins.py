@@ -19,7 +19,7 @@ from validator.extraction.batches import STREAMS_PER_GPU, Station
 from validator.heads.abmil import GPU_SLICE_TILES, Shape
 from validator.heads.train import HeadJob, Learner
 from validator.profile import HeadTraining
-from validator.registration.store import Store
+from validator.registration.register import Store
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 KERNELS = ("CUDA", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional", "CompositeImplicitAutograd")

@@ -7,8 +7,7 @@ pytest.importorskip("distributed")
 from tests.extraction.material import TILING, Watcher, digests, reused
 from tests.runtime.loopback import scheduler, worker_processes
 from validator.errors import InputError, ScanError
-from validator.extraction import SlideJob, extract
-from validator.extraction import dask as remote
+from validator.extraction import SlideJob, dask, extract
 
 
 def test_a_killed_worker_costs_a_retry_and_the_features_are_those_of_one_machine(study, tmp_path):
@@ -48,13 +47,13 @@ def test_a_worker_with_other_weights_or_without_the_files_stops_the_run(study, t
 
 def test_workers_that_compute_differently_are_refused_and_engines_are_released(study, tmp_path, monkeypatch):
     kinds = iter(["cpu", "cuda"])
-    real = remote.extract_slide
+    real = dask.extract_slide
 
     def on_another_kind_each_time(task, engine, advance):
         engine.kind = next(kinds)
         return real(task, engine, advance)
 
-    monkeypatch.setattr(remote, "extract_slide", on_another_kind_each_time)
+    monkeypatch.setattr(dask, "extract_slide", on_another_kind_each_time)
     with scheduler(n_workers=1) as local, pytest.raises(InputError, match="would compute different features"):
         extract(study.jobs[:2], study.surveys[:2], [study.encoder], TILING, tmp_path, scheduler=local.scheduler_address)
-    assert not remote._engines
+    assert not dask._engines

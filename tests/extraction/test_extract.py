@@ -13,8 +13,7 @@ from PIL import Image, ImageCms
 from tests.extraction.material import TILING, Watcher, digests, read_or_crash, slide
 from validator.encoders import Encoder
 from validator.errors import InputError, ScanError
-from validator.extraction import SlideJob, export_features, extract, tile_embedder
-from validator.extraction import reader as reading
+from validator.extraction import SlideJob, export_features, extract, reader, tile_embedder
 from validator.features import inspect_bag, read_features
 
 
@@ -65,8 +64,8 @@ def test_more_workers_and_encoders_change_nothing_and_read_each_slide_once(study
 
 
 def test_threads_that_share_a_slide_give_its_tiles_in_the_same_order(study, monkeypatch):
-    monkeypatch.setattr(reading, "PART_BYTES", 100_000)
-    alone, shared = (list(reading.read_tiles(study.jobs[0], study.surveys[0], TILING, n)) for n in (1, 3))
+    monkeypatch.setattr(reader, "PART_BYTES", 100_000)
+    alone, shared = (list(reader.read_tiles(study.jobs[0], study.surveys[0], TILING, n)) for n in (1, 3))
     assert (len(alone), len(shared)) == (1, 6)
     for expected, parts in zip(alone[0], zip(*shared, strict=True), strict=True):
         np.testing.assert_array_equal(np.concatenate(parts), expected)
@@ -110,7 +109,7 @@ def test_the_icc_policy_works_both_ways(study, tmp_path):
 
 
 def test_a_crashing_or_vanished_slide_costs_only_itself(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "read_tiles", read_or_crash)
+    monkeypatch.setattr(reader, "read_tiles", read_or_crash)
     crash, survey = slide(tmp_path / "crash.svs", 9)
     jobs, watcher = [crash, SlideJob(tmp_path / "gone.svs", "A"), study.jobs[0]], Watcher()
     surveys = [survey, survey, study.surveys[0]]

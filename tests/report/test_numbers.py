@@ -2,9 +2,10 @@ import pytest
 
 from validator.profile import Criterion
 from validator.report import Axis, limit_text, number, scanner_marks
-from validator.report.format import listed, shortened
+from validator.report.format import shortened
 from validator.report.sections.predictions import pooled_bins, stretches
 from validator.results.figures import Curve, Reliability
+from validator.wording import listed
 
 
 @pytest.mark.parametrize(

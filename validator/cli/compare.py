@@ -45,7 +45,7 @@ def compare(folders: tuple[Path, ...], out: Path, trust: tuple[Path, ...], as_js
 
 def summary(comparison: "Comparison") -> list[str]:
     from validator.compare.page import drift_text
-    from validator.report.format import counted
+    from validator.wording import counted
 
     lines = [
         f"The small distances of {collapse.encoder} come from collapse. {collapse.explanation}"

@@ -13,7 +13,7 @@ from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:
     from validator.init import Draft
-    from validator.preflight import Checked, Summary
+    from validator.preflight import Checked, StudySummary
 
 
 @click.command()
@@ -125,7 +125,7 @@ def _print_checked(checked: "Checked") -> None:
         click.echo(f"The study cannot be run. Errors to correct: {len(checked.errors)}.")
 
 
-def _print_summary(summary: "Summary") -> None:
+def _print_summary(summary: "StudySummary") -> None:
     click.echo(
         f"Input: {summary.input}. Cases: {summary.cases:,}. Patients: {summary.patients:,}. "
         f"Usable on every scanner: {summary.on_every_scanner:,}.\n"

@@ -7,10 +7,10 @@ from typing import Literal
 
 from validator.compare.model import Drift, Row, cases_of, encoder_name, successor
 from validator.profile.load import find_departures
-from validator.report.format import counted, listed
 from validator.results import Results
 from validator.results.site import Equipment
 from validator.results.verdict import Measurement
+from validator.wording import counted, listed
 
 _NOT_A_SETTING = {"scanned"}
 _WORDS = {"serial": "serial number", "last_service": "last service"}

@@ -11,9 +11,10 @@ from validator.compare.encoders import grids, task_summaries
 from validator.compare.model import ComparedReport, Comparison, Drift, Row, Subject, Timeline
 from validator.profile import Criterion
 from validator.report import Axis, Mark, Plot, environment, number, scanner_marks, stylesheet
-from validator.report.format import SHARES, estimate, limits_of, listed, title
+from validator.report.format import SHARES, estimate, limits_of, title
 from validator.report.plot import INK, WITHIN
 from validator.version import __version__
+from validator.wording import listed
 
 FLAGGED = Mark("#b02a1e", "◇")
 DATES_THAT_FIT = 4

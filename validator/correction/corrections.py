@@ -32,18 +32,6 @@ JUDGED_ON: dict[Method, str] = {
 }
 
 
-def file_name(parts: tuple[str | None, ...], taken: Collection[str]) -> str:
-    """Return a name that is safe on any file system, including those that ignore case."""
-    stem = "-".join(re.sub(r"[^a-z0-9_]+", "-", part.lower()).strip("-")[:40] or "scanner" for part in parts if part)
-    names = (f"correction-{stem}{f'-{number}' if number > 1 else ''}.safetensors" for number in count(1))
-    return next(name for name in names if name not in taken)
-
-
-def file_bytes(trial: Trial, metadata: dict[str, str]) -> bytes:
-    tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in trial.tensors.items()}
-    return save(tensors, {"correction_format": FORMAT, **metadata, **trial.metadata})
-
-
 @dataclass(frozen=True)
 class Corrected:
     corrections: tuple[Correction, ...]
@@ -93,7 +81,7 @@ def correct(
                 name = file_name((attempt.method, attempt.pair[1], attempt.task), files) if trial.tensors else None
                 corrections.append(_judged(attempt, trial, evidence, profile, name))
                 if name:
-                    files[name] = file_bytes(trial, _metadata(corrections[-1], encoder))
+                    files[name] = _file_bytes(trial, _metadata(corrections[-1], encoder))
             advance(1)
     return Corrected(tuple(corrections), files)
 
@@ -163,3 +151,15 @@ def _metadata(correction: Correction, encoder: str | None) -> dict[str, str]:
         "improved": str(correction.improved).lower(),
         **({"encoder_fingerprint": encoder} if encoder else {}),
     }
+
+
+def file_name(parts: tuple[str | None, ...], taken: Collection[str]) -> str:
+    """Return a name that is safe on any file system, including those that ignore case."""
+    stem = "-".join(re.sub(r"[^a-z0-9_]+", "-", part.lower()).strip("-")[:40] or "scanner" for part in parts if part)
+    names = (f"correction-{stem}{f'-{number}' if number > 1 else ''}.safetensors" for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def _file_bytes(trial: Trial, metadata: dict[str, str]) -> bytes:
+    tensors = {name: np.ascontiguousarray(values, np.float32) for name, values in trial.tensors.items()}
+    return save(tensors, {"correction_format": FORMAT, **metadata, **trial.metadata})

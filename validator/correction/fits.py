@@ -1,4 +1,7 @@
-"""Corrections in feature space. They are affine, so correcting each tile corrects the slide's mean in the same way."""
+"""Fitting corrections of scores and of features.
+
+Those of features are affine, so correcting each tile corrects the slide's mean in the same way.
+"""
 
 from dataclasses import dataclass
 
@@ -11,8 +14,6 @@ Floats = NDArray[np.float64]
 
 CLIP = 1e-6
 _RIDGE = 1e-3  # toward no change; it decides only where the scores are all 0 or 1
-
-
 MAX_RANK = 64
 MIN_AGREEMENT = 0.5
 _PENALTIES = (np.inf, *np.logspace(2, -4, 13))  # in units of the mean variance; the first leaves only the shift

@@ -13,15 +13,13 @@ from scipy.special import stdtrit
 
 FOLDS = 5
 MIN_PATIENTS = 2 * FOLDS
-
-Mask = NDArray[np.bool_]
-
-Floats = NDArray[np.float64]
-Paired = tuple[Floats, Floats]  # (rows, width) on the reference and on the other scanner
-
 MIN_GAIN = 0.05
 MIN_SPREAD = 0.5
 _TINY = 1e-12
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Paired = tuple[Floats, Floats]  # (rows, width) on the reference and on the other scanner
 
 
 def held_out(patients: NDArray[np.int64], seed: int) -> Iterator[Mask]:
@@ -32,7 +30,7 @@ def held_out(patients: NDArray[np.int64], seed: int) -> Iterator[Mask]:
         yield folds == fold
 
 
-def patient_sums(values: NDArray, patients: NDArray[np.int64]) -> NDArray[np.float64]:
+def _patient_sums(values: NDArray, patients: NDArray[np.int64]) -> NDArray[np.float64]:
     """Add up the rows of each patient, in the order of their numbers."""
     distinct, index = np.unique(patients, return_inverse=True)
     sums = np.zeros((len(distinct), *values.shape[1:]))
@@ -41,7 +39,7 @@ def patient_sums(values: NDArray, patients: NDArray[np.int64]) -> NDArray[np.flo
 
 
 def patient_means(values: NDArray, patients: NDArray[np.int64]) -> NDArray[np.float64]:
-    return patient_sums(values, patients) / patient_sums(np.ones((len(values), 1)), patients)
+    return _patient_sums(values, patients) / _patient_sums(np.ones((len(values), 1)), patients)
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def _ratios(first: Floats, second: Floats, patients: NDArray[np.int64]) -> Float
     """Return the yardstick on all rows, and then without each patient in turn."""
 
     def totals(values: Floats) -> Floats:
-        own = patient_sums(values, patients)
+        own = _patient_sums(values, patients)
         return own.sum(axis=0) - np.concatenate([np.zeros_like(own[:1]), own])
 
     def variance(rows: Floats) -> Floats:

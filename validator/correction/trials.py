@@ -1,4 +1,4 @@
-"""Trials of the corrections that act on a slide's features or scores."""
+"""Trials of each correction, on tiles, features or scores, with every patient held out of the fit that corrects it."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -35,7 +35,7 @@ class Trial:
     metadata: dict[str, str] = field(default_factory=dict)
 
 
-def need_patients(patients: NDArray) -> None:
+def _need_patients(patients: NDArray) -> None:
     if (count := len(set(patients.tolist()))) < MIN_PATIENTS:
         raise NotTried(f"It needs at least {MIN_PATIENTS} patients on both scanners, and there are {count}.")
 
@@ -59,14 +59,14 @@ class TileTrials:
     def of_icc_profiles(self, already_applied: bool) -> Trial:
         if already_applied:
             raise NotTried("The run already applies the embedded profiles.")
-        need_patients(self.tiles.patients(self.pair))
+        _need_patients(self.tiles.patients(self.pair))
         if (vectors := self.tiles.with_icc_profiles(self.pair)) is None:
             raise NotTried("Neither scanner's files carry a usable ICC profile.")
         return self._judged(vectors, fitted=False)
 
     def of_colour_transform(self) -> Trial:
         patients = self.tiles.patients(self.pair)
-        need_patients(patients)
+        _need_patients(patients)
         return self._judged(self.tiles.with_fitted_colours(self.pair, list(held_out(patients, self.seed))), fitted=True)
 
     def _judged(self, after: Paired, fitted: bool) -> Trial:
@@ -87,7 +87,7 @@ class SlideTrials:
     def of_features(self, fit: Callable[[Floats, Floats], FeatureMap]) -> Trial:
         cases = embedded(self.observations, self.pair)
         patients = self.observations.patients[cases]
-        need_patients(patients)
+        _need_patients(patients)
         wanted, features = (self.observations.embeddings[scanner][cases] for scanner in self.pair)
 
         def fit_on(rows: Mask) -> FeatureMap:
@@ -110,7 +110,7 @@ class SlideTrials:
             raise NotTried("The product gives calls and no scores.")
         cases = scored(self.observations, task, self.pair)
         patients = self.observations.patients[cases]
-        need_patients(patients)
+        _need_patients(patients)
         wanted, scores = (task.probabilities[scanner][:, cases] for scanner in self.pair)
         weights = Patients(patients, len(patients)).weights
 

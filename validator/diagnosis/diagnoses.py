@@ -9,16 +9,15 @@ from math import isfinite
 import numpy as np
 
 from validator import metrics
-from validator.diagnosis import wording
-from validator.diagnosis.appearance import describe_alignment, describe_appearance
 from validator.diagnosis.embed import Embedder
 from validator.diagnosis.experiments import Experiments, Outcome
+from validator.diagnosis.findings import REMEDIES, describe_alignment, describe_appearance, describe_causes, summary
 from validator.diagnosis.pairs import TilePairs
 from validator.diagnosis.tile_metrics import TileSample
 from validator.encoders import EncoderChoice
 from validator.measurement import Observations
 from validator.measurement.observations import distinct_scanners
-from validator.registration.cases import Pair, Registered, RegisteredCase
+from validator.registration.register import Pair, Registered, RegisteredCase
 from validator.registration.tiles import Picture, small_jpeg
 from validator.results.diagnosis import Cause, CauseName, Diagnosis, DistanceMap, MapPoint, TilePair
 from validator.results.verdict import Measurement
@@ -26,51 +25,6 @@ from validator.runtime.progress import SILENT, Progress
 
 DISCORDANT_TILES = 4
 TILE_PX = 192
-
-
-def discordant_tiles(tiles: TilePairs, names: tuple[str, ...]) -> tuple[TilePair, ...]:
-    """Return the worst tile of each of the cases that have the worst tiles."""
-    distances = metrics.paired_distances(*tiles.vectors)
-    worst: dict[int, int] = {}
-    for row in np.argsort(-distances, kind="stable").tolist():
-        worst.setdefault(tiles.spots[row].case.index, row)
-    return tuple(
-        TilePair(
-            case=names[case],
-            distance=distances[row],
-            jpegs=[small_jpeg(next(tiles.pixels(side, [row])), TILE_PX) for side in (0, 1)],
-        )
-        for case, row in list(worst.items())[:DISCORDANT_TILES]
-    )
-
-
-def distance_maps(tiles: TilePairs, registered: Registered, observations: Observations) -> tuple[DistanceMap, ...]:
-    """The worst cases are chosen by their slide embeddings, which rest on every tile, and then sampled densely."""
-    indices = [case.index for case in tiles.cases]
-    distances = metrics.paired_distances(*(observations.embeddings[scanner][indices] for scanner in tiles.pair))
-    worst = [tiles.cases[row] for row in np.argsort(-distances, kind="stable")[: registered.budget.map_cases]]
-    scans = {case.index: {scanner: case.scans[scanner] for scanner in tiles.pair} for case in worst}
-    return tuple(
-        _map(case, case.cut.picture, tiles.embedder, observations.cases[case.index])
-        for case in registered.cutter.cut(scans, registered.budget.map_tiles, picture=True)
-        if case.cut.picture and case.aligned(tiles.pair)
-    )
-
-
-def _map(case: RegisteredCase, picture: Picture, embedder: Embedder, name: str) -> DistanceMap:
-    first, second = case.scans
-    tiles = TilePairs([case], (first, second), embedder)
-    distances = metrics.paired_distances(*tiles.vectors)
-    return DistanceMap(
-        case=name,
-        jpeg=picture.jpeg,
-        width_mm=picture.width_um / 1000,
-        tile_width=tiles.tile_um / picture.width_um,
-        points=tuple(
-            MapPoint(x=x, y=y, distance=round(distance, 5))
-            for (x, y), distance in zip(picture.spots, distances.tolist(), strict=True)
-        ),
-    )
 
 
 @dataclass(frozen=True)
@@ -132,8 +86,8 @@ def _explain(sample: TileSample, pair: Pair, registered: Registered, observation
     tiles = sample.of(pair)
     alignment = describe_alignment(tiles, observations.cases)
     if not tiles.cases:
-        summary = "No pair of scans could be aligned, so there is no diagnosis."
-        return Diagnosis(scanners=pair, summary=summary, alignment=alignment)
+        text = "No pair of scans could be aligned, so there is no diagnosis."
+        return Diagnosis(scanners=pair, summary=text, alignment=alignment)
     experiments = Experiments(tiles, sample.patients(pair), registered.budget.experiment_tiles)
     alignment = alignment.model_copy(
         update={
@@ -142,19 +96,19 @@ def _explain(sample: TileSample, pair: Pair, registered: Registered, observation
         }
     )
     appearance = describe_appearance(tiles)
-    findings = wording.findings(appearance, tiles)
+    findings = describe_causes(appearance, tiles)
     causes = [_cause(name, outcome, findings[name]) for name, outcome in experiments.causes().items()]
     causes.sort(key=lambda cause: -cause.share)
     distance = sample.measure(pair, tiles.vectors)[0].estimate or 0.0
     return Diagnosis(
         scanners=pair,
-        summary=wording.summary(causes, alignment, distance),
+        summary=summary(causes, alignment, distance),
         alignment=alignment,
         tile_distance=distance,
         appearance=appearance,
         causes=tuple(causes),
-        maps=distance_maps(tiles, registered, observations),
-        discordant_tiles=discordant_tiles(tiles, observations.cases),
+        maps=_distance_maps(tiles, registered, observations),
+        discordant_tiles=_discordant_tiles(tiles, observations.cases),
     )
 
 
@@ -168,7 +122,7 @@ def _cause(name: CauseName, outcome: Outcome, finding: str) -> Cause:
         upper=upper,
         tiles=outcome.tiles,
         finding=finding,
-        remedy=wording.REMEDIES[name],
+        remedy=REMEDIES[name],
     )
 
 
@@ -177,4 +131,49 @@ def _unaligned(diagnosis: Diagnosis) -> str:
     return (
         f"{len(alignment.unaligned)} of {alignment.cases} scans on {second} could not be aligned with {first}. "
         "They are named in the diagnosis: check that each pair shows the same slide."
+    )
+
+
+def _discordant_tiles(tiles: TilePairs, names: tuple[str, ...]) -> tuple[TilePair, ...]:
+    """Return the worst tile of each of the cases that have the worst tiles."""
+    distances = metrics.paired_distances(*tiles.vectors)
+    worst: dict[int, int] = {}
+    for row in np.argsort(-distances, kind="stable").tolist():
+        worst.setdefault(tiles.spots[row].case.index, row)
+    return tuple(
+        TilePair(
+            case=names[case],
+            distance=distances[row],
+            jpegs=[small_jpeg(next(tiles.pixels(side, [row])), TILE_PX) for side in (0, 1)],
+        )
+        for case, row in list(worst.items())[:DISCORDANT_TILES]
+    )
+
+
+def _distance_maps(tiles: TilePairs, registered: Registered, observations: Observations) -> tuple[DistanceMap, ...]:
+    """The worst cases are chosen by their slide embeddings, which rest on every tile, and then sampled densely."""
+    indices = [case.index for case in tiles.cases]
+    distances = metrics.paired_distances(*(observations.embeddings[scanner][indices] for scanner in tiles.pair))
+    worst = [tiles.cases[row] for row in np.argsort(-distances, kind="stable")[: registered.budget.map_cases]]
+    scans = {case.index: {scanner: case.scans[scanner] for scanner in tiles.pair} for case in worst}
+    return tuple(
+        _map(case, case.cut.picture, tiles.embedder, observations.cases[case.index])
+        for case in registered.cutter.cut(scans, registered.budget.map_tiles, picture=True)
+        if case.cut.picture and case.aligned(tiles.pair)
+    )
+
+
+def _map(case: RegisteredCase, picture: Picture, embedder: Embedder, name: str) -> DistanceMap:
+    first, second = case.scans
+    tiles = TilePairs([case], (first, second), embedder)
+    distances = metrics.paired_distances(*tiles.vectors)
+    return DistanceMap(
+        case=name,
+        jpeg=picture.jpeg,
+        width_mm=picture.width_um / 1000,
+        tile_width=tiles.tile_um / picture.width_um,
+        points=tuple(
+            MapPoint(x=x, y=y, distance=round(distance, 5))
+            for (x, y), distance in zip(picture.spots, distances.tolist(), strict=True)
+        ),
     )

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.registration.spots import Grey, detail, warp
-from validator.registration.transform import IDENTITY, Floats, Image, Transform
+from validator.registration.align import Grey, detail
+from validator.registration.transform import IDENTITY, Floats, Image, Transform, warp
 
 _RIDGE = 1e-5
 

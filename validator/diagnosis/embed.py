@@ -12,7 +12,7 @@ import numpy as np
 from validator.encoders import EncoderChoice
 from validator.extraction import choose_device, tile_embedder
 from validator.profile import Tiling
-from validator.registration.store import Store
+from validator.registration.register import Store
 from validator.registration.transform import Floats, Image
 
 BATCH = 64

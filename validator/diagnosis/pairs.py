@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from validator.diagnosis.differences import TileComparison, compare_tiles
 from validator.diagnosis.embed import Embedder
-from validator.registration.cases import Pair, RegisteredCase
+from validator.registration.register import Pair, RegisteredCase
 from validator.registration.transform import Floats, Image, Transform
 from validator.runtime.files import sha256_json
 
@@ -21,7 +21,7 @@ class Spot:
     tile: int
 
 
-def scanner_vectors(
+def _scanner_vectors(
     cases: Sequence[RegisteredCase], scanner: str, embedder: Embedder, variant: str
 ) -> dict[int, Floats]:
     """Return the embeddings of a scanner's tiles by case. They serve every pair that it is in."""
@@ -57,7 +57,7 @@ class TilePairs:
     def vectors_of(self, side: int, variant: str = "tile") -> Floats:
         if not self.cases:
             return np.empty((0, self.embedder.encoder.width))
-        by_case = scanner_vectors(self._study, self.pair[side], self.embedder, variant)
+        by_case = _scanner_vectors(self._study, self.pair[side], self.embedder, variant)
         return np.concatenate([by_case[case.index] for case in self.cases])
 
     def pixels(self, side: int, rows: Iterable[int] | None = None, variant: str = "tile") -> Iterator[Image]:

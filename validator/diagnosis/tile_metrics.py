@@ -18,17 +18,16 @@ from validator.diagnosis.pairs import TilePairs
 from validator.measurement import record
 from validator.metrics import Estimate, UndefinedError
 from validator.metrics.distances import ROUNDING, row_blocks, unit_rows
-from validator.registration.cases import Pair, Registered
+from validator.registration.register import Pair, Registered
 from validator.registration.transform import Floats, Image
 from validator.results.verdict import Measurement
 
-Patients = NDArray[np.int64]
-
+Numbers = NDArray[np.int64]
 Paired = tuple[Floats, Floats]
 
 
 def measure_tiles(
-    pair: tuple[str, str], vectors: tuple[Floats, Floats], patients: Patients, lost: Patients, fail_level: float
+    pair: tuple[str, str], vectors: tuple[Floats, Floats], patients: Numbers, lost: Numbers, fail_level: float
 ) -> tuple[Measurement, ...]:
     """`patients` has an entry for each tile pair, and `lost` one for each that an unaligned case would have given."""
     return tuple(
@@ -37,7 +36,7 @@ def measure_tiles(
     )
 
 
-def tile_cosine_distance(first: Floats, second: Floats, patients: Patients, lost: Patients) -> Estimate:
+def tile_cosine_distance(first: Floats, second: Floats, patients: Numbers, lost: Numbers) -> Estimate:
     _need_tiles(first, 1)
     distances = metrics.paired_distances(first, second)
     measured = metrics.mean_of(distances, patients)
@@ -49,7 +48,7 @@ def tile_cosine_distance(first: Floats, second: Floats, patients: Patients, lost
     return _enclosing(measured, (best, worst), "the upper bound takes unaligned cases as unrelated tissue")
 
 
-def tile_match_rate(first: Floats, second: Floats, patients: Patients, lost: Patients) -> Estimate:
+def tile_match_rate(first: Floats, second: Floats, patients: Numbers, lost: Numbers) -> Estimate:
     """The share of tiles whose nearest among all sampled tiles of the other scanner is itself. A tie is a miss."""
     _need_tiles(first, 2)
     one, other = unit_rows(first, second)
@@ -70,7 +69,7 @@ def _need_tiles(vectors: Floats, least: int) -> None:
         raise UndefinedError("Too few pairs of scans could be aligned.")
 
 
-def _with(values: Floats, patients: Patients, lost: Patients, value: float) -> tuple[Floats, Patients]:
+def _with(values: Floats, patients: Numbers, lost: Numbers, value: float) -> tuple[Floats, Numbers]:
     return np.concatenate([values, np.full(len(lost), value)]), np.concatenate([patients, lost])
 
 

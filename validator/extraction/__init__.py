@@ -1,7 +1,7 @@
 """Slides to features. torch is imported only once something is to be embedded."""
 
 from validator.extraction.devices import choose_device, first_device
-from validator.extraction.jobs import Extracted, Extraction, SlideJob
+from validator.extraction.outcomes import Extracted, Extraction, SlideJob
 from validator.extraction.run import export_features, extract, tile_embedder
 from validator.extraction.survey import survey_slides
 

@@ -12,8 +12,8 @@ from validator.encoders import EncoderChoice
 from validator.errors import InputError, ScanError
 from validator.extraction.cache import Cache
 from validator.extraction.engine import Engine, Probes
-from validator.extraction.jobs import Extracted, Extraction, Task
 from validator.extraction.local import numerical_floors, start_engine
+from validator.extraction.outcomes import Extracted, Extraction, Task
 from validator.extraction.slide import extract_slide
 from validator.profile import Tiling
 from validator.results.site import EncoderRecord

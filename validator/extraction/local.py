@@ -9,7 +9,7 @@ from validator.errors import ScanError
 from validator.extraction.cache import Cache
 from validator.extraction.devices import choose_device, default_workers
 from validator.extraction.engine import Engine, Probes, largest_distance
-from validator.extraction.jobs import Extracted, Extraction, Task
+from validator.extraction.outcomes import Extracted, Extraction, Task
 from validator.extraction.slide import extract_slide, recall_slide
 from validator.profile import Tiling
 from validator.runtime.progress import Progress

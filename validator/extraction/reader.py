@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from validator.errors import ScanError
-from validator.extraction.jobs import SlideJob
+from validator.extraction.outcomes import SlideJob
 from validator.profile import Tiling
 from validator.runtime.files import sha256_file, sha256_json
 from validator.slides import Slide, Survey, open_slide, slide_files, tile_batches

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from validator.extraction.cache import Cache, writing_to
 from validator.extraction.devices import choose_device
-from validator.extraction.jobs import Extracted, Extraction, SlideJob, tasks_for
+from validator.extraction.outcomes import Extracted, Extraction, SlideJob, tasks_for
 from validator.profile import Tiling
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress

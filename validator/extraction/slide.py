@@ -7,7 +7,7 @@ from validator.errors import ScanError
 from validator.extraction import reader
 from validator.extraction.cache import Stamp, stamp_of, writing_to
 from validator.extraction.engine import Engine, largest_distance
-from validator.extraction.jobs import Extracted, Task
+from validator.extraction.outcomes import Extracted, Task
 from validator.features import Bag, Origin, inspect_bag, writing_bag
 from validator.runtime.files import sha256_json
 from validator.slides import READER_VERSION

@@ -10,7 +10,7 @@ from validator import slides
 from validator.errors import ScanError
 from validator.extraction.cache import Cache, stamp_of
 from validator.extraction.devices import default_workers
-from validator.extraction.jobs import SlideJob
+from validator.extraction.outcomes import SlideJob
 from validator.extraction.reader import patience_s
 from validator.profile import Tiling
 from validator.runtime.files import sha256_json

@@ -9,22 +9,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from validator.cells import inert
 from validator.errors import InputError, Problem
-from validator.init.pairing import Proposal, propose
-from validator.init.scanners import NO_SCANNER, by_scanner, folders_are_not_scanners
+from validator.init.pairing import NO_SCANNER, Proposal, by_scanner, folders_are_not_scanners, propose
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.resources import cpu_count
 from validator.runtime.subprocesses import run_isolated
 from validator.slides import Metadata, describe
 from validator.study import read_table
-from validator.study.folders import Found, find_files
-from validator.study.layout import Layout
+from validator.study.folders import Found, Layout, find_files
 from validator.study.manifest import CASES_AND_SCANNERS
 from validator.study.model import FileKind
 from validator.study.names import check_name, tidy
-from validator.study.problems import MAX_SCANNERS, Problems, counted, listed, refuse_over
+from validator.study.problems import MAX_SCANNERS, Problems, refuse_over
+from validator.wording import counted, inert, quoted
 
 _HEAD = """\
 # A draft. Check it, fill in what you know, and put it into the data folder.
@@ -60,35 +58,6 @@ _TAIL = """
 DESCRIBED_PER_SCANNER = 24
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def study_yaml(devices: Mapping[str, Sequence[Metadata]]) -> str:
-    """Return a commented study.yaml, with what each scanner's files say of it."""
-    lines = []
-    for scanner, files in sorted(devices.items()):
-        lines.append(f"  {_quoted(scanner)}:")
-        for key in ("make", "model", "serial", "software"):
-            values = [value for value, _ in Counter(filter(None, (getattr(file, key) for file in files))).most_common()]
-            others = f"; others say {', '.join(map(_quoted, values[1:4]))}" if values[1:] else ""
-            lines.append(f"    {key}: {_quoted(values[0])}  # from the files{others}" if values else f'    # {key}: ""')
-        lines += ['    # settings: ""', '    # last_service: ""', '    # repeat_of: ""  # if these are rescans']
-        if any(file.mpp is None for file in files):
-            lines.append("    # mpp: 0.25  # Some files give no usable resolution. State it here, or in the manifest.")
-    return _HEAD + "".join(f"{line}\n" for line in lines) + _TAIL
-
-
-def manifest_csv(proposals: Sequence[Proposal], root: Path) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["slide_id", "scanner", "path", "patient_id", "mpp", "to_settle"])
-    for one in proposals:
-        path = one.path.relative_to(root).as_posix()
-        writer.writerow(map(inert, [one.slide_id, one.scanner, path, "", "", one.question]))
-    return text.getvalue()
-
-
 @dataclass(frozen=True)
 class Draft:
     written: tuple[Path, ...]
@@ -105,7 +74,7 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
     problems = Problems()
     kind, files = _find_scans(layout, out, problems)
     if not files:
-        _write(targets[1], study_yaml(dict.fromkeys(_scanners_of_scores(layout), ())))
+        _write(targets[1], _study_yaml(dict.fromkeys(_scanners_of_scores(layout), ())))
         return Draft(targets[1:], (), (), problems.all())
 
     described = _describe(_sample(files), progress) if kind == "slides" else {}
@@ -120,8 +89,8 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
         for scanner, found in files.items()
         if scanner != NO_SCANNER
     }
-    _write(targets[0], manifest_csv(proposals, data))
-    _write(targets[1], study_yaml(devices))
+    _write(targets[0], _manifest_csv(proposals, data))
+    _write(targets[1], _study_yaml(devices))
     notes += _renamings(proposals)
     return Draft(targets, tuple(proposals), tuple(notes), problems.all())
 
@@ -205,7 +174,7 @@ def _renamings(proposals: Sequence[Proposal]) -> list[str]:
             example = f'"{renamed[0].path.name}" is taken for "{renamed[0].slide_id}"'
             notes.append(f"{scanner}: the id differs from the name of {counted(len(renamed), 'file')}; {example}.")
         if missing := sorted(every_id - {one.slide_id for one in own}):
-            notes.append(f"{scanner}: no file was found for {counted(len(missing), 'slide')}: {listed(missing)}.")
+            notes.append(f"{scanner}: no file was found for {counted(len(missing), 'slide')}: {quoted(missing)}.")
     return notes
 
 
@@ -215,3 +184,34 @@ def _write(path: Path, text: str) -> None:
             scratch.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(path, f"It cannot be written: {error.strerror}.", "Choose a writable --out.") from None
+
+
+def _yaml_text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _study_yaml(devices: Mapping[str, Sequence[Metadata]]) -> str:
+    """Return a commented study.yaml, with what each scanner's files say of it."""
+    lines = []
+    for scanner, files in sorted(devices.items()):
+        lines.append(f"  {_yaml_text(scanner)}:")
+        for key in ("make", "model", "serial", "software"):
+            values = [value for value, _ in Counter(filter(None, (getattr(file, key) for file in files))).most_common()]
+            others = f"; others say {', '.join(map(_yaml_text, values[1:4]))}" if values[1:] else ""
+            lines.append(
+                f"    {key}: {_yaml_text(values[0])}  # from the files{others}" if values else f'    # {key}: ""'
+            )
+        lines += ['    # settings: ""', '    # last_service: ""', '    # repeat_of: ""  # if these are rescans']
+        if any(file.mpp is None for file in files):
+            lines.append("    # mpp: 0.25  # Some files give no usable resolution. State it here, or in the manifest.")
+    return _HEAD + "".join(f"{line}\n" for line in lines) + _TAIL
+
+
+def _manifest_csv(proposals: Sequence[Proposal], root: Path) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["slide_id", "scanner", "path", "patient_id", "mpp", "to_settle"])
+    for one in proposals:
+        path = one.path.relative_to(root).as_posix()
+        writer.writerow(map(inert, [one.slide_id, one.scanner, path, "", "", one.question]))
+    return text.getvalue()

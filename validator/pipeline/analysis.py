@@ -14,7 +14,7 @@ from validator.measurement.umap import NoLayoutError, umap_points
 from validator.pipeline.features import Features
 from validator.pipeline.inputs import Plan
 from validator.pipeline.observations import tile_sample
-from validator.registration.cases import Registered, register
+from validator.registration.register import Registered, register
 from validator.registration.tiles import ScanFile
 from validator.results.diagnosis import Correction, Diagnosis
 from validator.results.figures import Figures

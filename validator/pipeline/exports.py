@@ -7,7 +7,6 @@ from pathlib import Path
 
 import yaml
 
-from validator.cells import inert
 from validator.errors import InputError, Problem
 from validator.pipeline.checks import inspect_files
 from validator.pipeline.features import Features, embed
@@ -19,6 +18,7 @@ from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.study import Scan, Study
 from validator.study.model import FILE_NAME, Carried, Refusal
+from validator.wording import inert
 
 
 @dataclass(frozen=True)

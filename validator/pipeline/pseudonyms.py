@@ -11,10 +11,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from validator.cells import shown_as_text
 from validator.errors import InputError
 from validator.runtime.files import written_whole
 from validator.study import Study, replace_ids
+from validator.wording import shown_as_text
 
 _DIGITS = 8
 _WITHHELD = "[withheld]"

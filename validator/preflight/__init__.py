@@ -2,11 +2,11 @@
 
 from validator.preflight.checks import Checked, cache_bytes, check_study, default_profile, disk_note, disk_problems
 from validator.preflight.identity import flag_problems
-from validator.preflight.summary import Summary
+from validator.preflight.summary import StudySummary
 
 __all__ = [
     "Checked",
-    "Summary",
+    "StudySummary",
     "cache_bytes",
     "check_study",
     "default_profile",

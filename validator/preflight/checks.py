@@ -21,15 +21,15 @@ from validator.preflight.identity import (
     training_copies,
 )
 from validator.preflight.readiness import advice, obstacles_to_passing
-from validator.preflight.summary import Summary, summarise
+from validator.preflight.summary import StudySummary, summarise
 from validator.profile import Profile
 from validator.results.verdict import Flag
 from validator.runtime.progress import SILENT, Progress
 from validator.slides import Survey
 from validator.study import Scan, Study
-from validator.study.layout import Layout
+from validator.study.folders import Layout
 from validator.study.names import Lookalikes, difference
-from validator.study.problems import counted, listed
+from validator.wording import counted, quoted
 
 BYTES_PER_VALUE = 4
 COORDS_BYTES = 16
@@ -51,7 +51,7 @@ class Checked:
     surveys: dict[Scan, Survey | ScanError] = field(default_factory=dict)
     bags: dict[Scan, Bag | ScanError] = field(default_factory=dict)
     flags: tuple[Flag, ...] = ()
-    summary: Summary | None = None
+    summary: StudySummary | None = None
     notes: tuple[str, ...] = ()  # what else was found in order, such as the weights and the key
 
     @property
@@ -211,5 +211,5 @@ def _missing(study: Study) -> Iterator[Problem]:
             yield Problem(f"{place}, {loss.slide_id}", scanner, loss.reason, fix, "excluded")
         if rest := [loss.slide_id for loss in losses[MISSING_NAMED_SINGLY:]]:
             fix = 'The same slide needs the same id on each scanner. "validator init" proposes ids from file names.'
-            cause = f"{scanner} lacks {counted(len(rest), 'more case')}: {listed(rest)}."
+            cause = f"{scanner} lacks {counted(len(rest), 'more case')}: {quoted(rest)}."
             yield Problem(str(place), scanner, cause, fix, "excluded")

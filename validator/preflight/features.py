@@ -10,7 +10,7 @@ from validator.profile import Tiling
 from validator.runtime.progress import Progress
 from validator.runtime.resources import cpu_count
 from validator.study import Scan
-from validator.study.problems import counted
+from validator.wording import counted
 
 NAMED_SINGLY = 25
 _ONE_ENCODER = "Extract every slide with the same encoder and settings."

@@ -17,7 +17,7 @@ from validator.slides import Survey, slide_files, suspected_swaps
 from validator.slides.faults import STATE_MPP
 from validator.slides.resolution import UNUSUAL
 from validator.study import Scan, Study
-from validator.study.problems import listed
+from validator.wording import quoted
 
 SAMPLE_BYTES = 1 << 16
 
@@ -178,7 +178,7 @@ def scale_warnings(study: Study, surveys: Mapping[Scan, Survey]) -> Iterator[Pro
     fix = f"Check the resolution. {STATE_MPP}"
     for scanner, own in by_scanner.items():
         if odd := [scan for scan, survey in own.items() if UNUSUAL in survey.description.notes]:
-            cause = f"{UNUSUAL} See {listed(scan.slide_id for scan in odd)} on {scanner}."
+            cause = f"{UNUSUAL} See {quoted(scan.slide_id for scan in odd)} on {scanner}."
             yield Problem(str(odd[0].path), scanner, cause, fix, "warning")
     areas = {name: {scan.slide_id: one.tissue_mm2 for scan, one in own.items()} for name, own in by_scanner.items()}
     for first, second in combinations(study.scanners, 2):
@@ -239,7 +239,7 @@ def flag_problems(study: Study, flags: Iterable[Flag]) -> list[Problem]:
             continue
         keys = [(scanner, case) for scanner in reversed(flag.scanners) for case in flag.cases]
         scanner, case = next(key for key in keys if key in paths)
-        cause = f"{flag.description} See {listed(flag.cases)} on {' and '.join(flag.scanners)}."
+        cause = f"{flag.description} See {quoted(flag.cases)} on {' and '.join(flag.scanners)}."
         fix = _FIXES[flag.kind]
         if flag.kind == "duplicate" and len(flag.scanners) > 1:
             fix = "Give each scanner its own scans. Until then no pass is possible."

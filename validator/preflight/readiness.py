@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from validator.errors import Problem
 from validator.planning import obstacles
 from validator.preflight.identity import compared_pairs
-from validator.preflight.summary import Summary
+from validator.preflight.summary import StudySummary
 from validator.profile import METRICS, Profile, Task
 from validator.results.verdict import Flag
 from validator.study import LEFT_OUT, Study
-from validator.study.problems import counted
+from validator.wording import counted
 
 NO_PASS = "No pass is possible."
 _COULD_REPEAT = 25  # A product with no more values than this may well give every case the same one twice.
@@ -85,7 +85,7 @@ def _patients_per_class(study: Study, name: str, task: Task, first: str, paired:
     }
 
 
-def advice(study: Study, profile: Profile, summary: Summary) -> Iterator[Problem]:
+def advice(study: Study, profile: Profile, summary: StudySummary) -> Iterator[Problem]:
     root = str(study.root)
     if summary.obstacles:
         fix = 'Mend these before the run. "validator plan" says how many cases a study needs.'

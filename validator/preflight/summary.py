@@ -22,7 +22,7 @@ class ScannerSummary:
 
 
 @dataclass(frozen=True)
-class Summary:
+class StudySummary:
     input: str
     cases: int
     patients: int
@@ -43,7 +43,7 @@ def summarise(
     surveys: Mapping[Scan, Survey],
     bags: Mapping[Scan, Bag | ScanError],
     obstacles: list[str],
-) -> Summary:
+) -> StudySummary:
     tiles: Counter[str | None] = Counter()
     for scan, outcome in (*surveys.items(), *bags.items()):
         tiles[scan.scanner] += 0 if isinstance(outcome, ScanError) else outcome.n_tiles
@@ -61,7 +61,7 @@ def summarise(
             mpp=(min(mpps), max(mpps)) if mpps else None,
         )
     training = study.training
-    return Summary(
+    return StudySummary(
         input=study.kind,
         cases=len(study.slide_ids),
         patients=len(set(study.patients.values())),

@@ -14,8 +14,7 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from validator.errors import ScanError
-from validator.registration.align import NOT_FOUND, NotAligned, Overview, align
-from validator.registration.spots import Surface
+from validator.registration.align import NOT_FOUND, Landmarks, NotAligned, Surface, align
 from validator.registration.transform import IDENTITY, Floats, Image, Orientation, Transform
 from validator.runtime.files import written_whole
 from validator.slides import Slide, Survey, open_slide
@@ -51,9 +50,9 @@ class OpenScan:
         self.tile_um = self.mpp * survey.tile_px
         self.centres = (survey.positions() + np.array(survey.tile_px) / 2) * self.mpp
         self.surface = Surface(partial(slide.read, fill=survey.glass), self.mpp)
-        self._overviews: dict[float, Overview] = {}
+        self._overviews: dict[float, Landmarks] = {}
 
-    def overview(self, mpp: float) -> Overview:
+    def overview(self, mpp: float) -> Landmarks:
         """Return the part that holds tissue, at `mpp` or as near to it as memory allows."""
         if mpp not in self._overviews:
             coarsest = max(mpp, float(np.sqrt(self.size_um.prod() / MAX_OVERVIEW_PX)))
@@ -62,7 +61,7 @@ class OpenScan:
             mask = self._near_tiles(image, pixel_um)
             x, y, width, height = cv2.boundingRect(mask)
             box = np.s_[y : y + height, x : x + width]
-            self._overviews[mpp] = Overview(image[box].copy(), mask[box].copy(), pixel_um, pixel_um * (x, y))
+            self._overviews[mpp] = Landmarks(image[box].copy(), mask[box].copy(), pixel_um, pixel_um * (x, y))
         return self._overviews[mpp]
 
     def _near_tiles(self, image: Image, pixel_um: Floats) -> Image:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -101,3 +102,9 @@ def fit_transform(start: Transform, points: Floats, targets: Floats) -> Transfor
     scatter = spread.T @ spread
     change = np.linalg.solve(scatter + (0.002 * np.trace(scatter) + 1) * np.eye(2), spread.T @ errors).T
     return Transform(start.matrix + np.column_stack([change, errors.mean(axis=0) - change @ centre]))
+
+
+def warp(image: NDArray, source: Transform, size: tuple[int, int], interpolation: int = cv2.INTER_LINEAR) -> NDArray:
+    """Return an image of `size` whose pixel p is `image` at source(p)."""
+    flags = interpolation | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, source.matrix, size, flags=flags, borderMode=cv2.BORDER_REFLECT)

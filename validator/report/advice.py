@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from validator.profile import METRICS
-from validator.report.format import counted, listed, moment, percent, title
+from validator.report.format import moment, percent, title
 from validator.report.index import SEVERITY, Comparison, Reading, evaluated
 from validator.report.reasons import in_sentence
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES
+from validator.wording import counted, listed
 
 _TELLING_SHARE = 0.25
 _COHORT = {

@@ -1,6 +1,6 @@
 """Numbers and lists as a reader sees them. Nothing is rounded anywhere else."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from math import floor, log10
 
@@ -103,18 +103,6 @@ def bound_text(metric: str, criterion: Criterion | CriterionResult) -> str:
 
 def title(metric: str) -> str:
     return METRICS[metric].title if metric in METRICS else metric.replace("_", " ").capitalize()
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def listed(items: Iterable[str], most: int | None = None) -> str:
-    """Return "a, b and c", or "a, b and 4 more" past `most`."""
-    words = list(items)
-    if most is not None and len(words) > most:
-        words = [*words[:most], f"{len(words) - most} more"]
-    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
 
 
 def shortened(name: str, letters: int) -> str:

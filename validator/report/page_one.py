@@ -7,12 +7,12 @@ from typing import Literal
 from markupsafe import Markup
 
 from validator.report.advice import Note, cautions, exclusions_note, next_steps, scope_notes
-from validator.report.format import counted, listed
 from validator.report.index import SEVERITY, Comparison, Reading, evaluated
 from validator.report.reasons import opening, reasons
 from validator.report.strips import scale_for
 from validator.results import Results
 from validator.results.verdict import CriterionResult, Outcome
+from validator.wording import counted, listed
 
 _MOST_PAIRS = 12
 _TERMINAL_SENTENCES = 3

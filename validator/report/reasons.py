@@ -1,9 +1,10 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
-from validator.report.format import bound_text, counted, decimal, estimate, interval, limit_value, listed, title
+from validator.report.format import bound_text, decimal, estimate, interval, limit_value, title
 from validator.report.index import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated
 from validator.results.figures import CallTable
 from validator.results.verdict import CriterionResult, Outcome
+from validator.wording import counted, listed
 
 # Below these, a change of AUC or of the mean score would print as zero or nearly so.
 _AUC_STILL = 0.02

@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Iterator
 
-from validator.cells import shown_as_text
 from validator.results import Results
 from validator.results.figures import CaseRecord
+from validator.wording import shown_as_text
 
 _COLUMNS = (
     *("case", "scanner", "task", "status", "label", "call", "score", "reference_call", "discordant"),

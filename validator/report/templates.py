@@ -6,10 +6,11 @@ from markupsafe import Markup
 from validator.profile import METRICS
 from validator.report import format as numbers
 from validator.runtime.resources import bundled
+from validator.wording import counted, listed
 
 _FORMATTERS = (
     *(numbers.number, numbers.estimate, numbers.interval, numbers.limit_text, numbers.title),
-    *(numbers.decimal, numbers.percent, numbers.significant, numbers.counted, numbers.listed, numbers.moment),
+    *(numbers.decimal, numbers.percent, numbers.significant, counted, listed, numbers.moment),
 )
 
 

@@ -4,18 +4,18 @@ from validator.study.config import ScannerConfig, StudyConfig
 from validator.study.load import load_study, read_config, read_study
 from validator.study.model import LEFT_OUT, Loss, Scan, ScoreTable, Study, TrainingCohort
 from validator.study.names import replace_ids
-from validator.study.tables import Row, Table, read_table
+from validator.study.tables import Table, TableRow, read_table
 
 __all__ = [
     "LEFT_OUT",
     "Loss",
-    "Row",
     "Scan",
     "ScannerConfig",
     "ScoreTable",
     "Study",
     "StudyConfig",
     "Table",
+    "TableRow",
     "TrainingCohort",
     "load_study",
     "read_config",

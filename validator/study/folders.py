@@ -1,4 +1,4 @@
-"""What a folder holds: its slides or feature files, by id, and a word on everything else."""
+"""What a data folder holds: its parts, its slides or feature files by id, and a word on everything else."""
 
 import os
 import re
@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from validator.errors import InputError
-from validator.study.model import FileKind, Scan
+from validator.profile import METRICS, Profile
+from validator.study.model import FileKind, Kind, Scan
 from validator.study.names import check_name, tidy
-from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems, counted, listed, refuse_over
+from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems, refuse_over
+from validator.wording import counted, quoted
 
-_SUFFIXES = (".dcm", ".dicom")
+_DICOM_SUFFIXES = (".dcm", ".dicom")
 _UID = re.compile(r"[0-9]+(\.[0-9]+){3,}")
 
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth")
@@ -28,64 +30,71 @@ _CLUTTER = re.compile(
     re.IGNORECASE,
 )
 
+_TABLE = (".csv", ".tsv", ".xlsx")
+YAML = (".yaml", ".yml")
+_LEFTOVER = (".bak", ".old", ".orig", ".zip", ".md", ".log")
+
 
 @dataclass(frozen=True)
-class Series:
-    files: tuple[Path, ...]
-    container: str  # the slide's own identifier, usually its barcode
+class Layout:
+    """The parts of a folder, under any case of their names."""
 
-    @property
-    def path(self) -> Path:
-        """The largest file. Any of them opens the whole slide."""
-        return max(self.files, key=lambda file: file.stat().st_size if file.is_file() else -1)
+    root: Path
+    children: tuple[Path, ...]
 
-    @property
-    def name(self) -> str:
-        """What the files' names have in common, or else the identifier inside them."""
-        stems = [file.stem if file.suffix.lower() in _SUFFIXES else file.name for file in self.files]
-        shared = ""
-        for words in zip(*(re.split(r"([-_. ]+)", stem) for stem in stems), strict=False):
-            if len(set(words)) > 1:
-                break
-            shared += words[0]
-        shared = re.sub(r"(?i)(^|[-_. ]+)(level|layer)?[-_. ]*$", "", shared)
-        return shared if shared and not _UID.match(shared) else self.container or stems[0]
+    @classmethod
+    def of(cls, root: Path) -> "Layout":
+        if not root.is_dir():
+            fix = "Give the study's folder with --data. In a container, mount it: -v FOLDER:/data:ro."
+            raise InputError(root, "It is not a folder." if root.exists() else "There is no such folder.", fix)
+        return cls(root, tuple(entries(root)))
 
+    def folder(self, name: str) -> Path | None:
+        return self._only([path for path in self.children if path.name.lower() == name and not path.is_file()])
 
-def is_dicom(path: Path) -> bool:
-    """Archives often store DICOM files with no extension, or with a UID for a name."""
-    if path.suffix.lower() in _SUFFIXES:
-        return True
-    if (path.suffix and not path.suffix[1:].isdigit()) or not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
-    except OSError:
-        return False
+    def file(self, name: str, suffixes: tuple[str, ...] = _TABLE) -> Path | None:
+        named = [path for path in self.children if path.name.lower().startswith(f"{name}.") and not path.is_dir()]
+        found = self._only([path for path in named if path.name.lower().removeprefix(name) in suffixes])
+        misnamed = [path for path in named if path.suffix.lower() not in _LEFTOVER]
+        if misnamed and not found:
+            fix = f"Save it as {' or '.join(name + suffix for suffix in suffixes)}, or move it out of the folder."
+            raise InputError(misnamed[0], "A file with this extension is not read.", fix)
+        return found
+
+    def _only(self, paths: list[Path]) -> Path | None:
+        if len(paths) > 1:
+            cause = f"It holds {quoted(path.name for path in paths)}, and only one of them can be used."
+            raise InputError(self.root, cause, "Keep the one that is current.")
+        return paths[0] if paths else None
 
 
-def group_series(files: Sequence[Path]) -> tuple[list[Series], list[Path]]:
-    """Return the series among one folder's files, and the files that do not say which is theirs."""
-    members: dict[str, list[Path]] = defaultdict(list)
-    containers = {}
-    for file in files:
-        uid, containers[uid] = _identity(file)
-        members[uid].append(file)
-    unreadable = members.pop("", [])
-    return [Series(tuple(group), containers[uid]) for uid, group in members.items()], unreadable
+def choose_input(layout: Layout, stated: Kind | None, profile: Profile, problems: Problems) -> tuple[str, Path]:
+    """Return "slides", "features", "manifest" or "scores", and its path. What is passed over is said."""
+    manifest = layout.file("manifest")
+    files = {"manifest": manifest} if manifest else {name: layout.folder(name) for name in ("slides", "features")}
+    present = {name: path for name, path in (files | {"scores": layout.file("scores")}).items() if path}
+    if not present:
+        fix = 'Arrange the slides as slides/<scanner>/<id>.<ext>, or draft a manifest with "validator init".'
+        raise InputError(layout.root, "It holds no slides/, features/, manifest.csv or scores.csv.", fix)
 
-
-def _identity(path: Path) -> tuple[str, str]:
-    from pydicom.filereader import read_partial
-
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            # What follows group 0040 includes the position of every frame, which is slow to read.
-            header = read_partial(file, stop_when=lambda tag, vr, length: tag.group > 0x0040, defer_size=1024)
-            return str(header.get("SeriesInstanceUID") or ""), str(header.get("ContainerIdentifier") or "")
-    except Exception:  # noqa: BLE001 - pydicom fails in many ways on a damaged header, and the slide reader names the cause.
-        return "", ""
+    if stated:
+        choices = [name for name in present if name == stated or (name == "manifest" and stated != "scores")]
+        why = f'study.yaml says "input: {stated}"'
+    elif all(METRICS[name].family == "prediction" for name in profile.criteria):
+        choices = ["scores"] if "scores" in present and not profile.tasks else list(present)
+        why = f'the profile "{profile.name}" judges scores'
+    else:
+        choices = [name for name in present if name != "scores"] or ["scores"]
+        why = f'the profile "{profile.name}" judges embeddings'
+    if not choices:
+        raise InputError(layout.root, f"It holds no {stated}, but {why}.", 'Add them, or correct "input".')
+    if len(choices) > 1:
+        cause = f"It holds {quoted(present[name].name for name in choices)}, and a run takes one kind of input."
+        raise InputError(layout.root, cause, 'Choose in study.yaml with "input: slides", "features" or "scores".')
+    for name, path in present.items():
+        if name != choices[0]:
+            problems.warn(path, f"It is not used, because {why}.", 'To use it, set "input" in study.yaml.')
+    return choices[0], present[choices[0]]
 
 
 @dataclass(frozen=True)
@@ -132,7 +141,7 @@ def find_files(
         else:
             others.append(item)
     if others:
-        names = listed(_printable(path.relative_to(folder)) for path in others)
+        names = quoted(_printable(path.relative_to(folder)) for path in others)
         what = "a slide" if kind == "slides" else "a feature file (.h5 or .pt)"
         cause = f"Not read, as hidden, empty or not {what}: {names}."
         problems.warn(folder, cause, "If one of them is a scan, convert it or name it in manifest.csv.", scanner)
@@ -202,7 +211,7 @@ def read_folder(folder: Path, kind: FileKind, scanner: str | None, problems: Pro
         problems.warn(folder, cause, "Nothing, if they hold the same features, as CLAM's do.", scanner)
     for slide_id, files in paths.items():
         if len(files) > 1:
-            names = listed(file.relative_to(folder) for file in files)
+            names = quoted(file.relative_to(folder) for file in files)
             cause = f'There are {len(files)} scans with the id "{slide_id}": {names}.'
             fix = (
                 'Keep one. If they are different slides, give each an id in manifest.csv ("validator init" drafts it).'
@@ -214,7 +223,7 @@ def read_folder(folder: Path, kind: FileKind, scanner: str | None, problems: Pro
     return [Scan(slide_id, scanner, files[0]) for slide_id, files in paths.items()]
 
 
-def scanner_folders(parent: Path, problems: Problems) -> dict[str, Path]:
+def _scanner_folders(parent: Path, problems: Problems) -> dict[str, Path]:
     """Return the folder of each scanner, by its name."""
     folders: dict[str, Path] = {}
     loose = []
@@ -231,16 +240,75 @@ def scanner_folders(parent: Path, problems: Problems) -> dict[str, Path]:
     if not folders:
         raise InputError(parent, "It holds no folder for a scanner.", fix)
     if loose:
-        problems.warn(parent, f"Not read, as hidden or in no scanner's folder: {listed(loose)}.", fix)
+        problems.warn(parent, f"Not read, as hidden or in no scanner's folder: {quoted(loose)}.", fix)
     return folders
 
 
 def read_scanners(parent: Path, kind: FileKind, problems: Problems) -> list[Scan]:
     scans: list[Scan] = []
     slide_ids: set[str] = set()
-    for scanner, folder in scanner_folders(parent, problems).items():
+    for scanner, folder in _scanner_folders(parent, problems).items():
         with problems.collecting(scanner):
             scans += read_folder(folder, kind, scanner, problems)
         slide_ids.update(scan.slide_id for scan in scans)
         refuse_over(MAX_CASES, len(slide_ids), "cases", parent)
     return scans
+
+
+@dataclass(frozen=True)
+class Series:
+    files: tuple[Path, ...]
+    container: str  # the slide's own identifier, usually its barcode
+
+    @property
+    def path(self) -> Path:
+        """The largest file. Any of them opens the whole slide."""
+        return max(self.files, key=lambda file: file.stat().st_size if file.is_file() else -1)
+
+    @property
+    def name(self) -> str:
+        """What the files' names have in common, or else the identifier inside them."""
+        stems = [file.stem if file.suffix.lower() in _DICOM_SUFFIXES else file.name for file in self.files]
+        shared = ""
+        for words in zip(*(re.split(r"([-_. ]+)", stem) for stem in stems), strict=False):
+            if len(set(words)) > 1:
+                break
+            shared += words[0]
+        shared = re.sub(r"(?i)(^|[-_. ]+)(level|layer)?[-_. ]*$", "", shared)
+        return shared if shared and not _UID.match(shared) else self.container or stems[0]
+
+
+def is_dicom(path: Path) -> bool:
+    """Archives often store DICOM files with no extension, or with a UID for a name."""
+    if path.suffix.lower() in _DICOM_SUFFIXES:
+        return True
+    if (path.suffix and not path.suffix[1:].isdigit()) or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
+    except OSError:
+        return False
+
+
+def group_series(files: Sequence[Path]) -> tuple[list[Series], list[Path]]:
+    """Return the series among one folder's files, and the files that do not say which is theirs."""
+    members: dict[str, list[Path]] = defaultdict(list)
+    containers = {}
+    for file in files:
+        uid, containers[uid] = _identity(file)
+        members[uid].append(file)
+    unreadable = members.pop("", [])
+    return [Series(tuple(group), containers[uid]) for uid, group in members.items()], unreadable
+
+
+def _identity(path: Path) -> tuple[str, str]:
+    from pydicom.filereader import read_partial
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            # What follows group 0040 includes the position of every frame, which is slow to read.
+            header = read_partial(file, stop_when=lambda tag, vr, length: tag.group > 0x0040, defer_size=1024)
+            return str(header.get("SeriesInstanceUID") or ""), str(header.get("ContainerIdentifier") or "")
+    except Exception:  # noqa: BLE001 - pydicom fails in many ways on a damaged header, and the slide reader names the cause.
+        return "", ""

@@ -7,22 +7,81 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.profile import Task
-from validator.study.classes import DASHES, UNLABELLED, Classes
 from validator.study.folders import slide_id_of
-from validator.study.model import Labels
-from validator.study.names import Lookalikes, difference
-from validator.study.problems import Problems, counted, listed
-from validator.study.tables import Row, Table, column_key
+from validator.study.model import LEFT_OUT, Labels
+from validator.study.names import Lookalikes, difference, folded
+from validator.study.problems import Problems
+from validator.study.tables import NO_VALUE, Table, TableRow, column_key
+from validator.wording import counted, quoted
+
+UNLABELLED = NO_VALUE | {"unknown", "equivocal"}
+_DASHES = frozenset("-−–")
+_POLARITY = {
+    **dict.fromkeys(("negative", "neg", "-ve", "0", "no", "n", "false", *_DASHES), False),
+    **dict.fromkeys(("positive", "pos", "+ve", "1", "yes", "y", "true", "+"), True),
+}
+_ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
+_GRADE = re.compile(r"(?:g|grade)?\s*(?:0*([0-9]+?)(?:[.,]0+)?(?:e\+?0+)?|(i{1,3}|iv|v))")
 
 _SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d+")  # what a spreadsheet makes of a long number
 _LIKE_A_PATIENT = {"caseid", "case", "mrn", "pid", "subject", "subjectid", "patientno", "patientnumber"}
 
 
-class Patients:
-    def __init__(self) -> None:
-        self._stated: dict[str, tuple[str, Table, Row]] = {}
+class Classes:
+    """Reads cells as one task's classes, as people write them: "Positive", "pos", "+"; "2.0", "II" or "G2"."""
 
-    def note(self, slide_id: str, table: Table, row: Row) -> None:
+    def __init__(self, task: Task) -> None:
+        self.names = task.classes + task.left_out
+        self._exact = {_words(name): at if at < len(task.classes) else LEFT_OUT for at, name in enumerate(self.names)}
+        grades = [_grade(name) for name in self._exact]
+        distinct = len(set(grades)) == len(grades) and None not in grades
+        self._grades = dict(zip(grades, self._exact.values(), strict=True)) if distinct else {}
+        poles = [_polarity(_words(name)) for name in task.classes]
+        self._poles = {pole: at for at, pole in enumerate(poles)} if poles in ([False, True], [True, False]) else {}
+
+    def read(self, cell: str) -> int | None:
+        """Return the class's index, LEFT_OUT, or None for no label. Any other value is a KeyError."""
+        text = _words(cell)
+        if text in self._exact:
+            return self._exact[text]
+        if text in UNLABELLED:
+            return None
+        pole = _polarity(text)
+        return self._poles[pole] if pole in self._poles else self._grades[_grade(text[:40])]
+
+    def fit(self, cell: str) -> bool:
+        try:
+            self.read(cell)
+        except KeyError:
+            return False
+        return True
+
+    @property
+    def advice(self) -> str:
+        *others, last = sorted(self.names)
+        return f"Write {', '.join(others)} or {last}, or leave the cell empty."
+
+
+def _words(text: str) -> str:
+    return " ".join(folded(text).replace("_", " ").split())
+
+
+def _grade(text: str) -> str | None:
+    match = _GRADE.fullmatch(text)
+    return (match[1] or _ROMAN[match[2]]) if match else None
+
+
+def _polarity(text: str) -> bool | None:
+    return _POLARITY.get(re.sub(r"^([01])[.,]0+$", r"\1", text))
+
+
+class PatientIds:
+    """Which patient each slide is from, as the tables state it."""
+
+    def __init__(self) -> None:
+        self._stated: dict[str, tuple[str, Table, TableRow]] = {}
+
+    def note(self, slide_id: str, table: Table, row: TableRow) -> None:
         if patient := table.text(row, "patient_id"):
             known, other_table, other_row = self._stated.setdefault(slide_id, (patient, table, row))
             if known != patient:
@@ -42,7 +101,7 @@ class Patients:
         patients = {key: self._stated[key][0] if key in self._stated else key for key in slide_ids}
         unstated = [key for key in patients if key not in self._stated]
         if self._stated and unstated:
-            cause = f"No patient_id is given for {counted(len(unstated), 'slide')}: {listed(unstated)}."
+            cause = f"No patient_id is given for {counted(len(unstated), 'slide')}: {quoted(unstated)}."
             problems.warn(source, cause, "Fill it in. Until then each of them counts as a patient of its own.")
         for name, count in Counter(patients.values()).items():
             if count > 1 and (name.casefold() in UNLABELLED or _SHORTENED.fullmatch(name)):
@@ -58,7 +117,7 @@ class Patients:
 
 
 def read_labels(
-    table: Table, tasks: dict[str, Task], slide_ids: Collection[str], patients: Patients, problems: Problems
+    table: Table, tasks: dict[str, Task], slide_ids: Collection[str], patients: PatientIds, problems: Problems
 ) -> Labels:
     """Return the labels of the slides in `slide_ids`, and tell `patients` what the table says of them."""
     rows = _rows_by_id(table, slide_ids, problems)
@@ -77,7 +136,7 @@ def read_labels(
     return labels
 
 
-def _rows_by_id(table: Table, slide_ids: Collection[str], problems: Problems) -> list[tuple[str, Row]]:
+def _rows_by_id(table: Table, slide_ids: Collection[str], problems: Problems) -> list[tuple[str, TableRow]]:
     rows = []
     for row in table.rows:
         written = table.text(row, "slide_id")
@@ -96,21 +155,21 @@ def _rows_by_id(table: Table, slide_ids: Collection[str], problems: Problems) ->
         else:
             strangers.append(slide_id)
     if strangers:
-        cause = f"There is no such slide for {counted(len(strangers), 'row')}: {listed(strangers)}."
+        cause = f"There is no such slide for {counted(len(strangers), 'row')}: {quoted(strangers)}."
         problems.warn(table.path, cause, "If they belong to the study, add their scans or correct the ids.")
     return rows
 
 
 def _read_column(
     table: Table,
-    rows: list[tuple[str, Row]],
+    rows: list[tuple[str, TableRow]],
     column: str,
     classes: Classes,
     reported: set[tuple[str, int]],
     problems: Problems,
 ) -> dict[str, int]:
     """`reported` holds the cells already refused, since two tasks can share a column."""
-    first: dict[str, tuple[int | None, Row]] = {}
+    first: dict[str, tuple[int | None, TableRow]] = {}
     for slide_id, row in rows:
         cell = table.text(row, column)
         if not cell or (column, row.number) in reported:
@@ -133,7 +192,7 @@ def _read_column(
 def _query_dashes(table: Table, column: str, classes: Classes, problems: Problems) -> None:
     """Beside "+" a dash is a negative. Beside the word "negative" it may mean that there is no result."""
     cells = {table.text(row, column) for row in table.rows}
-    dashes = cells & DASHES - set(classes.names)
+    dashes = cells & _DASHES - set(classes.names)
     if not dashes or "+" in cells or not classes.fit("-"):
         return
     if others := sorted(

@@ -7,24 +7,24 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.study.config import MPP_RANGE
-from validator.study.folders import FEATURE_SUFFIXES, entries, find_files, group_series, is_dicom
-from validator.study.labels import Patients
-from validator.study.layout import Layout
+from validator.study.folders import FEATURE_SUFFIXES, Layout, entries, find_files, group_series, is_dicom
+from validator.study.labels import PatientIds
 from validator.study.model import FileKind, Scan
 from validator.study.names import check_name
-from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems, counted, listed
-from validator.study.tables import Row, Table, read_table
+from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems
+from validator.study.tables import Table, TableRow, read_table
+from validator.wording import counted, quoted
 
 CASES_AND_SCANNERS = {"slide_id": (MAX_CASES, "cases"), "scanner": (MAX_SCANNERS, "scanners")}
 
 
 def read_manifest(
-    path: Path, layout: Layout, patients: Patients, problems: Problems
+    path: Path, layout: Layout, patients: PatientIds, problems: Problems
 ) -> tuple[FileKind, list[Scan], set[tuple[str, str]]]:
     """Return the kind of its files, the scans, and each (scanner, slide id) that has a row, with a path or none."""
     table = read_table(path, ("slide_id", "scanner", "path"), CASES_AND_SCANNERS)
     patients.look_for_column(table, problems)
-    rows: dict[tuple[str, str], tuple[Scan | None, Row]] = {}
+    rows: dict[tuple[str, str], tuple[Scan | None, TableRow]] = {}
     for row in table.rows:
         with problems.collecting():
             _refuse_open_question(table, row)
@@ -41,20 +41,20 @@ def read_manifest(
     scans = [scan for scan, _ in rows.values() if scan]
     features = [scan.path.name for scan in scans if scan.path.suffix.lower() in FEATURE_SUFFIXES]
     if 0 < len(features) < len(scans):
-        raise InputError(path, f"It mixes slides with feature files ({listed(features, 3)}).", "List one kind only.")
+        raise InputError(path, f"It mixes slides with feature files ({quoted(features, 3)}).", "List one kind only.")
     kind: FileKind = "features" if features else "slides"
     _mention_unlisted(layout, kind, scans, path, problems)
     return kind, scans, set(rows)
 
 
-def _refuse_open_question(table: Table, row: Row) -> None:
+def _refuse_open_question(table: Table, row: TableRow) -> None:
     """`init` writes what it could not decide into this column."""
     if question := table.text(row, "to_settle"):
         fix = "Correct or delete the row, and empty its to_settle cell."
         raise InputError(table.place(row), f"A question is still open: {question}", fix)
 
 
-def _mpp(table: Table, row: Row) -> float | None:
+def _mpp(table: Table, row: TableRow) -> float | None:
     mpp = table.decimal(row, "mpp")
     if mpp is not None and not MPP_RANGE[0] <= float(mpp) <= MPP_RANGE[1]:
         fix = "Give micrometres per pixel (about 0.25 at 40x and 0.5 at 20x), or leave the cell empty."
@@ -97,5 +97,5 @@ def _mention_unlisted(layout: Layout, kind: FileKind, scans: list[Scan], manifes
         found = [item.path for item in find_files(child, kind, Problems())] if child.is_dir() else [child]
         unlisted += [path.relative_to(layout.root) for path in found if os.path.realpath(path) not in used]
     if unlisted:
-        cause = f"It leaves out {counted(len(unlisted), 'file')}: {listed(unlisted)}."
+        cause = f"It leaves out {counted(len(unlisted), 'file')}: {quoted(unlisted)}."
         problems.warn(manifest, cause, "Add a row for each that belongs to the study.")

@@ -1,11 +1,12 @@
 """Collects what is wrong with a data folder, so that all of it is told at once."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from validator.errors import InputError, Problem
+from validator.wording import counted
 
 MAX_SCANNERS = 32
 MAX_CASES = 20_000
@@ -23,17 +24,6 @@ def refuse_over(limit: int, count: int, things: str, source: str | Path) -> None
     if count > limit:
         fix = "Remove what this study does not need, or divide it into several studies."
         raise InputError(source, f"It holds more than {limit:,} {things}, which is the limit.", fix)
-
-
-def listed(names: Iterable[object], most: int = 8) -> str:
-    """Return '"a", "b" and 3 more'."""
-    every = list(names)
-    shown = ", ".join(f'"{name}"' for name in every[:most])
-    return f"{shown} and {len(every) - most:,} more" if len(every) > most else shown
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class Problems:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from validator.errors import InputError
 from validator.profile import Profile, Task, load_profile
-from validator.study.classes import UNLABELLED, Classes
-from validator.study.labels import Patients
+from validator.study.labels import UNLABELLED, Classes, PatientIds
 from validator.study.manifest import CASES_AND_SCANNERS
 from validator.study.model import LEFT_OUT, ScoreTable
 from validator.study.names import check_name
-from validator.study.problems import MAX_TASKS, Problems, listed, refuse_over
-from validator.study.tables import NO_VALUE, Row, Table, column_key, read_table
+from validator.study.problems import MAX_TASKS, Problems, refuse_over
+from validator.study.tables import NO_VALUE, Table, TableRow, column_key, read_table
+from validator.wording import quoted
 from validator.yamlfile import checked
 
 UNNAMED = "score"
@@ -28,11 +28,155 @@ SUM_TOLERANCE = 0.05  # for each class: what rounding to one decimal can cost
 _HAIR = 1e-9
 
 
-def rows_by_task(
+@dataclass(frozen=True)
+class ProductScores:
+    tasks: dict[str, Task]
+    tables: dict[str, ScoreTable]
+    rows: set[Key]  # with a score or without
+
+
+class _Reading(NamedTuple):
+    probabilities: tuple[float, ...] | None
+    call: int | None
+
+
+def read_scores(
+    path: Path, profile: Profile, labels: Table | None, rescans: set[str], patients: PatientIds, problems: Problems
+) -> ProductScores:
+    table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
+    if not table.has("call") and not any(key.startswith("score") for key in table.columns):
+        fix = "Add a column score; with three or more classes, a column score_<class> for each."
+        raise InputError(path, f"It has no column score or call; it has {quoted(table.header)}.", fix)
+    patients.look_for_column(table, problems)
+    scores = ProductScores({}, {}, set())
+    for name, (task, rows) in _rows_by_task(table, profile, labels, problems).items():
+        reader = _TaskReader(table, task, profile)
+        errors = problems.errors
+        for row in rows:
+            with problems.collecting():
+                slide_id = check_name(table.text(row, "slide_id"), "slide_id", table.place(row), names_a_file=False)
+                scanner = check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=False)
+                scores.rows.add((scanner, slide_id))
+                reader.add((scanner, slide_id), row)
+                patients.note(slide_id, table, row)
+        scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
+        if not scores.tables[name].probabilities and problems.errors == errors:
+            fix = f"Fill in score or call, or the columns {quoted(reader.columns)}."
+            problems.error(path, f'It holds no score for the task "{name}".', fix)
+    return scores
+
+
+class _TaskReader:
+    def __init__(self, table: Table, task: Task, profile: Profile) -> None:
+        self.table = table
+        self.low, self.high = profile.scores.range
+        self.binary = len(task.classes) == 2
+        own = profile.scores.threshold
+        self.task = (
+            task.model_copy(update={"threshold": self._scaled(own)}) if own is not None and self.binary else task
+        )
+        self.classes = Classes(task)
+        self.columns = _class_columns(table, task)
+        self.readings: dict[Key, tuple[_Reading, TableRow]] = {}
+        self.last_digit = 0  # the power of ten of the finest digit in any score
+
+    def _scaled(self, score: float) -> float:
+        return (score - self.low) / (self.high - self.low)
+
+    def add(self, key: Key, row: TableRow) -> None:
+        reading = _Reading(self._probabilities(row), self._call(row))
+        first, earlier = self.readings.setdefault(key, (reading, row))
+        if first != reading:
+            cause = f'"{key[1]}" on {key[0]} has another result in row {earlier.number}.'
+            fix = "Keep one row. Name different tasks in a column task, and give a rescan a scanner name of its own."
+            raise InputError(self.table.place(row), cause, fix)
+
+    def _call(self, row: TableRow) -> int | None:
+        cell = self.table.text(row, "call")
+        if cell and (not self.classes.fit(cell) or self.classes.read(cell) == LEFT_OUT):
+            fix = f"Write one of {quoted(self.task.classes)}, or name the product's classes in a profile's tasks."
+            raise InputError(self.table.place(row), f'"{cell[:80]}" is not a call of this task.', fix)
+        return self.classes.read(cell) if cell else None
+
+    def _score(self, row: TableRow, column: str) -> float | None:
+        written: Decimal | None = self.table.decimal(row, column, percent_of=100 if self.high == 100 else 1)
+        if written is None:
+            return None
+        cell = self.table.text(row, column)
+        if self.high >= 1000 and cell[-4:-3] == "," and not cell.startswith("0"):
+            cause = f'The comma of "{cell}" could mark decimals or thousands.'
+            raise InputError(self.table.place(row), cause, "Write a decimal point, and no thousands separator.")
+        if not self.low <= float(written) <= self.high:
+            fix = "Correct it, or give the product's scale in the profile, as in scores: {range: [0, 100]}."
+            cause = f"The {column} {cell} is outside the range of {self.low:g} to {self.high:g}."
+            raise InputError(self.table.place(row), cause, fix)
+        self.last_digit = min(self.last_digit, int(written.as_tuple().exponent))
+        return self._scaled(float(written))
+
+    def _probabilities(self, row: TableRow) -> tuple[float, ...] | None:
+        single = self._score(row, "score")
+        if self.binary and single is not None:
+            return (1 - single, single)
+        each = [self._score(row, column) for column in self.columns]
+        given = [score for score in each if score is not None]
+        if not given and single is None:
+            return None
+        if self.binary and each[0] is None:
+            return (1 - given[0], given[0])
+        if len(given) < len(each):
+            cause = f"This task has {len(each)} classes, and the row has a score for {len(given)} of them."
+            raise InputError(self.table.place(row), cause, f"Fill in the columns {quoted(self.columns, 10)}.")
+        if abs(sum(given) - 1) > SUM_TOLERANCE * len(given) + _HAIR:
+            cause = f"The scores of its classes add up to {sum(given):.0%} of the range, not 100%."
+            raise InputError(self.table.place(row), cause, "Give the probability of each class.")
+        return (1 - given[1], given[1]) if self.binary else tuple(score / sum(given) for score in given)
+
+    def finish(self, name: str, rescans: set[str], problems: Problems) -> ScoreTable:
+        scored: dict[Key, tuple[float, ...]] = {}
+        calls: dict[Key, int] = {}
+        for key, ((probabilities, call), row) in sorted(self.readings.items()):
+            if probabilities:
+                with problems.collecting():
+                    scored[key] = self._agreeing(probabilities, call, row)
+            elif call is not None:
+                calls[key] = call
+        # A rescan is never judged, so its bare calls must not cost the others their scores.
+        spared = {scanner for scanner, _ in scored} | (rescans if scored else set())
+        without_scores = sorted({scanner for scanner, _ in calls} - spared)
+        if not without_scores:
+            return ScoreTable(False, scored)
+        if scored:
+            cause = f'{quoted(without_scores)} gave calls but no scores for "{name}", so only calls are compared.'
+            problems.warn(self.table.path, cause, "Add the scores, if the product gives them.")
+        calls |= {key: self._called(probabilities) for key, probabilities in scored.items()}
+        places = range(len(self.columns))
+        return ScoreTable(True, {key: tuple(float(at == call) for at in places) for key, call in sorted(calls.items())})
+
+    def _called(self, probabilities: tuple[float, ...]) -> int:
+        return int(probabilities[1] >= self.task.threshold) if self.binary else probabilities.index(max(probabilities))
+
+    def _agreeing(self, probabilities: tuple[float, ...], call: int | None, row: TableRow) -> tuple[float, ...]:
+        """Where rounding moved a score across the threshold or made a tie, the product's own call stands."""
+        if call is None or call == self._called(probabilities):
+            return probabilities
+        threshold = self.task.threshold
+        rounding = 10.0**self.last_digit / 2 / (self.high - self.low)
+        if self.binary and abs(probabilities[1] - threshold) < rounding - _HAIR * rounding:
+            score = threshold if call else threshold - _HAIR
+            return (1 - score, score)
+        if not self.binary and probabilities[call] == max(probabilities):
+            return tuple((score + _HAIR * (at == call)) / (1 + _HAIR) for at, score in enumerate(probabilities))
+        rule = f"a threshold of {self.low + threshold * (self.high - self.low):g}" if self.binary else "the largest"
+        cause = f'The call "{self.table.text(row, "call")}" contradicts the score, going by {rule}.'
+        fix = "Correct the row, or give the product's threshold in the profile, as in scores: {threshold: 0.3}."
+        raise InputError(self.table.place(row), cause, fix)
+
+
+def _rows_by_task(
     table: Table, profile: Profile, labels: Table | None, problems: Problems
-) -> dict[str, tuple[Task, list[Row]]]:
+) -> dict[str, tuple[Task, list[TableRow]]]:
     """Return the profile's tasks or, where it has none, those of the table."""
-    groups: dict[str, list[Row]] = defaultdict(list)
+    groups: dict[str, list[TableRow]] = defaultdict(list)
     for row in table.rows:
         groups[column_key(table.text(row, "task"))].append(row)
         refuse_over(MAX_TASKS, len(groups), "tasks", table.path)
@@ -41,7 +185,7 @@ def rows_by_task(
     if profile.tasks:
         return _of_profile(table, groups, profile, problems)
     built_in = load_profile("breast-panel").profile.tasks
-    tasks: dict[str, tuple[Task, list[Row]]] = {}
+    tasks: dict[str, tuple[Task, list[TableRow]]] = {}
     for key, rows in sorted(groups.items()):
         written = table.text(rows[0], "task")
         name = _named(key, built_in)
@@ -63,7 +207,7 @@ def rows_by_task(
     return tasks
 
 
-def class_columns(table: Table, task: Task) -> list[str]:
+def _class_columns(table: Table, task: Task) -> list[str]:
     """Return the score column of each class, which may spell the class as a label may: score_1, score_pos, score_G2."""
     classes = Classes(task)
     matches = filter(None, map(_CLASS_COLUMN.fullmatch, table.header))
@@ -81,25 +225,25 @@ def _named(key: str, tasks: dict[str, Task]) -> str | None:
 
 
 def _of_profile(
-    table: Table, groups: dict[str, list[Row]], profile: Profile, problems: Problems
-) -> dict[str, tuple[Task, list[Row]]]:
+    table: Table, groups: dict[str, list[TableRow]], profile: Profile, problems: Problems
+) -> dict[str, tuple[Task, list[TableRow]]]:
     if "" in groups and len(profile.tasks) > 1:
         cause = f'It does not say which task its scores are for, and the profile "{profile.name}" has several.'
-        raise InputError(table.path, cause, f"Add a column task, with the values {listed(profile.tasks)}.")
-    tasks: dict[str, tuple[Task, list[Row]]] = {name: (task, []) for name, task in profile.tasks.items()}
+        raise InputError(table.path, cause, f"Add a column task, with the values {quoted(profile.tasks)}.")
+    tasks: dict[str, tuple[Task, list[TableRow]]] = {name: (task, []) for name, task in profile.tasks.items()}
     for key, rows in groups.items():
         if name := _named(key, profile.tasks) if key else next(iter(tasks)):
             tasks[name][1].extend(rows)
         else:
             cause = f'The rows of the task "{table.text(rows[0], "task")}" are not used: the profile has no such task.'
-            problems.warn(table.path, cause, f"The profile's tasks are {listed(profile.tasks)}.")
+            problems.warn(table.path, cause, f"The profile's tasks are {quoted(profile.tasks)}.")
     if absent := [name for name, (_, rows) in tasks.items() if not rows]:
-        cause = f'It has no row for {listed(absent)}, which the profile "{profile.name}" judges.'
+        cause = f'It has no row for {quoted(absent)}, which the profile "{profile.name}" judges.'
         raise InputError(table.path, cause, "Add the rows, or use the profile scores-only, which judges what is there.")
     return tasks
 
 
-def _inferred(table: Table, rows: list[Row]) -> Task:
+def _inferred(table: Table, rows: list[TableRow]) -> Task:
     """Take the classes from the score_<class> columns that are filled, or else from the calls."""
 
     def filled(column: str) -> bool:
@@ -119,7 +263,7 @@ def _inferred(table: Table, rows: list[Row]) -> Task:
     if all(map(binary.fit, names)):
         return Task()
     if not 2 <= len(names) <= 10:
-        raise InputError(table.path, f"A task needs 2 to 10 classes, and it has {listed(names)}.", _OWN_CLASSES)
+        raise InputError(table.path, f"A task needs 2 to 10 classes, and it has {quoted(names)}.", _OWN_CLASSES)
     return checked(Task, {"classes": names}, table.path)
 
 
@@ -139,150 +283,6 @@ def _only_fitting_column(labels: Table | None, task: Task, built_in: dict[str, T
             if mostly or (known and built_in[known].classes == task.classes):
                 fitting.append(name)
     if len(fitting) > 1:
-        cause = f"Its labels are not used: scores.csv does not say which of {listed(fitting)} it predicts."
+        cause = f"Its labels are not used: scores.csv does not say which of {quoted(fitting)} it predicts."
         problems.warn(labels.path, cause, "Add a column task to scores.csv.")
     return fitting[0] if len(fitting) == 1 else None
-
-
-@dataclass(frozen=True)
-class Scores:
-    tasks: dict[str, Task]
-    tables: dict[str, ScoreTable]
-    rows: set[Key]  # with a score or without
-
-
-class _Reading(NamedTuple):
-    probabilities: tuple[float, ...] | None
-    call: int | None
-
-
-def read_scores(
-    path: Path, profile: Profile, labels: Table | None, rescans: set[str], patients: Patients, problems: Problems
-) -> Scores:
-    table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
-    if not table.has("call") and not any(key.startswith("score") for key in table.columns):
-        fix = "Add a column score; with three or more classes, a column score_<class> for each."
-        raise InputError(path, f"It has no column score or call; it has {listed(table.header)}.", fix)
-    patients.look_for_column(table, problems)
-    scores = Scores({}, {}, set())
-    for name, (task, rows) in rows_by_task(table, profile, labels, problems).items():
-        reader = _TaskReader(table, task, profile)
-        errors = problems.errors
-        for row in rows:
-            with problems.collecting():
-                slide_id = check_name(table.text(row, "slide_id"), "slide_id", table.place(row), names_a_file=False)
-                scanner = check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=False)
-                scores.rows.add((scanner, slide_id))
-                reader.add((scanner, slide_id), row)
-                patients.note(slide_id, table, row)
-        scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
-        if not scores.tables[name].probabilities and problems.errors == errors:
-            fix = f"Fill in score or call, or the columns {listed(reader.columns)}."
-            problems.error(path, f'It holds no score for the task "{name}".', fix)
-    return scores
-
-
-class _TaskReader:
-    def __init__(self, table: Table, task: Task, profile: Profile) -> None:
-        self.table = table
-        self.low, self.high = profile.scores.range
-        self.binary = len(task.classes) == 2
-        own = profile.scores.threshold
-        self.task = (
-            task.model_copy(update={"threshold": self._scaled(own)}) if own is not None and self.binary else task
-        )
-        self.classes = Classes(task)
-        self.columns = class_columns(table, task)
-        self.readings: dict[Key, tuple[_Reading, Row]] = {}
-        self.last_digit = 0  # the power of ten of the finest digit in any score
-
-    def _scaled(self, score: float) -> float:
-        return (score - self.low) / (self.high - self.low)
-
-    def add(self, key: Key, row: Row) -> None:
-        reading = _Reading(self._probabilities(row), self._call(row))
-        first, earlier = self.readings.setdefault(key, (reading, row))
-        if first != reading:
-            cause = f'"{key[1]}" on {key[0]} has another result in row {earlier.number}.'
-            fix = "Keep one row. Name different tasks in a column task, and give a rescan a scanner name of its own."
-            raise InputError(self.table.place(row), cause, fix)
-
-    def _call(self, row: Row) -> int | None:
-        cell = self.table.text(row, "call")
-        if cell and (not self.classes.fit(cell) or self.classes.read(cell) == LEFT_OUT):
-            fix = f"Write one of {listed(self.task.classes)}, or name the product's classes in a profile's tasks."
-            raise InputError(self.table.place(row), f'"{cell[:80]}" is not a call of this task.', fix)
-        return self.classes.read(cell) if cell else None
-
-    def _score(self, row: Row, column: str) -> float | None:
-        written: Decimal | None = self.table.decimal(row, column, percent_of=100 if self.high == 100 else 1)
-        if written is None:
-            return None
-        cell = self.table.text(row, column)
-        if self.high >= 1000 and cell[-4:-3] == "," and not cell.startswith("0"):
-            cause = f'The comma of "{cell}" could mark decimals or thousands.'
-            raise InputError(self.table.place(row), cause, "Write a decimal point, and no thousands separator.")
-        if not self.low <= float(written) <= self.high:
-            fix = "Correct it, or give the product's scale in the profile, as in scores: {range: [0, 100]}."
-            cause = f"The {column} {cell} is outside the range of {self.low:g} to {self.high:g}."
-            raise InputError(self.table.place(row), cause, fix)
-        self.last_digit = min(self.last_digit, int(written.as_tuple().exponent))
-        return self._scaled(float(written))
-
-    def _probabilities(self, row: Row) -> tuple[float, ...] | None:
-        single = self._score(row, "score")
-        if self.binary and single is not None:
-            return (1 - single, single)
-        each = [self._score(row, column) for column in self.columns]
-        given = [score for score in each if score is not None]
-        if not given and single is None:
-            return None
-        if self.binary and each[0] is None:
-            return (1 - given[0], given[0])
-        if len(given) < len(each):
-            cause = f"This task has {len(each)} classes, and the row has a score for {len(given)} of them."
-            raise InputError(self.table.place(row), cause, f"Fill in the columns {listed(self.columns, 10)}.")
-        if abs(sum(given) - 1) > SUM_TOLERANCE * len(given) + _HAIR:
-            cause = f"The scores of its classes add up to {sum(given):.0%} of the range, not 100%."
-            raise InputError(self.table.place(row), cause, "Give the probability of each class.")
-        return (1 - given[1], given[1]) if self.binary else tuple(score / sum(given) for score in given)
-
-    def finish(self, name: str, rescans: set[str], problems: Problems) -> ScoreTable:
-        scored: dict[Key, tuple[float, ...]] = {}
-        calls: dict[Key, int] = {}
-        for key, ((probabilities, call), row) in sorted(self.readings.items()):
-            if probabilities:
-                with problems.collecting():
-                    scored[key] = self._agreeing(probabilities, call, row)
-            elif call is not None:
-                calls[key] = call
-        # A rescan is never judged, so its bare calls must not cost the others their scores.
-        spared = {scanner for scanner, _ in scored} | (rescans if scored else set())
-        without_scores = sorted({scanner for scanner, _ in calls} - spared)
-        if not without_scores:
-            return ScoreTable(False, scored)
-        if scored:
-            cause = f'{listed(without_scores)} gave calls but no scores for "{name}", so only calls are compared.'
-            problems.warn(self.table.path, cause, "Add the scores, if the product gives them.")
-        calls |= {key: self._called(probabilities) for key, probabilities in scored.items()}
-        places = range(len(self.columns))
-        return ScoreTable(True, {key: tuple(float(at == call) for at in places) for key, call in sorted(calls.items())})
-
-    def _called(self, probabilities: tuple[float, ...]) -> int:
-        return int(probabilities[1] >= self.task.threshold) if self.binary else probabilities.index(max(probabilities))
-
-    def _agreeing(self, probabilities: tuple[float, ...], call: int | None, row: Row) -> tuple[float, ...]:
-        """Where rounding moved a score across the threshold or made a tie, the product's own call stands."""
-        if call is None or call == self._called(probabilities):
-            return probabilities
-        threshold = self.task.threshold
-        rounding = 10.0**self.last_digit / 2 / (self.high - self.low)
-        if self.binary and abs(probabilities[1] - threshold) < rounding - _HAIR * rounding:
-            score = threshold if call else threshold - _HAIR
-            return (1 - score, score)
-        if not self.binary and probabilities[call] == max(probabilities):
-            return tuple((score + _HAIR * (at == call)) / (1 + _HAIR) for at, score in enumerate(probabilities))
-        rule = f"a threshold of {self.low + threshold * (self.high - self.low):g}" if self.binary else "the largest"
-        cause = f'The call "{self.table.text(row, "call")}" contradicts the score, going by {rule}.'
-        fix = "Correct the row, or give the product's threshold in the profile, as in scores: {threshold: 0.3}."
-        raise InputError(self.table.place(row), cause, fix)

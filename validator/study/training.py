@@ -4,13 +4,13 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.profile import Task
-from validator.study.folders import read_folder
-from validator.study.labels import Patients, read_labels
-from validator.study.layout import Layout
+from validator.study.folders import Layout, read_folder
+from validator.study.labels import PatientIds, read_labels
 from validator.study.model import FileKind, Labels, TrainingCohort
 from validator.study.names import Lookalikes, difference
-from validator.study.problems import Problems, counted, listed
+from validator.study.problems import Problems
 from validator.study.tables import read_table
+from validator.wording import counted, quoted
 
 
 def read_training(
@@ -29,7 +29,7 @@ def read_training(
 
     scans = sorted(read_folder(present[kind], kind, None, problems), key=lambda scan: scan.slide_id)
     slide_ids = dict.fromkeys(scan.slide_id for scan in scans)
-    patients = Patients()
+    patients = PatientIds()
     labels: Labels = {name: {} for name in tasks}
     with problems.collecting():
         if path := layout.file("labels"):
@@ -41,12 +41,12 @@ def read_training(
 
 
 def _labels(
-    path: Path, tasks: dict[str, Task], slide_ids: dict[str, None], patients: Patients, problems: Problems
+    path: Path, tasks: dict[str, Task], slide_ids: dict[str, None], patients: PatientIds, problems: Problems
 ) -> Labels:
     labels = read_labels(read_table(path, ("slide_id",)), tasks, slide_ids, patients, problems)
     unlabelled = [key for key in slide_ids if not any(key in found for found in labels.values())]
     if tasks and unlabelled:
-        cause = f"There is no label for {counted(len(unlabelled), 'training slide')}: {listed(unlabelled)}."
+        cause = f"There is no label for {counted(len(unlabelled), 'training slide')}: {quoted(unlabelled)}."
         problems.warn(path, cause, "Add the labels. Heads do not learn from a slide without one.")
     return labels
 
@@ -55,11 +55,11 @@ def refuse_overlap(training: TrainingCohort, patients: dict[str, str], folder: P
     """`patients` are the site's. Heads that have seen a patient say nothing about that patient's scans."""
     fix = "Take them out of the training cohort. If they only share a number, give one cohort's ids a prefix."
     if slides := sorted(training.patients.keys() & patients.keys()):
-        cause = f"The training cohort and the site's set share {counted(len(slides), 'slide')}: {listed(slides)}."
+        cause = f"The training cohort and the site's set share {counted(len(slides), 'slide')}: {quoted(slides)}."
         problems.error(folder, cause, fix)
     theirs, ours = set(training.patients.values()), set(patients.values())
     if shared := sorted((theirs & ours) - set(slides)):
-        cause = f"The training cohort and the site's set share {counted(len(shared), 'patient')}: {listed(shared)}."
+        cause = f"The training cohort and the site's set share {counted(len(shared), 'patient')}: {quoted(shared)}."
         problems.error(folder, cause, fix)
     lookalikes = Lookalikes(sorted(theirs - ours))
     if near := [(name, other) for name in sorted(ours - theirs) if (other := lookalikes.of(name))]:

@@ -1,15 +1,19 @@
-"""The diagnosis in plain sentences."""
+"""What the registered tiles show of a pair of scanners, in figures and in plain sentences."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from validator.diagnosis.differences import ciede2000, mean_displacement, to_lab
 from validator.diagnosis.experiments import MIN_BLUR_UM
 from validator.diagnosis.pairs import TilePairs
-from validator.registration.cases import Pair
+from validator.registration.register import Pair
 from validator.registration.tiles import MIN_SCALE_ERROR
 from validator.registration.transform import Floats, Transform
-from validator.results.diagnosis import CAUSE_TITLES, Alignment, Appearance, Cause, CauseName
+from validator.results.diagnosis import CAUSE_TITLES, Alignment, Appearance, Cause, CauseName, Unaligned
+
+_BELOW_GLASS = 5  # L*
 
 MAIN_SHARE = 0.2
 _NO_DISTANCE = 0.002
@@ -26,6 +30,58 @@ REMEDIES: dict[CauseName, str] = {
 }
 
 
+def describe_alignment(tiles: TilePairs, names: tuple[str, ...]) -> Alignment:
+    transforms = [tiles.transform(case) for case in tiles.cases]
+    residuals = mean_displacement(tiles.compared.residual, tiles.tile_um) if tiles.cases else np.empty(0)
+    known = residuals[np.isfinite(residuals)]
+    return Alignment(
+        cases=len(tiles.cases) + len(tiles.unaligned),
+        aligned=len(tiles.cases),
+        tiles=len(tiles.spots),
+        unaligned=tuple(
+            Unaligned(case=names[case.index], reason=case.failure(tiles.pair))
+            for case in sorted(tiles.unaligned, key=lambda case: names[case.index])
+        ),
+        orientations=dict(Counter(transform.orientation.words for transform in transforms).most_common()),
+        rotation_degrees=np.median([abs(each.rotation_degrees) for each in transforms]) if transforms else None,
+        residual_um=np.median(known) if len(known) else None,
+        residual_p95_um=np.percentile(known, 95) if len(known) else None,
+        unconfirmed_tiles=len(residuals) - len(known),
+    )
+
+
+def describe_appearance(tiles: TilePairs) -> Appearance:
+    compared = tiles.compared
+    rows = ~compared.missed | compared.missed.all()
+    rgb = np.moveaxis(compared.colours[rows], 1, 0).reshape(2, -1, 3)
+    lab = to_lab(rgb)
+    glass = to_lab(np.median([case.scans[tiles.pair[0]].survey.glass for case in tiles.cases], axis=0))
+    tissue = lab[0, :, 0] <= max(glass[0] - _BELOW_GLASS, lab[0, :, 0].min())
+    first, second = lab[:, tissue]
+    shift = (second - first).mean(axis=0)
+    return Appearance(
+        delta_e=ciede2000(first, second).mean(),
+        lab_shift=shift.tolist(),
+        colour_direction=colour_direction(shift),
+        mean_rgb=np.rint(rgb[:, tissue].mean(axis=1)).astype(int).tolist(),
+        contrast_ratio=(lab[1, :, 0].std() + 1e-6) / (lab[0, :, 0].std() + 1e-6),
+        blur_um=np.median(compared.blur_um[rows]),
+        jpeg_quality=[round(np.median(known)) if known else None for known in map(tiles.qualities, tiles.pair)],
+        scale=np.median([tiles.transform(case).scale for case in tiles.cases]),
+        missed_tissue=_missed_tissue(tiles).tolist(),
+    )
+
+
+def _missed_tissue(tiles: TilePairs) -> Floats:
+    """Outlines were compared with each case's first scan, so what both of the pair lack or add cancels."""
+    shares = []
+    for case in tiles.cases:
+        first, second = (case.placement(scanner).missed for scanner in tiles.pair)
+        more, less = np.subtract(second, first)
+        shares.append((max(more, 0) + max(-less, 0), max(less, 0) + max(-more, 0)))
+    return np.minimum(shares, 1).mean(axis=0)
+
+
 def colour_direction(lab_shift: Floats) -> str:
     """Return the noticeable parts of a shift in L*, a* and b*, the largest first."""
     parts = sorted(zip(lab_shift.tolist(), _DIRECTIONS, strict=True), key=lambda part: -abs(part[0]))
@@ -33,7 +89,7 @@ def colour_direction(lab_shift: Floats) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])) or "the same on average"
 
 
-def findings(seen: Appearance, tiles: TilePairs) -> dict[CauseName, str]:
+def describe_causes(seen: Appearance, tiles: TilePairs) -> dict[CauseName, str]:
     """A fault in a few scans or tiles can be the main cause and leave the medians as they were, so it is told too."""
     first, second = tiles.pair
     return {

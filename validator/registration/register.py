@@ -2,16 +2,16 @@
 
 import contextlib
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from validator.errors import ScanError, ValidatorError
 from validator.extraction.devices import default_workers
 from validator.profile import Profile, Tiling
-from validator.registration.store import Store
 from validator.registration.tiles import Cut, CutJob, Placement, ScanFile, cut_case
 from validator.registration.transform import Image
 from validator.runtime.files import sha256_json, written_whole
@@ -19,8 +19,34 @@ from validator.runtime.progress import SILENT, Progress
 from validator.runtime.subprocesses import TIMEOUT_S, run_isolated
 from validator.slides import READER_VERSION
 
+VERSION = 1
+"""Changes whenever the same slides and settings would give other tiles or figures."""
+
 Pair = tuple[str, str]
 CaseScans = dict[str, ScanFile]
+
+
+Arrays = dict[str, NDArray]
+_DAMAGED = (OSError, ValueError, EOFError, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class Store:
+    """The cache of registered tiles and of what was computed from them. A file that is damaged is made again."""
+
+    cache: Path
+
+    def path(self, *key: object) -> Path:
+        return self.cache / "registration" / f"{sha256_json([VERSION, *key])}.npz"
+
+    def arrays(self, compute: Callable[[], Arrays], *key: object) -> Arrays:
+        path = self.path(*key)
+        with contextlib.suppress(*_DAMAGED), path.open("rb") as file, np.load(file) as saved:
+            return dict(saved)
+        arrays = compute()
+        with written_whole(path) as scratch, scratch.open("wb") as archive:
+            np.savez(archive, allow_pickle=False, **arrays)
+        return arrays
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,39 @@
+"""Text that every part writes: counts, lists, and cells that no spreadsheet runs as a formula."""
+
+from collections.abc import Iterable
+
+# Full-width forms start a formula in East Asian editions of Excel.
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], most: int | None = None) -> str:
+    """Return "a, b and c", or "a, b and 4 more" past `most`."""
+    words = list(items)
+    if most is not None and len(words) > most:
+        words = [*words[:most], f"{len(words) - most} more"]
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+
+
+def quoted(names: Iterable[object], most: int = 8) -> str:
+    """Return '"a", "b" and 3 more'."""
+    every = list(names)
+    shown = ", ".join(f'"{name}"' for name in every[:most])
+    return f"{shown} and {len(every) - most:,} more" if len(every) > most else shown
+
+
+def _is_formula(text: str) -> bool:
+    return text.lstrip().startswith(_FORMULA_STARTS)
+
+
+def shown_as_text(value: object) -> object:
+    """Return a cell for people to read: a leading apostrophe where needed. Numbers stay numbers."""
+    return f"'{value}" if isinstance(value, str) and _is_formula(value) else value
+
+
+def inert(cell: str) -> str:
+    """Return a cell for a table that is read again, wrapped where needed in a way that `read_table` takes off."""
+    return '="' + cell.replace('"', '""') + '"' if _is_formula(cell) else cell
