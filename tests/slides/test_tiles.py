@@ -16,8 +16,7 @@ from benchmarks.generated_slides import generate_slide
 from tests.slides import writers
 from tests.slides.scenes import GLASS, HEIGHT, MPP, TILING, WIDTH, refusal, scene, tiles_of
 from validator.profile import Tiling
-from validator.slides import Slide, Survey, open_slide, survey, tile_batches, tiles
-from validator.slides import surveys as surveying
+from validator.slides import Slide, Survey, open_slide, survey, surveys, tile_batches, tiles
 from validator.slides.stored import StoredTiles
 
 
@@ -58,7 +57,7 @@ def test_each_stored_tile_is_decoded_once(path, monkeypatch):
 
 @pytest.mark.parametrize("fast", [True, False])
 def test_threads_may_divide_one_slide(path, fast, monkeypatch):
-    monkeypatch.setattr(surveying, "BAND_PX", 1024)
+    monkeypatch.setattr(surveys, "BAND_PX", 1024)
     found = survey(path, TILING)
     with open_slide(path, fast=fast) as slide, ThreadPoolExecutor(4) as pool:
         parts = pool.map(lambda i: list(tile_batches(slide, found, TILING, part=(i, 4))), range(4))
@@ -117,7 +116,7 @@ def test_a_survey_serves_only_its_own_tiling(path):
 
 def test_too_few_and_too_many_tiles_are_refused(path, monkeypatch):
     assert "smaller than one tile" in refusal(path, tiling=Tiling(size_px=2048))
-    monkeypatch.setattr(surveying, "MAX_TILES", 8)
+    monkeypatch.setattr(surveys, "MAX_TILES", 8)
     assert "limit of 8 tiles" in refusal(path)
 
 

@@ -1,12 +1,16 @@
 """Files to pixels. A slide is read right, or refused with a ScanError that names the cause."""
 
-from validator.slides.formats import slide_files
-from validator.slides.metadata import Description, Metadata
-from validator.slides.reader import Slide, describe, open_slide
-from validator.slides.surveys import Survey, survey
-from validator.slides.swaps import suspected_swaps
-from validator.slides.tiles import TileBatch, tile_batches
-from validator.slides.writer import write_slide
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from validator.slides.formats import slide_files
+    from validator.slides.metadata import Description, Metadata
+    from validator.slides.reader import Slide, describe, open_slide
+    from validator.slides.surveys import Survey, survey
+    from validator.slides.swaps import suspected_swaps
+    from validator.slides.tiles import TileBatch, tile_batches
+    from validator.slides.writer import write_slide
 
 READER_VERSION = 1
 """Changes whenever the same file and settings would give other tiles."""
@@ -26,3 +30,21 @@ __all__ = [
     "tile_batches",
     "write_slide",
 ]
+
+# Imported on first use: listing a study's folder needs `formats` alone, and neither OpenSlide nor OpenCV.
+_HOMES = {
+    "formats": ("slide_files",),
+    "metadata": ("Description", "Metadata"),
+    "reader": ("Slide", "describe", "open_slide"),
+    "surveys": ("Survey", "survey"),
+    "swaps": ("suspected_swaps",),
+    "tiles": ("TileBatch", "tile_batches"),
+    "writer": ("write_slide",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

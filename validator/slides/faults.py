@@ -31,15 +31,6 @@ class Fault(Enum):
         "The TIFF is stored in strips or in one piece, not in small tiles as a slide is.",
         f"Convert it without loss: vips copy IN.tiff '{VIPS_SAVE}'",
     )
-    MIRAX_NO_DATA = (
-        "The MRXS data folder, or a file in it, is missing; the .mrxs file alone is only a preview.",
-        "Copy the whole folder of the same name, with Slidedat.ini, Index.dat and every Data file, beside the file.",
-    )
-    MIRAX_CASE = "An MRXS slide opens only with its extension in lower case.", "Rename the extension to .mrxs."
-    LEVEL_LOST = (
-        "The full-resolution file of the DICOM series is missing or damaged; what is left is too coarse a copy.",
-        "Copy every file of the series into the same folder.",
-    )
 
     NO_RESOLUTION = "The file states no resolution (pixel size, in µm per pixel).", STATE_MPP
     PLACEHOLDER = (
@@ -61,10 +52,6 @@ class Fault(Enum):
         "If the file's value is wrong, state the true mpp in study.yaml or manifest.csv.",
     )
 
-    ORIENTATION = (
-        "The TIFF orientation is {}, so the image is stored turned or mirrored and would be misread.",
-        f"Write it upright: vips autorot IN '{VIPS_SAVE}', and state its resolution.",
-    )
     BIT_DEPTH = "The image has {} bits per sample, and only 8-bit colour is read correctly.", EXPORT_RGB
     GREYSCALE = "The image is greyscale, or has one page per channel, and is not in RGB colour.", EXPORT_RGB
     COLOUR_SPACE = "The image's colour space is neither RGB nor YCbCr.", EXPORT_RGB

@@ -14,8 +14,6 @@ from validator.slides.stored import DamagedTileError, StoredTiles
 BLOCK_PX = 2048
 # A level this much coarser than was asked for still serves, and has a quarter of the pixels of the next or fewer.
 COARSER_ALLOWED = 1.15
-# For these OpenSlide places a level by its stored size, padding and all, and leaves its missing tiles empty.
-SIZED_AS_STORED = {"dicom", "generic-tiff"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def read_overview(source: Source, width: int, height: int) -> Overview:
 
 def _shows_level_0(source: Source, level: int) -> bool:
     """Say whether a lower level is whole and in its place. Otherwise tissue would be missed, or found on the glass."""
-    if source.native.properties["openslide.vendor"] not in SIZED_AS_STORED:
+    if not source.format.sized_as_stored:
         return True
     sizes, factor = source.native.level_dimensions, round(source.downsamples[level])
     if any(abs(full / factor - own) >= 2 + own / 1000 for full, own in zip(sizes[0], sizes[level], strict=True)):

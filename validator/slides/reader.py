@@ -13,13 +13,12 @@ from PIL import Image, ImageCms
 
 from validator.errors import ScanError
 from validator.slides.faults import Fault
-from validator.slides.formats import dicom, mirax, open_native, tiff
+from validator.slides.formats import format_of, why_not_opened
 from validator.slides.metadata import Description, Metadata, read_metadata
 from validator.slides.overview import Overview, read_overview
 from validator.slides.pixels import WHITE, Colour, Pixels
-from validator.slides.resolution import number, resolve
+from validator.slides.resolution import resolve
 from validator.slides.source import Source
-from validator.slides.stored import Storage
 
 LARGEST_SIDE_MM = 300
 NO_STRICT_CHECK = "The stored tiles could not be checked strictly for damage."
@@ -75,10 +74,10 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
     """Open a slide, or raise ScanError. `mpp` overrides the file's; `fast=False` reads through OpenSlide alone."""
     path = Path(path)
     with ExitStack() as stack:
-        native = stack.enter_context(open_native(path))
+        native = stack.enter_context(_open_native(path))
         properties = _properties(native)
         origin, size = _scanned_area(properties, native.dimensions)
-        storage = _storage(path, properties, size)
+        storage = format_of(properties).inspect(path, properties, size)
         resolution, notes = resolve(path, properties, size, mpp)
         width_mm, height_mm = size[0] * resolution[0] / 1000, size[1] * resolution[1] / 1000
         if max(width_mm, height_mm) > LARGEST_SIDE_MM:
@@ -100,7 +99,7 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
 
 def describe(path: Path) -> Metadata:
     """Return what the file says of itself, without reading pixels. `mpp` is None where it cannot be trusted."""
-    with open_native(path) as native:
+    with _open_native(path) as native:
         properties = _properties(native)
         _, size = _scanned_area(properties, native.dimensions)
     metadata = read_metadata(path, properties, size)
@@ -110,6 +109,14 @@ def describe(path: Path) -> Metadata:
         return metadata
 
 
+def _open_native(path: Path) -> openslide.OpenSlide:
+    """Return OpenSlide's handle. `openslide.open_slide` is avoided, as it would open a preview as a plain image."""
+    try:
+        return openslide.OpenSlide(path)
+    except openslide.OpenSlideError as error:
+        raise why_not_opened(path, openslide.OpenSlide.detect_format(path), str(error)) from None
+
+
 def _properties(native: openslide.OpenSlide) -> dict[str, str]:
     """A name that is not UTF-8, as MIRAX files can have, is listed but cannot be looked up."""
     listed = native.properties
@@ -117,22 +124,10 @@ def _properties(native: openslide.OpenSlide) -> dict[str, str]:
 
 
 def _scanned_area(properties: dict[str, str], canvas: tuple[int, int]) -> tuple[tuple[int, int], tuple[int, int]]:
-    # A plain TIFF's bounds only say which tiles were left out, and the grid must not move with that.
-    if "openslide.bounds-x" not in properties or properties["openslide.vendor"] == "generic-tiff":
+    if "openslide.bounds-x" not in properties or not format_of(properties).has_bounds:
         return (0, 0), canvas
     x, y, width, height = (int(properties[f"openslide.bounds-{name}"]) for name in ("x", "y", "width", "height"))
     return (x, y), (max(width, 1), max(height, 1))
-
-
-def _storage(path: Path, properties: dict[str, str], size: tuple[int, int]) -> Storage:
-    vendor = properties["openslide.vendor"]
-    if vendor == "dicom":
-        mpp, power = (number(properties.get(f"openslide.{name}")) for name in ("mpp-x", "objective-power"))
-        return dicom.inspect(path, int(properties["openslide.level[0].width"]), mpp, power)
-    if vendor == "mirax":
-        return mirax.inspect(path)
-    with path.open("rb") as file:
-        return tiff.inspect(path, size, vendor) if file.read(4) in tiff.SIGNATURES else Storage()
 
 
 def _icc_profile(path: Path, native: openslide.OpenSlide) -> bytes | None:

@@ -9,6 +9,7 @@ import openslide
 from openslide import lowlevel
 
 from validator.slides.faults import Fault
+from validator.slides.formats import format_of, why_not_read
 from validator.slides.pixels import Colour, Pixels
 from validator.slides.stored import STRICTLY_CHECKED, DamagedTileError, Storage, StoredTiles
 
@@ -36,6 +37,7 @@ class Source:
         fast: bool,
     ) -> None:
         self.path, self.native, self.origin, self.size, self.files = path, native, origin, size, files
+        self.format = format_of(native.properties)
         self.downsamples = native.level_downsamples
         native.set_cache(openslide.OpenSlideCache(OPENSLIDE_CACHE_BYTES))
         self.levels, self.loose = storage.levels, storage.loose
@@ -109,10 +111,7 @@ class Source:
                 self.native._osr, buffer, self.origin[0] + x, self.origin[1] + y, level, width, height
             )
         except openslide.OpenSlideError as error:
-            if "Invalid tile byte count" in str(error):  # libtiff fails on sound uncompressed tiles of some sizes.
-                reason = "its uncompressed tiles have a size that the reader does not take"
-                raise Fault.UNSUPPORTED.error(self.path, "TIFF", reason) from None
-            raise fault.error(self.path) from None
+            raise why_not_read(self.path, str(error), fault) from None
         return pixels
 
     def read_run(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> np.ndarray:

@@ -16,7 +16,6 @@ from PIL import Image
 
 from validator.slides import jpeg2000
 from validator.slides.faults import Fault
-from validator.slides.pixels import Mask, Pixels
 
 END = b"\xff\xd9"
 Space = Literal["RGB", "YCbCr"]
@@ -53,7 +52,7 @@ class StoredTiles:
         return cls(path, 0, 0, 0, 0, places[None, :, 0], places[None, :, 1], codec, space, tables)
 
     @property
-    def present(self) -> Mask:
+    def present(self) -> NDArray[np.bool_]:
         return self.lengths > 0
 
     def touched(self, x: int, y: int, width: int, height: int) -> list[tuple[int, int]]:
@@ -70,7 +69,7 @@ class StoredTiles:
         data = os.pread(file, int(self.lengths[row, column]), int(self.offsets[row, column]))
         return data[:2] + self.tables + data[2:] if self.tables else data
 
-    def decode(self, file: int, row: int, column: int, shrink: int = 1) -> Pixels:
+    def decode(self, file: int, row: int, column: int, shrink: int = 1) -> NDArray[np.uint8]:
         """Return a JPEG tile's pixels, `shrink` (1, 2, 4 or 8) times smaller."""
         size = -(-self.tile_height // shrink), -(-self.tile_width // shrink)
         data = self.stream(file, row, column)
@@ -114,7 +113,7 @@ class Storage:
     notes: tuple[str, ...] = ()
 
 
-def _decode_strictly(data: bytes, at_least: tuple[int, int]) -> Pixels:
+def _decode_strictly(data: bytes, at_least: tuple[int, int]) -> NDArray[np.uint8]:
     """Decode a JPEG image at the smallest scale of `at_least` (height, width), taking every warning for damage."""
     for stream in _as_stored_then_unpadded(data):
         with suppress(ValueError, KeyError):

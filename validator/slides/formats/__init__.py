@@ -1,49 +1,22 @@
-"""Which files make up a slide, opening it, and the true cause when OpenSlide will not."""
+"""The slide formats. Each owns its suffixes, its files, its checks and its fast path; none imports OpenSlide."""
 
-import configparser
+from collections.abc import Sequence
 from pathlib import Path
 
-import openslide
-
 from validator.errors import ScanError
-from validator.slides.faults import VIPS_SAVE, Fault
-from validator.slides.formats import dicom, mirax, tiff
+from validator.slides.faults import Fault
+from validator.slides.formats.aperio import APERIO
+from validator.slides.formats.base import Format, Properties
+from validator.slides.formats.dicom import DICOM
+from validator.slides.formats.hamamatsu import HAMAMATSU
+from validator.slides.formats.mirax import MIRAX
+from validator.slides.formats.others import FOREIGN, LEFT_TO_OPENSLIDE, UNKNOWN
+from validator.slides.formats.tiff import TIFF
 
-FORMATS = {
-    "aperio": "Aperio SVS",
-    "argos": "ARGOS",
-    "dicom": "DICOM",
-    "generic-tiff": "Tiled TIFF",
-    "hamamatsu": "Hamamatsu",
-    "huron": "Huron TIFF",
-    "leica": "Leica SCN",
-    "mirax": "MIRAX",
-    "philips": "Philips TIFF",
-    "sakura": "Sakura",
-    "trestle": "Trestle",
-    "ventana": "Ventana",
-    "zeiss": "Zeiss CZI",
-}
-
-_EXPORT = "Export it as DICOM, SVS or tiled TIFF with {}."
-_BIO_FORMATS = "Convert it with Bio-Formats: bioformats2raw IN raw, then raw2ometiff --rgb raw OUT.ome.tiff."
-_PLAIN = f"Convert it: vips copy IN '{VIPS_SAVE}', and state its resolution."
-_PHILIPS = "Export it as TIFF or DICOM from the Philips software, or convert it with isyntax2raw and raw2ometiff."
-FOREIGN_FORMATS = {
-    ".isyntax": ("Philips iSyntax", _PHILIPS),
-    ".i2syntax": ("Philips iSyntax", _PHILIPS),
-    ".vsi": ("Olympus VSI", _BIO_FORMATS),
-    ".nd2": ("Nikon ND2", _BIO_FORMATS),
-    ".lif": ("Leica LIF", _BIO_FORMATS),
-    ".kfb": ("KFBIO", _EXPORT.format("KFBIO's converter")),
-    ".sdpc": ("Sqray SDPC", _EXPORT.format("the scanner's software")),
-    ".mds": ("Motic", _EXPORT.format("the scanner's software")),
-    ".mdsx": ("Motic", _EXPORT.format("the scanner's software")),
-    ".jp2": ("plain JPEG 2000", _PLAIN),
-    ".jpg": ("plain JPEG", _PLAIN),
-    ".jpeg": ("plain JPEG", _PLAIN),
-    ".png": ("plain PNG", _PLAIN),
-}
+# The first to claim a file has it, so those that go by the suffix or the vendor precede those that go by content.
+FORMATS: tuple[Format, ...] = (MIRAX, *FOREIGN, APERIO, HAMAMATSU, *LEFT_TO_OPENSLIDE, TIFF, DICOM, UNKNOWN)
+SLIDE_SUFFIXES = tuple(sorted((suffix for one in FORMATS for suffix in one.suffixes), key=len, reverse=True))
+_BY_VENDOR = {one.vendor: one for one in FORMATS if one.vendor}
 
 # OpenSlide's messages can quote the file, so only the fixed sentence that one points to is passed on.
 _UNSUPPORTED = {
@@ -58,56 +31,47 @@ _UNSUPPORTED = {
 }
 
 
-def open_native(path: Path) -> openslide.OpenSlide:
-    """Return OpenSlide's handle. `openslide.open_slide` is avoided, as it would open a preview as a plain image."""
-    try:
-        return openslide.OpenSlide(path)
-    except openslide.OpenSlideError as error:
-        raise _why_not(path, str(error).lower()) from None
+def format_of(properties: Properties) -> Format:
+    """Return the format of an open slide."""
+    return _BY_VENDOR.get(properties["openslide.vendor"], UNKNOWN)
 
 
-def _why_not(path: Path, message: str) -> ScanError:
+def slide_files(path: Path) -> list[Path]:
+    """Return every file that makes up the slide, in an order that does not depend on the file system."""
+    return next((files for one in FORMATS if (files := one.files(path))), [path])
+
+
+def data_folders(paths: Sequence[Path]) -> set[Path]:
+    """Return the folders that are parts of these files' slides."""
+    return {folder for path in paths for one in FORMATS if (folder := one.data_folder(path))}
+
+
+def lost_file(folder: Path, contents: Sequence[Path]) -> Path | None:
+    """Return the file that should lie beside a folder, if this is a slide's data folder."""
+    return next((file for one in FORMATS if (file := one.lost_file(folder, contents))), None)
+
+
+def why_not_opened(path: Path, vendor: str | None, message: str) -> ScanError:
+    """Return or raise the true cause, given what OpenSlide took the file for and what it said."""
     try:
         with path.open("rb") as file:
             start = file.read(132)
     except OSError as error:
         return Fault.UNREADABLE.error(path, error.strerror)
-    suffix = path.suffix.lower()
-    if suffix == ".mrxs":
-        return mirax.why_not(path)
+    if recognised := next((one for one in FORMATS if one.recognises(path, start, vendor)), None):
+        recognised.explain(path)
     if not start:
         return Fault.EMPTY.error(path)
-    if suffix in FOREIGN_FORMATS:
-        return Fault.FOREIGN_FORMAT.error(path, *FOREIGN_FORMATS[suffix])
-    if start.startswith(tiff.SIGNATURES):
-        tiff.inspect(path)
-    elif start.endswith(dicom.SIGNATURE):
-        dicom.check_instance(path)
-    vendor = openslide.OpenSlide.detect_format(path)
     for sign, reason in _UNSUPPORTED.items():
-        if vendor in FORMATS and sign in message:
-            return Fault.UNSUPPORTED.error(path, FORMATS[vendor], reason)
-    if "jpeg" in message:
+        if vendor in _BY_VENDOR and sign in message.lower():
+            return Fault.UNSUPPORTED.error(path, _BY_VENDOR[vendor].name, reason)
+    if "jpeg" in message.lower():
         return Fault.DAMAGED.error(path)
-    known = vendor or start.startswith(tiff.SIGNATURES) or start.endswith(dicom.SIGNATURE)
-    return (Fault.BROKEN if known else Fault.UNKNOWN_FORMAT).error(path)
+    return (Fault.BROKEN if vendor or recognised else Fault.UNKNOWN_FORMAT).error(path)
 
 
-def slide_files(path: Path) -> list[Path]:
-    """Return every file that makes up the slide, in an order that does not depend on the file system."""
-    suffix = path.suffix.lower()
-    if suffix == ".mrxs":
-        return [path, *mirax.data_files(path)]
-    if suffix in {".vms", ".vmu"}:
-        return [path, *_hamamatsu_parts(path)]
-    return sorted(dicom.series(path)) or [path]
-
-
-def _hamamatsu_parts(path: Path) -> list[Path]:
-    index = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        index.read(path, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError):
-        return []
-    named = {value for section in index.values() for value in section.values()}
-    return sorted(file for file in path.parent.iterdir() if file.name in named and file.is_file())
+def why_not_read(path: Path, message: str, otherwise: Fault) -> ScanError:
+    """Return the cause of OpenSlide's failure to read pixels from an open slide."""
+    if "Invalid tile byte count" in message:  # libtiff fails on sound uncompressed tiles of some sizes.
+        return Fault.UNSUPPORTED.error(path, "TIFF", "its uncompressed tiles have a size that the reader does not take")
+    return otherwise.error(path)

@@ -1,8 +1,10 @@
 """DICOM: the files of a series, what OpenSlide would pass over in them, and where their frames lie."""
 
-import os
-import struct
+import re
 import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +12,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.errors import ScanError
 from validator.slides.faults import Fault
+from validator.slides.formats.base import Format, Properties, Size, number
 from validator.slides.stored import Codec, Space, Storage, StoredTiles, check_level
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+SUFFIXES = (".dcm", ".dicom")
 SIGNATURE = b"DICM"
+UID = re.compile(r"[0-9]+(\.[0-9]+){3,}")
 WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 COMPRESSIONS = {
     "1.2.840.10008.1.2.4.50": "JPEG",
@@ -25,7 +31,7 @@ COMPRESSIONS = {
     "1.2.840.10008.1.2.4.91": "JPEG 2000",
 }
 CODECS: dict[str | None, Codec] = {"JPEG": "jpeg", "JPEG 2000": "jpeg2000"}
-PIXEL_DATA, ITEM, SEQUENCE_END = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+PIXEL_DATA, ITEM_HEADER_BYTES = b"\xe0\x7f\x10\x00", 8
 ATTRIBUTES = (
     *("SOPClassUID", "SeriesInstanceUID", "ImageType", "DimensionOrganizationType", "NumberOfFrames"),
     *("TotalPixelMatrixColumns", "TotalPixelMatrixRows", "Columns", "Rows"),
@@ -36,9 +42,96 @@ SERIES_UID_TAG = 0x0020000E
 # An objective's power times its pixel size is near 10 µm. Twice that is a level below the one that was scanned.
 COARSEST_POWER_TIMES_MPP = 15
 RESAMPLED = "The finest DICOM level is marked as resampled, so a finer one may be missing."
+LEVEL_LOST = (
+    "The full-resolution file of the DICOM series is missing or damaged; what is left is too coarse a copy.",
+    "Copy every file of the series into the same folder.",
+)
+
+
+class _Dicom(Format):
+    def files(self, path: Path) -> list[Path]:
+        return _series(path)
+
+    def recognises(self, path: Path, start: bytes, vendor: str | None) -> bool:
+        return start.endswith(SIGNATURE)
+
+    def explain(self, path: Path) -> None:
+        _check_instance(path)
+
+    def inspect(self, path: Path, properties: Properties, size: Size) -> Storage:
+        mpp, power = (number(properties.get(f"openslide.{name}")) for name in ("mpp-x", "objective-power"))
+        return _storage(path, int(properties["openslide.level[0].width"]), mpp, power)
+
+
+DICOM = _Dicom(
+    "DICOM",
+    "dicom",
+    (".dcm",),
+    device={
+        "make": ("dicom.Manufacturer",),
+        "model": ("dicom.ManufacturerModelName",),
+        "serial": ("dicom.DeviceSerialNumber",),
+        "software": ("dicom.SoftwareVersions", "dicom.SoftwareVersions[0]"),
+    },
+    dates=(("dicom.AcquisitionDateTime", r"\d{8}", "%Y%m%d"),),
+    sized_as_stored=True,
+)
+
+
+@dataclass(frozen=True)
+class Series:
+    files: tuple[Path, ...]
+    container: str  # the slide's own identifier, usually its barcode
+
+    @property
+    def path(self) -> Path:
+        """The largest file. Any of them opens the whole slide."""
+        return max(self.files, key=lambda file: file.stat().st_size if file.is_file() else -1)
+
+    @property
+    def name(self) -> str:
+        """What the files' names have in common, or else the identifier inside them."""
+        stems = [file.stem if file.suffix.lower() in SUFFIXES else file.name for file in self.files]
+        shared = ""
+        for words in zip(*(re.split(r"([-_. ]+)", stem) for stem in stems), strict=False):
+            if len(set(words)) > 1:
+                break
+            shared += words[0]
+        shared = re.sub(r"(?i)(^|[-_. ]+)(level|layer)?[-_. ]*$", "", shared)
+        return shared if shared and not UID.match(shared) else self.container or stems[0]
 
 
 def is_dicom(path: Path) -> bool:
+    """Archives often store DICOM files with no extension, or with a UID for a name."""
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    return (not path.suffix or path.suffix[1:].isdigit()) and path.is_file() and _has_signature(path)
+
+
+def group_series(files: Sequence[Path]) -> tuple[list[Series], list[Path]]:
+    """Return the series among one folder's files, and the files that do not say which is theirs."""
+    members: dict[str, list[Path]] = defaultdict(list)
+    containers = {}
+    for file in files:
+        uid, containers[uid] = _identity(file)
+        members[uid].append(file)
+    unreadable = members.pop("", [])
+    return [Series(tuple(group), containers[uid]) for uid, group in members.items()], unreadable
+
+
+def _identity(path: Path) -> tuple[str, str]:
+    from pydicom.filereader import read_partial
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            # What follows group 0040 includes the position of every frame, which is slow to read.
+            header = read_partial(file, stop_when=lambda tag, vr, length: tag.group > 0x0040, defer_size=1024)
+            return str(header.get("SeriesInstanceUID") or ""), str(header.get("ContainerIdentifier") or "")
+    except Exception:  # noqa: BLE001 - pydicom fails in many ways on a damaged header, and the slide reader names the cause.
+        return "", ""
+
+
+def _has_signature(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             return file.read(132)[128:] == SIGNATURE
@@ -72,19 +165,19 @@ def _remembered_uid(path: Path, modified_ns: int, size: int) -> str | None:
     return str(header.SeriesInstanceUID) if header and header.get("SeriesInstanceUID") else None
 
 
-def series(path: Path) -> list[Path]:
+def _series(path: Path) -> list[Path]:
     """Return the files beside `path` that share its series, as OpenSlide finds them; none if it is not DICOM."""
-    uid = _series_uid(path) if is_dicom(path) else None
+    uid = _series_uid(path) if _has_signature(path) else None
     return [file for file in _neighbours(path) if _series_uid(file) == uid] if uid else []
 
 
 def _neighbours(path: Path) -> list[Path]:
-    return sorted(file for file in path.parent.iterdir() if file.is_file() and is_dicom(file))
+    return sorted(file for file in path.parent.iterdir() if file.is_file() and _has_signature(file))
 
 
-def check_instance(path: Path) -> None:
+def _check_instance(path: Path) -> None:
     """Raise the reason why OpenSlide cannot open this file's series, if the headers show one."""
-    for file in series(path) or [path]:
+    for file in _series(path) or [path]:
         header, end = _header(file)
         if header is None or end >= file.stat().st_size:
             raise Fault.TRUNCATED.error(path)
@@ -100,9 +193,9 @@ def check_instance(path: Path) -> None:
         _frames(file, end)
 
 
-def inspect(path: Path, width: int, mpp: float | None, power: float | None) -> Storage:
+def _storage(path: Path, width: int, mpp: float | None, power: float | None) -> Storage:
     """Refuse a series that is cut short or has lost its finest level, and return how its frames are stored."""
-    instances = [(file, *_header(file)) for file in series(path)]
+    instances = [(file, *_header(file)) for file in _series(path)]
     if any(header is None or end >= file.stat().st_size for file, header, end in instances):
         raise Fault.TRUNCATED.error(path)
     volumes = [(file, header, end) for file, header, end in instances if header and "VOLUME" in _kind(header)]
@@ -113,7 +206,7 @@ def inspect(path: Path, width: int, mpp: float | None, power: float | None) -> S
     skipped = any((header.get("TotalPixelMatrixColumns") or 0) > width for _, header, _ in volumes)
     too_coarse = mpp and power and mpp * power > COARSEST_POWER_TIMES_MPP
     if skipped or (resampled and (too_coarse or _has_broken_neighbour(path))):
-        raise Fault.LEVEL_LOST.error(path)
+        raise ScanError(path, *LEVEL_LOST)
     notes = (RESAMPLED,) if resampled else ()
     frames = {file: _frames(file, end) for file, _, end in volumes}
     compression = _compression(finest[0][1])
@@ -153,26 +246,29 @@ def _space(header: "Dataset") -> Space:
 
 def _frames(path: Path, start: int) -> NDArray[np.int64]:
     """Return the offset and length of each compressed fragment, (n, 2), having checked that the file holds all."""
+    from pydicom.encaps import parse_fragments
+
     size = path.stat().st_size
-    fragments = []
-    with path.open("rb") as file:
-        element = os.pread(file.fileno(), 12, start)
+    with path.open("rb", buffering=0) as file:  # A buffer would be filled anew for each fragment's few bytes of header.
+        file.seek(start)
+        element = file.read(12)
         length = int.from_bytes(element[8:], "little")
         if len(element) < 12 or (length != UNDEFINED_LENGTH and start + 12 + length > size):
             raise Fault.TRUNCATED.error(path)
-        position = start + 12
-        while element.startswith(PIXEL_DATA) and length == UNDEFINED_LENGTH:
-            item = os.pread(file.fileno(), 8, position)
-            if len(item) < 8:
-                raise Fault.TRUNCATED.error(path)
-            tag, item_length = struct.unpack("<4sI", item)
-            if tag == SEQUENCE_END:
-                break
-            if tag != ITEM:
-                raise Fault.DAMAGED.error(path)
-            fragments.append((position + 8, item_length))
-            position += 8 + item_length
-    return np.array(fragments[1:], np.int64).reshape(-1, 2)  # The first item is the table of offsets.
+        if not element.startswith(PIXEL_DATA) or length != UNDEFINED_LENGTH:
+            return np.empty((0, 2), np.int64)
+        try:
+            _, items = parse_fragments(file)
+        except ValueError:
+            raise (Fault.TRUNCATED if file.tell() + 4 > size else Fault.DAMAGED).error(path) from None
+        end = start + 12
+        if items:
+            file.seek(items[-1] + 4)
+            end = items[-1] + ITEM_HEADER_BYTES + int.from_bytes(file.read(4), "little")
+    if end + ITEM_HEADER_BYTES > size:  # pydicom takes the end of the file for the end of the sequence.
+        raise Fault.TRUNCATED.error(path)
+    edges = np.array([*items, end], np.int64)[1:]  # The first item is the table of offsets.
+    return np.stack([edges[:-1] + ITEM_HEADER_BYTES, np.diff(edges) - ITEM_HEADER_BYTES], axis=1)
 
 
 def _level(path: Path, header: "Dataset", frames: NDArray[np.int64]) -> StoredTiles | None:

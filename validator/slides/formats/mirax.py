@@ -2,21 +2,61 @@
 
 import configparser
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from validator.errors import ScanError
 from validator.slides.faults import Fault
+from validator.slides.formats.base import Format, Properties, Size
 from validator.slides.stored import Storage, StoredTiles
 
 INDEX_VERSION_BYTES = 5
+NO_DATA = (
+    "The MRXS data folder, or a file in it, is missing; the .mrxs file alone is only a preview.",
+    "Copy the whole folder of the same name, with Slidedat.ini, Index.dat and every Data file, beside the file.",
+)
+UPPER_CASE = "An MRXS slide opens only with its extension in lower case.", "Rename the extension to .mrxs."
 
 
-def data_files(path: Path) -> list[Path]:
-    folder = path.with_suffix("")
-    files = folder.iterdir() if folder.is_dir() else ()
-    return sorted(file for file in files if file.suffix.lower() in {".dat", ".ini"} and not file.name.startswith("."))
+class _Mirax(Format):
+    def files(self, path: Path) -> list[Path]:
+        folder = self.data_folder(path)
+        if folder is None:
+            return []
+        files = (file for file in (folder.iterdir() if folder.is_dir() else ()) if not file.name.startswith("."))
+        return [path, *sorted(file for file in files if file.suffix.lower() in {".dat", ".ini"})]
+
+    def data_folder(self, path: Path) -> Path | None:
+        return path.with_suffix("") if path.suffix.lower() in self.suffixes else None
+
+    def lost_file(self, folder: Path, contents: Sequence[Path]) -> Path | None:
+        is_data = any(file.name.lower() == "slidedat.ini" for file in contents)
+        return folder.with_name(f"{folder.name}.mrxs") if is_data else None
+
+    def recognises(self, path: Path, start: bytes, vendor: str | None) -> bool:
+        return path.suffix.lower() in self.suffixes
+
+    def explain(self, path: Path) -> None:
+        raise _why_not(path)
+
+    def inspect(self, path: Path, properties: Properties, size: Size) -> Storage:
+        return _storage(path)
+
+
+MIRAX = _Mirax(
+    "MIRAX",
+    "mirax",
+    (".mrxs",),
+    maker="3DHISTECH",
+    device={
+        "serial": ("mirax.NONHIERLAYER_0_SECTION.SCANNER_HARDWARE_ID",),
+        "software": ("mirax.NONHIERLAYER_0_SECTION.SCANNER_SOFTWARE_VERSION",),
+    },
+    dates=(("mirax.GENERAL.SLIDE_CREATIONDATETIME", r"\d+/\d+/\d{4}", "%d/%m/%Y"),),
+    least_power_times_mpp=3.5,  # 3DHISTECH names the objective and leaves out its camera's adapter.
+)
 
 
 def _settings(path: Path) -> configparser.ConfigParser:
@@ -32,23 +72,23 @@ def _named_files(path: Path, settings: configparser.ConfigParser) -> tuple[Path,
     return folder / settings["HIERARCHICAL"]["INDEXFILE"], files
 
 
-def why_not(path: Path) -> ScanError:
+def _why_not(path: Path) -> ScanError:
     """Return the reason why OpenSlide did not open the slide."""
     try:
         index, files = _named_files(path, _settings(path))
     except OSError:
-        return Fault.MIRAX_NO_DATA.error(path)
+        return ScanError(path, *NO_DATA)
     except (configparser.Error, KeyError, ValueError):
         return Fault.BROKEN.error(path)
     if not all(file.is_file() for file in (index, *files)):
-        return Fault.MIRAX_NO_DATA.error(path)
+        return ScanError(path, *NO_DATA)
     if path.suffix != ".mrxs":
-        return Fault.MIRAX_CASE.error(path)
-    inspect(path)
+        return ScanError(path, *UPPER_CASE)
+    _storage(path)
     return Fault.BROKEN.error(path)
 
 
-def inspect(path: Path) -> Storage:
+def _storage(path: Path) -> Storage:
     """Refuse a slide whose full-resolution images are not all there, and return where they lie."""
     try:
         settings = _settings(path)
@@ -59,7 +99,7 @@ def inspect(path: Path) -> Storage:
         return Storage()  # OpenSlide is the judge of these two files; only the further checks are lost.
     for file, places in used:
         if not file.is_file():
-            raise Fault.MIRAX_NO_DATA.error(path)
+            raise ScanError(path, *NO_DATA)
         if places.sum(axis=1).max() > file.stat().st_size:
             raise Fault.TRUNCATED.error(path)
     jpeg = settings.get("LAYER_0_LEVEL_0_SECTION", "IMAGE_FORMAT", fallback="") == "JPEG"

@@ -1,8 +1,11 @@
-"""What a TIFF's own tags say that OpenSlide does not: truncation, orientation, bit depth, colour space, tiles."""
+"""Tiled TIFF, and what the tags of any TIFF say that OpenSlide does not: truncation, orientation, colour, tiles."""
 
+import html
 import logging
+import re
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +13,20 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
 from validator.errors import ScanError
-from validator.slides.faults import Fault
-from validator.slides.formats import ndpi
+from validator.slides.faults import VIPS_SAVE, Fault
+from validator.slides.formats.base import Claim, Date, Format, Properties, Size, number
 from validator.slides.stored import END, Codec, Storage, StoredTiles, check_level
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_DIRECTORIES, MAX_TAGS = 1000, 4096
-# Converters do not write these, and they bend the TIFF rules. If OpenSlide opens one that tifffile cannot, it is read.
-SCANNERS_OWN = {"hamamatsu", "leica", "philips", "ventana"}
-NDPI_FOCAL_PLANE = 65424
+DESCRIPTION = "tiff.ImageDescription"
+DEVICE = {"make": ("tiff.Make",), "model": ("tiff.Model",), "software": ("tiff.Software",)}
+MICRONS = {
+    **dict.fromkeys(("inch", "in"), 25_400.0),
+    **dict.fromkeys(("centimeter", "cm"), 10_000.0),
+    **dict.fromkeys(("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "um"), 1.0),
+    **{"m": 1e6, "mm": 1000.0, "nm": 0.001, "pm": 1e-6},
+}
 CODECS: dict[int, Codec] = {
     COMPRESSION.JPEG: "jpeg",
     COMPRESSION.ADOBE_DEFLATE: "deflate",
@@ -34,52 +42,105 @@ COMPRESSIONS = {1: "none", 5: "LZW", 7: "JPEG", 8: "deflate", 32946: "deflate", 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def inspect(path: Path, size: tuple[int, int] | None = None, vendor: str | None = None) -> Storage:
-    """Refuse a TIFF that OpenSlide would misread or cannot open, and return how its tiles are stored.
+@dataclass(frozen=True)
+class Tiff(Format):
+    """A format that is kept in a TIFF file."""
 
-    `size`, of the scanned area, and `vendor` are known if OpenSlide has opened the file.
-    """
-    if _is_cut_short(path):
-        raise Fault.TRUNCATED.error(path)
-    try:
-        with tifffile.TiffFile(path) as file:
-            return _inspect(path, file, size)
-    except ScanError:
-        raise
-    except Exception:  # noqa: BLE001  A damaged directory can make the parser raise nearly anything.
-        if vendor in SCANNERS_OWN:
-            return Storage()
-        raise Fault.BROKEN.error(path) from None
+    bends_rules: bool = False
+    """No converter writes it, so a file that OpenSlide opens and tifffile cannot is read all the same."""
+
+    def device_properties(self, name: str) -> tuple[str, ...]:
+        return (*super().device_properties(name), *DEVICE.get(name, ()))
+
+    def date_properties(self) -> tuple[Date, ...]:
+        return (*self.dates, ("tiff.DateTime", r"\d{4}:\d\d:\d\d", "%Y:%m:%d"))
+
+    def recognises(self, path: Path, start: bytes, vendor: str | None) -> bool:
+        return start.startswith(SIGNATURES) and vendor == self.vendor
+
+    def explain(self, path: Path) -> None:
+        self._read(path, None)
+
+    def inspect(self, path: Path, properties: Properties, size: Size) -> Storage:
+        with path.open("rb") as file:
+            return self._read(path, size) if file.read(4) in SIGNATURES else Storage()
+
+    def resolutions(self, properties: Properties) -> list[Claim]:
+        # OpenSlide takes the last of several, and none from a converted file that kept Aperio's fields.
+        stated = re.findall(r"\|\s*MPP\s*=\s*([\d.,]+)", properties.get(DESCRIPTION, ""))
+        return [(number(text), number(text)) for text in stated]
+
+    def rank(self, page: TiffPage, size: Size | None) -> tuple[int, ...]:
+        """The full-resolution image ranks highest, though a macro image may be larger."""
+        return (page.imagewidth, page.imagelength) == size, page.imagewidth * page.imagelength
+
+    def storage(self, path: Path, main: TiffPage, tiled: list[TiffPage], compression: str) -> Storage:
+        """Return the pyramid under the full-resolution image."""
+        if main.planarconfig != tifffile.PLANARCONFIG.CONTIG or main.imagedepth > 1:
+            places = np.array([main.dataoffsets, main.databytecounts], np.int64).T
+            planes = StoredTiles.unplaced(path, places, codec=_codec(main), tables=_tables(main))
+            return Storage(loose=[planes], compression=compression)
+        pyramid = [main, *_lower_levels(main, [*tiled, *(page.aspage() for page in main.pages or ())])]
+        levels = [_level(path, page) for page in pyramid]
+        qualities = [check_level(level) for level in levels]
+        return Storage(levels, compression=compression, jpeg_quality=qualities[0])
+
+    def _read(self, path: Path, size: Size | None) -> Storage:
+        """`size`, of the scanned area, is known if OpenSlide has opened the file."""
+        if _is_cut_short(path):
+            raise Fault.TRUNCATED.error(path)
+        try:
+            with tifffile.TiffFile(path) as file:
+                return self._read_pages(path, file, size)
+        except ScanError:
+            raise
+        except Exception:  # noqa: BLE001  A damaged directory can make the parser raise nearly anything.
+            if size and self.bends_rules:
+                return Storage()
+            raise Fault.BROKEN.error(path) from None
+
+    def _read_pages(self, path: Path, file: tifffile.TiffFile, size: Size | None) -> Storage:
+        pages = [page.aspage() for page in file.pages[:MAX_DIRECTORIES]]
+        tiled = [page for page in pages if page.is_tiled or page.is_ndpi]
+        if any(_ends_beyond(page, file.filehandle.size) for page in pages if page.is_tiled and not page.is_ndpi):
+            raise Fault.TRUNCATED.error(path)
+        main = max(tiled or pages, key=lambda page: self.rank(page, size))
+        if not main.imagewidth:  # A copy that broke off can leave zeros where the directory belongs.
+            raise Fault.BROKEN.error(path)
+        _check_samples(path, main)
+        if not tiled:
+            raise Fault.UNTILED.error(path)
+        return self.storage(path, main, tiled, COMPRESSIONS.get(main.compression, "other"))
 
 
-def _inspect(path: Path, file: tifffile.TiffFile, size: tuple[int, int] | None) -> Storage:
-    pages = [page.aspage() for page in file.pages[:MAX_DIRECTORIES]]
-    tiled = [page for page in pages if page.is_tiled or page.is_ndpi]
-    if any(_ends_beyond(page, file.filehandle.size) for page in pages if page.is_tiled and not page.is_ndpi):
-        raise Fault.TRUNCATED.error(path)
-    main = max(tiled or pages, key=lambda page: _rank(page, size))
-    if not main.imagewidth:  # A copy that broke off can leave zeros where the directory belongs.
-        raise Fault.BROKEN.error(path)
-    _check_samples(path, main)
-    if not tiled:
-        raise Fault.UNTILED.error(path)
-    compression = COMPRESSIONS.get(main.compression, "other")
-    if main.is_ndpi:
-        return ndpi.storage(path, main, compression)
-    if main.planarconfig != tifffile.PLANARCONFIG.CONTIG or main.imagedepth > 1:
-        places = np.array([main.dataoffsets, main.databytecounts], np.int64).T
-        planes = StoredTiles.unplaced(path, places, codec=_codec(main), tables=_tables(main))
-        return Storage(loose=[planes], compression=compression)
-    pyramid = [main, *_lower_levels(main, [*tiled, *(page.aspage() for page in main.pages or ())])]
-    levels = [_level(path, page) for page in pyramid]
-    qualities = [check_level(level) for level in levels]
-    return Storage(levels, compression=compression, jpeg_quality=qualities[0])
+class _Plain(Tiff):
+    """A TIFF of no scanner's own format, such as an OME-TIFF."""
+
+    def recognises(self, path: Path, start: bytes, vendor: str | None) -> bool:
+        return start.startswith(SIGNATURES)
+
+    def resolutions(self, properties: Properties) -> list[Claim]:
+        description = properties.get(DESCRIPTION, "")
+        ome = [(_ome_size(description, "X"), _ome_size(description, "Y"))] if "<OME" in description else []
+        return [*ome, *super().resolutions(properties)]
 
 
-def _rank(page: TiffPage, size: tuple[int, int] | None) -> tuple[bool, int, bool]:
-    """The full-resolution image ranks highest: a macro image may be larger, and OpenSlide reads one focal plane."""
-    in_focus = not page.tags.valueof(NDPI_FOCAL_PLANE, 0)
-    return (page.imagewidth, page.imagelength) == size, page.imagewidth * page.imagelength, in_focus
+# Its bounds only say which tiles were left out, and the grid must not move with that.
+TIFF = _Plain(
+    "Tiled TIFF",
+    "generic-tiff",
+    (".ome.tiff", ".ome.tif", ".tif", ".tiff", ".btf"),
+    has_bounds=False,
+    sized_as_stored=True,
+)
+
+
+def _ome_size(description: str, axis: str) -> float | None:
+    first_image = re.search(r"<(?:\w+:)?Pixels\s[^>]*", description)
+    attributes = dict(re.findall(r'(\w+)="([^"]*)"', first_image[0])) if first_image else {}
+    size = number(attributes.get(f"PhysicalSize{axis}"))
+    unit = MICRONS.get(html.unescape(attributes.get(f"PhysicalSize{axis}Unit", "µm")))
+    return size * unit if size and unit else None
 
 
 def _is_cut_short(path: Path) -> bool:
@@ -129,7 +190,10 @@ def _check_samples(path: Path, page: TiffPage) -> None:
         raise Fault.BIT_DEPTH.error(path, bits)
     orientation = int(page.tags.valueof("Orientation", 1))
     if 2 <= orientation <= 8:
-        raise Fault.ORIENTATION.error(path, orientation)
+        cause = (
+            f"The TIFF orientation is {orientation}, so the image is stored turned or mirrored and would be misread."
+        )
+        raise ScanError(path, cause, f"Write it upright: vips autorot IN '{VIPS_SAVE}', and state its resolution.")
 
 
 def _lower_levels(main: TiffPage, pages: list[TiffPage]) -> Iterator[TiffPage]:

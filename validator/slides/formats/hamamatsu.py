@@ -1,5 +1,6 @@
-"""Hamamatsu NDPI. A level is one huge JPEG, cut by restart markers into strips that decode on their own."""
+"""Hamamatsu NDPI, VMS and VMU. An NDPI level is one huge JPEG, cut by restart markers into strips that decode alone."""
 
+import configparser
 import os
 import struct
 from dataclasses import dataclass, field
@@ -10,10 +11,35 @@ from numpy.typing import NDArray
 from tifffile import TiffPage
 
 from validator.slides.faults import Fault
+from validator.slides.formats.base import Size
+from validator.slides.formats.tiff import Tiff
 from validator.slides.stored import END, Storage, StoredTiles, check_level
 
+FOCAL_PLANE_TAG = 65424
 STRIPS_PER_TILE = 32
 FRAME_HEADER = b"\xff\xc0\x00\x11\x08"  # Baseline, three components, 8 bits; the height and the width follow.
+
+
+class _Hamamatsu(Tiff):
+    def files(self, path: Path) -> list[Path]:
+        return [path, *_named_files(path)] if path.suffix.lower() in {".vms", ".vmu"} else []
+
+    def rank(self, page: TiffPage, size: Size | None) -> tuple[int, ...]:
+        """OpenSlide reads one focal plane."""
+        return (*super().rank(page, size), not page.tags.valueof(FOCAL_PLANE_TAG, 0))
+
+    def storage(self, path: Path, main: TiffPage, tiled: list[TiffPage], compression: str) -> Storage:
+        return _strips(path, main, compression) if main.is_ndpi else super().storage(path, main, tiled, compression)
+
+
+HAMAMATSU = _Hamamatsu(
+    "Hamamatsu",
+    "hamamatsu",
+    (".ndpi", ".vms", ".vmu"),
+    maker="Hamamatsu",
+    device={"model": ("hamamatsu.Product",), "serial": ("hamamatsu.NDP.S/N",)},
+    bends_rules=True,
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +58,17 @@ class StripTiles(StoredTiles):
         return b"".join([*parts[:-1], END])
 
 
-def storage(path: Path, page: TiffPage, compression: str) -> Storage:
+def _named_files(path: Path) -> list[Path]:
+    index = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        index.read(path, encoding="utf-8-sig")
+    except (configparser.Error, UnicodeError):
+        return []
+    named = {value for section in index.values() for value in section.values()}
+    return sorted(file for file in path.parent.iterdir() if file.name in named and file.is_file())
+
+
+def _strips(path: Path, page: TiffPage, compression: str) -> Storage:
     """Return the full-resolution level. Without a usable table of restart markers, it is left to OpenSlide."""
     strips = np.array([page.dataoffsets, page.databytecounts], np.int64).T
     if not page.jpegheader or not _ends_at_markers(path, page, strips):
