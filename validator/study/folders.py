@@ -2,27 +2,21 @@
 
 import os
 import re
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from validator.errors import InputError
 from validator.profile import METRICS, Profile
+from validator.slides.formats import SLIDE_SUFFIXES, data_folders, lost_file
+from validator.slides.formats.dicom import Series, group_series, is_dicom
 from validator.study.model import FileKind, Kind, Scan
 from validator.study.names import check_name, tidy
 from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems, refuse_over
 from validator.wording import counted, quoted
 
-_DICOM_SUFFIXES = (".dcm", ".dicom")
-_UID = re.compile(r"[0-9]+(\.[0-9]+){3,}")
-
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth")
-_OPENSLIDE = ".ome.tiff .ome.tif .svs .tif .tiff .btf .ndpi .vms .vmu .mrxs .scn .bif .czi .svslide .avs .dcm"
-# These are enrolled too: the case then counts as excluded, and the reader says how to convert the file.
-_OTHER_SLIDES = ".isyntax .i2syntax .vsi .kfb .sdpc .mds .mdsx .tmap .ibl .zvi .lif .nd2 .qptiff .jp2 .ndpis .rts"
-SLIDE_SUFFIXES = (*_OPENSLIDE.split(), *_OTHER_SLIDES.split())
 _CLUTTER = re.compile(
     r"\._.*|~\$.*|\.~lock\..*|\.ds_store|\.git.*|\.keep|\.trash.*|\.spotlight.*|\.fseventsd|\.snapshots?|\.appledouble"
     r"|(eh)?thumbs\.db|desktop\.ini|dicomdir|__macosx|@eadir|#recycle|\$recycle\.bin|system volume information"
@@ -159,7 +153,7 @@ def _walk(folder: Path, kind: FileKind, problems: Problems, visited: set[Path], 
     if not children and not top:
         yield folder
     suffixes = SLIDE_SUFFIXES if kind == "slides" else FEATURE_SUFFIXES
-    mirax = {path.stem for path in children if path.suffix.lower() == ".mrxs"}
+    parts_of_slides = data_folders(children)
     dicom, alone = [], not top
     for path in children:
         if (top or path.is_dir()) and Path(os.path.realpath(path)) in visited:
@@ -167,11 +161,11 @@ def _walk(folder: Path, kind: FileKind, problems: Problems, visited: set[Path], 
         if path.name.startswith("."):
             yield path
         elif path.is_dir():
-            if path.name in mirax:
+            if path in parts_of_slides:
                 continue
             with problems.collecting():
-                if kind == "slides" and any(file.name.lower() == "slidedat.ini" for file in entries(path)):
-                    yield Found(tidy(path.name), path.with_name(f"{path.name}.mrxs"))  # Its .mrxs file is lost.
+                if kind == "slides" and (lost := lost_file(path, entries(path))):
+                    yield Found(tidy(path.name), lost)
                 else:
                     yield from _walk(path, kind, problems, visited, top=False)
         elif kind == "slides" and is_dicom(path):
@@ -253,62 +247,3 @@ def read_scanners(parent: Path, kind: FileKind, problems: Problems) -> list[Scan
         slide_ids.update(scan.slide_id for scan in scans)
         refuse_over(MAX_CASES, len(slide_ids), "cases", parent)
     return scans
-
-
-@dataclass(frozen=True)
-class Series:
-    files: tuple[Path, ...]
-    container: str  # the slide's own identifier, usually its barcode
-
-    @property
-    def path(self) -> Path:
-        """The largest file. Any of them opens the whole slide."""
-        return max(self.files, key=lambda file: file.stat().st_size if file.is_file() else -1)
-
-    @property
-    def name(self) -> str:
-        """What the files' names have in common, or else the identifier inside them."""
-        stems = [file.stem if file.suffix.lower() in _DICOM_SUFFIXES else file.name for file in self.files]
-        shared = ""
-        for words in zip(*(re.split(r"([-_. ]+)", stem) for stem in stems), strict=False):
-            if len(set(words)) > 1:
-                break
-            shared += words[0]
-        shared = re.sub(r"(?i)(^|[-_. ]+)(level|layer)?[-_. ]*$", "", shared)
-        return shared if shared and not _UID.match(shared) else self.container or stems[0]
-
-
-def is_dicom(path: Path) -> bool:
-    """Archives often store DICOM files with no extension, or with a UID for a name."""
-    if path.suffix.lower() in _DICOM_SUFFIXES:
-        return True
-    if (path.suffix and not path.suffix[1:].isdigit()) or not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
-    except OSError:
-        return False
-
-
-def group_series(files: Sequence[Path]) -> tuple[list[Series], list[Path]]:
-    """Return the series among one folder's files, and the files that do not say which is theirs."""
-    members: dict[str, list[Path]] = defaultdict(list)
-    containers = {}
-    for file in files:
-        uid, containers[uid] = _identity(file)
-        members[uid].append(file)
-    unreadable = members.pop("", [])
-    return [Series(tuple(group), containers[uid]) for uid, group in members.items()], unreadable
-
-
-def _identity(path: Path) -> tuple[str, str]:
-    from pydicom.filereader import read_partial
-
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            # What follows group 0040 includes the position of every frame, which is slow to read.
-            header = read_partial(file, stop_when=lambda tag, vr, length: tag.group > 0x0040, defer_size=1024)
-            return str(header.get("SeriesInstanceUID") or ""), str(header.get("ContainerIdentifier") or "")
-    except Exception:  # noqa: BLE001 - pydicom fails in many ways on a damaged header, and the slide reader names the cause.
-        return "", ""

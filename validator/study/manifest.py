@@ -6,8 +6,9 @@ import unicodedata
 from pathlib import Path
 
 from validator.errors import InputError
+from validator.slides.formats.dicom import group_series, is_dicom
 from validator.study.config import MPP_RANGE
-from validator.study.folders import FEATURE_SUFFIXES, Layout, entries, find_files, group_series, is_dicom
+from validator.study.folders import FEATURE_SUFFIXES, Layout, entries, find_files
 from validator.study.labels import PatientIds
 from validator.study.model import FileKind, Scan
 from validator.study.names import check_name
