@@ -9,7 +9,6 @@ from tests.encoders.mock_hub import mock_hub
 from tests.encoders.published import FACTS, TINY, encoder_file
 from validator.cli import invoke
 from validator.encoders import find_encoder, find_entry
-from validator.encoders import hub as hub_module
 from validator.errors import InputError
 
 CONTENT = save({"tensor": np.zeros(1)})
@@ -161,7 +160,7 @@ def test_with_no_hub_the_message_says_which_file_to_put_where(tmp_path, hub, mon
     hub.refusal = (503, {}) if fault == "broken" else None
     if fault == "silent":
         hub.silent = True
-        monkeypatch.setattr(hub_module, "PATIENCE_SECONDS", 0.3)
+        monkeypatch.setattr("validator.encoders.hub.PATIENCE_SECONDS", 0.3)
     if fault == "closed":
         hub.shutdown()
         hub.server_close()

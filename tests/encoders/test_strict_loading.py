@@ -6,7 +6,6 @@ import torch
 from safetensors.torch import save_file
 
 from tests.encoders.published import CPU, TINY, encoder_file, loaded, tiles, tiny_tensors
-from validator.encoders import choice as choice_module
 from validator.encoders import find_encoder, find_entry
 from validator.errors import InputError, ScanError
 
@@ -156,7 +155,9 @@ def test_the_record_says_whether_the_hash_is_the_published_one(weights, name, fi
 
 
 def test_the_published_file_of_a_model_with_the_same_shapes_is_refused(weights, monkeypatch):
-    monkeypatch.setattr(choice_module, "sha256_file", lambda path: find_entry("h-optimus-0").weights[0].sha256)
+    monkeypatch.setattr(
+        "validator.encoders.choice.sha256_file", lambda path: find_entry("h-optimus-0").weights[0].sha256
+    )
     assert find_encoder("h-optimus-0", weights).published is True
     with pytest.raises(InputError, match="published weights of h-optimus-0, not of h-optimus-1"):
         find_encoder("h-optimus-1", weights)

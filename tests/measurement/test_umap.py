@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from validator.measurement import umap as projection
 from validator.measurement import umap_points, warm_up_umap
 
 
 def test_scanners_that_differ_in_direction_lie_apart_and_the_seed_fixes_the_map(monkeypatch):
     warm_up_umap()
-    monkeypatch.setattr(projection, "MOST_POINTS", 80)
+    monkeypatch.setattr("validator.measurement.umap.MOST_POINTS", 80)
     rng = np.random.default_rng(0)
     lengths = rng.lognormal(0, 2, (60, 1))  # which a cosine ignores
     vectors = {name: lengths * (5 * np.eye(8)[axis] + rng.normal(size=(60, 8))) for axis, name in enumerate("ab")}

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-from functools import cache
 
 import numpy as np
 import pytest
@@ -23,8 +22,8 @@ from tests.pipeline.sites import (
     write_profile,
     write_table,
 )
+from tests.runtime.jobs import crash
 from validator.features import read_features
-from validator.measurement import umap as projection
 
 SCANNERS = {"twin": np.copy, "shifted": lambda bags: bags + 1.2 * (np.arange(WIDTH) == 0)}
 
@@ -245,9 +244,7 @@ def test_a_run_is_sealed_with_the_laboratory_s_key(tmp_path):
 
 
 def test_a_crash_of_umap_costs_only_its_figures(tmp_path, monkeypatch):
-    with subprocess.Popen([sys.executable, "-c", "pass"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ended:
-        ended.wait()
-        monkeypatch.setattr(projection, "_worker", cache(lambda: ended))
-        outcome = run("embedding-only", feature_site(tmp_path / "data", {"new": np.copy}, training=0, cases=32))
+    monkeypatch.setattr("validator.measurement.umap._layout", crash)
+    outcome = run("embedding-only", feature_site(tmp_path / "data", {"new": np.copy}, training=0, cases=32))
     assert (outcome.code, outcome.results.figures.slide_umap) == (0, {})
     assert "The UMAP figures are missing" in outcome.text

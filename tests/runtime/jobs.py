@@ -24,6 +24,10 @@ def behave(job):
     return job, os.getpid()
 
 
+def crash(*arguments):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def count_and_die_once(marker):
     for number in range(5):
         if number == 3 and not marker.exists():

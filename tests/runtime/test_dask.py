@@ -18,7 +18,6 @@ from distributed import get_worker
 
 from tests.runtime.loopback import ROOT, scheduler, worker_processes
 from validator.errors import InputError
-from validator.runtime import dask as module
 from validator.runtime.dask import Dealer, connect
 
 RECIPE = ROOT / "examples/slurm_cluster.py"
@@ -61,17 +60,17 @@ def test_jobs_run_where_they_are_dealt_and_their_errors_come_back():
 def test_a_worker_of_another_version_is_refused_and_a_deadly_job_is_given_up(monkeypatch):
     with scheduler() as local, worker_processes(local, 2), connect(local.scheduler_address) as cluster:
         with monkeypatch.context() as patch:
-            patch.setattr(module, "__version__", "99.0")
+            patch.setattr("validator.runtime.dask.__version__", "99.0")
             with pytest.raises(InputError, match=r"other versions: validator \S+ \(here 99.0\)"):
                 list(cluster.run(operator.neg, [1]))
-        monkeypatch.setattr(module, "ATTEMPTS", 2)
+        monkeypatch.setattr("validator.runtime.dask.ATTEMPTS", 2)
         with pytest.raises(InputError, match="2 workers died on the same job"):
             list(cluster.run(lambda job: os.kill(os.getpid(), signal.SIGKILL), [1]))
 
 
 def test_no_workers_a_lost_scheduler_and_a_wrong_address_are_named(monkeypatch):
-    monkeypatch.setattr(module, "WAIT_FOR_WORKERS_S", 0)
-    monkeypatch.setattr(module, "CONNECT_S", 2)
+    monkeypatch.setattr("validator.runtime.dask.WAIT_FOR_WORKERS_S", 0)
+    monkeypatch.setattr("validator.runtime.dask.CONNECT_S", 2)
     with scheduler() as local, connect(local.scheduler_address) as cluster:
         with pytest.raises(InputError, match="No worker joined"):
             list(cluster.run(operator.neg, [1]))

@@ -1,22 +1,22 @@
 """UMAP of embeddings, which is shown and never judged.
 
-umap-learn spends seconds of pure Python on importing and compiling. It runs in one child process, which can do that
-beside extraction and serves until this process ends.
+umap-learn spends seconds on importing, and over a minute on compiling until numba has cached the result. It runs in one
+child process, which can do that beside extraction and serves until this process ends.
 """
 
 import atexit
-import os
-import pickle
-import subprocess
-import sys
+import warnings
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.errors import ScanError
+from validator.runtime.subprocesses import Children
+
 MOST_POINTS = 2000
 _FEWEST_POINTS = 5
+_NEIGHBOURS = 15
 
 Points = dict[str, tuple[tuple[float, float], ...]]
 
@@ -41,45 +41,31 @@ def umap_points(vectors: dict[str, NDArray[np.floating]], seed: int) -> Points:
     np.fill_diagonal(distances, 0)
     if not distances.any():
         return {}
-    parts = np.split(_layout(distances / distances.max(), seed).round(3), np.cumsum(sizes)[:-1])
+    try:
+        points = _children().call("UMAP", _layout, distances / distances.max(), seed)
+    except (ScanError, ImportError, RuntimeError) as error:
+        raise NoLayoutError from error
+    parts = np.split(points.round(3), np.cumsum(sizes)[:-1])
     return {scanner: tuple(map(tuple, part.tolist())) for scanner, part in zip(samples, parts, strict=True)}
 
 
 def warm_up_umap() -> None:
     """Start what `umap_points` needs in the background, and return at once."""
-    _worker()
+    line = np.arange(2.0 * _NEIGHBOURS)
+    _children().rehearse(_layout, np.abs(line - line[:, None]), 0)
 
 
 @cache
-def _worker() -> subprocess.Popen[bytes]:
-    worker = subprocess.Popen(
-        [sys.executable, "-P", Path(__file__).with_name("umap_worker.py")],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | {"NUMBA_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-        process_group=0,  # Ctrl-C is for the run to handle
-    )
-    atexit.register(_stop, worker)
-    return worker
-
-
-def _stop(worker: subprocess.Popen[bytes]) -> None:
-    worker.kill()
-    worker.communicate()
+def _children() -> Children:
+    children = Children()
+    atexit.register(children.close)
+    return children
 
 
 def _layout(distances: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
-    worker = _worker()
-    assert worker.stdin is not None
-    assert worker.stdout is not None
-    try:
-        pickle.dump((distances, seed), worker.stdin)
-        worker.stdin.flush()
-        return np.asarray(pickle.load(worker.stdout))
-    except BaseException as error:
-        # An answer that is still to come must not be taken for that of the next question.
-        worker.kill()
-        _worker.cache_clear()
-        if isinstance(error, EOFError | OSError | pickle.UnpicklingError):
-            raise NoLayoutError from error
-        raise
+    with warnings.catch_warnings(action="ignore"):
+        from umap import UMAP
+
+        neighbours = min(_NEIGHBOURS, len(distances) - 1)
+        model = UMAP(neighbours, metric="precomputed", init="random", random_state=seed, n_jobs=1, n_epochs=200)
+        return np.asarray(model.fit_transform(distances), dtype=np.float64)
