@@ -20,6 +20,7 @@ from benchmarks.diagnosis_scanners import (
     Section,
     faulty_scanner,
     plism_sections,
+    register_files,
     scan_file,
     scan_study,
     slide_sections,
@@ -32,17 +33,18 @@ from validator.encoders import EncoderChoice, find_encoder
 from validator.profile import load_profile
 from validator.profile.model import Registration
 from validator.registration.align import NotAligned
-from validator.registration.register import register
-from validator.registration.tiles import ScanFile, locate_spots, open_scan
+from validator.registration.tiles import locate_spots, open_scan
 from validator.registration.transform import Transform
+from validator.slides import Survey
+from validator.study import Scan
 
 ENCODER = "timm:resnet18.a1_in1k"
 TILES = 8
 
 
-def alignment_errors(first: ScanFile, second: ScanFile, truth: Transform) -> np.ndarray | None:
+def alignment_errors(first: tuple[Scan, Survey], second: tuple[Scan, Survey], truth: Transform) -> np.ndarray | None:
     """Return how far each tile is cut from its true place, in µm; None if the pair is refused."""
-    with open_scan(first) as ours, open_scan(second) as theirs:
+    with open_scan(*first) as ours, open_scan(*second) as theirs:
         try:
             _, centres = locate_spots(ours, theirs, ours.centres)
         except NotAligned:
@@ -83,7 +85,9 @@ def shares_by_cause(
     """Return, for each scanner against a faultless one, the share of the distance that each experiment removes."""
     profile = load_profile("embedding-only").profile
     profile = profile.model_copy(update={"registration": Registration.model_construct(max_tiles=tiles)})
-    registered = register(scan_study(folder, sections, {"reference": Scanner()} | scanners, rng), profile, cache=folder)
+    registered = register_files(
+        scan_study(folder, sections, {"reference": Scanner()} | scanners, rng), profile, cache=folder
+    )
     embedder = Embedder(encoder, profile.tiling, "cpu", registered.cutter.store)
     shares = {}
     for scanner in scanners:

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.diagnosis import ENCODER
+from benchmarks.diagnosis_scanners import register_files, surveyed
 from benchmarks.generated_slides import generate_slide
 from validator.diagnosis import diagnose
 from validator.encoders import EncoderChoice, find_encoder
@@ -22,9 +23,7 @@ from validator.extraction import tile_embedder
 from validator.measurement import Observations
 from validator.profile import Tiling, load_profile
 from validator.profile.model import Registration
-from validator.registration.register import register
-from validator.registration.tiles import ScanFile
-from validator.slides import open_slide, survey, tile_batches
+from validator.slides import open_slide, tile_batches
 
 # The second scanner compresses harder and states a resolution that is 2% too coarse.
 SCANNERS = {"first": {"quality": 90, "mpp": 0.25}, "second": {"quality": 70, "mpp": 0.255}}
@@ -35,11 +34,12 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])
 
 
-def extraction_rates(scan: ScanFile, encoder: EncoderChoice, tiling: Tiling) -> tuple[float, float]:
+def extraction_rates(path: Path, encoder: EncoderChoice, tiling: Tiling) -> tuple[float, float]:
     """Return the CPU seconds to read a tile, and to resize and embed one."""
-    with open_slide(scan.path) as slide:
+    survey = surveyed(path)[0]
+    with open_slide(path) as slide:
         start = cpu_seconds()
-        batches = tile_batches(slide, scan.survey, tiling, part=(0, max(scan.survey.n_tiles // 300, 1)))
+        batches = tile_batches(slide, survey, tiling, part=(0, max(survey.n_tiles // 300, 1)))
         tiles = [tile for batch in batches for tile in batch.pixels]
         reading = (cpu_seconds() - start) / len(tiles)
     embed = tile_embedder(encoder, tiling, "cpu")
@@ -52,14 +52,14 @@ def extraction_rates(scan: ScanFile, encoder: EncoderChoice, tiling: Tiling) -> 
 def main(folder: Path, cases: int, size_px: int) -> None:
     registration = Registration(max_tiles=max(TILES_PER_CASE * cases, 8))
     profile = load_profile("embedding-only").profile.model_copy(update={"registration": registration})
-    scans: dict[str, list[ScanFile]] = {name: [] for name in SCANNERS}
+    scans: dict[str, list[Path]] = {name: [] for name in SCANNERS}
     for name, settings in SCANNERS.items():
         for case in range(cases):
             path = generate_slide(folder / f"{name}-{case}.svs", size_px, seed=case, **settings)
-            scans[name].append(ScanFile(path, None, survey(path, profile.tiling), path.stem))
+            scans[name].append(path)
     encoder = find_encoder(ENCODER)
     reading, embedding = extraction_rates(scans["first"][0], encoder, profile.tiling)
-    tiles = sum(scan.survey.n_tiles for own in scans.values() for scan in own)
+    tiles = sum(surveyed(path)[0].n_tiles for own in scans.values() for path in own)
     observations = Observations(
         cases=tuple(map(str, range(cases))),
         patients=np.arange(cases),
@@ -69,7 +69,7 @@ def main(folder: Path, cases: int, size_px: int) -> None:
     print(f"{tiles:,} tiles: {tiles * reading:.0f} s to read, {tiles * embedding:.0f} s to embed")
     for run in ("first", "second"):
         start = cpu_seconds()
-        registered = register(scans, profile, cache=folder)
+        registered = register_files(scans, profile, cache=folder)
         aligning = cpu_seconds() - start
         (found,) = diagnose(registered, observations, encoder, device="cpu", fail_level=0.99).diagnoses
         whole = cpu_seconds() - start

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from validator.profile import Tiling
-from validator.registration.tiles import ScanFile
+from validator.profile import Profile, Tiling
+from validator.registration.register import Registered, register
 from validator.registration.transform import Orientation, Transform
 from validator.runtime.files import sha256_file
-from validator.slides import open_slide, survey, write_slide
+from validator.slides import Survey, open_slide, survey, write_slide
+from validator.study import Scan
 
 GLASS = (243, 243, 243)
 PLISM_MPP = 0.22
@@ -115,16 +117,30 @@ def turned_scanner(rng: np.random.Generator) -> Scanner:
     )
 
 
-def scan_file(path: Path) -> ScanFile:
-    return ScanFile(path, None, survey(path, Tiling()), sha256_file(path))
+@cache
+def surveyed(path: Path) -> tuple[Survey, str]:
+    """Return a file's survey and digest, as they were when first asked for."""
+    return survey(path, Tiling()), sha256_file(path)
+
+
+def scan_file(path: Path) -> tuple[Scan, Survey]:
+    return Scan(path.stem, path.parent.name, path), survey(path, Tiling())
+
+
+def register_files(files: dict[str, list[Path | None]], profile: Profile, **options: object) -> Registered:
+    """`files` has, for each scanner, one entry per case."""
+    scans = [Scan(str(case), name, path) for name, own in files.items() for case, path in enumerate(own) if path]
+    surveys, digests = ({scan: surveyed(scan.path)[part] for scan in scans} for part in (0, 1))
+    cases = [str(case) for case in range(max(map(len, files.values())))]
+    return register(surveys, digests, list(files), cases, profile, **options)
 
 
 def scan_study(
     folder: Path, sections: Sequence[Section], scanners: dict[str, Scanner], rng: np.random.Generator
-) -> dict[str, list[ScanFile]]:
-    """Write a data folder, and return its scans as `register` takes them."""
+) -> dict[str, list[Path]]:
+    """Write a data folder, and return each scanner's files."""
     paths = {name: [folder / "slides" / name / f"case-{i}.svs" for i in range(len(sections))] for name in scanners}
     for name, scanner in scanners.items():
         for section, path in zip(sections, paths[name], strict=True):
             scanner.scan(section, path, rng)
-    return {name: [scan_file(path) for path in own] for name, own in paths.items()}
+    return paths

@@ -25,10 +25,11 @@ from safetensors.torch import save_file
 
 from benchmarks.generated_slides import generate_slide
 from validator.encoders import EncoderChoice, find_encoder
-from validator.extraction import SlideJob, choose_device, extract, survey_slides
+from validator.extraction import choose_device, extract, survey_slides
 from validator.extraction.batches import CPU_BATCH, GPU_BATCH
 from validator.profile import Tiling
 from validator.runtime.resources import cpu_count
+from validator.study import Scan
 
 TILING = Tiling()
 BARE_SECONDS = 8
@@ -53,19 +54,21 @@ def rate_of(work: Callable[[], int]) -> Rate:
     return Rate(tiles / (time.perf_counter() - started), tiles / (cpu_seconds() - used))
 
 
-def slides(folder: Path, count: int, size_px: int, tissue_share: float = 0.3) -> list[SlideJob]:
+def slides(folder: Path, count: int, size_px: int, tissue_share: float = 0.3) -> list[Scan]:
     paths = [folder / f"{size_px}-{seed}.svs" for seed in range(count)]
-    return [SlideJob(generate_slide(p, size_px, tissue_share=tissue_share, seed=n), "A") for n, p in enumerate(paths)]
+    return [
+        Scan(p.stem, "A", generate_slide(p, size_px, tissue_share=tissue_share, seed=n)) for n, p in enumerate(paths)
+    ]
 
 
-def whole(jobs: list[SlideJob], choice: EncoderChoice, device: str, workers: int | None) -> tuple[Rate, Rate]:
+def whole(scans: list[Scan], choice: EncoderChoice, device: str, workers: int | None) -> tuple[Rate, Rate]:
     """Return the rates of a first run and of a second."""
-    surveys = survey_slides(jobs, TILING)
+    surveys = survey_slides(scans, TILING)
     with tempfile.TemporaryDirectory() as cache:
 
         def work() -> int:
-            result = extract(jobs, surveys, [choice], TILING, Path(cache), device=device, workers=workers)
-            return sum(outcome.bags[choice.slug].n_tiles for outcome in result.outcomes)
+            result = extract(surveys, [choice], TILING, Path(cache), device=device, workers=workers)
+            return sum(outcome.bags[choice.slug].n_tiles for outcome in result.outcomes.values())
 
         return rate_of(work), rate_of(work)
 
@@ -110,26 +113,26 @@ def tiny_encoder(folder: Path) -> EncoderChoice:
     return find_encoder(str(folder / "tiny.yaml"))
 
 
-def on_cores(count: int, jobs: list[SlideJob], choice: EncoderChoice) -> Rate:
+def on_cores(count: int, scans: list[Scan], choice: EncoderChoice) -> Rate:
     """Hold the run to one core a worker: left free, a lone worker's reader and encoder would take one each."""
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:count])
     try:
-        return whole(jobs, choice, "cpu", count)[0]
+        return whole(scans, choice, "cpu", count)[0]
     finally:
         os.sched_setaffinity(0, allowed)
 
 
-def survey_and_extract(jobs: list[SlideJob], choice: EncoderChoice, cache: Path) -> int:
-    result = extract(jobs, survey_slides(jobs, TILING), [choice], TILING, cache, device="cpu", workers=1)
-    return result.outcomes[0].bags[choice.slug].n_tiles
+def survey_and_extract(scans: list[Scan], choice: EncoderChoice, cache: Path) -> int:
+    result = extract(survey_slides(scans, TILING), [choice], TILING, cache, device="cpu", workers=1)
+    return result.outcomes[scans[0]].bags[choice.slug].n_tiles
 
 
-def peak_memory(jobs: list[SlideJob], choice: EncoderChoice) -> tuple[int, int]:
+def peak_memory(scans: list[Scan], choice: EncoderChoice) -> tuple[int, int]:
     """Return the tiles, and the largest sum of the resident memory of a fresh process and its readers."""
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, get_context("spawn")) as pool:
         process = psutil.Process(pool.submit(os.getpid).result())
-        future, peak = pool.submit(survey_and_extract, jobs, choice, Path(cache)), 0
+        future, peak = pool.submit(survey_and_extract, scans, choice, Path(cache)), 0
         while not future.done():
             with suppress(psutil.Error):
                 # A reader that is still being started shares its parent's memory, and would count it twice.
@@ -144,9 +147,9 @@ def row(what: str, measured: str, ratio: str, target: str = "") -> None:
 
 
 def encoder_rows(folder: Path, options: argparse.Namespace) -> None:
-    choice, jobs = find_encoder(options.encoder), slides(folder, options.slides, options.size)
+    choice, scans = find_encoder(options.encoder), slides(folder, options.slides, options.size)
     alone = bare(choice, options.device)
-    first, second = whole(jobs, choice, options.device, None)
+    first, second = whole(scans, choice, options.device, None)
     what = f"Whole extraction against bare {choice.name}"
     measured = f"{first.clock:,.1f} and {alone.clock:,.1f} tiles/s"
     row(what, measured, f"{first.clock / alone.clock:.0%}", "90%; 85% on a GPU")
@@ -161,8 +164,8 @@ def worker_rows(folder: Path, options: argparse.Namespace) -> None:
         options.encoder: (find_encoder(options.encoder), slides(folder, 2, options.size)),
         "an encoder that costs next to nothing": (tiny_encoder(folder), slides(folder, 2, 32_000)),
     }
-    for name, (choice, jobs) in cases.items():
-        one, two = (on_cores(count, jobs, choice).clock for count in (1, 2))
+    for name, (choice, scans) in cases.items():
+        one, two = (on_cores(count, scans, choice).clock for count in (1, 2))
         row(f"Two workers against one, {name}", f"{two:,.1f} and {one:,.1f} tiles/s", f"{two / one:.2f}×", "1.7×")
 
 

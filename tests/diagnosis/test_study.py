@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from benchmarks.diagnosis_scanners import Scanner, scan_study
+from benchmarks.diagnosis_scanners import Scanner, register_files, scan_study, surveyed
 from tests.extraction.material import small_encoder
 from validator.correction import correct
 from validator.diagnosis import diagnose, embed
@@ -17,7 +17,6 @@ from validator.diagnosis.findings import summary
 from validator.measurement import Observations, gather_evidence
 from validator.profile import load_profile
 from validator.profile.model import Registration
-from validator.registration.register import register
 from validator.registration.transform import Orientation
 
 PROFILE = load_profile("embedding-only").profile.model_copy(update={"registration": Registration(max_tiles=12)})
@@ -44,7 +43,7 @@ class Study:
         embeddings["new"][WORST] *= -1
         observations = Observations(CASES[:count], np.arange(count), present, "ref", embeddings=embeddings)
         observations = replace(observations, **design)
-        registered = register(self.scans, profile, cache=self.cache, workers=workers)
+        registered = register_files(self.scans, profile, cache=self.cache, workers=workers)
         return observations, diagnose(registered, observations, self.encoder, fail_level=0.99, device="cpu")
 
     def corrections(self, profile=PROFILE):
@@ -141,7 +140,7 @@ def test_imperfect_alignment_does_not_hide_a_cause(found):
 def test_pictures_are_small_and_show_the_worst(found, study):
     new = found.diagnoses[0]
     assert new.maps[0].case == CASES[WORST]
-    assert len(new.maps[0].points) == study.scans["ref"][WORST].survey.n_tiles
+    assert len(new.maps[0].points) == surveyed(study.scans["ref"][WORST])[0].n_tiles
     picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(new.maps[0].jpeg))))[..., 1]
     half = new.maps[0].tile_width * picture.shape[1] / 2
     for point in new.maps[0].points:
@@ -188,17 +187,19 @@ def test_a_slide_that_has_gone_is_named_and_tried_again_next_time(study, tmp_pat
     scans = {name: study.scans[name][:3] for name in ("ref", "new")}
     gone = {name: list(own) for name, own in scans.items()}
     for case, name in enumerate(gone):
-        gone[name][case] = replace(gone[name][case], path=tmp_path / "secret-id.svs")
+        gone[name][case] = shutil.copy(scans[name][case], tmp_path / f"secret-id-{case}.svs")
+        surveyed(gone[name][case])
+        gone[name][case].unlink()
     (diagnosis,) = Study(gone, study.encoder, tmp_path).run()[1].diagnoses
     assert [each.case for each in diagnosis.alignment.unaligned] == list(CASES[:2])
     assert "secret" not in diagnosis.model_dump_json()
-    assert all(case.aligned(["new"]) for case in register(scans, PROFILE, cache=tmp_path, workers=1).cases)
+    assert all(case.aligned(["new"]) for case in register_files(scans, PROFILE, cache=tmp_path, workers=1).cases)
 
 
 def test_the_icc_policy_reaches_the_tiles(study, found, tmp_path):
     profile = PROFILE.model_copy(update={"tiling": PROFILE.tiling.model_copy(update={"colour": "icc"})})
     scans = {name: study.scans[name][:1] for name in ("ref", "new")}
-    (case,) = register(scans, profile, cache=study.cache, workers=1).cases
+    (case,) = register_files(scans, profile, cache=study.cache, workers=1).cases
     assert case.pixels("new").mean(axis=(0, 1, 2)) == pytest.approx(case.pixels("ref").mean(axis=(0, 1, 2)), abs=2)
 
 

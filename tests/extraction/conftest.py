@@ -11,8 +11,8 @@ def study(tmp_path_factory):
     """Six slides on two scanners, and their features from one undisturbed run with one worker."""
     folder = tmp_path_factory.mktemp("extraction")
     encoder, other = small_encoder(folder, "small", 0), small_encoder(folder, "other", 1)
-    jobs, surveys = zip(*(slide(folder / f"case-{n}.svs", n, "AB"[n % 2]) for n in range(6)), strict=True)
-    result = extract(jobs, surveys, [encoder], TILING, folder / "cache", device="cpu", workers=1)
+    surveys = dict(slide(folder / f"case-{n}.svs", n, "AB"[n % 2]) for n in range(6))
+    result = extract(surveys, [encoder], TILING, folder / "cache", device="cpu", workers=1)
     return SimpleNamespace(
-        jobs=jobs, surveys=surveys, encoder=encoder, other=other, cache=folder / "cache", result=result
+        scans=list(surveys), surveys=surveys, encoder=encoder, other=other, cache=folder / "cache", result=result
     )

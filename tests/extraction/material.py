@@ -6,11 +6,11 @@ import ctypes
 import cv2
 import numpy as np
 
-from validator.extraction import SlideJob
 from validator.extraction.reader import read_tiles
 from validator.profile import Tiling
 from validator.runtime.progress import Progress
 from validator.slides import survey, write_slide
+from validator.study import Scan
 
 TILING = Tiling(size_px=64, mpp=0.87)  # 111 px of a slide at 0.5 µm/px
 
@@ -26,10 +26,14 @@ def tissue(seed, blur_from=None):
     return pixels
 
 
+def scan_of(path, scanner, mpp=None):
+    return Scan(path.stem, scanner, path, mpp)
+
+
 def slide(path, seed, scanner="A", blur_from=None, tiling=TILING, **options):
-    """Write a slide of 16 tiles, and return its job and survey."""
+    """Write a slide of 16 tiles, and return its scan and survey."""
     write_slide(path, tissue(seed, blur_from), 0.5, **options)
-    return SlideJob(path, scanner), survey(path, tiling)
+    return scan_of(path, scanner), survey(path, tiling)
 
 
 def small_encoder(folder, name, seed):
@@ -56,17 +60,17 @@ def small_encoder(folder, name, seed):
 
 
 def digests(extraction):
-    return [{slug: bag.sha256 for slug, bag in outcome.bags.items()} for outcome in extraction.outcomes]
+    return [{slug: bag.sha256 for slug, bag in outcome.bags.items()} for outcome in extraction.outcomes.values()]
 
 
 def reused(extraction):
-    return [outcome.reused for outcome in extraction.outcomes]
+    return [outcome.reused for outcome in extraction.outcomes.values()]
 
 
-def read_or_crash(job, *arguments):
-    for tiles in read_tiles(job, *arguments):
+def read_or_crash(path, *arguments):
+    for tiles in read_tiles(path, *arguments):
         yield tiles
-        if "crash" in job.path.name:
+        if "crash" in path.name:
             ctypes.string_at(0)
 
 

@@ -9,10 +9,9 @@ from types import SimpleNamespace
 import pytest
 import tifffile
 
-from tests.extraction.material import TILING, Watcher, digests, reused, slide
+from tests.extraction.material import TILING, Watcher, digests, reused, scan_of, slide
 from validator.errors import InputError, ScanError
-from validator.extraction import SlideJob, cache, extract, survey_slides
-from validator.extraction.outcomes import Task
+from validator.extraction import cache, extract, survey_slides
 from validator.extraction.slide import _origins
 from validator.runtime import subprocesses
 
@@ -22,18 +21,17 @@ def _files_settle_at_once(monkeypatch):
     monkeypatch.setattr(cache, "_COARSEST_CLOCK_NS", 0)
 
 
-def run(study, folder, jobs=None, surveys=None, **options):
-    jobs, surveys = jobs or study.jobs, surveys or study.surveys
-    return extract(jobs, surveys, [study.encoder], TILING, folder, device="cpu", workers=1, **options)
+def run(study, folder, surveys=None, **options):
+    return extract(surveys or study.surveys, [study.encoder], TILING, folder, device="cpu", workers=1, **options)
 
 
 def test_a_second_run_starts_no_reader(study, tmp_path, monkeypatch):
-    surveys = survey_slides(study.jobs, TILING, cache=tmp_path, workers=1)
-    assert surveys == list(study.surveys)
+    surveys = survey_slides(study.scans, TILING, cache=tmp_path, workers=1)
+    assert list(surveys.items()) == list(study.surveys.items())
     first = run(study, tmp_path)
     monkeypatch.setattr(subprocesses, "_Child", None)
     watcher = Watcher()
-    second = run(study, tmp_path, surveys=survey_slides(study.jobs, TILING, cache=tmp_path), progress=watcher)
+    second = run(study, tmp_path, surveys=survey_slides(study.scans, TILING, cache=tmp_path), progress=watcher)
     assert (reused(first), reused(second)) == ([False] * 6, [True] * 6)
     assert (digests(second), second.floors, second.encoders) == (digests(first), first.floors, first.encoders)
     assert watcher.stages == {"Checking the cache": [6, 6]}
@@ -42,28 +40,28 @@ def test_a_second_run_starts_no_reader(study, tmp_path, monkeypatch):
 
 def test_damaged_and_misplaced_files_are_redone_and_a_moved_slide_is_not(study, tmp_path):
     folder = shutil.copytree(study.cache, tmp_path / "cache")
-    files = [folder / outcome.bags["small"].path.relative_to(study.cache) for outcome in study.result.outcomes]
+    files = [folder / outcome.bags["small"].path.relative_to(study.cache) for outcome in study.result.outcomes.values()]
     content = bytearray(files[0].read_bytes())
-    content[content.index(study.result.outcomes[0].bags["small"].probes.tobytes()) + 1] ^= 1
+    content[content.index(study.result.outcomes[study.scans[0]].bags["small"].probes.tobytes()) + 1] ^= 1
     files[0].write_bytes(content)
     files[1].write_bytes(files[1].read_bytes()[:-100])
     shutil.copyfile(files[4], files[2])
     files[3].unlink()
-    moved = SlideJob(shutil.copy(study.jobs[5].path, tmp_path / "moved.svs"), "B")
-    result = run(study, folder, jobs=[*study.jobs[:5], moved])
+    moved = scan_of(shutil.copy(study.scans[5].path, tmp_path / "moved.svs"), "B")
+    result = run(study, folder, dict(zip([*study.scans[:5], moved], study.surveys.values(), strict=True)))
     assert reused(result) == [False, False, False, False, True, True]
     assert digests(result) == digests(study.result)
 
 
 def test_a_slide_replaced_in_place_with_its_size_and_date_is_redone(study, tmp_path):
     path = tmp_path / "a.svs"
-    jobs, outcomes = [SlideJob(path, "A")], []
-    for source in study.jobs[:2]:
+    scans, outcomes = [scan_of(path, "A")], []
+    for source in study.scans[:2]:
         path.write_bytes(source.path.read_bytes().ljust(500_000, b"\0"))
         os.utime(path, (1, 1))
-        surveys = survey_slides(jobs, TILING, cache=tmp_path / "cache", workers=1)
-        outcomes += digests(run(study, tmp_path / "cache", jobs, surveys))
-    assert surveys == [study.surveys[1]]
+        surveys = survey_slides(scans, TILING, cache=tmp_path / "cache", workers=1)
+        outcomes += digests(run(study, tmp_path / "cache", surveys))
+    assert surveys == {scans[0]: study.surveys[study.scans[1]]}
     assert outcomes == digests(study.result)[:2]
 
 
@@ -82,41 +80,43 @@ def test_a_damaged_memo_is_forgotten(tmp_path):
 
 
 def test_the_key_covers_all_that_changes_features(study):
-    def key(job=study.jobs[0], survey=study.surveys[0], content="a", tiling=TILING, kind="cpu", **record):
+    def key(
+        scan=study.scans[0], survey=study.surveys[study.scans[0]], content="a", tiling=TILING, kind="cpu", **record
+    ):
         records = {"small": study.result.encoders["small"].model_copy(update=record)}
         engine = SimpleNamespace(tiling=tiling, kind=kind, records=records)
-        return _origins(Task(job, survey, 0), content, engine)["small"].cache_key
+        return _origins(scan, survey, content, engine)["small"].cache_key
 
-    path = study.jobs[0].path
+    path = study.scans[0].path
     tilings = {"size_px": 65, "mpp": 1.0, "min_tissue": 0.5, "colour": "icc", "min_sharpness": 1.0}
     assert set(tilings) == set(type(TILING).model_fields)
     keys = [
         key(),
         key(content="b"),
-        key(job=SlideJob(path, None)),
-        key(job=SlideJob(path, "A", mpp=0.49)),
-        key(survey=study.surveys[1]),
+        key(scan=scan_of(path, None)),
+        key(scan=scan_of(path, "A", mpp=0.49)),
+        key(survey=study.surveys[study.scans[1]]),
         key(kind="cuda"),
         key(precision="fp16"),
         key(fingerprint=study.other.fingerprint),
         *(key(tiling=TILING.model_copy(update={name: value})) for name, value in tilings.items()),
     ]
     assert len(set(keys)) == len(keys)
-    assert key(job=SlideJob(path.with_name("renamed.svs"), "B")) == key()
+    assert key(scan=scan_of(path.with_name("renamed.svs"), "B")) == key()
 
 
 def test_a_damaged_slide_is_refused_again_without_the_encoder(study, tmp_path):
-    job, survey = slide(tmp_path / "a.svs", 0)
-    with tifffile.TiffFile(job.path) as file:
+    scan, survey = slide(tmp_path / "a.svs", 0)
+    with tifffile.TiffFile(scan.path) as file:
         page = file.pages[0]
         index = page.chunked[1] + 1
         offset, length = page.dataoffsets[index], page.databytecounts[index]
-    with job.path.open("r+b") as file:
+    with scan.path.open("r+b") as file:
         file.seek(offset + length // 2)
         file.write(bytes(length // 4))
-    (first,) = run(study, tmp_path / "cache", [job], [survey]).outcomes
+    (first,) = run(study, tmp_path / "cache", {scan: survey}).outcomes.values()
     shutil.rmtree(tmp_path / "cache/features")
-    (second,) = run(study, tmp_path / "cache", [job], [survey]).outcomes
+    (second,) = run(study, tmp_path / "cache", {scan: survey}).outcomes.values()
     assert isinstance(first, ScanError)
     assert "damaged" in first.cause
     assert second.args == first.args
@@ -168,9 +168,10 @@ def test_scratch_files_are_swept_only_when_no_other_run_is_alive(tmp_path):
 def test_surveying_needs_no_torch_and_names_a_bad_file(study, tmp_path):
     (tmp_path / "empty.svs").touch()
     code = (
-        "import sys, pathlib, validator.extraction as e, validator.profile as p\n"
-        "jobs = [e.SlideJob(pathlib.Path(name), 'A') for name in sys.argv[1:]]\n"
-        "print(*(type(x).__name__ for x in e.survey_slides(jobs, p.Tiling(), workers=1)), 'torch' in sys.modules)"
+        "import sys, pathlib, validator.extraction as e, validator.profile as p, validator.study as s\n"
+        "scans = [s.Scan(name, 'A', pathlib.Path(name)) for name in sys.argv[1:]]\n"
+        "print(*(type(x).__name__ for x in e.survey_slides(scans, p.Tiling(), workers=1).values()), "
+        "'torch' in sys.modules)"
     )
-    paths = [tmp_path / "empty.svs", study.jobs[0].path, tmp_path / "missing.svs"]
+    paths = [tmp_path / "empty.svs", study.scans[0].path, tmp_path / "missing.svs"]
     assert subprocess.check_output([sys.executable, "-c", code, *paths]) == b"ScanError Survey ScanError False\n"

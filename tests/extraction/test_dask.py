@@ -2,12 +2,14 @@ from dataclasses import replace
 
 import pytest
 
+from tests.extraction.material import scan_of
+
 pytest.importorskip("distributed")
 
 from tests.extraction.material import TILING, Watcher, digests, reused
 from tests.runtime.loopback import scheduler, worker_processes
 from validator.errors import InputError, ScanError
-from validator.extraction import SlideJob, dask, extract
+from validator.extraction import dask, extract
 
 
 def test_a_killed_worker_costs_a_retry_and_the_features_are_those_of_one_machine(study, tmp_path):
@@ -22,26 +24,32 @@ def test_a_killed_worker_costs_a_retry_and_the_features_are_those_of_one_machine
 
         options = {"device": "cpu", "workers": 1, "scheduler": local.scheduler_address}
         watcher = Watcher(kill_one)
-        result = extract(study.jobs, study.surveys, [study.encoder], TILING, tmp_path, progress=watcher, **options)
+        result = extract(study.surveys, [study.encoder], TILING, tmp_path, progress=watcher, **options)
     assert sum("was lost" in note for note in watcher.notes) == 1
     assert digests(result) == digests(study.result)
     assert (result.floors, result.encoders) == (study.result.floors, study.result.encoders)
     assert watcher.stages == {"Extracting": [96, 96]}
     assert not list(tmp_path.rglob("*.partial"))
-    here = extract(study.jobs, study.surveys, [study.encoder], TILING, tmp_path, device="cpu")
+    here = extract(study.surveys, [study.encoder], TILING, tmp_path, device="cpu")
     assert all(reused(here))
 
 
 def test_a_worker_with_other_weights_or_without_the_files_stops_the_run(study, tmp_path):
     elsewhere = replace(study.encoder, weights_path=study.other.weights_path)
-    unmounted = SlideJob(tmp_path / "unmounted.svs", "A")
+    unmounted = scan_of(tmp_path / "unmounted.svs", "A")
     with scheduler(n_workers=1) as local:
-        for job, encoder, cause in (
-            (study.jobs[0], elsewhere, "not the one"),
+        for scan, encoder, cause in (
+            (study.scans[0], elsewhere, "not the one"),
             (unmounted, study.encoder, "cannot see"),
         ):
             with pytest.raises(InputError, match=f"on worker .*{cause}") as caught:
-                extract([job], study.surveys[:1], [encoder], TILING, tmp_path, scheduler=local.scheduler_address)
+                extract(
+                    {scan: study.surveys[study.scans[0]]},
+                    [encoder],
+                    TILING,
+                    tmp_path,
+                    scheduler=local.scheduler_address,
+                )
             assert not isinstance(caught.value, ScanError)
 
 
@@ -49,11 +57,17 @@ def test_workers_that_compute_differently_are_refused_and_engines_are_released(s
     kinds = iter(["cpu", "cuda"])
     real = dask.extract_slide
 
-    def on_another_kind_each_time(task, engine, advance):
+    def on_another_kind_each_time(scan, survey, engine, *others):
         engine.kind = next(kinds)
-        return real(task, engine, advance)
+        return real(scan, survey, engine, *others)
 
     monkeypatch.setattr(dask, "extract_slide", on_another_kind_each_time)
     with scheduler(n_workers=1) as local, pytest.raises(InputError, match="would compute different features"):
-        extract(study.jobs[:2], study.surveys[:2], [study.encoder], TILING, tmp_path, scheduler=local.scheduler_address)
+        extract(
+            {scan: study.surveys[scan] for scan in study.scans[:2]},
+            [study.encoder],
+            TILING,
+            tmp_path,
+            scheduler=local.scheduler_address,
+        )
     assert not dask._engines

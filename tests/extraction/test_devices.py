@@ -179,6 +179,6 @@ def test_workers_follow_the_limits(monkeypatch, cores, gib, weights_gib, expecte
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_gives_the_cpus_features(study, tmp_path):
-    result = extract(study.jobs, study.surveys, [study.encoder], TILING, tmp_path, device="cuda")
-    for ours, theirs in zip(result.outcomes, study.result.outcomes, strict=True):
+    result = extract(study.surveys, [study.encoder], TILING, tmp_path, device="cuda")
+    for ours, theirs in zip(result.outcomes.values(), study.result.outcomes.values(), strict=True):
         np.testing.assert_allclose(ours.bags["small"].mean, theirs.bags["small"].mean, atol=5e-3)

@@ -33,8 +33,8 @@ def parent(stat):
     except OSError:
         return None
 
-jobs, surveys, encoder = pickle.loads((folder / "study").read_bytes())
-extract(jobs, surveys, [encoder], TILING, folder / "cache", device="cpu", workers=1, progress=Watcher(strike))
+surveys, encoder = pickle.loads((folder / "study").read_bytes())
+extract(surveys, [encoder], TILING, folder / "cache", device="cpu", workers=1, progress=Watcher(strike))
 """
 
 
@@ -43,7 +43,7 @@ extract(jobs, surveys, [encoder], TILING, folder / "cache", device="cpu", worker
     [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, -signal.SIGINT), (signal.SIGTERM, 128 + signal.SIGTERM)],
 )
 def test_a_killed_run_resumes_with_the_same_features(study, tmp_path, pytestconfig, how, status):
-    (tmp_path / "study").write_bytes(pickle.dumps((study.jobs, study.surveys, study.encoder)))
+    (tmp_path / "study").write_bytes(pickle.dumps((study.surveys, study.encoder)))
     command = [sys.executable, "-c", SCRIPT, tmp_path, str(int(how))]
     killed = subprocess.run(command, cwd=pytestconfig.rootpath, process_group=0, capture_output=True, timeout=300)
     assert killed.returncode == status, killed.stderr.decode()
@@ -51,7 +51,7 @@ def test_a_killed_run_resumes_with_the_same_features(study, tmp_path, pytestconf
     wait_until(lambda: has_ended(reader))
     assert bool(list(tmp_path.rglob("*.partial"))) == (how == signal.SIGKILL)
 
-    result = extract(study.jobs, study.surveys, [study.encoder], TILING, tmp_path / "cache", device="cpu", workers=1)
+    result = extract(study.surveys, [study.encoder], TILING, tmp_path / "cache", device="cpu", workers=1)
     assert reused(result) in ([True] * 2 + [False] * 4, [True] * 3 + [False] * 3)
     assert digests(result) == digests(study.result)
     assert result.floors == study.result.floors

@@ -96,7 +96,7 @@ def test_drafts_load_as_a_study_once_their_questions_are_settled(tmp_path, capsy
     assert ["A question is still open" in line for line in problems(data)] == [True, True]
     rows = [row.split(',,,"')[0] for row in (out / "manifest.csv").read_text().splitlines() if "03-03" not in row]
     study = load(write(data, {"manifest.csv": "\n".join(rows)}))
-    assert (study.slide_ids, study.scanners, study.losses) == (("007", "=1+1", "Präp 3"), ("NO", "new one"), ())
+    assert (study.slide_ids, study.scanners, study.exclusions) == (("007", "=1+1", "Präp 3"), ("NO", "new one"), ())
     assert all(scan.path.is_file() for scan in study.scans)
     assert {"model": "AT2", "serial": "0012"}.items() <= study.config.scanner("NO").declared.items()
 

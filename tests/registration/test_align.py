@@ -11,6 +11,7 @@ from benchmarks.diagnosis_scanners import GLASS, Scanner, Section, scan_file, tu
 from validator.registration.align import NotAligned
 from validator.registration.tiles import CutJob, cut_case, even_sample, locate_spots, open_scan
 from validator.registration.transform import IDENTITY, Orientation, Transform, fit_transform
+from validator.runtime.files import sha256_file
 from validator.slides import write_slide
 
 ORIENTATIONS = [Orientation(flipped, turns) for flipped in (False, True) for turns in range(4)]
@@ -27,7 +28,7 @@ def written(path, pixels, mpp=0.435):
 
 
 def cut(folder, *scans, tiles=2):
-    job = CutJob(scans, tiles, 0, False, False, folder / "cut.npz")
+    job = CutJob(dict(scans), sha256_file(scans[0][0].path), tiles, 0, False, False, folder / "cut.npz")
     return cut_case(job), np.load(job.archive)
 
 
@@ -86,7 +87,7 @@ def test_a_stitching_error_is_followed_tile_by_tile(skin, tmp_path):
     pixels = np.pad(np.hstack([skin[0].pixels, skin[1].pixels]), ((0, 0), (0, 60), (0, 0)), constant_values=243)
     stitched = np.hstack([pixels[:, :669], np.roll(pixels, 8, axis=0)[:, 669:]])  # on a border between tiles
     first, second = written(tmp_path / "a.svs", pixels, 0.499), written(tmp_path / "b.svs", stitched, 0.499)
-    with open_scan(first) as ours, open_scan(second) as theirs:
+    with open_scan(*first) as ours, open_scan(*second) as theirs:
         moves = locate_spots(ours, theirs, ours.centres)[1] - ours.centres
         assert moves[:, 1] == pytest.approx(np.where(ours.centres[:, 0] > 669 * 0.499, 8 * 0.499, 0), abs=0.4)
 
@@ -101,15 +102,15 @@ def test_tiles_are_the_files_own_pixels(generated, tmp_path, orientation):
     assert placement.transform.rotation_degrees == pytest.approx(2, abs=0.1)
     assert placement.transform.scale == pytest.approx(1.03, abs=0.003)
     assert pixels["true_scale-1"].shape[1:3] == pytest.approx((256 * 1.03, 256 * 1.03), abs=1)
-    with open_scan(second) as scan:
+    with open_scan(*second) as scan:
         for tile, corner in zip(pixels["tile-1"], placement.corners, strict=True):
-            assert np.array_equal(orientation.apply(tile), scan.slide.read(*corner, 256, 256, second.survey.glass))
+            assert np.array_equal(orientation.apply(tile), scan.slide.read(*corner, 256, 256, scan.survey.glass))
 
 
 def test_a_large_rotation_is_named_and_not_interpolated(generated, tmp_path):
     first, _ = scanned(Scanner(), generated[0], tmp_path / "a.svs")
     second, _ = scanned(Scanner(degrees=25), generated[0], tmp_path / "b.svs")
-    with open_scan(first) as ours, open_scan(second) as theirs, pytest.raises(NotAligned, match="by 25°"):
+    with open_scan(*first) as ours, open_scan(*second) as theirs, pytest.raises(NotAligned, match="by 25°"):
         locate_spots(ours, theirs, ours.centres)
 
 

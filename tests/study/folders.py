@@ -51,3 +51,7 @@ def write_dicom(path, series, size=0, container=""):
     data.add_new("PixelData", "OB", bytes(size))
     path.parent.mkdir(parents=True, exist_ok=True)
     data.save_as(path, enforce_file_format=True)
+
+
+def lost(study):
+    return tuple((one.case, one.scanner, one.reason, one.declared) for one in study.exclusions)

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.study.folders import load, problems, slides, write
+from tests.study.folders import load, lost, problems, slides, write
 from validator.results.site import StudyRecord
-from validator.study import Loss, read_config, replace_ids
+from validator.study import read_config, replace_ids
 
 DECLARED = """
 site: {name: Pathology, address: [Main Street 1, Oslo]}
@@ -26,7 +26,7 @@ def test_what_was_typed_stays_as_typed(tmp_path):
     assert study.config.scanner("NO").declared == {"serial": "0012", "software": "1.10", "last_service": "2026-03-02"}
     assert (study.config.head, study.config.findings) == (("heads/er.yaml",), {"012": "Reviewed"})
     assert [(scan.slide_id, scan.mpp) for scan in study.scans] == [("012", None), ("012", 0.263), ("012", None)]
-    assert study.losses == tuple(Loss("007", name, "Coverslip cracked", True) for name in study.scanners)
+    assert lost(study) == tuple(("007", name, "Coverslip cracked", True) for name in study.scanners)
     record = StudyRecord(input="slides", patients=2, scans_received=6, **study.config.declared)
     assert (record.address, record.next_review, record.operator) == ("Main Street 1, Oslo", "01/02/2027", None)
     assert read_config(tmp_path) == study.config

@@ -3,8 +3,7 @@ import shutil
 
 import pytest
 
-from tests.study.folders import load, problems, slides, write, write_dicom
-from validator.study import Loss
+from tests.study.folders import load, lost, problems, slides, write, write_dicom
 
 
 def found_on(study, scanner="A"):
@@ -15,7 +14,7 @@ def found_on(study, scanner="A"):
 def test_a_folder_of_slides_is_enough_and_a_missing_scan_is_a_loss(tmp_path):
     study = load(slides(tmp_path, files=["slides/B/7.ndpi"]), reference="B")
     assert (study.kind, study.scanners, study.slide_ids) == ("slides", ("B", "A"), ("007", "012", "7", "NA"))
-    assert study.losses == (Loss("7", "A", "There is no scan of this case from this scanner."),)
+    assert lost(study) == (("7", "A", "There is no scan of this case from this scanner.", False),)
     assert len(study.scans) == 7
     assert study.warnings == ()
 

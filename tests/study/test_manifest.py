@@ -1,7 +1,7 @@
 import pytest
 
-from tests.study.folders import load, problems, slides, write, write_dicom
-from validator.study import Loss, Scan
+from tests.study.folders import load, lost, problems, slides, write, write_dicom
+from validator.study import Scan
 
 HEADER = "slide_id,scanner,path,patient_id,mpp\n"
 
@@ -18,7 +18,7 @@ def test_a_manifest_pairs_files_in_any_arrangement(tmp_path):
         Scan("2", "B", tmp_path / "gone.svs"),
     )
     assert study.patients == {"1": "P", "2": "P", "3": "Q"}
-    assert study.losses == tuple(Loss("3", name, "There is no scan of this case from this scanner.") for name in "AB")
+    assert lost(study) == tuple(("3", name, "There is no scan of this case from this scanner.", False) for name in "AB")
 
 
 def test_a_scan_that_the_manifest_leaves_out_is_named(tmp_path):

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from tests.study.folders import load, own_profile, problems, write
-from validator.study import LEFT_OUT, Loss
+from tests.study.folders import load, lost, own_profile, problems, write
+from validator.study import LEFT_OUT
 
 
 def scored(root, columns, *rows, labels=None):
@@ -115,9 +115,9 @@ def test_every_absent_score_is_a_loss(tmp_path):
     both = [f"{key},{scanner},{task},0.5" for key in "123" for scanner in "AB" for task in ("er", "pr")]
     rows = [row for row in both if not row.startswith(("2,B,pr", "3,A,pr", "3,B,pr"))]
     study = load(scored(tmp_path, "task,score", *rows, "4,A,er,NaN", "4,B,er,0.1"), "scores-only")
-    assert study.losses == (
-        Loss("4", "A", "There is no score of this case from this scanner."),
-        Loss("2", "B", "There is no score for the task pr on this scanner."),
+    assert lost(study) == (
+        ("4", "A", "There is no score of this case from this scanner.", False),
+        ("2", "B", "There is no score for the task pr on this scanner.", False),
     )
     assert ("B", "2") not in study.scores["er"].probabilities
     assert ("B", "3") in study.scores["er"].probabilities

@@ -127,8 +127,8 @@ class Experiments:
         return self.tiles.pixels(side, rows, "true_scale")
 
     def _qualities(self, row: int) -> list[int]:
-        scans = self.tiles.spots[row].case.scans
-        return [scans[scanner].survey.description.jpeg_quality or _LOSSLESS for scanner in self.tiles.pair]
+        surveys = self.tiles.spots[row].case.surveys
+        return [surveys[scanner].description.jpeg_quality or _LOSSLESS for scanner in self.tiles.pair]
 
 
 def fit_colours(tiles: TilePairs, among: NDArray[np.bool_]) -> ColourTransform:

@@ -55,7 +55,7 @@ def describe_appearance(tiles: TilePairs) -> Appearance:
     rows = ~compared.missed | compared.missed.all()
     rgb = np.moveaxis(compared.colours[rows], 1, 0).reshape(2, -1, 3)
     lab = to_lab(rgb)
-    glass = to_lab(np.median([case.scans[tiles.pair[0]].survey.glass for case in tiles.cases], axis=0))
+    glass = to_lab(np.median([case.surveys[tiles.pair[0]].glass for case in tiles.cases], axis=0))
     tissue = lab[0, :, 0] <= max(glass[0] - _BELOW_GLASS, lab[0, :, 0].min())
     first, second = lab[:, tissue]
     shift = (second - first).mean(axis=0)

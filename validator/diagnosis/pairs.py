@@ -72,7 +72,7 @@ class TilePairs:
 
     def qualities(self, scanner: str) -> list[int]:
         """Return the JPEG quality of each of a scanner's scans that has a known one."""
-        return [quality for case in self.cases if (quality := case.scans[scanner].survey.description.jpeg_quality)]
+        return [quality for case in self.cases if (quality := case.surveys[scanner].description.jpeg_quality)]
 
     def transform(self, case: RegisteredCase) -> Transform:
         """Return how the case's second scan lies on its first, without the offset."""

@@ -1,14 +1,13 @@
 """Slides to features. torch is imported only once something is to be embedded."""
 
 from validator.extraction.devices import choose_device, first_device
-from validator.extraction.outcomes import Extracted, Extraction, SlideJob
+from validator.extraction.outcomes import Extracted, Extraction
 from validator.extraction.run import export_features, extract, tile_embedder
 from validator.extraction.survey import survey_slides
 
 __all__ = [
     "Extracted",
     "Extraction",
-    "SlideJob",
     "choose_device",
     "export_features",
     "extract",

@@ -3,7 +3,7 @@
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,14 +11,15 @@ from functools import partial
 from validator.encoders import EncoderChoice
 from validator.errors import InputError, ScanError
 from validator.extraction.cache import Cache
-from validator.extraction.engine import Engine, Probes
-from validator.extraction.local import numerical_floors, start_engine
-from validator.extraction.outcomes import Extracted, Extraction, Task
+from validator.extraction.engine import Engine, Probes, numerical_floors, start_engine
+from validator.extraction.outcomes import Extracted, Extraction
 from validator.extraction.slide import extract_slide
 from validator.profile import Tiling
 from validator.results.site import EncoderRecord
 from validator.runtime.dask import Cluster
 from validator.runtime.progress import SILENT, Progress
+from validator.slides import Survey
+from validator.study import Scan
 
 
 @dataclass(frozen=True)
@@ -40,24 +41,27 @@ class _Reply:
     probes: list[Probes]
 
 
-def extract_on(cluster: Cluster, tasks: Sequence[Task], setup: Setup, progress: Progress) -> Extraction:
+def extract_on(
+    cluster: Cluster, surveys: Mapping[Scan, Survey], turns: Mapping[Scan, int], setup: Setup, progress: Progress
+) -> Extraction:
+    scans = list(surveys)
     # A worker has a working directory of its own.
-    sent = [replace(task, job=replace(task.job, path=task.job.path.absolute())) for task in tasks]
-    replies: dict[int, _Reply] = {}
-    finished = cluster.run(partial(_on_worker, setup), sent, groups=[task.job.scanner for task in tasks])
-    total = sum(task.survey.n_tiles for task in tasks)
+    sent = [(replace(scan, path=scan.path.absolute()), surveys[scan], turns[scan]) for scan in scans]
+    replies: dict[Scan, _Reply] = {}
+    finished = cluster.run(partial(_on_worker, setup), sent, groups=[scan.scanner for scan in scans])
+    total = sum(survey.n_tiles for survey in surveys.values())
     try:
         with progress.stage("Extracting", total, "tiles") as advance, closing(finished):
             for index, reply in finished:
-                replies[index] = reply
+                replies[scans[index]] = reply
                 _refuse_unlike_workers(next(iter(replies.values())), reply)
-                advance(tasks[index].survey.n_tiles)
+                advance(surveys[scans[index]].n_tiles)
     finally:
         cluster.everywhere(close_idle_engines)
-    outcomes = [replies[index].outcome for index in range(len(tasks))]
-    floors = numerical_floors([probe for reply in replies.values() for probe in reply.probes], outcomes)
+    outcomes = {scan: replies[scan].outcome for scan in scans}
+    floors = numerical_floors([probe for reply in replies.values() for probe in reply.probes], outcomes.values())
     devices = "; ".join(sorted({reply.description for reply in replies.values()}))
-    return Extraction(outcomes, replies[0].records, floors, f"cluster workers with {devices}")
+    return Extraction(outcomes, replies[scans[0]].records, floors, f"cluster workers with {devices}")
 
 
 def _refuse_unlike_workers(first: _Reply, other: _Reply) -> None:
@@ -72,12 +76,13 @@ _users: Counter[str] = Counter()
 _lock = threading.RLock()
 
 
-def _on_worker(setup: Setup, task: Task) -> _Reply:
-    for path in (setup.cache.lock_file, task.job.path):
+def _on_worker(setup: Setup, job: tuple[Scan, Survey, int]) -> _Reply:
+    scan, survey, turn = job
+    for path in (setup.cache.lock_file, scan.path):
         if not path.exists():  # the slide was there for its survey, so this is no reason to exclude it
             raise InputError(path, "The worker cannot see this path.", "Mount the data and --out at the same paths.")
     with _engine(setup) as engine:
-        outcome = extract_slide(task, engine, lambda tiles: None)
+        outcome = extract_slide(scan, survey, engine, lambda tiles: None, turn)
         # A worker never knows which slide is its last, so it probes after each.
         probes = [engine.probes, engine.probe(full_batch=True)]
         return _Reply(outcome, engine.records, engine.kind, engine.description, probes)

@@ -12,12 +12,14 @@ import torch
 from numpy.typing import NDArray
 
 from validator.encoders import EncoderChoice
-from validator.errors import InputError
+from validator.errors import InputError, ScanError
 from validator.extraction.batches import STREAMS_PER_GPU, Embedded, Station
 from validator.extraction.cache import Cache
-from validator.extraction.devices import describe
+from validator.extraction.devices import choose_device, default_workers, describe
+from validator.extraction.outcomes import Extracted
 from validator.extraction.reader import Tiles
 from validator.profile import Tiling
+from validator.runtime.progress import Progress
 from validator.runtime.subprocesses import Children
 
 Probes = dict[str, NDArray[np.float32]]  # by encoder slug, a row for each device
@@ -43,6 +45,17 @@ def largest_distance(probes: Iterable[NDArray[np.float32]]) -> float:
     units = vectors / np.where(norms > 0, norms, 1)
     # Half the squared chord is 1 − cos, without the cancellation that would swamp a distance of 1e-14.
     return max(float(((units - unit) ** 2).sum(axis=1).max()) / 2 for unit in units)
+
+
+def numerical_floors(probes: Sequence[Probes], outcomes: Iterable[Extracted | ScanError]) -> dict[str, float]:
+    """Compare this run's probes with each other, and with those that earlier runs stored beside their features."""
+    bags = [outcome.bags for outcome in outcomes if isinstance(outcome, Extracted)]
+    return {
+        slug: largest_distance(
+            [*(probe[slug] for probe in probes), *(stored for bag in bags if (stored := bag[slug].probes) is not None)]
+        )
+        for slug in probes[0]
+    }
 
 
 class Engine:
@@ -126,6 +139,16 @@ class Engine:
                 self._slides_in_flight -= 1
             for future, _ in pending:
                 future.cancel()
+
+
+def start_engine(
+    choices: Sequence[EncoderChoice], tiling: Tiling, cache: Cache, device: str, workers: int | None, progress: Progress
+) -> Engine:
+    devices, note = choose_device(device)
+    progress.note(note)
+    resident = [choice.weights_path for choice in choices if devices[0].type == "cpu" and choice.weights_path.is_file()]
+    workers = workers or default_workers(sum(path.stat().st_size for path in resident))
+    return Engine(devices, choices, tiling, cache, workers)
 
 
 def _single_threaded_pool(threads: int) -> ThreadPoolExecutor:

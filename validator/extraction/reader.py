@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from validator.errors import ScanError
-from validator.extraction.outcomes import SlideJob
 from validator.profile import Tiling
 from validator.runtime.files import sha256_file, sha256_json
 from validator.slides import Slide, Survey, open_slide, slide_files, tile_batches
@@ -35,9 +34,9 @@ def content_sha256(path: Path) -> str:
     return digests[0] if len(digests) == 1 else sha256_json(digests)
 
 
-def read_tiles(job: SlideJob, survey: Survey, tiling: Tiling, threads: int) -> Iterator[Tiles]:
+def read_tiles(path: Path, mpp: float | None, survey: Survey, tiling: Tiling, threads: int) -> Iterator[Tiles]:
     """Yield a slide's tissue tiles, in the same order whatever the number of threads."""
-    with open_slide(job.path, job.mpp) as slide:
+    with open_slide(path, mpp) as slide:
         if threads == 1:
             yield from _read_part(slide, survey, tiling, (0, 1))
             return
@@ -67,8 +66,8 @@ def _read_part(slide: Slide, survey: Survey, tiling: Tiling, part: tuple[int, in
         yield pixels, batch.coords
 
 
-def check_tiles(job: SlideJob, survey: Survey, tiling: Tiling) -> Iterator[None]:
+def check_tiles(path: Path, mpp: float | None, survey: Survey, tiling: Tiling) -> Iterator[None]:
     """Read every tile and keep none."""
-    with open_slide(job.path, job.mpp) as slide:
+    with open_slide(path, mpp) as slide:
         for _ in tile_batches(slide, survey, tiling):
             yield None

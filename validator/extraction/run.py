@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import count, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,17 +15,18 @@ from numpy.typing import NDArray
 
 from validator.extraction.cache import Cache, writing_to
 from validator.extraction.devices import choose_device
-from validator.extraction.outcomes import Extracted, Extraction, SlideJob, tasks_for
+from validator.extraction.outcomes import Extracted, Extraction
 from validator.profile import Tiling
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 
 if TYPE_CHECKING:
-    from validator.features import Bag
-
-if TYPE_CHECKING:
     from validator.encoders import EncoderChoice
+    from validator.errors import ScanError
+    from validator.extraction.engine import Engine
+    from validator.features import Bag
     from validator.slides import Survey
+    from validator.study import Scan
 
 
 def export_features(bag: Bag, destination: Path) -> None:
@@ -33,8 +36,7 @@ def export_features(bag: Bag, destination: Path) -> None:
 
 
 def extract(
-    jobs: Sequence[SlideJob],
-    surveys: Sequence[Survey],
+    surveys: Mapping[Scan, Survey],
     encoders: Sequence[EncoderChoice],
     tiling: Tiling,
     cache: Path,
@@ -49,21 +51,64 @@ def extract(
     A slide that cannot be read has a `ScanError` as its outcome. A fault that is not one slide's, such as a full disk
     or features that are not finite, is raised as an `InputError`.
     """
-    from validator.extraction import dask, local
+    from validator.extraction import dask
+    from validator.extraction.engine import start_engine
     from validator.runtime.dask import connect
 
-    tasks, store = tasks_for(jobs, surveys), Cache(cache.absolute())
+    turns, store = _turns(surveys), Cache(cache.absolute())
     with store.in_use():
-        if scheduler and tasks:
+        if scheduler and surveys:
             with connect(scheduler, progress) as cluster:
                 setup = dask.Setup(tuple(encoders), tiling, store, device, workers)
-                extraction = dask.extract_on(cluster, tasks, setup, progress)
+                extraction = dask.extract_on(cluster, surveys, turns, setup, progress)
         else:
-            with local.start_engine(encoders, tiling, store, device, workers, progress) as engine:
-                extraction = local.extract_here(tasks, engine, progress)
-    if reused := sum(isinstance(outcome, Extracted) and outcome.reused for outcome in extraction.outcomes):
-        progress.note(f"The features of {reused:,} of {len(tasks):,} slides came from the cache.")
+            with start_engine(encoders, tiling, store, device, workers, progress) as engine:
+                extraction = _extract_here(surveys, turns, engine, progress)
+    if reused := sum(isinstance(outcome, Extracted) and outcome.reused for outcome in extraction.outcomes.values()):
+        progress.note(f"The features of {reused:,} of {len(surveys):,} slides came from the cache.")
     return extraction
+
+
+def _turns(scans: Iterable[Scan]) -> dict[Scan, int]:
+    """Return each slide's place among its scanner's, which decides the device that it starts on."""
+    places: dict[str | None, Iterator[int]] = defaultdict(count)
+    return {scan: next(places[scan.scanner]) for scan in scans}
+
+
+def _extract_here(
+    surveys: Mapping[Scan, Survey], turns: dict[Scan, int], engine: Engine, progress: Progress
+) -> Extraction:
+    from validator.extraction.engine import numerical_floors
+    from validator.extraction.slide import extract_slide
+
+    # First the cache, so that the rate and the time left are those of real work.
+    outcomes: dict[Scan, Extracted | ScanError] = {**_recall(surveys, engine, progress)}
+    # The largest first, so that the run does not end with one reader on a large slide.
+    if rest := sorted((scan for scan in surveys if scan not in outcomes), key=lambda scan: -surveys[scan].n_tiles):
+        threads = max(1, engine.workers // len(rest))
+        with progress.stage("Extracting", sum(surveys[scan].n_tiles for scan in rest), "tiles") as advance:
+            extracted = engine.children.map(
+                lambda scan: extract_slide(scan, surveys[scan], engine, advance, turns[scan], threads),
+                rest,
+                engine.workers,
+            )
+            outcomes |= {rest[index]: outcome for index, outcome in extracted}
+    floors = numerical_floors([engine.probes, engine.probe(full_batch=True)], outcomes.values())
+    return Extraction({scan: outcomes[scan] for scan in surveys}, engine.records, floors, engine.description)
+
+
+def _recall(surveys: Mapping[Scan, Survey], engine: Engine, progress: Progress) -> dict[Scan, Extracted]:
+    from validator.extraction.slide import recall_slide
+
+    scans, found = list(surveys), {}
+    if all(engine.cache.has_features(slug) for slug in engine.records):
+        recalled = engine.children.map(lambda scan: recall_slide(scan, surveys[scan], engine), scans, engine.workers)
+        with progress.stage("Checking the cache", len(scans), "slides") as advance, closing(recalled):
+            for index, outcome in recalled:
+                if outcome:
+                    found[scans[index]] = outcome
+                advance(1)
+    return found
 
 
 def tile_embedder(

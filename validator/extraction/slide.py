@@ -7,10 +7,11 @@ from validator.errors import ScanError
 from validator.extraction import reader
 from validator.extraction.cache import Stamp, stamp_of, writing_to
 from validator.extraction.engine import Engine, largest_distance
-from validator.extraction.outcomes import Extracted, Task
+from validator.extraction.outcomes import Extracted
 from validator.features import Bag, Origin, inspect_bag, writing_bag
 from validator.runtime.files import sha256_json
-from validator.slides import READER_VERSION
+from validator.slides import READER_VERSION, Survey
+from validator.study import Scan
 
 # Raise it when the same tiles and encoder would give other features.
 EXTRACTION_VERSION = 1
@@ -18,18 +19,23 @@ EXTRACTION_VERSION = 1
 STALE_PROBE_DISTANCE = 1e-3
 
 
-def recall_slide(task: Task, engine: Engine) -> Extracted | None:
+def recall_slide(scan: Scan, survey: Survey, engine: Engine) -> Extracted | None:
     """Return a slide's features if the cache can supply them without the slide being read."""
-    stamp = stamp_of(task.job.path)
+    stamp = stamp_of(scan.path)
     sha256 = engine.cache.recall("hashes", stamp.key) if stamp else None
     if sha256 is None:
         return None
-    bags = _cached_bags(_origins(task, sha256, engine), engine)
+    bags = _cached_bags(_origins(scan, survey, sha256, engine), engine)
     return _extracted(bags, sha256, reused=True) if len(bags) == len(engine.records) else None
 
 
-def extract_slide(task: Task, engine: Engine, advance: Callable[[int], None]) -> Extracted | ScanError:
-    """Read a slide once for all the encoders that lack its features. `advance` is told of every tile, even so."""
+def extract_slide(
+    scan: Scan, survey: Survey, engine: Engine, advance: Callable[[int], None], turn: int, threads: int = 1
+) -> Extracted | ScanError:
+    """Read a slide once for all the encoders that lack its features. `advance` is told of every tile, even so.
+
+    `turn` decides the device that it starts on, and `threads` read it. A training slide's blurred tiles are left out.
+    """
     done = 0
 
     def count(tiles: int) -> None:
@@ -39,25 +45,27 @@ def extract_slide(task: Task, engine: Engine, advance: Callable[[int], None]) ->
 
     outcome: Extracted | ScanError
     try:
-        outcome = _extract(task, engine, count)
+        outcome = _extract(scan, survey, engine, count, turn, threads)
     except ScanError as error:
         outcome = error.with_traceback(None)  # whose frames hold batches of pixels
-    advance(task.survey.n_tiles - done)
+    advance(survey.n_tiles - done)
     return outcome
 
 
-def _extract(task: Task, engine: Engine, advance: Callable[[int], None]) -> Extracted:
-    stamp = stamp_of(task.job.path)
+def _extract(
+    scan: Scan, survey: Survey, engine: Engine, advance: Callable[[int], None], turn: int, threads: int
+) -> Extracted:
+    stamp = stamp_of(scan.path)
     if stamp is None:
-        raise ScanError(task.job.path, "The file went missing during the run.", "Put it back and run again.")
-    sha256 = _content_sha256(task, stamp, engine)
-    origins = _origins(task, sha256, engine)
+        raise ScanError(scan.path, "The file went missing during the run.", "Put it back and run again.")
+    sha256 = _content_sha256(scan, stamp, engine)
+    origins = _origins(scan, survey, sha256, engine)
     bags = _cached_bags(origins, engine)
     missing = {slug: origin for slug, origin in origins.items() if slug not in bags}
     if missing:
-        _refuse_again_cheaply(task, stamp, engine)
+        _refuse_again_cheaply(scan, survey, stamp, engine)
         try:
-            _embed(task, stamp, missing, engine, advance)
+            _embed(scan, survey, stamp, missing, engine, advance, turn, threads)
         except ScanError:
             engine.cache.remember("refused", stamp.key, "refused")
             raise
@@ -68,8 +76,8 @@ def _extract(task: Task, engine: Engine, advance: Callable[[int], None]) -> Extr
     return _extracted({slug: bags[slug] for slug in origins}, sha256, reused=not missing)
 
 
-def _content_sha256(task: Task, stamp: Stamp, engine: Engine) -> str:
-    path = task.job.path
+def _content_sha256(scan: Scan, stamp: Stamp, engine: Engine) -> str:
+    path = scan.path
     sha256 = engine.cache.recall("hashes", stamp.key)
     if sha256 is None:
         sha256 = engine.children.call(path, reader.content_sha256, path, timeout_s=reader.patience_s(stamp.size))
@@ -78,15 +86,15 @@ def _content_sha256(task: Task, stamp: Stamp, engine: Engine) -> str:
     return sha256
 
 
-def _origins(task: Task, sha256: str, engine: Engine) -> dict[str, Origin]:
+def _origins(scan: Scan, survey: Survey, sha256: str, engine: Engine) -> dict[str, Origin]:
     """Return how each encoder's features are to be made. The cache key covers all that could change them."""
     common = {
         "versions": [EXTRACTION_VERSION, READER_VERSION],
         "slide": sha256,
-        "mpp": task.job.mpp,
-        "survey": task.survey.model_dump_json(),
+        "mpp": scan.mpp,
+        "survey": survey.model_dump_json(),
         "tiling": engine.tiling.model_dump(),
-        "blur_filter": task.job.scanner is None,
+        "blur_filter": scan.scanner is None,
         "device": engine.kind,
     }
     return {
@@ -116,23 +124,30 @@ def _cached_bags(origins: dict[str, Origin], engine: Engine) -> dict[str, Bag]:
     return bags
 
 
-def _refuse_again_cheaply(task: Task, stamp: Stamp, engine: Engine) -> None:
+def _refuse_again_cheaply(scan: Scan, survey: Survey, stamp: Stamp, engine: Engine) -> None:
     """A slide that failed before is read without the encoders first. The failure may have been the network's."""
     if engine.cache.recall("refused", stamp.key):
-        arguments = (task.job, task.survey, engine.tiling)
+        arguments = (scan.path, scan.mpp, survey, engine.tiling)
         timeout_s = reader.patience_s(stamp.size)
-        list(engine.children.stream(task.job.path, reader.check_tiles, *arguments, timeout_s=timeout_s))
+        list(engine.children.stream(scan.path, reader.check_tiles, *arguments, timeout_s=timeout_s))
         engine.cache.remember("refused", stamp.key, "")
 
 
 def _embed(
-    task: Task, stamp: Stamp, origins: dict[str, Origin], engine: Engine, advance: Callable[[int], None]
+    scan: Scan,
+    survey: Survey,
+    stamp: Stamp,
+    origins: dict[str, Origin],
+    engine: Engine,
+    advance: Callable[[int], None],
+    turn: int,
+    threads: int,
 ) -> None:
-    job, survey, sharp_only = task.job, task.survey, task.job.scanner is None
+    sharp_only = scan.scanner is None
     timeout_s = reader.patience_s(stamp.size)
-    arguments = (job, survey, engine.tiling, task.reader_threads)
-    tiles = engine.children.stream(job.path, reader.read_tiles, *arguments, timeout_s=timeout_s)
-    batches = engine.embed(tiles, list(origins), sharp_only, task.turn)
+    arguments = (scan.path, scan.mpp, survey, engine.tiling, threads)
+    tiles = engine.children.stream(scan.path, reader.read_tiles, *arguments, timeout_s=timeout_s)
+    batches = engine.embed(tiles, list(origins), sharp_only, turn)
     seen = sharp = 0
     with writing_to(engine.cache.root), ExitStack() as files, closing(tiles), closing(batches):
         writers = {
@@ -153,12 +168,12 @@ def _embed(
                 writer.append(embedded.features[slug], coords[embedded.sharp] if sharp_only else coords)
                 writer.blurred_share = 1 - sharp / seen
             advance(len(coords))
-        _refuse_unless_whole(task, stamp, seen, sharp if sharp_only else seen)
+        _refuse_unless_whole(scan, survey, stamp, seen, sharp if sharp_only else seen)
 
 
-def _refuse_unless_whole(task: Task, stamp: Stamp, seen: int, kept: int) -> None:
-    path, now = task.job.path, stamp_of(task.job.path)
-    if now is None or now.key != stamp.key or seen != task.survey.n_tiles:
+def _refuse_unless_whole(scan: Scan, survey: Survey, stamp: Stamp, seen: int, kept: int) -> None:
+    path, now = scan.path, stamp_of(scan.path)
+    if now is None or now.key != stamp.key or seen != survey.n_tiles:
         raise ScanError(path, "The file changed while it was being read.", "Run again once it has been copied in full.")
     if not kept:
         fix = "Scan it again, or lower tiling.min_sharpness in the profile."

@@ -15,7 +15,6 @@ from validator.pipeline.features import Features
 from validator.pipeline.inputs import Plan
 from validator.pipeline.observations import tile_sample
 from validator.registration.register import Registered, register
-from validator.registration.tiles import ScanFile
 from validator.results.diagnosis import Correction, Diagnosis
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag, HeadSource
@@ -37,13 +36,16 @@ def register_scans(plan: Plan, features: Features, progress: Progress) -> Regist
     study, settings = plan.study, plan.settings
     if study.kind != "slides" or not plan.profile.registration.enabled:
         return None
-    files = {
-        key: ScanFile(scan.path, scan.mpp, features.surveys[scan], features.digests[scan])
-        for key, scan in features.site.items()
-    }
-    scans = {scanner: [files.get((scanner, slide_id)) for slide_id in study.slide_ids] for scanner in study.scanners}
     return register(
-        scans, plan.profile, cache=settings.cache, seed=settings.seed, workers=settings.workers, progress=progress
+        features.surveys,
+        features.digests,
+        study.scanners,
+        study.slide_ids,
+        plan.profile,
+        cache=settings.cache,
+        seed=settings.seed,
+        workers=settings.workers,
+        progress=progress,
     )
 
 

@@ -17,7 +17,7 @@ from validator.results.verdict import Flag
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.study import Scan, Study
-from validator.study.model import FILE_NAME, Carried, Refusal
+from validator.study.model import CARRIED_FILE, Carried
 from validator.wording import inert
 
 
@@ -68,12 +68,8 @@ def _write_features(folder: Path, study: Study, features: Features) -> None:
 
 
 def _write_carried(folder: Path, features: Features, flags: tuple[Flag, ...]) -> None:
-    refusals = tuple(
-        Refusal(slide_id=scan.slide_id, scanner=scan.scanner, reason=error.cause)
-        for scan, error in features.failures.items()
-    )
-    carried = Carried(flags=flags, refusals=refusals, numerical_floor=features.floor)
-    with written_whole(folder / FILE_NAME) as scratch:
+    carried = Carried(flags=flags, refusals=features.refusals, numerical_floor=features.floor)
+    with written_whole(folder / CARRIED_FILE) as scratch:
         scratch.write_text(carried.model_dump_json(indent=1), encoding="utf-8")
 
 

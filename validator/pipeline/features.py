@@ -8,7 +8,7 @@ from validator.features import Bag
 from validator.pipeline.inputs import Plan
 from validator.preflight import Checked
 from validator.provenance import Logbook
-from validator.results.site import EncoderRecord
+from validator.results.site import EncoderRecord, Exclusion
 from validator.runtime.progress import Progress
 from validator.slides import Survey
 from validator.study import Scan
@@ -31,6 +31,14 @@ class Features:
         """The analysed scans outside the training cohort, by scanner and slide id."""
         return {(scan.scanner, scan.slide_id): scan for scan in self.bags if scan.scanner is not None}
 
+    @property
+    def refusals(self) -> tuple[Exclusion, ...]:
+        """The failures as the results record them, with slide ids for cases."""
+        return tuple(
+            Exclusion(case=scan.slide_id, scanner=scan.scanner, reason=error.cause)
+            for scan, error in self.failures.items()
+        )
+
 
 def embed(plan: Plan, checked: Checked, logbook: Logbook, progress: Progress) -> list[Features]:
     bags = {scan: bag for scan, bag in checked.bags.items() if isinstance(bag, Bag)}
@@ -45,13 +53,12 @@ def _extract(
     plan: Plan, surveyed: dict[Scan, Survey | ScanError], imported: Features, logbook: Logbook, progress: Progress
 ) -> list[Features]:
     """`imported` holds the training cohort, where that came as features."""
-    from validator.extraction import Extracted, SlideJob, extract
+    from validator.extraction import Extracted, extract
 
     settings = plan.settings
     surveys = {scan: survey for scan, survey in surveyed.items() if isinstance(survey, Survey)}
     extraction = extract(
-        [SlideJob(scan.path, scan.scanner, scan.mpp) for scan in surveys],
-        list(surveys.values()),
+        surveys,
         plan.encoders,
         plan.profile.tiling,
         settings.cache,
@@ -60,7 +67,7 @@ def _extract(
         scheduler=settings.scheduler,
         progress=progress,
     )
-    outcomes = surveyed | dict(zip(surveys, extraction.outcomes, strict=True))
+    outcomes = surveyed | extraction.outcomes
     done = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, Extracted)}
     failures = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
     for scan, error in failures.items():

@@ -86,5 +86,5 @@ def pseudonyms_of(study: Study, private: Path) -> Pseudonyms:
     patients = study.patients | (study.training.patients if study.training else {})
     paths = [*study.received_files, *(scan.path for scan in (study.training.scans if study.training else ()))]
     files = [name for path in paths for name in (path.name, path.stem)]
-    refused = [refusal.slide_id for refusal in study.carried.refusals]
+    refused = [refusal.case for refusal in study.carried.refusals]
     return Pseudonyms(private, {*patients, *refused}, [*patients.values(), *files])

@@ -38,7 +38,7 @@ def equipment_of(study: Study, features: Features, names: Pseudonyms) -> dict[st
 
 
 def _equipment(study: Study, features: Features, scanner: str, names: Pseudonyms) -> Equipment:
-    absent = {(scanner, loss.slide_id) for loss in study.losses if loss.scanner == scanner and not loss.declared}
+    absent = {(scanner, loss.case) for loss in study.exclusions if loss.scanner == scanner and not loss.declared}
     bags = [bag for scan, bag in features.bags.items() if scan.scanner == scanner]
     tiles = sum(bag.n_tiles for bag in bags)
     blurred = [bag.header.blurred_share * bag.n_tiles / tiles for bag in bags if bag.header]
@@ -68,22 +68,11 @@ def _from_files(described: Sequence[Description]) -> dict[str, tuple[str, ...]]:
 
 
 def exclusions_of(study: Study, features: Features, names: Pseudonyms) -> tuple[Exclusion, ...]:
-    lost = [
-        Exclusion(
-            case=names[loss.slide_id], scanner=loss.scanner, reason=names.scrub(loss.reason), declared=loss.declared
-        )
-        for loss in study.losses
-    ]
-    refused = [
-        Exclusion(case=names[scan.slide_id], scanner=scan.scanner, reason=error.cause)
-        for scan, error in features.failures.items()
-    ]
-    refused += [
-        Exclusion(case=names[refusal.slide_id], scanner=None, reason=refusal.reason)
-        for refusal in study.carried.refusals
-        if refusal.scanner is None and study.training
-    ]
-    return tuple(sorted([*lost, *refused], key=lambda item: (item.scanner is None, item.case, item.scanner or "")))
+    lost = [one.model_copy(update={"reason": names.scrub(one.reason)}) for one in study.exclusions]
+    lost += features.refusals
+    lost += [one for one in study.carried.refusals if one.scanner is None and study.training]
+    named = (one.model_copy(update={"case": names[one.case]}) for one in lost)
+    return tuple(sorted(named, key=lambda one: (one.scanner is None, one.case, one.scanner or "")))
 
 
 def pseudonymised(flags: Sequence[Flag], names: Pseudonyms) -> tuple[Flag, ...]:

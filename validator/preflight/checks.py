@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from validator.errors import Problem, ScanError
+from validator.extraction import survey_slides
 from validator.features import Bag
 from validator.preflight.features import inspect_bags, mixed_features
 from validator.preflight.identity import (
@@ -121,7 +122,7 @@ def check_study(
     scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
     if training:
         scans[training.kind] += training.scans
-    surveys = _survey(scans["slides"], profile, cache, workers, progress)
+    surveys = survey_slides(scans["slides"], profile.tiling, cache=cache, workers=workers, progress=progress)
     bags = inspect_bags(scans["features"], workers, progress)
     outcomes = {**surveys, **bags}
     refusals = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
@@ -162,23 +163,11 @@ def _by_severity(problems: list[Problem]) -> tuple[Problem, ...]:
     return tuple(sorted(problems, key=lambda problem: ("error", "excluded", "warning").index(problem.severity)))
 
 
-def _survey(
-    scans: Sequence[Scan], profile: Profile, cache: Path | None, workers: int | None, progress: Progress
-) -> dict[Scan, Survey | ScanError]:
-    if not scans:
-        return {}
-    from validator.extraction import SlideJob, survey_slides
-
-    jobs = [SlideJob(scan.path, scan.scanner, scan.mpp) for scan in scans]
-    surveys = survey_slides(jobs, profile.tiling, cache=cache, workers=workers, progress=progress)
-    return dict(zip(scans, surveys, strict=True))
-
-
 def _usable(study: Study, refused: set[Scan]) -> dict[str, set[str]]:
     """Return the cases that each scanner will contribute."""
     usable = {scanner: set(study.slide_ids) for scanner in study.scanners}
-    for loss in study.losses:
-        usable[loss.scanner].discard(loss.slide_id)
+    for loss in study.exclusions:
+        usable[str(loss.scanner)].discard(loss.case)
     for scan in refused:
         if scan.scanner:
             usable[scan.scanner].discard(scan.slide_id)
@@ -197,19 +186,19 @@ def _nothing_pairs(study: Study) -> Iterator[Problem]:
 def _missing(study: Study) -> Iterator[Problem]:
     """Name each case that a scanner lacks, with the id that it probably has there instead."""
     source = study.tables.get("scores") or study.tables.get("manifest")
-    absent = {(loss.scanner, loss.slide_id) for loss in study.losses if not loss.declared}
+    absent = {(loss.scanner, loss.case) for loss in study.exclusions if not loss.declared}
     unpaired = sorted({slide_id for _, slide_id in absent})
     for scanner in study.scanners:
-        losses = [loss for loss in study.losses if loss.scanner == scanner and not loss.declared]
+        losses = [loss for loss in study.exclusions if loss.scanner == scanner and not loss.declared]
         place = source or study.root / study.kind / scanner
         lookalikes = Lookalikes(slide_id for slide_id in unpaired if (scanner, slide_id) not in absent)
         for loss in losses[:MISSING_NAMED_SINGLY]:
             fix = "Add it, or give the reason under exclusions in study.yaml. Until then it counts as excluded."
-            if other := lookalikes.of(loss.slide_id):
-                shorter, longer = sorted((other, loss.slide_id), key=len)
+            if other := lookalikes.of(loss.case):
+                shorter, longer = sorted((other, loss.case), key=len)
                 fix = f"{difference(shorter, longer)} If they are one slide, give them one id."
-            yield Problem(f"{place}, {loss.slide_id}", scanner, loss.reason, fix, "excluded")
-        if rest := [loss.slide_id for loss in losses[MISSING_NAMED_SINGLY:]]:
+            yield Problem(f"{place}, {loss.case}", scanner, loss.reason, fix, "excluded")
+        if rest := [loss.case for loss in losses[MISSING_NAMED_SINGLY:]]:
             fix = 'The same slide needs the same id on each scanner. "validator init" proposes ids from file names.'
             cause = f"{scanner} lacks {counted(len(rest), 'more case')}: {quoted(rest)}."
             yield Problem(str(place), scanner, cause, fix, "excluded")

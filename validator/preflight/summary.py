@@ -47,7 +47,7 @@ def summarise(
     tiles: Counter[str | None] = Counter()
     for scan, outcome in (*surveys.items(), *bags.items()):
         tiles[scan.scanner] += 0 if isinstance(outcome, ScanError) else outcome.n_tiles
-    losses = Counter((loss.scanner, loss.declared) for loss in study.losses)
+    losses = Counter((loss.scanner, loss.declared) for loss in study.exclusions)
     scanners = {}
     for name in study.scanners:
         mpps = [mpp for scan, survey in surveys.items() if scan.scanner == name for mpp in survey.description.mpp]

@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 from validator.errors import ScanError, ValidatorError
 from validator.extraction.devices import default_workers
 from validator.profile import Profile, Tiling
-from validator.registration.tiles import Cut, CutJob, Placement, ScanFile, cut_case
+from validator.registration.tiles import Cut, CutJob, Placement, cut_case
 from validator.registration.transform import Image
 from validator.runtime.files import sha256_json, written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.subprocesses import TIMEOUT_S, run_isolated
-from validator.slides import READER_VERSION
+from validator.slides import READER_VERSION, Survey
+from validator.study import Scan
 
 VERSION = 1
 """Changes whenever the same slides and settings would give other tiles or figures."""
 
 Pair = tuple[str, str]
-CaseScans = dict[str, ScanFile]
+CaseScans = dict[str, Scan]  # by scanner
 
 
 Arrays = dict[str, NDArray]
@@ -74,6 +75,7 @@ class Budget:
 class RegisteredCase:
     index: int  # among the enrolled cases
     scans: CaseScans
+    surveys: dict[str, Survey]
     cut: Cut
     archive: Path
 
@@ -102,6 +104,8 @@ class RegisteredCase:
 
 @dataclass(frozen=True)
 class Cutter:
+    surveys: Mapping[Scan, Survey]
+    digests: Mapping[Scan, str]
     tiling: Tiling
     store: Store
     seed: int
@@ -118,19 +122,29 @@ class Cutter:
                 cut_case,
                 [jobs[index] for index in pending],
                 workers=self.workers,
-                source=lambda job: job.scans[0].path,
-                timeout_s=TIMEOUT_S * max(len(job.scans) for job in jobs.values()),
+                source=lambda job: next(iter(job.surveys)).path,
+                timeout_s=TIMEOUT_S * max(len(job.surveys) for job in jobs.values()),
             )
             with progress.stage("Registering", len(pending), "cases") as done:
                 for position, outcome in outcomes:
                     cuts[pending[position]] = _remember(jobs[pending[position]], outcome)
                     done(1)
-        return tuple(RegisteredCase(index, cases[index], cuts[index], jobs[index].archive) for index in cases)
+        return tuple(
+            RegisteredCase(
+                index,
+                scans,
+                {name: self.surveys[scan] for name, scan in scans.items()},
+                cuts[index],
+                jobs[index].archive,
+            )
+            for index, scans in cases.items()
+        )
 
-    def _job(self, scans: tuple[ScanFile, ...], tiles: int, picture: bool) -> CutJob:
-        slides = [(scan.sha256, scan.survey.description.mpp) for scan in scans]
+    def _job(self, scans: tuple[Scan, ...], tiles: int, picture: bool) -> CutJob:
+        surveys = {scan: self.surveys[scan] for scan in scans}
+        slides = [(self.digests[scan], survey.description.mpp) for scan, survey in surveys.items()]
         archive = self.store.path(READER_VERSION, self.tiling.model_dump(), slides, tiles, self.seed, picture)
-        return CutJob(scans, tiles, self.seed, self.tiling.colour == "icc", picture, archive)
+        return CutJob(surveys, self.digests[scans[0]], tiles, self.seed, self.tiling.colour == "icc", picture, archive)
 
 
 def _remembered(job: CutJob) -> Cut | None:
@@ -143,7 +157,7 @@ def _remembered(job: CutJob) -> Cut | None:
 def _remember(job: CutJob, outcome: Cut | ValidatorError) -> Cut:
     if isinstance(outcome, ValidatorError):
         reason = outcome.cause if isinstance(outcome, ScanError) else "The scans could not be read."
-        return Cut(tiles=0, placements=(Placement(reason=reason, unread=True),) * len(job.scans))
+        return Cut(tiles=0, placements=(Placement(reason=reason, unread=True),) * len(job.surveys))
     if not any(placement.unread for placement in outcome.placements):
         with contextlib.suppress(OSError), written_whole(job.archive.with_suffix(".json")) as scratch:
             scratch.write_text(outcome.model_dump_json())
@@ -159,7 +173,10 @@ class Registered:
 
 
 def register(
-    scans: Mapping[str, Sequence[ScanFile | None]],
+    surveys: Mapping[Scan, Survey],
+    digests: Mapping[Scan, str],
+    scanners: Sequence[str],
+    slide_ids: Sequence[str],
     profile: Profile,
     *,
     cache: Path,
@@ -169,17 +186,16 @@ def register(
 ) -> Registered:
     """Align each case's scans to the first scanner that has it, and cut a sample of matching tiles.
 
-    `scans` has, for each scanner, one entry per enrolled case. A pair that cannot be aligned is kept, with the reason.
+    `digests` are of the slides' content. A pair that cannot be aligned is kept, with the reason.
     """
-    present = (
-        {name: scan for name, scan in zip(scans, row, strict=True) if scan} for row in zip(*scans.values(), strict=True)
-    )
+    scans = {(scan.scanner, scan.slide_id): scan for scan in surveys}
+    present = ({name: scans[name, case] for name in scanners if (name, case) in scans} for case in slide_ids)
     cases = {index: found for index, found in enumerate(present) if len(found) > 1}
     firsts = {index: next(iter(found.values())) for index, found in cases.items()}
-    tiles = sum(scan.survey.n_tiles for scan in firsts.values())
+    tiles = sum(surveys[scan].n_tiles for scan in firsts.values())
     budget = Budget.for_study(len(cases), tiles, profile.registration.max_tiles)
     # Drawn and ordered by content, so that no figure depends on what the slides are called.
-    drawn = sorted(cases, key=lambda index: sha256_json([seed, firsts[index].sha256]))[: budget.cases]
-    cutter = Cutter(profile.tiling, Store(cache), seed, workers or default_workers())
+    drawn = sorted(cases, key=lambda index: sha256_json([seed, digests[firsts[index]]]))[: budget.cases]
+    cutter = Cutter(surveys, digests, profile.tiling, Store(cache), seed, workers or default_workers())
     cut = cutter.cut({index: cases[index] for index in drawn}, budget.tiles_per_case, progress)
-    return Registered(tuple(scans), cut, budget, cutter)
+    return Registered(tuple(scanners), cut, budget, cutter)

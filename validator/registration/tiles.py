@@ -19,6 +19,7 @@ from validator.registration.transform import IDENTITY, Floats, Image, Orientatio
 from validator.runtime.files import written_whole
 from validator.slides import Slide, Survey, open_slide
 from validator.slides.pixels import from_png
+from validator.study import Scan
 from validator.yamlfile import Strict
 
 MAX_OVERVIEW_PX = 8_000_000
@@ -32,13 +33,48 @@ PICTURE_PX = 448
 
 
 @dataclass(frozen=True)
-class ScanFile:
-    """One analysed scan. `mpp` is the laboratory's override, and `sha256` the digest of the slide's content."""
+class CutJob:
+    surveys: dict[Scan, Survey]
+    sha256: str  # of the first scan's content
+    tiles: int
+    seed: int
+    to_srgb: bool  # the run's colour policy
+    picture: bool
+    archive: Path  # where the pixels go
 
-    path: Path
-    mpp: float | None
-    survey: Survey
-    sha256: str
+
+class Placement(Strict):
+    """How one scan lies on the case's first scan; or the reason why that is not known."""
+
+    reason: str | None = None
+    unread: bool = False  # the file could not be read this time, which is not worth remembering
+    linear: tuple[float, float, float, float] = (1, 0, 0, 1)
+    missed: tuple[float, float] = (0, 0)  # what the first scan lacks of this one's tissue, and this one of the first's
+    corners: tuple[tuple[int, int], ...] = ()
+    variants: tuple[str, ...] = ()
+
+    @property
+    def transform(self) -> Transform:
+        """Without its offset."""
+        return Transform(np.column_stack([np.reshape(self.linear, (2, 2)), (0, 0)]))
+
+
+class Picture(Strict):
+    jpeg: str
+    width_um: float
+    spots: tuple[tuple[float, float], ...]  # as shares of the width and the height
+
+
+class Cut(Strict):
+    """The archive holds "<variant>-<scan>": (tiles, height, width, 3), turned to lie as on the first scan.
+
+    The variants are "tile", as the encoder is given it; "true_scale", which covers what the first scan's tile does;
+    and "srgb", through the ICC profile.
+    """
+
+    tiles: int
+    placements: tuple[Placement, ...]
+    picture: Picture | None = None
 
 
 class OpenScan:
@@ -97,9 +133,9 @@ def _grown(mask: Image, radius_px: Floats) -> Image:
 
 
 @contextmanager
-def open_scan(file: ScanFile) -> Iterator[OpenScan]:
-    with open_slide(file.path, file.mpp) as slide:
-        yield OpenScan(slide, file.survey)
+def open_scan(scan: Scan, survey: Survey) -> Iterator[OpenScan]:
+    with open_slide(scan.path, scan.mpp) as slide:
+        yield OpenScan(slide, survey)
 
 
 def even_sample(points: NDArray, count: int, rng: np.random.Generator) -> NDArray:
@@ -114,59 +150,15 @@ def even_sample(points: NDArray, count: int, rng: np.random.Generator) -> NDArra
     return np.concatenate([even_sample(ordered[:split], half, rng), even_sample(ordered[split:], count - half, rng)])
 
 
-@dataclass(frozen=True)
-class CutJob:
-    scans: tuple[ScanFile, ...]
-    tiles: int
-    seed: int
-    to_srgb: bool  # the run's colour policy
-    picture: bool
-    archive: Path  # where the pixels go
-
-
-class Placement(Strict):
-    """How one scan lies on the case's first scan; or the reason why that is not known."""
-
-    reason: str | None = None
-    unread: bool = False  # the file could not be read this time, which is not worth remembering
-    linear: tuple[float, float, float, float] = (1, 0, 0, 1)
-    missed: tuple[float, float] = (0, 0)  # what the first scan lacks of this one's tissue, and this one of the first's
-    corners: tuple[tuple[int, int], ...] = ()
-    variants: tuple[str, ...] = ()
-
-    @property
-    def transform(self) -> Transform:
-        """Without its offset."""
-        return Transform(np.column_stack([np.reshape(self.linear, (2, 2)), (0, 0)]))
-
-
-class Picture(Strict):
-    jpeg: str
-    width_um: float
-    spots: tuple[tuple[float, float], ...]  # as shares of the width and the height
-
-
-class Cut(Strict):
-    """The archive holds "<variant>-<scan>": (tiles, height, width, 3), turned to lie as on the first scan.
-
-    The variants are "tile", as the encoder is given it; "true_scale", which covers what the first scan's tile does;
-    and "srgb", through the ICC profile.
-    """
-
-    tiles: int
-    placements: tuple[Placement, ...]
-    picture: Picture | None = None
-
-
 def cut_case(job: CutJob) -> Cut:
     arrays: dict[str, Image] = {}
     placements = []
-    with open_scan(job.scans[0]) as first:
+    with open_scan(*next(iter(job.surveys.items()))) as first:
         # Seeded by the slide's content, so that neither its name nor its place in the study matters.
-        rng = np.random.default_rng([job.seed % 2**64, *job.scans[0].sha256.encode()])
+        rng = np.random.default_rng([job.seed % 2**64, *job.sha256.encode()])
         spots = even_sample(first.centres, job.tiles, rng)
-        for index, file in enumerate(job.scans):
-            placement, tiles = _register(first, file, spots, job) if index else _cut(first, IDENTITY, spots, job)
+        for index, scan in enumerate(job.surveys):
+            placement, tiles = _register(first, scan, spots, job) if index else _cut(first, IDENTITY, spots, job)
             placements.append(placement)
             arrays |= {f"{variant}-{index}": pixels for variant, pixels in tiles.items()}
         picture = _picture(first, spots) if job.picture else None
@@ -190,9 +182,9 @@ def _missed(first: OpenScan, second: OpenScan, transform: Transform) -> tuple[fl
     return first.missed_share(second, transform.inverse), second.missed_share(first, transform)
 
 
-def _register(first: OpenScan, file: ScanFile, spots: Floats, job: CutJob) -> tuple[Placement, dict[str, Image]]:
+def _register(first: OpenScan, other: Scan, spots: Floats, job: CutJob) -> tuple[Placement, dict[str, Image]]:
     try:
-        with open_scan(file) as scan:
+        with open_scan(other, job.surveys[other]) as scan:
             transform, centres = locate_spots(first, scan, spots)
             placement, tiles = _cut(scan, transform, centres, job)
             return placement.model_copy(update={"missed": _missed(first, scan, transform)}), tiles

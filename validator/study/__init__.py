@@ -2,13 +2,12 @@
 
 from validator.study.config import ScannerConfig, StudyConfig
 from validator.study.load import load_study, read_config, read_study
-from validator.study.model import LEFT_OUT, Loss, Scan, ScoreTable, Study, TrainingCohort
+from validator.study.model import LEFT_OUT, Scan, ScoreTable, Study, TrainingCohort
 from validator.study.names import replace_ids
 from validator.study.tables import Table, TableRow, read_table
 
 __all__ = [
     "LEFT_OUT",
-    "Loss",
     "Scan",
     "ScannerConfig",
     "ScoreTable",

@@ -3,21 +3,22 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 from validator.errors import InputError, Problem
 from validator.profile import METRICS, Profile, Task
+from validator.results.site import Exclusion
 from validator.study.config import StudyConfig, config_from
 from validator.study.folders import YAML, Layout, choose_input, read_scanners
 from validator.study.labels import PatientIds, read_labels
 from validator.study.manifest import read_manifest
 from validator.study.model import (
-    FILE_NAME,
+    CARRIED_FILE,
     Carried,
     FileKind,
     Kind,
     Labels,
-    Loss,
     Scan,
     ScoreTable,
     Study,
@@ -153,12 +154,14 @@ class _Reader:
         missing = f"There is no {'score' if received.kind == 'scores' else 'scan'} of this case from this scanner."
         gaps = _gaps_in_scores(received.scores, scanners)
         carried = self._carried(received.kind)
-        refused = carried.reasons
-        losses = tuple(
-            loss if loss.declared else replace(loss, reason=refused.get((loss.scanner, loss.slide_id), loss.reason))
-            for loss in find_losses(scanners, slide_ids, usable, missing, gaps, config.exclusions)
-        )
-        lost = {(loss.scanner, loss.slide_id) for loss in losses}
+        refused, lost = carried.reasons, {}
+        for key in product(scanners, slide_ids):
+            scanner, case = key
+            if case in config.exclusions:
+                lost[key] = Exclusion(case=case, scanner=scanner, reason=config.exclusions[case], declared=True)
+            elif key not in usable or key in gaps:
+                reason = refused.get(key, gaps[key] if key in usable else missing)
+                lost[key] = Exclusion(case=case, scanner=scanner, reason=reason)
         scans = [
             replace(scan, mpp=scan.mpp or config.scanner(str(scan.scanner)).mpp)
             for scan in sorted(received.scans, key=lambda scan: (scanners.index(scan.scanner), scan.slide_id))
@@ -180,7 +183,7 @@ class _Reader:
             slide_ids=slide_ids,
             patients={},
             scans=tuple(scans),
-            losses=losses,
+            exclusions=tuple(lost.values()),
             tasks=received.tasks,
             labels={},
             scores=scores,
@@ -190,7 +193,7 @@ class _Reader:
         )
 
     def _carried(self, kind: Kind) -> Carried:
-        path = self.layout.root / FILE_NAME
+        path = self.layout.root / CARRIED_FILE
         if kind != "features" or not path.is_file():
             return Carried()
         self.tables["extraction"] = path
@@ -291,23 +294,3 @@ def _gaps_in_scores(tables: dict[str, ScoreTable], scanners: Sequence[str]) -> d
                 if (scanner, slide_id) not in table.probabilities:
                     gaps[scanner, slide_id] = f"There is no score for the task {name} on this scanner."
     return gaps
-
-
-def find_losses(
-    scanners: Sequence[str],
-    slide_ids: Sequence[str],
-    usable: Collection[Key],
-    missing: str,
-    gaps: dict[Key, str],
-    exclusions: dict[str, str],
-) -> tuple[Loss, ...]:
-    losses = []
-    for scanner in scanners:
-        for slide_id in slide_ids:
-            if slide_id in exclusions:
-                losses.append(Loss(slide_id, scanner, exclusions[slide_id], declared=True))
-            elif (scanner, slide_id) not in usable:
-                losses.append(Loss(slide_id, scanner, missing))
-            elif (scanner, slide_id) in gaps:
-                losses.append(Loss(slide_id, scanner, gaps[scanner, slide_id]))
-    return tuple(losses)

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import ValidationError, field_serializer, field_validator
 
 from validator.errors import InputError, Problem
 from validator.profile import Task
+from validator.results.site import Exclusion
 from validator.results.verdict import Flag
 from validator.study.config import StudyConfig
 from validator.yamlfile import Strict
 
-FILE_NAME = "extraction.json"
+CARRIED_FILE = "extraction.json"
 
 FileKind = Literal["slides", "features"]
 Kind = Literal["slides", "features", "scores"]
@@ -21,27 +22,32 @@ Labels = dict[str, dict[str, int]]  # by task and slide id: an index into the ta
 LEFT_OUT = -2
 
 
-class Refusal(Strict):
-    slide_id: str
-    scanner: str | None  # None in the training cohort
-    reason: str
-
-
 class Carried(Strict):
+    """What `extract` learned from the slides, kept beside their features. Cases are slide ids."""
+
     format: Literal[1] = 1
-    flags: tuple[Flag, ...] = ()  # their cases are slide ids
-    refusals: tuple[Refusal, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    refusals: tuple[Exclusion, ...] = ()
     numerical_floor: float | None = None
+
+    @field_validator("refusals", mode="before")
+    @classmethod
+    def _from_stored(cls, rows: Any) -> Any:
+        return [{"case" if key == "slide_id" else key: value for key, value in dict(row).items()} for row in rows]
+
+    @field_serializer("refusals")
+    def _as_stored(self, refusals: tuple[Exclusion, ...]) -> list[dict[str, str | None]]:
+        return [{"slide_id": one.case, "scanner": one.scanner, "reason": one.reason} for one in refusals]
 
     @property
     def reasons(self) -> dict[tuple[str | None, str], str]:
-        return {(refusal.scanner, refusal.slide_id): refusal.reason for refusal in self.refusals}
+        return {(refusal.scanner, refusal.case): refusal.reason for refusal in self.refusals}
 
 
 def read_carried(path: Path) -> Carried:
     try:
         return Carried.model_validate_json(path.read_bytes())
-    except ValidationError:
+    except (ValidationError, TypeError):
         raise InputError(path, "It is damaged, or from a later release.", 'Run "validator extract" again.') from None
 
 
@@ -53,16 +59,6 @@ class Scan:
     scanner: str | None  # None in the training cohort
     path: Path
     mpp: float | None = None  # stated by the laboratory, over what the file says
-
-
-@dataclass(frozen=True)
-class Loss:
-    """An enrolled case that one scanner will not contribute."""
-
-    slide_id: str
-    scanner: str
-    reason: str
-    declared: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,10 +86,10 @@ class Study:
     slide_ids: tuple[str, ...]  # every enrolled case, sorted
     patients: dict[str, str]  # by slide id; a slide with no stated patient is its own
     scans: tuple[Scan, ...]  # without the declared exclusions
-    losses: tuple[Loss, ...]
+    exclusions: tuple[Exclusion, ...]  # known before a file is opened; their cases are slide ids
     tasks: dict[str, Task]  # thresholds are on the scale of 0 to 1
     labels: Labels  # every task has an entry; unlabelled slides have none in it
-    scores: dict[str, ScoreTable] = field(default_factory=dict)  # without the losses
+    scores: dict[str, ScoreTable] = field(default_factory=dict)  # without the exclusions
     training: TrainingCohort | None = None
     tables: dict[str, Path] = field(default_factory=dict)  # each small file that was read, by its role
     warnings: tuple[Problem, ...] = ()

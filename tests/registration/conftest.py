@@ -1,0 +1,3 @@
+from tests.diagnosis.conftest import generated, skin
+
+__all__ = ["generated", "skin"]
