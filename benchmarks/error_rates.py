@@ -19,9 +19,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.error_rates_truth import POPULATION, at_limit, truth
-from validator.acceptance import fail_level
-from validator.measurement import gather_evidence, measure_pair
-from validator.planning import HEADS, Design, Effect, class_counts, obstacles, simulate, verdict_of
+from validator.acceptance import fail_level, obstacles
+from validator.measurement import gather_evidence
+from validator.planning import HEADS, Design, Effect, class_counts, simulate, verdict_of
 from validator.profile import METRICS, Cohort, Profile, load_profile
 
 SIZES = (30, 60, 100, 384)
@@ -99,10 +99,7 @@ def rates_at_limit(limit: Limit, design: Design, studies: int) -> dict[str, floa
     wrong = np.zeros(3)
     for seed in range(studies):
         study = simulate(design, np.random.default_rng([seed, design.patients]))
-        if METRICS[limit.metric].scope == "pair":
-            found = measure_pair(study, ("reference", "candidate"), fail_level=level, seed=0, metrics={limit.metric})[0]
-        else:
-            found = gather_evidence(study, "scores", fail_level=level, metrics={limit.metric}).measurements[0]
+        found = gather_evidence(study, "scores", fail_level=level, metrics={limit.metric}).measurements[0]
         bounds = ((found.lower, found.upper)[bad], (found.fail_bounds or (None, None))[1 - bad])
         within = bounds[0] is not None and sign * bounds[0] >= sign * limit.value
         outside = bounds[1] is not None and sign * bounds[1] < sign * limit.value

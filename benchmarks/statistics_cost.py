@@ -13,8 +13,7 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from validator.measurement import gather_evidence, measure
-from validator.measurement.figures import figure_data
+from validator.measurement import figure_data, gather_evidence
 from validator.metrics.distances import unit_rows
 from validator.planning import Design, Effect, simulate
 from validator.profile import METRICS, load_profile
@@ -62,7 +61,7 @@ def main() -> int:
     scanners = dict.fromkeys("abcd", Effect())
     tasks = load_profile("breast-panel").profile.tasks
     study = simulate(Design(patients=CASES, scanners=scanners, tasks=tasks, heads=HEADS, width=WIDTH, slides=True))
-    whole = seconds(partial(measure, study, fail_level=0.99, seed=0))
+    whole = seconds(lambda: (gather_evidence(study, "frozen", fail_level=0.99), figure_data(study, 0)))
     print(f"{CASES} cases, 5 scanners, 5 tasks, {HEADS} heads, width {WIDTH}: {whole:.0f} s\n")
 
     print(f"| Step | {CASES} cases | {10 * CASES:,} cases | Time grows | Memory grows |\n|---|---:|---:|---:|---:|")

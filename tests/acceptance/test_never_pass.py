@@ -18,7 +18,7 @@ from tests.acceptance.studies import (
     without,
 )
 from validator.measurement import UNLABELLED
-from validator.planning import HEADS, Effect, Head
+from validator.planning import HEADS, Confidence, Effect
 from validator.results.verdict import Flag
 
 
@@ -57,19 +57,19 @@ def test_a_head_that_gives_everyone_about_the_same_score():
 
 
 def test_copied_scores_of_a_very_confident_head():
-    good = study(head=Head(13, 1), width=0)
+    good = study(head=Confidence(13, 1), width=0)
     first, _ = positive_scores(good)
     assert judged(good, profile("scores-only"), "scores").verdict == "pass"
     assert list(unmet(judged(with_scores(good, first, first), profile("scores-only"), "scores"))) == ["not_copies"]
 
 
 def test_a_head_with_no_signal_neither_passes_nor_fails_a_scanner():
-    found = judged(study(Effect(shift=2), head=Head(0, 2)))
+    found = judged(study(Effect(shift=2), head=Confidence(0, 2)))
     assert found.verdict == "inconclusive"
     assert "not shown to carry signal" in unmet(found)["head_auc"]
 
 
-@pytest.mark.parametrize("head", [HEADS["hesitant"], HEADS["confident"], Head(9, 1), Head(14, 2)])
+@pytest.mark.parametrize("head", [HEADS["hesitant"], HEADS["confident"], Confidence(9, 1), Confidence(14, 2)])
 @pytest.mark.parametrize("noise", [0, 0.3])
 def test_a_shift_of_one_logit_fails_though_auc_stays(head, noise):
     found = judged(study(Effect(shift=1, noise=noise), head=head))

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.acceptance.studies import PAIR, evidence, judged, positive_scores, profile, row, study, unmet, with_scores
-from validator.acceptance import concerns, fail_level, judge, judge_criterion
+from validator.acceptance import concerns, fail_level, judge
+from validator.acceptance.criteria import judge_criterion
 from validator.errors import InputError
 from validator.measurement import UNLABELLED
 from validator.planning import HEADS, Effect

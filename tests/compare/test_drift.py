@@ -8,7 +8,7 @@ from scipy import stats
 from benchmarks.drift_alarms import GOOD, measured, share_flagged
 from tests.compare.runs import changed, run_of
 from validator.compare.comparison import arrange
-from validator.compare.drift import FALSE_ALARM_RATE, change_z, find_drifts, shortfall
+from validator.compare.drift import FALSE_ALARM_RATE, change_z, find_drifts
 from validator.compare.model import Row
 from validator.planning import Design
 from validator.profile import METRICS
@@ -63,7 +63,7 @@ def test_a_slow_drift_is_found_against_the_first_run_and_a_recovery_against_the_
 
 
 def test_every_metric_but_the_encoder_s_own_scale_has_an_ideal():
-    assert [metric for metric in METRICS if shortfall(metric, 0.5) is None] == ["intra_scanner_distance"]
+    assert [metric for metric in METRICS if METRICS[metric].shortfall(0.5) is None] == ["intra_scanner_distance"]
 
 
 def test_false_alarms_are_rare_and_a_real_change_is_found():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 
-from validator.acceptance import judge_criterion
+from validator.acceptance.criteria import judge_criterion
 from validator.diagnosis.tile_metrics import measure_tiles
 from validator.profile import Criterion
 from validator.registration.register import Budget

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from tests.acceptance.studies import PAIR, positive_scores, profile, study, with_scores, with_task, without
 from validator import metrics
 from validator.acceptance import judge
-from validator.measurement import LEFT_OUT, UNLABELLED, gather_evidence, measure, measure_pair
+from validator.measurement import LEFT_OUT, UNLABELLED, figure_data, gather_evidence
 from validator.measurement.copies import find_copies
 from validator.planning import HEADS, Effect
 from validator.profile import METRICS
@@ -18,7 +18,7 @@ GRADES = profile("breast-grade").tasks
 
 
 def measured(observations):
-    return measure(observations, fail_level=0.99, seed=0)
+    return gather_evidence(observations, "frozen", fail_level=0.99)
 
 
 def by_key(measurements):
@@ -66,7 +66,7 @@ def test_a_left_out_class_takes_no_part(full):
     assert by_key(found.measurements)["agreement", ("reference", "a"), "grade_1v3"].n == 30
     assert found.pair_facts[0].tasks["grade_1v3"].patients_per_class == {"1": 15, "3": 15}
     assert found.tasks["grade_1v3"].label_counts["left out"] == left_out.sum()
-    assert ["grade_1v3" not in case.scores for case in found.figures.cases] == list(left_out)
+    assert ["grade_1v3" not in case.scores for case in figure_data(observations, 0).cases] == list(left_out)
 
 
 def test_of_three_classes_the_worst_is_reported(full):
@@ -80,7 +80,7 @@ def test_of_three_classes_the_worst_is_reported(full):
 
 def test_figures(full):
     observations, found = full
-    figures, measurements = found.figures, by_key(found.measurements)
+    figures, measurements = figure_data(observations, 0), by_key(found.measurements)
     assert figures.iok.iok[9] == pytest.approx(measurements["iok", ("reference", "a", "z"), None].estimate, abs=1e-6)
     assert figures.iok.chance[9] == pytest.approx((10 / (len(observations.cases) - 4.5)) ** 2, rel=0.05)
     assert len(figures.curves) == 6 * (1 + 3)
@@ -91,10 +91,10 @@ def test_figures(full):
     assert (set(figures.cases[0].distance), set(figures.cases[3].distance)) == ({"a", "again"}, {"a", "again", "z"})
 
 
-def test_one_pair_alone_gives_the_same(full):
+def test_a_few_metrics_alone_give_the_same(full):
     observations, found = full
-    alone = measure_pair(observations, ("reference", "z"), fail_level=0.99, seed=0, metrics={"mantel", "agreement"})
-    assert len(alone) == 3
+    alone = gather_evidence(observations, "frozen", fail_level=0.99, metrics={"mantel", "agreement"}).measurements
+    assert len(alone) == 6 * 3
     assert all(measurement in found.measurements for measurement in alone)
 
 
@@ -107,7 +107,7 @@ def test_losses_count_as_discordant():
 
 def test_a_score_on_the_threshold_is_positive():
     observations = with_scores(study(patients=2), np.array([0.3, 0.29]), np.array([0.7 - 0.4, 0.29]), threshold=0.3)
-    assert measured(observations).figures.call_tables[0].counts == ((1, 0), (0, 1))
+    assert figure_data(observations, 0).call_tables[0].counts == ((1, 0), (0, 1))
 
 
 SMALL = study(patients=32, scanners={"a": Effect(), "b": Effect(shift=0.4)}, max_slides=2, heads=2, slides=True)
@@ -162,6 +162,7 @@ def test_what_is_undefined_is_null_with_a_reason(patients, slides, lost, spoil, 
         observations = with_task(observations, name, probabilities=spoiled, labels=labels)
     embeddings = {scanner: spoil(rows) for scanner, rows in observations.embeddings.items()}
     observations = replace(observations, embeddings=embeddings, reference=reference)
+    assert len(figure_data(observations, 0).cases) == len(observations.cases)
     for found in measured(observations).measurements:
         assert found.reason or None not in (found.estimate, found.lower, found.upper)
     evidence = gather_evidence(observations, "frozen", fail_level=0.99, metrics={"auc", "agreement", "mantel"})

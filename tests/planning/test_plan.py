@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from tests.acceptance.studies import positive_scores, profile, study, with_scores
+from validator.acceptance import obstacles
 from validator.cli import invoke
-from validator.planning import HEADS, Design, Effect, class_counts, obstacles, plan_study, simulate, verdict_of
+from validator.planning import HEADS, Design, Effect, class_counts, plan_study, simulate, verdict_of
 from validator.profile import Cohort
 
 LIFTED = profile("calls-only").model_copy(update={"cohort": Cohort(min_cases=2, min_per_class=0)})
@@ -29,7 +30,7 @@ def test_an_obstacle_is_found_just_when_perfect_agreement_cannot_pass(negative, 
 
 def test_obstacles_name_the_counts():
     assert obstacles(profile(), 60, {"er": {"negative": 9, "positive": 51}}) == [
-        'er: 9 patients are "negative", and the profile asks for 20 per class.'
+        'er: Too few of one class: 9 patients are labelled "negative", and the profile asks for 20.'
     ]
     assert "needs 30" in obstacles(profile("embedding-only"), 29, {})[1]
     assert obstacles(profile("embedding-only"), 30, {"er": {"negative": 0, "positive": 30}}) == []

@@ -21,8 +21,8 @@ def scores(root, count, positives, column="score", lost=0, per_patient=1, shift=
     [
         ({"count": 59, "positives": 30}, "59 patients"),
         ({"count": 100, "positives": 50, "per_patient": 2}, "50 patients"),
-        ({"count": 100, "positives": 85}, '15 patients are "negative"'),
-        ({"count": 100, "positives": 50, "lost": 6}, "6 of 100 cases are excluded"),
+        ({"count": 100, "positives": 85}, '15 patients are called "negative"'),
+        ({"count": 100, "positives": 50, "lost": 6}, "6 of 100 cases (6.0%) are excluded"),
         ({"count": 100, "positives": 50, "column": "call"}, "calls-only"),
         ({"count": 100, "positives": 50, "shift": 0}, "copies"),
     ],

@@ -35,7 +35,10 @@ def test_each_unusable_scan_is_excluded_by_name_with_its_cause(muddled):
     assert (muddled.errors, muddled.refused) == ((), True)
     counts = muddled.summary.scanners["D"]
     assert (counts.usable, counts.missing, counts.refused, counts.mpp) == (1, 1, 3, (0.5, 0.5))
-    assert "D: 4 of 5 cases are excluded, and the profile allows 5%." in muddled.summary.obstacles
+    assert (
+        "D: Too many exclusions: 4 of 5 cases (80.0%) are excluded, and the profile allows 5%."
+        in muddled.summary.obstacles
+    )
 
 
 def test_swaps_strangers_and_copies_are_flagged_and_nothing_is_dropped(muddled):

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from validator.acceptance import fail_level, judge
 from validator.correction import correct
-from validator.measurement import measure
+from validator.measurement import figure_data, gather_evidence
 from validator.measurement.observations import Observations, TaskScores
 from validator.profile import load_profile
 from validator.results import Results
@@ -26,7 +26,6 @@ from validator.results.site import (
     StudyRecord,
     TissueView,
 )
-from validator.results.verdict import Evidence
 
 CREATED = datetime(2026, 3, 9, 14, 30, tzinfo=UTC)
 SCANNERS = {"AT2": 0, "AT2-twin": 0, "GT450": 1.4}
@@ -77,17 +76,12 @@ def build_results(
             for name, task in tasks.items()
         },
     )
-    measured = measure(observations, fail_level=fail_level(loaded.profile, len(tasks)), seed=seed)
-    evidence = Evidence(
-        reference=observations.reference,
-        repeats=observations.repeats,
-        head_source="scores" if kind == "scores" else "training_cohort" if tasks else "none",
-        tasks=measured.tasks,
-        enrolled=cases,
-        analysed={name: int(mask.sum()) for name, mask in present.items()},
+    evidence = gather_evidence(
+        observations,
+        "scores" if kind == "scores" else "training_cohort" if tasks else "none",
+        fail_level=fail_level(loaded.profile, len(tasks)),
+        seed=seed,
         numerical_floor=0.0 if kind == "slides" else None,
-        measurements=measured.measurements,
-        pair_facts=measured.pair_facts,
         flags=flags,
     )
     umap = {name: _projected(vectors[present[name]]) for name, vectors in observations.embeddings.items()}
@@ -107,7 +101,7 @@ def build_results(
         "profile": loaded.profile,
         "profile_base": loaded.base,
         "departures": loaded.departures,
-        "figures": measured.figures.model_copy(update={"slide_umap": umap, "tile_umap": tiles}),
+        "figures": figure_data(observations, seed).model_copy(update={"slide_umap": umap, "tile_umap": tiles}),
         **_site(kind, scanners, names, present),
         **_model(kind, tasks, heads),
         **_audit(loaded.profile, names, scanners),

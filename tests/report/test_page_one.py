@@ -6,9 +6,8 @@ import pytest
 
 from tests.report.build import CREATED, build_results
 from tests.report.reader import page_of, words_of
-from validator.acceptance import PRECONDITIONS
 from validator.profile import Departure
-from validator.report import advice, verdict_lines
+from validator.report import verdict_lines
 from validator.report.document import Pages, fitting_summary
 from validator.report.index import Reading
 from validator.report.pdf import Printer
@@ -86,10 +85,6 @@ def test_a_flag_that_the_laboratory_settled_is_on_it(full):
     text = page_one(full, flags=[full.flags[0].model_copy(update={"finding": "Checked"})])
     assert "1 flag settled." in text
     assert "open flag" not in text
-
-
-def test_every_precondition_has_a_remedy():
-    assert advice._REMEDIES.keys() == PRECONDITIONS.keys()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Evidence and a profile to verdicts. It is a pure function, and quick to import, because `verify` repeats it."""
 
-from validator.acceptance.criteria import fail_level, judge_criterion
+from validator.acceptance.criteria import cause_of, fail_level
+from validator.acceptance.feasibility import obstacles
 from validator.acceptance.preconditions import PRECONDITIONS
-from validator.acceptance.verdicts import RULES, concerns, judge
+from validator.acceptance.verdicts import RULES, concerns, deciding_metrics, judge
 
-__all__ = ["PRECONDITIONS", "RULES", "concerns", "fail_level", "judge", "judge_criterion"]
+__all__ = ["PRECONDITIONS", "RULES", "cause_of", "concerns", "deciding_metrics", "fail_level", "judge", "obstacles"]

@@ -1,20 +1,29 @@
 """One measurement against one criterion."""
 
+from functools import partial
 from math import ceil, inf
+from typing import Any, get_args
 
-from validator.profile import METRICS, Criterion, Profile
-from validator.results.verdict import CriterionResult, Measurement, Outcome
+from validator.profile import Criterion, Profile
+from validator.results.verdict import CriterionResult, Measurement, NotAssessed, Outcome, ReasonCode
 
 ALPHA = 0.05
 _ROUNDING = 1e-12  # 54 of 60 reaches 0.9
 _MOST_CASES = 20_000
 _FOUR_IN_FIVE = 1.51  # (z at 95% + z at 80%) / z at 95%: the room a new estimate needs to settle it four times in five
 
+_NOT_ASSESSED = "Not assessed. "
+_WORDING: dict[ReasonCode, str] = {
+    **dict.fromkeys(get_args(NotAssessed), _NOT_ASSESSED + "{cause}"),
+    "observed_outside": "The observed value is {cause}, but its bounds do not show a failure.",
+    "bound_outside": "The estimate is within the limit, but its bound is not.",
+    "estimate_outside": "The estimate is outside the limit, but its bounds do not show a failure.",
+}
+
 
 def fail_level(profile: Profile, n_tasks: int) -> float:
     """Return the level of the bounds that can fail a pair: 5% is divided among its required criteria over all tasks."""
-    required = [name for name, criterion in profile.criteria.items() if criterion.level == "required"]
-    checks = sum(max(n_tasks, 1) if METRICS[name].family == "prediction" else 1 for name in required)
+    checks = sum(max(n_tasks, 1) if metric.family == "prediction" else 1 for metric in profile.required.values())
     return 1 - ALPHA / checks
 
 
@@ -22,28 +31,33 @@ def judge_criterion(measurement: Measurement, criterion: Criterion, patients: in
     """Return the outcome with no regard to preconditions. `patients` is the study's size, where it is not `n`."""
     low, high = _limits(criterion)
     if measurement.estimate is None:
-        return not_assessed(measurement, criterion, measurement.reason or "It is undefined.")
+        return inconclusive(measurement, criterion, "undefined", measurement.reason or "It is undefined.")
     fail_lower, fail_upper = _open_ended(*(measurement.fail_bounds or (None, None)))
     if fail_upper < low or fail_lower > high:
-        return _result(measurement, criterion, "fail", measurement.reason)
+        return _result(measurement, criterion, "fail")
 
     lower, upper = _open_ended(measurement.lower, measurement.upper)
+    needed = partial(_cases_needed, measurement, measurement.estimate, criterion, patients or measurement.n)
     if criterion.observed_min is not None and measurement.estimate < criterion.observed_min - _ROUNDING:
-        reason = f"The observed value is below {criterion.observed_min:g}, but its bounds do not show a failure."
-    elif low <= lower and upper <= high:
-        return _result(measurement, criterion, "pass", None)
-    elif (lower == -inf and low > -inf) or (upper == inf and high < inf):
-        return not_assessed(measurement, criterion, measurement.reason or "It has no bounds.")
-    elif low <= measurement.estimate <= high:
-        reason = "The estimate is within the limit, but its bound is not."
-    else:
-        reason = "The estimate is outside the limit, but its bounds do not show a failure."
-    needed = _cases_needed(measurement, measurement.estimate, criterion, patients or measurement.n)
-    return _result(measurement, criterion, "inconclusive", reason, needed)
+        return inconclusive(measurement, criterion, "observed_outside", f"below {criterion.observed_min:g}", needed())
+    if low <= lower and upper <= high:
+        return _result(measurement, criterion, "pass", reason=None)
+    if (lower == -inf and low > -inf) or (upper == inf and high < inf):
+        return inconclusive(measurement, criterion, "no_bounds", measurement.reason or "It has no bounds.")
+    code: ReasonCode = "bound_outside" if low <= measurement.estimate <= high else "estimate_outside"
+    return inconclusive(measurement, criterion, code, needed=needed())
 
 
-def not_assessed(measurement: Measurement, criterion: Criterion, reason: str) -> CriterionResult:
-    return _result(measurement, criterion, "inconclusive", f"Not assessed. {reason}")
+def inconclusive(
+    measurement: Measurement, criterion: Criterion, code: ReasonCode, cause: str = "", needed: int | None = None
+) -> CriterionResult:
+    reason = _WORDING[code].format(cause=cause)
+    return _result(measurement, criterion, "inconclusive", reason_code=code, reason=reason, cases_needed=needed)
+
+
+def cause_of(unassessed: CriterionResult) -> str:
+    """Return what kept a criterion from being assessed, for a sentence that has said so already."""
+    return (unassessed.reason or "").removeprefix(_NOT_ASSESSED)
 
 
 def _limits(criterion: Criterion) -> tuple[float, float]:
@@ -54,18 +68,9 @@ def _open_ended(lower: float | None, upper: float | None) -> tuple[float, float]
     return -inf if lower is None else lower, inf if upper is None else upper
 
 
-def _result(
-    measurement: Measurement, criterion: Criterion, outcome: Outcome, reason: str | None, needed: int | None = None
-) -> CriterionResult:
-    return CriterionResult(
-        **{name: getattr(measurement, name) for name in Measurement.model_fields} | {"reason": reason},
-        min=criterion.min,
-        max=criterion.max,
-        observed_min=criterion.observed_min,
-        level=criterion.level,
-        outcome=outcome,
-        cases_needed=needed,
-    )
+def _result(measurement: Measurement, criterion: Criterion, outcome: Outcome, **said: Any) -> CriterionResult:
+    measured = {name: getattr(measurement, name) for name in Measurement.model_fields}
+    return CriterionResult(**measured | said, **criterion.model_dump(exclude={"origin", "rationale"}), outcome=outcome)
 
 
 def _cases_needed(measurement: Measurement, estimate: float, criterion: Criterion, patients: int) -> int | None:

@@ -1,20 +1,48 @@
 """What must hold before a pair can pass, and before some of its criteria mean anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from validator.profile import Cohort
-from validator.results.verdict import Evidence, Flag, Measurement, PairFacts, Precondition, TaskFacts
+from validator.profile.catalogue import Family
+from validator.results.verdict import Evidence, Flag, Measurement, PairFacts, Precondition
 
+
+@dataclass(frozen=True)
+class Requirement:
+    """One precondition: what its value is, what a laboratory does when it is unmet, and what then means nothing."""
+
+    title: str
+    measure: str
+    remedy: str
+    ceiling: bool = False  # its limit is a most, not a least
+    gates: tuple[Family, ...] = ()
+
+
+_A_BETTER_HEAD = "use a classifier that tells the classes apart"
 PRECONDITIONS = {
-    "min_cases": "Enough cases",
-    "max_excluded": "Few exclusions",
-    "not_copies": "The scans are not copies",
-    "flags_resolved": "No doubt about which file is which",
-    "encoder_not_collapsed": "The encoder has not collapsed",
-    "labels": "Labels and predictions exist",
-    "min_per_class": "Enough cases per class",
-    "head_auc": "The head separates the classes",
-    "head_spread": "The head's scores vary",
+    "min_cases": Requirement("Enough cases", "patients", "enrol more patients"),
+    "max_excluded": Requirement("Few exclusions", "", "recover the excluded cases", ceiling=True),
+    "not_copies": Requirement(
+        "The scans are not copies", "copied cases", "supply each scanner's own scans", ceiling=True
+    ),
+    "flags_resolved": Requirement(
+        "No doubt about which file is which", "open flags", "settle each open flag", ceiling=True
+    ),
+    "encoder_not_collapsed": Requirement(
+        "The encoder has not collapsed",
+        "intra-scanner distance",
+        "check the encoder and its weights",
+        gates=("geometry", "tiles"),
+    ),
+    "labels": Requirement(
+        "Labels and predictions exist", "labelled cases", "supply labels and predictions", gates=("prediction",)
+    ),
+    "min_per_class": Requirement("Enough cases per class", "patients", "add cases of the rarest class"),
+    "head_auc": Requirement(
+        "The head separates the classes", "lower bound of AUC", _A_BETTER_HEAD, gates=("prediction",)
+    ),
+    "head_spread": Requirement("The head's scores vary", "standard deviation", _A_BETTER_HEAD, gates=("prediction",)),
 }
 MIN_AUC = 0.65
 MIN_SCORE_SD = 0.01
@@ -32,8 +60,8 @@ def _check(
 
 def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[Precondition]:
     pair = facts.scanners
-    yield _enough_cases(pair, None, facts.patients, cohort, "have a scan on both scanners")
-    yield _few_exclusions(pair, None, facts.enrolled - facts.paired, facts.enrolled, cohort)
+    yield enough_cases(pair, None, facts.patients, cohort, "have a scan on both scanners")
+    yield few_exclusions(pair, None, facts.enrolled - facts.paired, facts.enrolled, cohort)
 
     yield _not_copies(evidence, facts)
     doubts = sum(_touches(flag, pair, evidence) for flag in evidence.flags if not (flag.finding or "").strip())
@@ -63,12 +91,12 @@ def _touches(flag: Flag, pair: tuple[str, str], evidence: Evidence) -> bool:
     return not judged or bool((judged - {evidence.reference} or judged) & set(pair))
 
 
-def _enough_cases(pair: tuple[str, str], task: str | None, patients: int, cohort: Cohort, what: str) -> Precondition:
+def enough_cases(pair: tuple[str, str], task: str | None, patients: int, cohort: Cohort, what: str) -> Precondition:
     reason = f"Too few cases: {patients} patients {what}, and the profile asks for {cohort.min_cases}."
     return _check("min_cases", pair, task, patients, cohort.min_cases, patients >= cohort.min_cases, reason)
 
 
-def _few_exclusions(pair: tuple[str, str], task: str | None, lost: int, enrolled: int, cohort: Cohort) -> Precondition:
+def few_exclusions(pair: tuple[str, str], task: str | None, lost: int, enrolled: int, cohort: Cohort) -> Precondition:
     share = lost / enrolled if enrolled else 1
     reason = (
         f"Too many exclusions: {lost} of {enrolled} cases ({share:.1%}) are excluded, "
@@ -103,13 +131,15 @@ def of_task(
     counts = facts.tasks[task]
 
     if counts.patients + counts.left_out < facts.patients:
-        yield _enough_cases(pair, task, counts.patients + counts.left_out, cohort, "have a score on both scanners")
+        yield enough_cases(pair, task, counts.patients + counts.left_out, cohort, "have a score on both scanners")
     if counts.unscored:
-        yield _few_exclusions(pair, task, facts.enrolled - facts.paired + counts.unscored, facts.enrolled, cohort)
+        yield few_exclusions(pair, task, facts.enrolled - facts.paired + counts.unscored, facts.enrolled, cohort)
     if not closed:
         yield _check("labels", pair, task, labelled, 1, labelled > 0, no_labels)
     if closed or labelled:
-        yield _enough_per_class(pair, task, counts, cohort, by_call=closed)
+        yield enough_per_class(
+            pair, task, counts.patients_per_call if closed else counts.patients_per_class, cohort, by_call=closed
+        )
     if labelled and not record.calls_only:
         yield _separates(pair, task, auc)
     spread = counts.score_sd or 0
@@ -117,10 +147,9 @@ def of_task(
     yield _check("head_spread", pair, task, spread, MIN_SCORE_SD, spread > MIN_SCORE_SD, reason)
 
 
-def _enough_per_class(
-    pair: tuple[str, str], task: str, counts: TaskFacts, cohort: Cohort, by_call: bool
+def enough_per_class(
+    pair: tuple[str, str], task: str, classes: Mapping[str, int], cohort: Cohort, by_call: bool
 ) -> Precondition:
-    classes = counts.patients_per_call if by_call else counts.patients_per_class
     name, fewest = min(classes.items(), key=lambda item: (item[1], item[0]), default=("", 0))
     how = f'called "{name}" on {pair[0]}' if by_call else f'labelled "{name}"'
     reason = f"Too few of one class: {fewest} patients are {how}, and the profile asks for {cohort.min_per_class}."

@@ -5,7 +5,8 @@ from itertools import combinations
 from typing import Literal
 
 from validator.acceptance import preconditions
-from validator.acceptance.criteria import judge_criterion, not_assessed
+from validator.acceptance.criteria import inconclusive, judge_criterion
+from validator.acceptance.preconditions import PRECONDITIONS
 from validator.errors import InputError
 from validator.profile import METRICS, Profile
 from validator.results.verdict import (
@@ -25,13 +26,6 @@ RULES = 1
 Pair = tuple[str, str]
 Key = tuple[str, tuple[str, ...], str | None]
 
-# The preconditions without which a family's measurements mean nothing.
-_GATES = {
-    "geometry": {"encoder_not_collapsed"},
-    "tiles": {"encoder_not_collapsed"},
-    "tissue": set(),
-    "prediction": {"labels", "head_auc", "head_spread"},
-}
 _NEEDS = {"geometry": "embeddings", "tiles": "slides that align", "tissue": "slides", "prediction": "predictions"}
 
 
@@ -61,6 +55,11 @@ def judge(evidence: Evidence, profile: Profile, rules: int = RULES) -> Judgement
         criteria=tuple(criteria.values()),
         preconditions=tuple(conditions),
     )
+
+
+def deciding_metrics(profile: Profile) -> set[str]:
+    """Return all that a verdict can depend on: the required criteria, and what the preconditions look at."""
+    return {*profile.required, "auc", "intra_scanner_distance"}
 
 
 def concerns(scanners: Sequence[str], pair: Sequence[str]) -> bool:
@@ -101,8 +100,6 @@ class _Study:
         self.pairs = list(combinations(others, 2)) if reference is None else [(reference, name) for name in others]
         names: list[str | None] = [*(profile.tasks | evidence.tasks)]
         self.tasks = (names or [None]) if profile.judges_predictions else []
-        required = [name for name, criterion in profile.criteria.items() if criterion.level == "required"]
-        self.predictions_decide = any(METRICS[name].family == "prediction" for name in required)
 
     def judged(self, pair: Pair) -> tuple[list[CriterionResult], list[Precondition]]:
         """Return the pair's criteria and preconditions. What both directions share is listed once."""
@@ -110,7 +107,9 @@ class _Study:
         rows: dict[Key, CriterionResult] = {}
         for direction in [pair] if self.evidence.reference is not None else [pair, (pair[1], pair[0])]:
             own = list(self._preconditions(direction))
-            checks += [check for check in own if self.predictions_decide or check.name == "encoder_not_collapsed"]
+            checks += [
+                check for check in own if self.profile.predictions_decide or check.name == "encoder_not_collapsed"
+            ]
             for row, assessed in self._criteria(direction, own):
                 if assessed or (row.metric, row.scanners, row.task) not in rows:
                     rows[row.metric, row.scanners, row.task] = row
@@ -133,7 +132,7 @@ class _Study:
             family = METRICS[metric].family
             for task in self.tasks if family == "prediction" else [None]:
                 measurement = self._measurement(metric, direction, task)
-                unmet = [c for c in checks if not c.met and c.task == task and c.name in _GATES[family]]
+                unmet = [c for c in checks if not c.met and c.task == task and family in PRECONDITIONS[c.name].gates]
                 if measurement is None:
                     if criterion.level == "advisory" and family in {"tissue", "tiles"}:
                         continue
@@ -144,7 +143,7 @@ class _Study:
                         metric=metric, scanners=scanners, task=task, estimate=None, n=0, reason=reason
                     )
                 if unmet:
-                    yield not_assessed(measurement, criterion, str(unmet[0].reason)), False
+                    yield inconclusive(measurement, criterion, "precondition_unmet", str(unmet[0].reason)), False
                 else:
                     yield judge_criterion(measurement, criterion, self._facts(direction).patients), True
 

@@ -6,6 +6,7 @@ from statistics import NormalDist
 from typing import Literal
 
 from validator.compare.model import Drift, Row, cases_of, encoder_name, successor
+from validator.profile import METRICS
 from validator.profile.load import find_departures
 from validator.results import Results
 from validator.results.site import Equipment
@@ -17,15 +18,6 @@ _WORDS = {"serial": "serial number", "last_service": "last service"}
 
 FALSE_ALARM_RATE = 0.05
 _BOUND_Z = NormalDist().inv_cdf(0.95)
-
-_IDEAL = {
-    **dict.fromkeys(("cosine_distance", "distance_ratio", "tile_cosine_distance", "brier", "ece"), 0),
-    **dict.fromkeys(("score_bias", "logit_bias", "auc_difference", "calibration_intercept"), 0),
-    **dict.fromkeys(("lowess_mean_deviation", "lowess_max_deviation"), 0),
-    **dict.fromkeys(("match_rate", "match_rate_30", "tile_match_rate", "mantel", "iok", "tissue_ratio"), 1),
-    **dict.fromkeys(("agreement", "positive_agreement", "negative_agreement", "fleiss_kappa"), 1),
-    **dict.fromkeys(("auc", "calibration_slope"), 1),
-}
 
 
 def scanner_changes(before: Results, after: Results) -> Iterator[str]:
@@ -192,11 +184,6 @@ def _changes(row: Row, report_ids: Sequence[str], run: int) -> list[Drift]:
     return changes
 
 
-def shortfall(metric: str, value: float) -> float | None:
-    """Return how far a value lies from the metric's ideal, or None where no value is better than another."""
-    return abs(value - _IDEAL[metric]) if metric in _IDEAL else None
-
-
 def _direction(metric: str, before: float, after: float) -> Literal["better", "worse", "neutral"]:
-    was, now = shortfall(metric, before), shortfall(metric, after)
+    was, now = METRICS[metric].shortfall(before), METRICS[metric].shortfall(after)
     return "neutral" if was is None or now is None else "better" if now < was else "worse"

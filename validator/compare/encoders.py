@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from validator.compare.drift import shortfall
 from validator.compare.model import Collapse, EncoderComparison, Row, encoder_name
-from validator.profile import Criterion
+from validator.profile import METRICS, Criterion
 from validator.report import heat_colours
 from validator.report.format import limits_of, number
 from validator.results import Results
@@ -120,10 +119,11 @@ def _known(rows: list[Row], index: int) -> list[Measurement]:
 
 def _shading(metric: str, estimates: list[float]) -> Callable[[Measurement | None], tuple[str, str] | None]:
     """Pale is the ideal value, and dark the worst value or the limit, so values well within it stay pale."""
-    worst = max((shortfall(metric, value) or 0 for value in estimates), default=0)
+    shortfall = METRICS[metric].shortfall
+    worst = max((shortfall(value) or 0 for value in estimates), default=0)
 
     def colours(measurement: Measurement | None) -> tuple[str, str] | None:
-        short = shortfall(metric, measurement.estimate) if measurement and measurement.estimate is not None else None
+        short = shortfall(measurement.estimate) if measurement and measurement.estimate is not None else None
         return None if short is None else heat_colours(short / worst if worst else 0)
 
     return colours
@@ -142,6 +142,6 @@ def task_summaries(encoders: EncoderComparison) -> dict[str, list[dict[str, Meas
 
 
 def _extremes(measurements: list[Measurement]) -> dict[str, Measurement]:
-    best_first = sorted(measurements, key=lambda item: shortfall(item.metric, item.estimate or 0) or 0)
+    best_first = sorted(measurements, key=lambda item: METRICS[item.metric].shortfall(item.estimate or 0) or 0)
     aucs = [item for item in best_first if item.metric == "auc"]
     return {item.metric: item for item in best_first} | ({"best_auc": aucs[0]} if aucs else {})

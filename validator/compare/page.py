@@ -11,7 +11,7 @@ from validator.compare.encoders import grids, task_summaries
 from validator.compare.model import ComparedReport, Comparison, Drift, Row, Subject, Timeline
 from validator.profile import Criterion
 from validator.report import Axis, Mark, Plot, environment, number, scanner_marks, stylesheet
-from validator.report.format import SHARES, estimate, limits_of, title
+from validator.report.format import estimate, is_share, limits_of, title
 from validator.report.plot import INK, WITHIN
 from validator.version import __version__
 from validator.wording import listed
@@ -53,7 +53,7 @@ def trend_groups(
 def _drawing(row: Row, runs: Axis, mark: Mark, flagged: list[int]) -> Markup:
     shown = [number for value in row.values if value for number in (value.estimate, value.lower, value.upper)]
     shown += [limit for criterion in row.limits for limit in limits_of(criterion)]
-    values = Axis.covering(shown, as_percent=row.metric in SHARES)
+    values = Axis.covering(shown, as_percent=is_share(row.metric))
     plot = Plot(runs, values, width=220, height=104)
     for run, criterion in enumerate(row.limits):
         if criterion:

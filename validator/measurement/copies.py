@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import pdtrc
 
 from validator import metrics
-from validator.measurement.observations import Mask, Observations, TaskScores, analysed, embedded, scored, scores_of
+from validator.measurement.observations import Mask, Observations, analysed, embedded, scored, scores_of
 from validator.metrics.bias import clipped_logits
 
 Kind = Literal["files", "features", "scores"]
@@ -21,7 +21,9 @@ _BY_CHANCE = 1e-5
 def find_copies(observations: Observations, pair: tuple[str, str]) -> dict[Kind, Mask]:
     scores = np.zeros(len(observations.cases), dtype=bool)
     for task in observations.tasks.values():
-        scores |= _same_scores(observations, task, pair)
+        cases = scored(observations, task, pair)
+        if not task.calls_only:
+            scores[cases] |= same_scores(*(scores_of(task, scanner, cases) for scanner in pair))
     return {"files": _same_files(observations, pair), "features": _same_features(observations, pair), "scores": scores}
 
 
@@ -44,22 +46,20 @@ def _same_features(observations: Observations, pair: tuple[str, str]) -> Mask:
     return same
 
 
-def _same_scores(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
-    same = np.zeros(len(observations.cases), dtype=bool)
-    cases = scored(observations, task, pair)
-    written = scores_of(task, pair[0], cases), scores_of(task, pair[1], cases)
+def same_scores(*written: NDArray[np.float64]) -> Mask:
+    """Return the cases whose scores are copies, given two scanners' (heads, cases, classes)."""
     first, second = _rounded_alike(*written)
     equal = np.abs(first - second).max(axis=(0, 2)) < _FINEST_STEP
-    if task.calls_only or not equal.any():
-        return same
+    if not equal.any():
+        return equal
     one, other = first[0, :, -1], second[0, :, -1]
     # Near 0 and 1 different scores pass for equal, so there only the very same number counts.
-    inside = (np.minimum(one, other) > 1e-5) & (np.maximum(one, other) < 1 - 1e-5) | np.array_equal(*written)
+    inside = (np.minimum(one, other) > 1e-5) & (np.maximum(one, other) < 1 - 1e-5) | np.array_equal(
+        written[0], written[1]
+    )
     if equal[inside].all() and len(np.unique(one[inside])) > _COARSE_SCALE:
-        same[cases] = equal
-    else:
-        same[cases] = _beyond_chance(_chance_of_equality(one, other, equal), equal)
-    return same
+        return equal
+    return _beyond_chance(_chance_of_equality(one, other, equal), equal)
 
 
 def _rounded_alike(*columns: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:

@@ -11,11 +11,9 @@ from validator.measurement.observations import (
     Observations,
     TaskScores,
     analysed,
-    calls_of,
     count_patients,
     embedded,
     has_score,
-    measured_classes,
     scored,
     scores_of,
 )
@@ -58,11 +56,11 @@ def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, s
     def per_class(classes: np.ndarray) -> dict[str, int]:
         return {name: len(np.unique(patients[classes == index])) for index, name in enumerate(task.classes)}
 
-    spreads = scores[..., list(measured_classes(task).values())].std(axis=1) if cases.any() else None
+    spreads = scores[..., list(task.output.measured.values())].std(axis=1) if cases.any() else None
     return TaskFacts(
         patients=count_patients(observations, cases),
         patients_per_class=per_class(task.labels[cases]),
-        patients_per_call=per_class(calls_of(task, scores.mean(axis=0))),
+        patients_per_call=per_class(task.output.calls(scores.mean(axis=0))),
         left_out=count_patients(observations, cases | (paired & (task.labels == LEFT_OUT))) - len(np.unique(patients)),
         unscored=int((paired & scored_anywhere & ~cases).sum()),
         score_sd=None if spreads is None else float(spreads.mean(axis=0).min()),
@@ -75,6 +73,6 @@ def _agreement_with_losses(observations: Observations, task: TaskScores, pair: t
     if not expected.any():
         return None
     matches = np.zeros(len(cases))
-    first, second = (calls_of(task, scores_of(task, scanner, cases)) for scanner in pair)
+    first, second = (task.output.calls(scores_of(task, scanner, cases)) for scanner in pair)
     matches[cases] = (first == second).mean(axis=0)
     return metrics.share_of(matches[expected], observations.patients[expected]).value

@@ -1,6 +1,6 @@
 """The numbers behind the report's figures and case tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from validator import metrics
 from validator.measurement.observations import (
     Observations,
-    calls_of,
     distinct_scanners,
     embedded,
     has_score,
-    measured_classes,
+    pairs_of,
     scanner_order,
     scored,
     scores_of,
@@ -23,7 +22,8 @@ from validator.results.figures import CallTable, CaseRecord, CaseScore, Curve, F
 _IOK_POINTS = 400
 
 
-def figure_data(observations: Observations, pairs: Sequence[tuple[str, str]], seed: int) -> Figures:
+def figure_data(observations: Observations, seed: int) -> Figures:
+    pairs = pairs_of(observations)
     tasks = [
         name for name, task in observations.tasks.items() if any(has_score(task, s).any() for s in task.probabilities)
     ]
@@ -48,7 +48,7 @@ def _case_records(observations: Observations) -> tuple[CaseRecord, ...]:
         for scanner in scanner_order(observations):
             cases = scored(observations, task, (scanner,))
             means = scores_of(task, scanner, cases).mean(axis=0)
-            for case, scores, call in zip(np.flatnonzero(cases), means.tolist(), calls_of(task, means), strict=True):
+            for case, scores, call in zip(np.flatnonzero(cases), means.tolist(), task.output.calls(means), strict=True):
                 score = CaseScore(probabilities=None if task.calls_only else scores, call=task.classes[call])
                 rows[case]["scores"].setdefault(name, {})[scanner] = score
     for field, scanner, cases, distances in _case_distances(observations):
@@ -79,7 +79,7 @@ def _call_table(observations: Observations, name: str, pair: tuple[str, str]) ->
     task = observations.tasks[name]
     cases = scored(observations, task, pair)
     counts = np.zeros((len(task.classes),) * 2, dtype=int)
-    np.add.at(counts, tuple(calls_of(task, scores_of(task, scanner, cases).mean(axis=0)) for scanner in pair), 1)
+    np.add.at(counts, tuple(task.output.calls(scores_of(task, scanner, cases).mean(axis=0)) for scanner in pair), 1)
     return CallTable(scanners=pair, task=name, counts=counts.tolist())
 
 
@@ -87,7 +87,7 @@ def _curves(observations: Observations, name: str, pair: tuple[str, str], seed: 
     task = observations.tasks[name]
     cases = scored(observations, task, pair)
     first, second = (scores_of(task, scanner, cases) for scanner in pair)
-    for class_name, index in () if task.calls_only else measured_classes(task).items():
+    for class_name, index in () if task.calls_only else task.output.measured.items():
         with suppress(metrics.UndefinedError):
             band = metrics.lowess_band(first[..., index], second[..., index], observations.patients[cases], seed=seed)
             x, y, lower, upper = map(_plotted, (band.x, band.y, band.lower, band.upper))
@@ -98,7 +98,7 @@ def _reliability(observations: Observations, name: str) -> Iterator[Reliability]
     task = observations.tasks[name]
     for scanner in () if task.calls_only else scanner_order(observations):
         cases = scored(observations, task, (scanner,)) & (task.labels >= 0)
-        for class_name, index in measured_classes(task).items() if cases.any() else ():
+        for class_name, index in task.output.measured.items() if cases.any() else ():
             bins = metrics.reliability(scores_of(task, scanner, cases)[..., index], task.labels[cases] == index)
             yield Reliability(
                 scanner=scanner,

@@ -1,9 +1,15 @@
-"""Which cases a measurement rests on, and what each scanner calls them."""
+"""What the statistics are computed from, and which cases each rests on.
+
+Every array has one entry per enrolled case, in the order of `cases`.
+"""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
+
+from validator.profile.task_kinds import TaskKind, kind_of
 
 UNLABELLED = -1
 LEFT_OUT = -2
@@ -19,6 +25,10 @@ class TaskScores:
     probabilities: dict[str, NDArray[np.float64]]  # by scanner: (heads, cases, classes), NaN where there is no score
     labels: NDArray[np.int64]  # an index into `classes`, UNLABELLED or LEFT_OUT
     calls_only: bool = False  # the probabilities are one-hot calls, and only agreement is defined
+
+    @property
+    def output(self) -> TaskKind:
+        return kind_of(self.classes, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -61,24 +71,16 @@ def scores_of(task: TaskScores, scanner: str, cases: Mask) -> NDArray[np.float64
     return np.clip(task.probabilities[scanner][:, cases], 0, 1, dtype=np.float64)
 
 
-def calls_of(task: TaskScores, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Turn (..., classes) into class numbers. A score on the threshold is positive, and the first of a tie wins."""
-    if len(task.classes) > 2:
-        return probabilities.argmax(axis=-1)
-    return (probabilities[..., 1] >= task.threshold - 1e-12).astype(np.intp)
-
-
-def measured_classes(task: TaskScores) -> dict[str, int]:
-    """Return the classes that are measured against the rest: of two, the positive one."""
-    return {name: index for index, name in enumerate(task.classes) if index or len(task.classes) > 2}
-
-
 def count_patients(observations: Observations, cases: Mask) -> int:
     return len(np.unique(observations.patients[cases]))
 
 
 def scanner_order(observations: Observations) -> tuple[str, ...]:
     return tuple(sorted(observations.present, key=lambda name: (name != observations.reference, name)))
+
+
+def pairs_of(observations: Observations) -> list[tuple[str, str]]:
+    return list(combinations(scanner_order(observations), 2))
 
 
 def distinct_scanners(observations: Observations) -> tuple[str, ...]:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from validator.acceptance import fail_level
 from validator.correction import correct
 from validator.diagnosis import diagnose
-from validator.measurement import measure
+from validator.measurement import figure_data, gather_evidence
 from validator.measurement.observations import Observations
 from validator.measurement.umap import NoLayoutError, umap_points
 from validator.pipeline.features import Features
@@ -60,24 +61,24 @@ def analyse(
 ) -> Analysis:
     study, settings, encoder = plan.study, plan.settings, features.encoder
     level = fail_level(plan.profile, len(study.tasks))
-    measured = measure(observations, fail_level=level, seed=settings.seed, progress=progress)
     diagnosed = None
     if registered and encoder:
         diagnosed = diagnose(
             registered, observations, encoder, device=settings.own_device, fail_level=level, progress=progress
         )
-    evidence = Evidence(
-        reference=study.reference,
-        repeats=study.repeats,
-        head_source=head_source,
-        tasks=measured.tasks,
-        enrolled=len(study.slide_ids),
-        analysed={scanner: int(present.sum()) for scanner, present in observations.present.items()},
-        numerical_floor=features.floor,
-        measurements=(*measured.measurements, *(diagnosed.measurements if diagnosed else ())),
-        pair_facts=measured.pair_facts,
-        flags=flags,
-    )
+    # One thread adds in one order, so the last digits do not depend on how many cores the run was given.
+    with threadpool_limits(1):
+        figures = figure_data(observations, settings.seed)
+        evidence = gather_evidence(
+            observations,
+            head_source,
+            fail_level=level,
+            seed=settings.seed,
+            tiles=diagnosed.measurements if diagnosed else (),
+            flags=flags,
+            numerical_floor=features.floor,
+            progress=progress,
+        )
     corrected = None
     if settings.corrections:
         corrected = correct(
@@ -90,7 +91,7 @@ def analyse(
             encoder=encoder.fingerprint if encoder else None,
             progress=progress,
         )
-    figures, warnings = measured.figures, tuple(diagnosed.warnings) if diagnosed else ()
+    warnings = tuple(diagnosed.warnings) if diagnosed else ()
     try:
         figures = _with_umaps(figures, plan, features, observations, progress)
     except NoLayoutError:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from validator.acceptance import fail_level, judge
+from validator.acceptance import deciding_metrics, fail_level, judge
 from validator.measurement import LEFT_OUT, Observations, TaskScores, gather_evidence
 from validator.profile import Profile, Task
 from validator.results.verdict import Judgement
@@ -18,14 +18,14 @@ _BETWEEN_HEADS = 0.3  # the share of a case's spread on which heads differ
 
 
 @dataclass(frozen=True)
-class Head:
+class Confidence:
     """A case's logit is normal, `separation` from the threshold on the side of its class, with sd `spread`."""
 
     separation: float
     spread: float
 
 
-HEADS = {"hesitant": Head(1.2, 1.0), "typical": Head(2.5, 1.5), "confident": Head(5.0, 2.5)}
+HEADS = {"hesitant": Confidence(1.2, 1.0), "typical": Confidence(2.5, 1.5), "confident": Confidence(5.0, 2.5)}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Design:
     patients: int = 100
     scanners: Mapping[str, Effect] = field(default_factory=lambda: {"candidate": Effect()})
     tasks: Mapping[str, Task] = field(default_factory=lambda: {"er": Task(title="ER")})
-    head: Head = HEADS["typical"]
+    head: Confidence = HEADS["typical"]
     heads: int = 1
     prevalence: float | None = None
     max_slides: int = 1  # each patient has from one to this many
@@ -83,12 +83,11 @@ def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observation
 
 def verdict_of(observations: Observations, profile: Profile) -> Judgement:
     """Judge a generated study by the whole rule, measuring only what can decide it."""
-    deciding = {name for name, criterion in profile.criteria.items() if criterion.level == "required"}
     evidence = gather_evidence(
         observations,
         "training_cohort" if profile.tasks else "scores",
         fail_level=fail_level(profile, len(observations.tasks)),
-        metrics=deciding | {"auc", "intra_scanner_distance"},
+        metrics=deciding_metrics(profile),
     )
     return judge(evidence, profile)
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from validator.acceptance import PRECONDITIONS
-from validator.planning.feasibility import obstacles
+from validator.acceptance import PRECONDITIONS, obstacles
 from validator.planning.simulation import Design, class_counts, simulate, verdict_of
 from validator.profile import METRICS, Profile, Task
 from validator.runtime.progress import SILENT, Progress
@@ -43,10 +42,8 @@ def plan_study(
     progress: Progress = SILENT,
 ) -> Plan:
     """Try larger and larger cohorts until one passes with `chance`. The tasks are the profile's, not the design's."""
-    required = [name for name, criterion in profile.criteria.items() if criterion.level == "required"]
-    predicts = any(METRICS[name].family == "prediction" for name in required)
-    tasks = (profile.tasks or {"score": Task()}) if predicts else {}
-    not_simulated = tuple(name for name in required if METRICS[name].family == "tiles")
+    tasks = (profile.tasks or {"score": Task()}) if profile.predictions_decide else {}
+    not_simulated = tuple(name for name, metric in profile.required.items() if metric.family == "tiles")
     sizes = []
     for patients in _ladder(profile, tasks, design.prevalence):
         progress.note(f"Simulating studies of {patients} cases.")
@@ -78,7 +75,7 @@ def _size(profile: Profile, design: Design, studies: int, seed: int) -> Size:
             for study in range(studies):
                 judged = verdict_of(simulate(part_design, np.random.default_rng([seed, index, study])), part)
                 passed += judged.verdict == "pass"
-                reasons = [PRECONDITIONS[check.name] for check in judged.preconditions if not check.met] or [
+                reasons = [PRECONDITIONS[check.name].title for check in judged.preconditions if not check.met] or [
                     METRICS[row.metric].title for row in judged.criteria if row.outcome != "pass"
                 ]
                 unmet.update(dict.fromkeys(reasons, repeats))
@@ -98,11 +95,7 @@ def _parts(profile: Profile, design: Design) -> Iterator[tuple[Profile, Design, 
     """
 
     def part(*families: str) -> Profile:
-        criteria = {
-            name: criterion
-            for name, criterion in profile.criteria.items()
-            if criterion.level == "required" and METRICS[name].family in families
-        }
+        criteria = {name: profile.criteria[name] for name, one in profile.required.items() if one.family in families}
         return profile.model_copy(update={"criteria": criteria})
 
     if (geometry := part("geometry", "tissue")).criteria:

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
+from validator.acceptance import obstacles
 from validator.errors import Problem
-from validator.planning import obstacles
+from validator.measurement.copies import same_scores
 from validator.preflight.identity import compared_pairs
 from validator.preflight.summary import StudySummary
-from validator.profile import METRICS, Profile, Task
+from validator.profile import Profile, Task
 from validator.results.verdict import Flag
 from validator.study import LEFT_OUT, Study
 from validator.wording import counted
 
 NO_PASS = "No pass is possible."
-_COULD_REPEAT = 25  # A product with no more values than this may well give every case the same one twice.
-_CALL_METRICS = {"agreement", "positive_agreement", "negative_agreement", "fleiss_kappa"}
 
 
 def obstacles_to_passing(
@@ -36,11 +37,10 @@ def obstacles_to_passing(
 
 def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
     """Yield a sentence for the required criteria that this kind of input cannot measure."""
-    required = [name for name, criterion in profile.criteria.items() if criterion.level == "required"]
     families = {"slides": {"tissue", "tiles", "geometry"}, "features": {"geometry"}, "scores": set()}[study.kind]
-    if beyond := [name for name in required if METRICS[name].family not in {"prediction", *families}]:
+    if beyond := [name for name, metric in profile.required.items() if metric.family not in {"prediction", *families}]:
         yield f"The profile requires {', '.join(beyond)}, which cannot be measured from {study.kind}."
-    needs_scores = [name for name in required if METRICS[name].family == "prediction" and name not in _CALL_METRICS]
+    needs_scores = [name for name, metric in profile.required.items() if metric.takes == "scores"]
     for name, table in study.scores.items():
         if table.calls_only and needs_scores:
             yield (
@@ -53,23 +53,22 @@ def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
 
 
 def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[str]) -> Iterator[str]:
-    first, second = pair
     if not paired:
         yield "No case is usable on both scanners."
         return
     counts = {
-        name: _patients_per_class(study, name, task, first, paired)
+        name: _patients_per_class(study, name, task, pair[0], paired)
         for name, task in study.tasks.items()
         if study.kind == "scores" or study.labels[name]
     }
-    lost, limit = len(study.slide_ids) - len(paired), profile.cohort.max_excluded
-    if lost / len(study.slide_ids) > limit:
-        yield f"{lost:,} of {len(study.slide_ids):,} cases are excluded, and the profile allows {limit * 100:g}%."
     for name, table in study.scores.items():
-        both = [(table.probabilities.get((first, key)), table.probabilities.get((second, key))) for key in paired]
-        if all(one == other for one, other in both) and len(set(both)) > _COULD_REPEAT:
-            yield f"Every score for the task {name} is the same on both scanners, so they count as copies."
-    yield from obstacles(profile, len({study.patients[slide_id] for slide_id in paired}), counts)
+        both = [key for key in paired if all((scanner, key) in table.probabilities for scanner in pair)]
+        columns = [np.array([[table.probabilities[scanner, key] for key in both]]) for scanner in pair]
+        if both and not table.calls_only and (copied := same_scores(*columns).sum()):
+            yield f"The scores of {counted(copied, 'case')} for the task {name} are copies: the same on both scanners."
+    patients, enrolled = len({study.patients[slide_id] for slide_id in paired}), len(study.slide_ids)
+    lost = enrolled - len(paired)
+    yield from obstacles(profile, patients, counts, lost=lost, enrolled=enrolled, by_call=study.kind == "scores")
 
 
 def _patients_per_class(study: Study, name: str, task: Task, first: str, paired: set[str]) -> dict[str, int]:
@@ -78,7 +77,7 @@ def _patients_per_class(study: Study, name: str, task: Task, first: str, paired:
     if study.kind == "scores":
         scores = study.scores[name].probabilities
         rows = {key: scores[first, key] for key in paired if (first, key) in scores and classes.get(key) != LEFT_OUT}
-        classes = {key: int(p[1] >= task.threshold) if len(p) == 2 else p.index(max(p)) for key, p in rows.items()}
+        classes = {key: int(task.output.calls(np.array(row))) for key, row in rows.items()}
     return {
         title: len({study.patients[key] for key in paired if classes.get(key) == at})
         for at, title in enumerate(task.classes)

@@ -1,44 +1,160 @@
-"""The metrics that exist, what each is called, and the values it can take."""
+"""The metrics that exist. A record holds all that the product knows of one, beside its function of the same name."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from math import inf
 from typing import Literal
+
+Family = Literal["geometry", "tissue", "tiles", "prediction"]
+_FAMILIES: dict[str, Family] = {"embeddings": "geometry", "areas": "tissue", "tiles": "tiles"}
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`scope` says what one measurement covers: a pair of scanners, one scanner, or all at once."""
+    """`scope` says what one measurement covers: a pair of scanners, one scanner, or all at once.
+
+    The function is given what it `takes` from each of those scanners, then any labels, then the patients.
+    """
 
     title: str
-    family: Literal["geometry", "tissue", "tiles", "prediction"]
+    takes: Literal["embeddings", "areas", "tiles", "calls", "scores"]
     scope: Literal["pair", "scanner", "all"]
     lowest: float
     highest: float
+    _: KW_ONLY
+    ideal: float | None
+    shown_as: Literal["percent", "figures", "decimals"]
+    meaning: str
+    per_class: bool = False  # each class is measured against the rest, and the worst counts
+    labels: bool = False
+    own_scale: bool = False  # it is in the encoder's own units, so a collapse flatters it
+    failure: str | None = None  # how page one tells of a fail, where the title and the number would say too little
+
+    @property
+    def family(self) -> Family:
+        return _FAMILIES.get(self.takes, "prediction")
+
+    @property
+    def signed(self) -> bool:
+        """Tell whether it is a difference, whose sign turns with the order of the scanners."""
+        return self.ideal == 0 and self.lowest < 0
+
+    @property
+    def symmetric(self) -> bool:
+        """Tell whether the order of a pair makes no difference."""
+        return self.takes in {"embeddings", "calls"} and not self.per_class
+
+    def shortfall(self, value: float) -> float | None:
+        return None if self.ideal is None else abs(value - self.ideal)
 
 
+# fmt: off
 METRICS = {
-    "cosine_distance": Metric("Cosine distance", "geometry", "pair", 0, 2),
-    "distance_ratio": Metric("Distance ratio", "geometry", "pair", 0, inf),
-    "match_rate": Metric("Match rate", "geometry", "pair", 0, 1),
-    "match_rate_30": Metric("Match rate among 30", "geometry", "pair", 0, 1),
-    "mantel": Metric("Mantel correlation", "geometry", "pair", -1, 1),
-    "intra_scanner_distance": Metric("Intra-scanner distance", "geometry", "scanner", 0, 2),
-    "iok": Metric("Intersection over K", "geometry", "all", 0, 1),
-    "tissue_ratio": Metric("Tissue ratio", "tissue", "pair", 0, inf),
-    "tile_cosine_distance": Metric("Tile cosine distance", "tiles", "pair", 0, 2),
-    "tile_match_rate": Metric("Tile match rate", "tiles", "pair", 0, 1),
-    "agreement": Metric("Overall agreement", "prediction", "pair", 0, 1),
-    "positive_agreement": Metric("Positive agreement", "prediction", "pair", 0, 1),
-    "negative_agreement": Metric("Negative agreement", "prediction", "pair", 0, 1),
-    "score_bias": Metric("Score bias", "prediction", "pair", -1, 1),
-    "logit_bias": Metric("Logit bias", "prediction", "pair", -inf, inf),
-    "lowess_mean_deviation": Metric("Mean LOWESS deviation", "prediction", "pair", 0, 1),
-    "lowess_max_deviation": Metric("Largest LOWESS deviation", "prediction", "pair", 0, 1),
-    "auc_difference": Metric("AUC difference", "prediction", "pair", -1, 1),
-    "fleiss_kappa": Metric("Fleiss' κ", "prediction", "all", -1, 1),
-    "auc": Metric("AUC", "prediction", "scanner", 0, 1),
-    "brier": Metric("Brier score", "prediction", "scanner", 0, 1),
-    "ece": Metric("Expected calibration error", "prediction", "scanner", 0, 1),
-    "calibration_slope": Metric("Probability calibration slope", "prediction", "scanner", -inf, inf),
-    "calibration_intercept": Metric("Probability calibration intercept", "prediction", "scanner", -inf, inf),
+    "cosine_distance": Metric(
+        "Cosine distance", "embeddings", "pair", 0, 2, ideal=0, shown_as="figures", own_scale=True,
+        meaning="How far a slide moves when the scanner changes. An encoder that puts all slides close together gets "
+        "a small value for nothing.",
+    ),
+    "distance_ratio": Metric(
+        "Distance ratio", "embeddings", "pair", 0, inf, ideal=0, shown_as="figures",
+        meaning="How far a slide moves, as a share of the distance between different slides.",
+        failure="The scanner moves a slide {estimate} times as far as two cases lie apart (limit {limit}).",
+    ),
+    "match_rate": Metric(
+        "Match rate", "embeddings", "pair", 0, 1, ideal=1, shown_as="percent",
+        meaning="How often a slide's nearest neighbour on the other scanner is itself.",
+        failure="Among all cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
+    ),
+    "match_rate_30": Metric(
+        "Match rate among 30", "embeddings", "pair", 0, 1, ideal=1, shown_as="percent",
+        meaning="The match rate in a gallery of 30 slides, which does not depend on the size of the study.",
+        failure="Among 30 cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
+    ),
+    "mantel": Metric(
+        "Mantel correlation", "embeddings", "pair", -1, 1, ideal=1, shown_as="decimals",
+        meaning="Whether slides keep their distances from each other. It is 1 when they do.",
+        failure="Which cases look alike to the model depends on the scanner: Mantel correlation {estimate} "
+        "(limit {limit}).",
+    ),
+    "intra_scanner_distance": Metric(
+        "Intra-scanner distance", "embeddings", "scanner", 0, 2, ideal=None, shown_as="figures", own_scale=True,
+        meaning="How far apart different slides lie on one scanner. It is the encoder's own scale, and neither good "
+        "nor bad.",
+    ),
+    "iok": Metric(
+        "Intersection over K", "embeddings", "all", 0, 1, ideal=1, shown_as="percent",
+        meaning="The share of each slide's nearest neighbours that all scanners have in common.",
+    ),
+    "tissue_ratio": Metric(
+        "Tissue ratio", "areas", "pair", 0, inf, ideal=1, shown_as="decimals",
+        meaning="The tissue found on the second scanner over that on the first. It does not depend on the encoder.",
+        failure="The tissue found is {estimate} times that on the other scanner (limit {limit}).",
+    ),
+    "tile_cosine_distance": Metric(
+        "Tile cosine distance", "tiles", "pair", 0, 2, ideal=0, shown_as="figures", own_scale=True,
+        meaning="How far one registered tile moves when the scanner changes.",
+    ),
+    "tile_match_rate": Metric(
+        "Tile match rate", "tiles", "pair", 0, 1, ideal=1, shown_as="percent",
+        meaning="How often a registered tile's nearest neighbour on the other scanner is itself.",
+    ),
+    "agreement": Metric(
+        "Overall agreement", "calls", "pair", 0, 1, ideal=1, shown_as="percent",
+        meaning="The share of calls that are the same on both scanners.",
+    ),
+    "positive_agreement": Metric(
+        "Positive agreement", "calls", "pair", 0, 1, ideal=1, shown_as="percent", per_class=True,
+        meaning="The share of the first scanner's positive calls that stay positive.",
+    ),
+    "negative_agreement": Metric(
+        "Negative agreement", "calls", "pair", 0, 1, ideal=1, shown_as="percent", per_class=True,
+        meaning="The share of the first scanner's negative calls that stay negative.",
+    ),
+    "score_bias": Metric(
+        "Score bias", "scores", "pair", -1, 1, ideal=0, shown_as="decimals", per_class=True,
+        meaning="The mean of the second scanner's score minus the first's.",
+    ),
+    "logit_bias": Metric(
+        "Logit bias", "scores", "pair", -inf, inf, ideal=0, shown_as="decimals", per_class=True,
+        meaning="The mean difference in logits, on the side of the threshold where it is larger.",
+    ),
+    "lowess_mean_deviation": Metric(
+        "Mean LOWESS deviation", "scores", "pair", 0, 1, ideal=0, shown_as="decimals", per_class=True,
+        meaning="How far the curve of one scanner's scores on the other's lies from the diagonal, on average.",
+    ),
+    "lowess_max_deviation": Metric(
+        "Largest LOWESS deviation", "scores", "pair", 0, 1, ideal=0, shown_as="decimals", per_class=True,
+        meaning="How far the curve of one scanner's scores on the other's lies from the diagonal, at its worst.",
+    ),
+    "auc_difference": Metric(
+        "AUC difference", "scores", "pair", -1, 1, ideal=0, shown_as="decimals", labels=True,
+        meaning="The second scanner's AUC minus the first's.",
+    ),
+    "fleiss_kappa": Metric(
+        "Fleiss' κ", "calls", "all", -1, 1, ideal=1, shown_as="decimals",
+        meaning="How well all scanners agree on the calls, beyond chance.",
+    ),
+    "auc": Metric(
+        "AUC", "scores", "scanner", 0, 1, ideal=1, shown_as="decimals", labels=True,
+        meaning="How well the scores rank the cases against their labels.",
+    ),
+    "brier": Metric(
+        "Brier score", "scores", "scanner", 0, 1, ideal=0, shown_as="decimals", per_class=True, labels=True,
+        meaning="The mean squared gap between score and label.",
+    ),
+    "ece": Metric(
+        "Expected calibration error", "scores", "scanner", 0, 1, ideal=0, shown_as="decimals",
+        per_class=True, labels=True,
+        meaning="The mean gap between the scores and the share of positive labels among cases scored alike.",
+    ),
+    "calibration_slope": Metric(
+        "Probability calibration slope", "scores", "scanner", -inf, inf, ideal=1, shown_as="decimals",
+        per_class=True, labels=True,
+        meaning="Below 1, the scores are more extreme than the labels warrant.",
+    ),
+    "calibration_intercept": Metric(
+        "Probability calibration intercept", "scores", "scanner", -inf, inf, ideal=0, shown_as="decimals",
+        per_class=True, labels=True,
+        meaning="Below 0, the scores are higher than the labels warrant.",
+    ),
 }
+# fmt: on

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from validator.profile.catalogue import METRICS
+from validator.profile.catalogue import METRICS, Metric
+from validator.profile.task_kinds import TaskKind, kind_of
 from validator.runtime.files import sha256_json
 from validator.yamlfile import Strict, suggestion
 
@@ -51,6 +52,10 @@ class Task(Strict):
         if len(self.classes) > 2 and self.threshold != 0.5:
             raise ValueError("A threshold needs two classes: with more, the call is the largest probability")
         return self
+
+    @property
+    def output(self) -> TaskKind:
+        return kind_of(self.classes, self.threshold)
 
 
 class Cohort(Strict):
@@ -124,6 +129,15 @@ class Profile(Strict):
         if not any(criterion.level == "required" for criterion in criteria.values()):
             raise ValueError("At least one criterion must be required")
         return criteria
+
+    @property
+    def required(self) -> dict[str, Metric]:
+        """The metrics that decide a verdict."""
+        return {name: METRICS[name] for name, criterion in self.criteria.items() if criterion.level == "required"}
+
+    @property
+    def predictions_decide(self) -> bool:
+        return any(metric.family == "prediction" for metric in self.required.values())
 
     @property
     def judges_predictions(self) -> bool:

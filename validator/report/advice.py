@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from validator.acceptance import PRECONDITIONS
 from validator.profile import METRICS
 from validator.report.format import moment, percent, title
-from validator.report.index import SEVERITY, Comparison, Reading, evaluated
+from validator.report.index import SEVERITY, Comparison, Reading
 from validator.report.reasons import in_sentence
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES
@@ -16,17 +17,6 @@ _COHORT = {
     "cohort.min_cases": "the cases needed",
     "cohort.min_per_class": "the cases needed per class",
     "cohort.max_excluded": "the exclusions allowed",
-}
-_REMEDIES = {
-    "min_cases": "enrol more patients",
-    "max_excluded": "recover the excluded cases",
-    "not_copies": "supply each scanner's own scans",
-    "flags_resolved": "settle each open flag",
-    "encoder_not_collapsed": "check the encoder and its weights",
-    "labels": "supply labels and predictions",
-    "min_per_class": "add cases of the rarest class",
-    "head_auc": "use a classifier that tells the classes apart",
-    "head_spread": "use a classifier that tells the classes apart",
 }
 
 
@@ -167,12 +157,12 @@ def _leads(reading: Reading, failed: list[Comparison]) -> list[str]:
 
 def _how_to_settle(comparisons: list[Comparison], min_cases: int) -> str:
     undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
-    needed = [one.cases_needed for one in undecided if evaluated(one)]
+    needed = [one.cases_needed for one in undecided if one.assessed]
     advice = []
-    if remedies := listed(dict.fromkeys(_REMEDIES[one.name] for pair in comparisons for one in pair.unmet)):
+    if remedies := listed(dict.fromkeys(PRECONDITIONS[one.name].remedy for pair in comparisons for one in pair.unmet)):
         advice.append(f"{remedies.capitalize()}, then run the study again.")
-    elif not all(map(evaluated, undecided)):
-        missing = {METRICS[one.metric].family for one in undecided if not evaluated(one)}
+    elif not all(one.assessed for one in undecided):
+        missing = {METRICS[one.metric].family for one in undecided if not one.assessed}
         what = "labels, a head or scores" if missing == {"prediction"} else "the inputs that they need"
         advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
     if needed and all(needed):

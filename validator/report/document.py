@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Template
 
 from validator.errors import InputError
-from validator.report.index import Reading, evaluated
+from validator.report.index import Reading
 from validator.report.page_one import Summary, lengths_to_try, summarise
 from validator.report.pdf import Box, Printer
 from validator.report.reasons import by_task, reasons
@@ -70,7 +70,7 @@ class Pages:
 def _template() -> Template:
     templates = environment()
     templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
-    templates.globals.update(evaluated=evaluated, reasons=reasons, by_task=by_task)
+    templates.globals.update(reasons=reasons, by_task=by_task)
     return templates.get_template("report/report.html")
 
 

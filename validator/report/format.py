@@ -2,24 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from math import floor, log10
+from math import floor, isfinite, log10
 
 from validator.profile import METRICS, Criterion
 from validator.results.verdict import CriterionResult, Measurement
 
 MISSING = "–"
-SHARES = {
-    "agreement",
-    "positive_agreement",
-    "negative_agreement",
-    "match_rate",
-    "match_rate_30",
-    "tile_match_rate",
-    "iok",
-}
-_SIGNED = {"score_bias", "logit_bias", "auc_difference", "calibration_intercept"}
-_DISTANCES = {"cosine_distance", "intra_scanner_distance", "tile_cosine_distance", "distance_ratio"}
-_COARSE = {"logit_bias", "calibration_slope", "calibration_intercept", "score"}
 
 
 def decimal(value: float | None, digits: int = 2, *, signed: bool = False) -> str:
@@ -54,11 +42,18 @@ def number(metric: str, value: float | None, limits: Sequence[float] = ()) -> st
 
 
 def _rounded(metric: str, value: float | None, extra: int) -> str:
-    if metric in SHARES:
+    """A case's own "score" is no metric, and has two decimals, like the logits and slopes that have no range."""
+    if is_share(metric):
         return percent(value, 1 + extra)
-    if metric in _DISTANCES:
+    if (known := METRICS.get(metric)) is None:
+        return decimal(value, 2 + extra)
+    if known.shown_as == "figures":
         return significant(value, 3 + extra)
-    return decimal(value, (2 if metric in _COARSE else 3) + extra, signed=metric in _SIGNED)
+    return decimal(value, (3 if isfinite(known.lowest) else 2) + extra, signed=known.signed)
+
+
+def is_share(metric: str) -> bool:
+    return metric in METRICS and METRICS[metric].shown_as == "percent"
 
 
 def limits_of(criterion: Criterion | Measurement | None) -> list[float]:
@@ -83,7 +78,7 @@ def interval(measurement: Measurement | None) -> str:
 
 
 def limit_value(metric: str, value: float) -> str:
-    return (f"{100 * value:g}%" if metric in SHARES else f"{value:g}").replace("-", "−")
+    return (f"{100 * value:g}%" if is_share(metric) else f"{value:g}").replace("-", "−")
 
 
 def limit_text(metric: str, criterion: Criterion | CriterionResult) -> str:

@@ -10,8 +10,6 @@ from validator.results import Results
 from validator.results.verdict import CriterionResult, Measurement, Outcome, PairFacts, Precondition
 
 SEVERITY = {"fail": 0, "inconclusive": 1, "pass": 2}
-NOT_ASSESSED = "Not assessed. "
-_BIASES = {"score_bias", "logit_bias"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Comparison:
         }
 
     def _mirrors(self, criterion: CriterionResult) -> bool:
-        return criterion.metric in _BIASES and criterion.scanners == self.scanners[::-1]
+        return METRICS[criterion.metric].signed and criterion.scanners == self.scanners[::-1]
 
 
 class Reading:
@@ -85,7 +83,7 @@ class Reading:
 
     def outcome_of(self, criterion: CriterionResult) -> str:
         """On too few cases, or on copies, a value can lie within its limit. That must not read as a pass."""
-        if not evaluated(criterion):
+        if not criterion.assessed:
             return "not evaluated"
         in_doubt = any((frozenset(criterion.scanners), task) in self._in_doubt for task in (None, criterion.task))
         return "within limit" if criterion.outcome == "pass" and in_doubt else criterion.outcome
@@ -159,8 +157,3 @@ def shortfall(criterion: CriterionResult) -> float:
 def worst_first(criteria: Iterable[CriterionResult]) -> list[CriterionResult]:
     """Order the results of one metric."""
     return sorted(criteria, key=lambda one: (SEVERITY[one.outcome], -shortfall(one)))
-
-
-def evaluated(criterion: CriterionResult) -> bool:
-    """A criterion can have a value and still not be judged: a constant head agrees with itself."""
-    return criterion.estimate is not None and not (criterion.reason or "").startswith(NOT_ASSESSED)

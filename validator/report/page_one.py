@@ -7,7 +7,7 @@ from typing import Literal
 from markupsafe import Markup
 
 from validator.report.advice import Note, cautions, exclusions_note, next_steps, scope_notes
-from validator.report.index import SEVERITY, Comparison, Reading, evaluated
+from validator.report.index import SEVERITY, Comparison, Reading
 from validator.report.reasons import opening, reasons
 from validator.report.strips import scale_for
 from validator.results import Results
@@ -170,11 +170,11 @@ def _key_figures(reading: Reading) -> list[KeyFigure]:
     worst = [one.worst_of_each(one.required()) for one in reading.worst_first]
     for metric, criterion in reading.results.profile.criteria.items():
         results = [own.get(metric) for own in worst]
-        drawn = [one for one in results if one and evaluated(one)]
+        drawn = [one for one in results if one and one.assessed]
         if criterion.level == "required":
             scale = scale_for(metric, drawn, criterion, width=130)
             plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(21)
             for index, one in enumerate(drawn):
                 scale.draw(plot, one, reading.marks[one.scanners[-1]], 1 - (2 * index + 2) / (len(drawn) + 1))
             figures.append(KeyFigure(metric, results, plot.svg("Each scanner's bounds against the limit")))
-    return figures if any(one and evaluated(one) for figure in figures for one in figure.results) else []
+    return figures if any(one and one.assessed for figure in figures for one in figure.results) else []

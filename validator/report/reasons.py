@@ -1,7 +1,9 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
+from validator.acceptance import cause_of
+from validator.profile import METRICS
 from validator.report.format import bound_text, decimal, estimate, interval, limit_value, title
-from validator.report.index import NOT_ASSESSED, SEVERITY, Comparison, Reading, evaluated
+from validator.report.index import SEVERITY, Comparison, Reading
 from validator.results.figures import CallTable
 from validator.results.verdict import CriterionResult, Outcome
 from validator.wording import counted, listed
@@ -9,15 +11,6 @@ from validator.wording import counted, listed
 # Below these, a change of AUC or of the mean score would print as zero or nearly so.
 _AUC_STILL = 0.02
 _SCORE_STILL = 0.005
-
-_IN_PLAIN_WORDS = {
-    "match_rate_30": "Among 30 cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
-    "match_rate": "Among all cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
-    "mantel": "Which cases look alike to the model depends on the scanner: Mantel correlation {estimate} "
-    "(limit {limit}).",
-    "distance_ratio": "The scanner moves a slide {estimate} times as far as two cases lie apart (limit {limit}).",
-    "tissue_ratio": "The tissue found is {estimate} times that on the other scanner (limit {limit}).",
-}
 
 
 def reasons(reading: Reading, comparison: Comparison) -> list[str]:
@@ -43,8 +36,8 @@ def _decided_by(comparison: Comparison, task: str, verdict: Outcome) -> str:
     deciding = [one for one in comparison.required(verdict) if one.task in (None, task)]
     if verdict == "pass":
         return "every required criterion is met"
-    names = [in_sentence(title(one.metric)) for one in deciding if evaluated(one)]
-    if skipped := {one.metric for one in deciding if not evaluated(one)}:
+    names = [in_sentence(title(one.metric)) for one in deciding if one.assessed]
+    if skipped := {one.metric for one in deciding if not one.assessed}:
         names.append(f"{counted(len(skipped), 'criterion', 'criteria')} not evaluated")
     if verdict == "inconclusive" and (unmet := {one.name for one in comparison.unmet if one.task in (None, task)}):
         names.append(counted(len(unmet), "unmet precondition"))
@@ -87,7 +80,7 @@ def _met(reading: Reading, comparison: Comparison) -> str:
 
 def _effects(reading: Reading, comparison: Comparison) -> list[str]:
     """One sentence a task, on what the scanner does to scores and calls. Beside a fail, only the tasks that failed."""
-    judged = [one for one in comparison.criteria if one.task and evaluated(one)]
+    judged = [one for one in comparison.criteria if one.task and one.assessed]
     if comparison.verdict == "fail":
         judged = [one for one in judged if one.outcome == "fail" and one.level == "required"]
     tables = [
@@ -111,7 +104,7 @@ def _effect(reading: Reading, table: CallTable, comparison: Comparison) -> str:
         return f"{who} changes {changed or 'none'} of {total:,} {task.title} calls."
 
     shift = bias.estimate if bias.scanners == table.scanners else -bias.estimate
-    score = f"the {task.title} score" + (f" ({bias.detail})" if len(task.classes) > 2 and bias.detail else "")
+    score = f"the {task.title} score" + (f" ({bias.detail})" if bias.detail else "")
     moves = f"{'raises' if shift > 0 else 'lowers'} {score} by {decimal(abs(shift))}"
     if abs(shift) < _SCORE_STILL:
         moves = f"moves {score} by less than 0.01"
@@ -134,14 +127,14 @@ def _auc_clause(reading: Reading, table: CallTable) -> str:
 def _failures(reading: Reading, comparison: Comparison) -> list[str]:
     failed = comparison.worst_of_each(comparison.required("fail")).values()
     sentences = [
-        _IN_PLAIN_WORDS[one.metric].format(estimate=estimate(one), limit=_limit(one))
+        words.format(estimate=estimate(one), limit=_limit(one))
         for one in failed
-        if one.metric in _IN_PLAIN_WORDS
+        if (words := METRICS[one.metric].failure)
     ]
     others = [
         f"{named(reading, one)} {estimate(one)} (limit {_limit(one)})"
         for one in failed
-        if one.metric not in _IN_PLAIN_WORDS
+        if not METRICS[one.metric].failure
     ]
     heading = "Outside its limit" if len(others) == 1 else "Outside their limits"
     return [f"{heading}: {listed(others, 3)}.", *sentences] if others else sentences
@@ -157,7 +150,9 @@ def _limit(criterion: CriterionResult) -> str:
 
 
 def _undecided(reading: Reading, comparison: Comparison) -> list[str]:
-    undecided = list(comparison.worst_of_each(filter(evaluated, comparison.required("inconclusive"))).values())
+    undecided = list(
+        comparison.worst_of_each(one for one in comparison.required("inconclusive") if one.assessed).values()
+    )
     sentences = []
     for one in undecided[:2]:
         name = named(reading, one)
@@ -177,8 +172,8 @@ def _unassessed(comparison: Comparison) -> list[str]:
     said = {one.reason for one in comparison.unmet}
     by_reason: dict[str, dict[str, None]] = {}
     for one in comparison.required("inconclusive"):
-        reason = (one.reason or "").removeprefix(NOT_ASSESSED)
-        if not evaluated(one) and reason not in said:
+        reason = cause_of(one)
+        if not one.assessed and reason not in said:
             by_reason.setdefault(reason, {})[in_sentence(title(one.metric))] = None
     return [f"Not evaluated: {listed(names, 2)}. {reason}".strip() for reason, names in by_reason.items()]
 

@@ -16,9 +16,9 @@ _COLUMNS = (
 
 def cases_csv(results: Results) -> bytes:
     """UTF-8 with a byte-order mark, without which Excel garbles names that are not ASCII."""
-    classes = dict.fromkeys(name for task in results.tasks.values() if len(task.classes) > 2 for name in task.classes)
+    columns = [*_COLUMNS, *(name for task in results.tasks.values() for name in task.output.columns)]
     file = io.StringIO()
-    writer = csv.DictWriter(file, [*_COLUMNS, *(f"score_{name}" for name in classes)])
+    writer = csv.DictWriter(file, list(dict.fromkeys(columns)))
     writer.writeheader()
     writer.writerows({column: shown_as_text(value) for column, value in row.items()} for row in _rows(results))
     return file.getvalue().encode("utf-8-sig")
@@ -58,9 +58,6 @@ def _prediction(results: Results, record: CaseRecord, scanner: str, task: str) -
     if results.reference in scores:
         reference_call = scores[results.reference].call
         cells |= {"reference_call": reference_call, "discordant": "no" if own.call == reference_call else "yes"}
-    if own.probabilities and len(own.probabilities) == 2:
-        cells["score"] = own.probabilities[1]
-    elif own.probabilities:
-        names = (f"score_{name}" for name in results.tasks[task].classes)
-        cells |= dict(zip(names, own.probabilities, strict=True))
+    if own.probabilities:
+        cells |= {name: own.probabilities[column] for name, column in results.tasks[task].output.columns.items()}
     return cells

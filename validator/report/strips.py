@@ -7,7 +7,7 @@ from math import inf
 from markupsafe import Markup
 
 from validator.profile import METRICS, Criterion
-from validator.report.format import SHARES, estimate, interval, limits_of, title
+from validator.report.format import estimate, interval, is_share, limits_of, title
 from validator.report.plot import INK, WITHIN, Axis, Mark, Plot
 from validator.results.verdict import Measurement
 
@@ -62,7 +62,7 @@ def scale_for(
         room = (max(values) - min(values)) * 0.08 or 0.05
         lowest, highest = (METRICS[metric].lowest, METRICS[metric].highest) if metric in METRICS else (-inf, inf)
         values = [max(min(values) - room, lowest), min(max(values) + room, highest)]
-    return Scale(metric, Axis.covering(values, steps=5, as_percent=metric in SHARES), criterion, width)
+    return Scale(metric, Axis.covering(values, steps=5, as_percent=is_share(metric)), criterion, width)
 
 
 def _ends(lower: float | None, upper: float | None) -> tuple[float, float]:

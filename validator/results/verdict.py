@@ -1,13 +1,16 @@
 """What was measured, and how it was judged."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
+from validator.profile.task_kinds import TaskKind, kind_of
 from validator.yamlfile import Strict
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 HeadSource = Literal["frozen", "training_cohort", "cross_validation", "scores", "none"]
+NotAssessed = Literal["precondition_unmet", "undefined", "no_bounds"]
+ReasonCode = Literal[NotAssessed, "observed_outside", "bound_outside", "estimate_outside"]
 
 
 class Measurement(Strict):
@@ -34,7 +37,13 @@ class CriterionResult(Measurement):
     observed_min: float | None = None
     level: Literal["required", "advisory"]
     outcome: Outcome
+    reason_code: ReasonCode | None = Field(None, description="Why it is inconclusive. Release 1.0.0 gave none.")
     cases_needed: int | None = Field(None, description="About how many cases would settle an inconclusive outcome.")
+
+    @property
+    def assessed(self) -> bool:
+        """A criterion can have a value and still not be judged: a constant head agrees with itself."""
+        return self.estimate is not None and self.reason_code not in get_args(NotAssessed)
 
 
 class Precondition(Strict):
@@ -65,6 +74,10 @@ class TaskRecord(Strict):
     threshold: float
     calls_only: bool = False
     label_counts: dict[str, int] = Field({}, description='Cases per class, "unlabelled" and "left out".')
+
+    @property
+    def output(self) -> TaskKind:
+        return kind_of(self.classes, self.threshold)
 
 
 class Flag(Strict):

@@ -7,6 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from validator.errors import InputError
 from validator.profile import Profile, Task, load_profile
 from validator.study.labels import UNLABELLED, Classes, PatientIds
@@ -24,8 +26,6 @@ _CLASS_COLUMN = re.compile(r"score[ _-]+(.+)", re.IGNORECASE)
 _OWN_CLASSES = "Define the task and its classes in a profile that extends scores-only."
 
 Key = tuple[str, str]  # scanner, slide id
-SUM_TOLERANCE = 0.05  # for each class: what rounding to one decimal can cost
-_HAIR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,9 @@ class _TaskReader:
     def __init__(self, table: Table, task: Task, profile: Profile) -> None:
         self.table = table
         self.low, self.high = profile.scores.range
-        self.binary = len(task.classes) == 2
-        own = profile.scores.threshold
-        self.task = (
-            task.model_copy(update={"threshold": self._scaled(own)}) if own is not None and self.binary else task
-        )
+        own = profile.scores.threshold if task.output.cutoffs else None
+        self.task = task if own is None else task.model_copy(update={"threshold": self._scaled(own)})
+        self.kind = self.task.output
         self.classes = Classes(task)
         self.columns = _class_columns(table, task)
         self.readings: dict[Key, tuple[_Reading, TableRow]] = {}
@@ -115,21 +113,8 @@ class _TaskReader:
 
     def _probabilities(self, row: TableRow) -> tuple[float, ...] | None:
         single = self._score(row, "score")
-        if self.binary and single is not None:
-            return (1 - single, single)
-        each = [self._score(row, column) for column in self.columns]
-        given = [score for score in each if score is not None]
-        if not given and single is None:
-            return None
-        if self.binary and each[0] is None:
-            return (1 - given[0], given[0])
-        if len(given) < len(each):
-            cause = f"This task has {len(each)} classes, and the row has a score for {len(given)} of them."
-            raise InputError(self.table.place(row), cause, f"Fill in the columns {quoted(self.columns, 10)}.")
-        if abs(sum(given) - 1) > SUM_TOLERANCE * len(given) + _HAIR:
-            cause = f"The scores of its classes add up to {sum(given):.0%} of the range, not 100%."
-            raise InputError(self.table.place(row), cause, "Give the probability of each class.")
-        return (1 - given[1], given[1]) if self.binary else tuple(score / sum(given) for score in given)
+        each = [] if single is not None and self.kind.cutoffs else [self._score(row, one) for one in self.columns]
+        return self.kind.parsed(single, each, self.table.place(row))
 
     def finish(self, name: str, rescans: set[str], problems: Problems) -> ScoreTable:
         scored: dict[Key, tuple[float, ...]] = {}
@@ -148,26 +133,18 @@ class _TaskReader:
         if scored:
             cause = f'{quoted(without_scores)} gave calls but no scores for "{name}", so only calls are compared.'
             problems.warn(self.table.path, cause, "Add the scores, if the product gives them.")
-        calls |= {key: self._called(probabilities) for key, probabilities in scored.items()}
+        calls |= {key: int(self.kind.calls(np.array(probabilities))) for key, probabilities in scored.items()}
         places = range(len(self.columns))
         return ScoreTable(True, {key: tuple(float(at == call) for at in places) for key, call in sorted(calls.items())})
 
-    def _called(self, probabilities: tuple[float, ...]) -> int:
-        return int(probabilities[1] >= self.task.threshold) if self.binary else probabilities.index(max(probabilities))
-
     def _agreeing(self, probabilities: tuple[float, ...], call: int | None, row: TableRow) -> tuple[float, ...]:
         """Where rounding moved a score across the threshold or made a tie, the product's own call stands."""
-        if call is None or call == self._called(probabilities):
+        if call is None or call == self.kind.calls(np.array(probabilities)):
             return probabilities
-        threshold = self.task.threshold
-        rounding = 10.0**self.last_digit / 2 / (self.high - self.low)
-        if self.binary and abs(probabilities[1] - threshold) < rounding - _HAIR * rounding:
-            score = threshold if call else threshold - _HAIR
-            return (1 - score, score)
-        if not self.binary and probabilities[call] == max(probabilities):
-            return tuple((score + _HAIR * (at == call)) / (1 + _HAIR) for at, score in enumerate(probabilities))
-        rule = f"a threshold of {self.low + threshold * (self.high - self.low):g}" if self.binary else "the largest"
-        cause = f'The call "{self.table.text(row, "call")}" contradicts the score, going by {rule}.'
+        if called := self.kind.as_called(probabilities, call, 10.0**self.last_digit / 2 / (self.high - self.low)):
+            return called
+        rule = self.kind.rule(self.low, self.high)
+        cause = f'The call "{self.table.text(row, "call")}" contradicts the score: the call is {rule}.'
         fix = "Correct the row, or give the product's threshold in the profile, as in scores: {threshold: 0.3}."
         raise InputError(self.table.place(row), cause, fix)
 

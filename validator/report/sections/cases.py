@@ -69,11 +69,12 @@ def discordant(reading: Reading) -> tuple[list[Discordance], int]:
 
 def _strip(reading: Reading, discordance: Discordance) -> Markup | None:
     task = reading.results.tasks[discordance.task]
-    if task.calls_only or len(task.classes) > 2:
+    if task.calls_only or not task.output.cutoffs:
         return None
     plot = Plot(Axis(0, 1, ((0, ""), (1, ""))), None, 80, 16)
     plot.line((0, 1), (0, 0), GRID, 0.6)
-    plot.line((task.threshold,) * 2, (-1, 1), INK, 0.6)
+    for cutoff in task.output.cutoffs:
+        plot.line((cutoff, cutoff), (-1, 1), INK, 0.6)
     for scanners in discordance.calls.values():
         for scanner, score in scanners:
             plot.points((score or 0,), (0,), reading.marks[scanner], 2.2, 0.85)
@@ -83,18 +84,17 @@ def _strip(reading: Reading, discordance: Discordance) -> Markup | None:
 def _discordance(
     reading: Reading, case: str, task: str, label: str | None, scores: dict[str, CaseScore]
 ) -> Discordance:
-    classes = reading.results.tasks[task].classes
+    kind = reading.results.tasks[task].output
     calls: dict[str, list[tuple[str, float | None]]] = defaultdict(list)
     for scanner in reading.scanners:
         if score := scores.get(scanner):
-            shown = 1 if len(classes) == 2 else classes.index(score.call)
-            calls[score.call].append((scanner, score.probabilities[shown] if score.probabilities else None))
+            calls[score.call].append((scanner, kind.score(score.probabilities) if score.probabilities else None))
     by_class = zip(*(score.probabilities for score in scores.values() if score.probabilities), strict=True)
     return Discordance(
         case,
         task,
         label,
-        {call: calls[call] for call in classes if call in calls},
+        {call: calls[call] for call in kind.classes if call in calls},
         max((max(own) - min(own) for own in by_class), default=0),
     )
 

@@ -13,18 +13,6 @@ from validator.report.plot import INK, Mark
 from validator.report.strips import Scale, scale_for
 from validator.results.verdict import CriterionResult, Measurement, Precondition
 
-_CEILINGS = {"max_excluded", "not_copies", "flags_resolved"}
-_MEASURES = {
-    "min_cases": "patients",
-    "min_per_class": "patients",
-    "not_copies": "copied cases",
-    "flags_resolved": "open flags",
-    "encoder_not_collapsed": "intra-scanner distance",
-    "labels": "labelled cases",
-    "head_auc": "lower bound of AUC",
-    "head_spread": "standard deviation",
-}
-
 # Rows in the whole section. Twelve scanners against a reference fit under breast-panel; past that, the worst are shown.
 _MOST_ROWS = 560
 _ALL_SCANNERS = Mark(INK, "●")
@@ -49,7 +37,7 @@ def conditions(reading: Reading) -> list[Condition]:
 def _condition(reading: Reading, name: str, group: list[Precondition]) -> Condition:
     values = sorted(one.value for one in group if one.value is not None)
     limit = next((one.limit for one in group if one.limit is not None), None)
-    side = "at most" if name in _CEILINGS else "at least"
+    side = "at most" if PRECONDITIONS[name].ceiling else "at least"
     unmet = (
         " with ".join(reading.subject(one.scanners))
         + (f" ({reading.task_title(one.task)})" if one.task and len(reading.results.tasks) > 1 else "")
@@ -57,12 +45,12 @@ def _condition(reading: Reading, name: str, group: list[Precondition]) -> Condit
         if not one.met
     )
     return Condition(
-        title=PRECONDITIONS.get(name, name),
-        measure=_MEASURES.get(name, ""),
+        title=PRECONDITIONS[name].title,
+        measure=PRECONDITIONS[name].measure,
         needed=MISSING
         if limit is None
         else "none"
-        if limit == 0 and name in _CEILINGS
+        if limit == 0 and PRECONDITIONS[name].ceiling
         else f"{side} {_shown(name, limit)}",
         found=" to ".join(dict.fromkeys(_shown(name, value) for value in values[:1] + values[-1:])) or MISSING,
         unmet=list(dict.fromkeys(unmet)),

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from validator.report.format import SHARES, decimal, percent, significant
+from validator.profile import METRICS
+from validator.report.format import decimal, is_share, percent, significant
 from validator.report.index import Reading
 from validator.report.plot import INK, MUTED, Axis, Plot, heat_colours
 from validator.report.strips import Scale, scale_for
@@ -15,16 +16,7 @@ from validator.results.verdict import Measurement
 
 Item = TypeVar("Item")
 
-# Each metric's best value, and the least range of its colours, so that tiny differences do not look large.
-_HEAT_SCALES = {
-    "cosine_distance": (0.0, 0.0),
-    "distance_ratio": (0.0, 0.5),
-    "match_rate": (1.0, 0.5),
-    "match_rate_30": (1.0, 0.5),
-    "mantel": (1.0, 0.5),
-    "tile_cosine_distance": (0.0, 0.0),
-    "tile_match_rate": (1.0, 0.5),
-}
+_LEAST_RANGE = 0.5  # of the colours, so that tiny differences do not look large
 _MOST_UMAP_POINTS = 4000
 _MOST_CASE_POINTS = 150
 
@@ -63,8 +55,9 @@ def geometry_figures(reading: Reading) -> Geometry | None:
     if not any(one.estimate is not None for one in reading.all_of("cosine_distance")):
         return None
     figures = reading.results.figures
+    mapped = [name for name, one in METRICS.items() if one.scope == "pair" and one.family in {"geometry", "tiles"}]
     return Geometry(
-        heat_maps=[found for metric in _HEAT_SCALES if (found := _heat_map(reading, metric))],
+        heat_maps=[found for metric in mapped if (found := _heat_map(reading, metric))],
         spread=_spread(reading),
         iok=_iok(reading),
         slide_umap=_umap(reading, figures.slide_umap, "UMAP of slide embeddings"),
@@ -78,14 +71,14 @@ def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:
 
 
 def _heat_map(reading: Reading, metric: str) -> HeatMap | None:
-    best, least_range = _HEAT_SCALES[metric]
+    best, least_range = METRICS[metric].ideal or 0, 0 if METRICS[metric].own_scale else _LEAST_RANGE
     values = {frozenset(one.scanners): one.estimate for one in reading.all_of(metric) if one.estimate is not None}
     if not values:
         return None
     span = max(least_range, *(abs(value - best) for value in values.values())) or 1
 
     def text(value: float) -> str:
-        return percent(value, 0) if metric in SHARES else decimal(value) if best else significant(value, 2)
+        return percent(value, 0) if is_share(metric) else decimal(value) if best else significant(value, 2)
 
     def cell(value: float | None) -> Cell | None:
         return None if value is None else Cell(text(value), *heat_colours(abs(value - best) / span))

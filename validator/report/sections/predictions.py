@@ -66,7 +66,7 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
     pairs = [*(one.scanners for one in reading.worst_first), *reading.rescans]
     tables = [table for pair in pairs if (table := reading.tables.get((frozenset(pair), task)))]
     tables = [table for table in tables if any(map(any, table.counts))]
-    plots_each = len(record.classes) if len(record.classes) > 2 else 1
+    plots_each = len(record.output.measured)
     drawn = max(2, min(12, _MOST_DRAWN // len(results.tasks) // plots_each))
     tabulated = drawn + min(66, _MOST_TABULATED // len(results.tasks))
 
@@ -119,22 +119,22 @@ def _score_plots(reading: Reading, table: CallTable, paired: Paired, reach: floa
         if one.task == table.task and one.scanners == table.scanners
     }
     plots = []
-    for index in range(len(record.classes)) if len(record.classes) > 2 else [1]:
-        xs, ys, name = [x[index] for x, _ in paired], [y[index] for _, y in paired], record.classes[index]
+    for name, index in record.output.measured.items():
+        xs, ys = [x[index] for x, _ in paired], [y[index] for _, y in paired]
         curve = _curve_plot(xs, ys, curves.get(name), record, mark)
         plots.append(ScorePlots(name, curve, _difference_plot(reading, record, xs, ys, reach, mark)))
     return plots
 
 
 def _size(task: TaskRecord) -> tuple[int, int]:
-    return (156, 122) if len(task.classes) == 2 else (112, 96)
+    return (156, 122) if len(task.output.measured) == 1 else (112, 96)
 
 
 def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: TaskRecord, mark: Mark) -> Markup:
     plot = Plot(UNIT, UNIT, *_size(task))
-    if len(task.classes) == 2:
-        plot.shade("#f1f2f5", x=(0, task.threshold), y=(task.threshold, 1))
-        plot.shade("#f1f2f5", x=(task.threshold, 1), y=(0, task.threshold))
+    for cutoff in task.output.cutoffs:
+        plot.shade("#f1f2f5", x=(0, cutoff), y=(cutoff, 1))
+        plot.shade("#f1f2f5", x=(cutoff, 1), y=(0, cutoff))
     plot.line((0, 1), (0, 1), MUTED, 0.6, dashed=True)
     parts = stretches(curve) if curve else []
     for x, _, lower, upper in parts:

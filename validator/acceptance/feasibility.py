@@ -1,0 +1,59 @@
+"""Whether a cohort could pass at all, even if the scanners agreed on every case."""
+
+from collections.abc import Iterator, Mapping
+from math import ceil, log
+
+from validator.acceptance.criteria import ALPHA
+from validator.acceptance.preconditions import enough_cases, enough_per_class, few_exclusions
+from validator.profile import METRICS, Profile
+
+_ANY_PAIR = ("the first scanner", "the second scanner")
+
+
+def obstacles(
+    profile: Profile,
+    patients: int,
+    class_counts: Mapping[str, Mapping[str, int]],
+    *,
+    lost: int = 0,
+    enrolled: int = 1,
+    by_call: bool = False,
+) -> list[str]:
+    """Return a sentence for each reason why no pass is possible, given each task's patients per class.
+
+    The classes stand in for the reference's calls. Give no counts for a task where they are not known.
+    """
+    checks = [
+        few_exclusions(_ANY_PAIR, None, lost, enrolled, profile.cohort),
+        enough_cases(_ANY_PAIR, None, patients, profile.cohort, "have a scan on both scanners"),
+    ]
+    found = [str(check.reason) for check in checks if not check.met]
+    if patients < 30 and "match_rate_30" in profile.required:
+        found.append(f"There are {patients} patients, and the match rate among 30 needs 30.")
+    for name, metric in profile.required.items():
+        if metric.shown_as == "percent" and not metric.per_class:
+            found += _too_few(profile, name, patients, "patients")
+    for task, counts in class_counts.items() if profile.predictions_decide else ():
+        found += [f"{task}: {sentence}" for sentence in _of_classes(profile, task, counts, patients, by_call)]
+    return found
+
+
+def _of_classes(profile: Profile, task: str, counts: Mapping[str, int], patients: int, by_call: bool) -> Iterator[str]:
+    counts = {name: counts.get(name, 0) for name in (profile.tasks[task].classes if task in profile.tasks else counts)}
+    if task in profile.tasks and profile.tasks[task].left_out and sum(counts.values()) < patients:
+        yield from _too_few(profile, "agreement", sum(counts.values()), "patients in its classes")
+    if not (check := enough_per_class(_ANY_PAIR, task, counts, profile.cohort, by_call)).met:
+        yield str(check.reason)
+        return
+    for index, (name, count) in enumerate(counts.items()):
+        metric = "negative_agreement" if len(counts) == 2 and index == 0 else "positive_agreement"
+        yield from _too_few(profile, metric, count, f'patients who are "{name}"')
+
+
+def _too_few(profile: Profile, metric: str, count: int, what: str) -> list[str]:
+    """With n hits of n, the Clopper–Pearson lower bound is the n-th root of 5%."""
+    limit = profile.criteria[metric].min if metric in profile.required else None
+    if not limit or count >= (needed := ceil(log(ALPHA) / log(limit))):
+        return []
+    title = METRICS[metric].title
+    return [f"{title} needs {needed} {what} to reach a bound of {limit:g} even with no miss, and there are {count}."]

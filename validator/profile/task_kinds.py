@@ -1,0 +1,153 @@
+"""The kinds of thing that a model predicts. A kind says how its outputs are read, called, measured and shown.
+
+A scan's outputs are one row of numbers; for classes, the probability of each. Arrays come from the caller, so that
+`verify` imports no numerical library.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from validator.errors import InputError
+from validator.wording import quoted
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+Outputs = tuple[float, ...]
+
+_SUM_TOLERANCE = 0.05  # for each class: what rounding to one decimal can cost
+_HAIR = 1e-9
+
+
+@dataclass(frozen=True)
+class TaskKind(ABC):
+    classes: tuple[str, ...]  # the calls that it can make
+
+    @property
+    @abstractmethod
+    def measured(self) -> dict[str, int]:
+        """The outputs that are compared between scanners, one at a time, by name."""
+
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        """The scores at which the call changes."""
+        return ()
+
+    @abstractmethod
+    def calls(self, outputs: ndarray) -> ndarray:
+        """Turn (..., outputs) into places in `classes`."""
+
+    @abstractmethod
+    def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
+        """Return the outputs that a table's row gives as one `score`, or as one for `each` class."""
+
+    @abstractmethod
+    def as_called(self, outputs: Outputs, call: int, rounding: float) -> Outputs | None:
+        """Return outputs that give the product's own `call`, if only their rounding kept them from it."""
+
+    @abstractmethod
+    def context(self, outputs: Sequence[ndarray], column: int) -> dict[str, Any]:
+        """Return what a metric of one output may ask for by keyword, given each scanner's (heads, cases, outputs)."""
+
+    @abstractmethod
+    def score(self, outputs: Outputs) -> float:
+        """Return the one number that is shown beside a call."""
+
+    @abstractmethod
+    def rule(self, low: float = 0, high: float = 1) -> str:
+        """Return what the call is, to end a sentence, for scores on a scale from `low` to `high`."""
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """The outputs that a table of cases holds, by the name of their column."""
+        several = len(self.measured) > 1
+        return {f"score_{name}" if several else "score": column for name, column in self.measured.items()}
+
+
+@dataclass(frozen=True)
+class TwoClasses(TaskKind):
+    """The second class is the positive one. A score on the threshold is positive."""
+
+    threshold: float
+
+    @property
+    def measured(self) -> dict[str, int]:
+        return {self.classes[1]: 1}
+
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        return (self.threshold,)
+
+    def calls(self, outputs: ndarray) -> ndarray:
+        return (outputs[..., 1] >= self.threshold - 1e-12).astype(int)
+
+    def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
+        if score is None:
+            score = each[1] if each[0] is None else _one_for_each(self.classes, each, place)[1]
+        return None if score is None else (1 - score, score)
+
+    def as_called(self, outputs: Outputs, call: int, rounding: float) -> Outputs | None:
+        score = self.threshold if call else self.threshold - _HAIR
+        return (1 - score, score) if abs(outputs[1] - self.threshold) < rounding * (1 - _HAIR) else None
+
+    def context(self, outputs: Sequence[ndarray], column: int) -> dict[str, Any]:
+        return {"threshold": self.threshold}
+
+    def score(self, outputs: Outputs) -> float:
+        return outputs[1]
+
+    def rule(self, low: float = 0, high: float = 1) -> str:
+        return f"{self.classes[1]} from a score of {low + self.threshold * (high - low):g}"
+
+
+@dataclass(frozen=True)
+class SeveralClasses(TaskKind):
+    """Each class is measured against the rest. The first of a tie is the call."""
+
+    @property
+    def measured(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.classes)}
+
+    def calls(self, outputs: ndarray) -> ndarray:
+        return outputs.argmax(axis=-1)
+
+    def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
+        if score is None and all(one is None for one in each):
+            return None
+        given = _one_for_each(self.classes, each, place)
+        return tuple(one / sum(given) for one in given)
+
+    def as_called(self, outputs: Outputs, call: int, rounding: float) -> Outputs | None:
+        if outputs[call] < max(outputs):
+            return None
+        return tuple((one + _HAIR * (column == call)) / (1 + _HAIR) for column, one in enumerate(outputs))
+
+    def context(self, outputs: Sequence[ndarray], column: int) -> dict[str, Any]:
+        """A probability below a half can be the call, so a case's side is that of the scanners' joint call."""
+        return {"above": self.calls(prod(outputs[1:], start=outputs[0])) == column}
+
+    def score(self, outputs: Outputs) -> float:
+        return max(outputs)
+
+    def rule(self, low: float = 0, high: float = 1) -> str:
+        return "the class with the largest probability"
+
+
+def kind_of(classes: tuple[str, ...], threshold: float) -> TaskKind:
+    return TwoClasses(classes, threshold) if len(classes) == 2 else SeveralClasses(classes)
+
+
+def _one_for_each(classes: tuple[str, ...], each: Sequence[float | None], place: str) -> list[float]:
+    given = [one for one in each if one is not None]
+    if len(given) < len(each):
+        cause = f"This task has {len(each)} classes, and the row has a score for {len(given)} of them."
+        raise InputError(place, cause, f"Fill in the columns {quoted((f'score_{name}' for name in classes), 10)}.")
+    if abs(sum(given) - 1) > _SUM_TOLERANCE * len(given) + _HAIR:
+        cause = f"The scores of its classes add up to {sum(given):.0%} of the range, not 100%."
+        raise InputError(place, cause, "Give the probability of each class.")
+    return given
