@@ -132,3 +132,19 @@ def test_a_zero_embedding_is_undefined_and_a_missing_one_is_refused(scans, metri
 
 def test_tissue_ratio_is_a_geometric_mean():
     assert metrics.tissue_ratio([10, 10, 10], [5, 20, 80]).value == pytest.approx(2)  # (0.5 × 2 × 8)^(1/3)
+
+
+def test_the_pooled_match_rate_is_that_of_a_plain_search(scans, monkeypatch):
+    monkeypatch.setattr(distances, "_BLOCK_CELLS", 500)
+    apart = cdist(*[np.vstack(scans[:2])] * 2, "cosine") + 9 * np.eye(80)
+    expected = np.mean(apart.argmin(axis=1) == (np.arange(80) + 40) % 80)
+    assert 0.1 < expected < metrics.match_rate(*scans[:2]).value
+    assert metrics.match_rate_pooled(*scans[:2]).value == pytest.approx(expected)
+
+
+def test_the_pooled_match_rate_sees_slides_cluster_by_scanner_and_not_a_patient_s_other_slide():
+    first, second = (np.hstack([np.eye(6), np.tile(mark, (6, 1))]) for mark in ([2, 0], [0, 2]))
+    assert (metrics.match_rate(first, second).value, metrics.match_rate_pooled(first, second).value) == (1, 0)
+    twins = np.repeat(np.eye(3), 2, axis=0)
+    assert metrics.match_rate_pooled(twins, twins + 0.01).value == 0
+    assert metrics.match_rate_pooled(twins, twins + 0.01, [0, 0, 1, 1, 2, 2]).value == 1

@@ -19,7 +19,7 @@ from validator.metrics.distances import (
     paired_distances,
 )
 from validator.metrics.estimate import Estimate, UndefinedError
-from validator.metrics.neighbours import iok, iok_curve, match_rate, match_rate_30
+from validator.metrics.neighbours import iok, iok_curve, match_rate, match_rate_30, match_rate_pooled
 from validator.metrics.ranking import auc, auc_difference
 from validator.metrics.smoothing import lowess, lowess_band
 
@@ -48,6 +48,7 @@ __all__ = [
     "mantel",
     "match_rate",
     "match_rate_30",
+    "match_rate_pooled",
     "mean_of",
     "negative_agreement",
     "paired_distances",

@@ -45,6 +45,21 @@ def match_rate_30(first: ArrayLike, second: ArrayLike, patients: ArrayLike | Non
     return match_rate(first, second, patients, gallery=30)
 
 
+def match_rate_pooled(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the share of cases whose nearest slide, among those of both scanners, is their own other scan."""
+    one, other = unit_rows(first, second)
+    groups = Patients(patients, len(one))
+    if groups.count < 2:
+        raise UndefinedError("It needs at least 2 patients.")
+    pool, owners = np.vstack([one, other]), np.tile(groups.index, 2)
+    rivals = [
+        np.where(owners[rows, None] != owners, pool[rows] @ pool.T, -np.inf).max(axis=1)
+        for rows in row_blocks(len(pool))
+    ]
+    own = np.einsum("ij,ij->i", one, other) - ROUNDING
+    return share_of(np.concatenate(rivals).reshape(2, -1) < own, groups.index)
+
+
 def _log_ways(pool: NDArray[np.number], drawn: int) -> Floats:
     return np.where(pool >= drawn, gammaln(pool + 1) - gammaln(np.maximum(pool - drawn, 0) + 1), -np.inf)
 

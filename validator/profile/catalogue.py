@@ -69,6 +69,10 @@ METRICS = {
         meaning="The match rate in a gallery of 30 slides, which does not depend on the size of the study.",
         failure="Among 30 cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
     ),
+    "match_rate_pooled": Metric(
+        "Pooled match rate", "embeddings", "pair", 0, 1, ideal=1, shown_as="percent",
+        meaning="The match rate among the slides of both scanners, which also sees slides cluster by scanner.",
+    ),
     "mantel": Metric(
         "Mantel correlation", "embeddings", "pair", -1, 1, ideal=1, shown_as="decimals",
         meaning="Whether slides keep their distances from each other. It is 1 when they do.",
