@@ -16,7 +16,8 @@ from validator.encoders import find_encoder, find_entry, preprocessing
 from validator.encoders.network import Network
 from validator.extraction import pixels
 from validator.extraction.batches import STREAMS_PER_GPU, Station
-from validator.heads.abmil import GPU_SLICE_TILES, Shape
+from validator.heads.abmil import SLICE_TILES, Abmil, AbmilShape
+from validator.heads.bags import LoadedBag
 from validator.heads.train import HeadJob, Learner
 from validator.profile import HeadTraining
 from validator.registration.register import Store
@@ -74,13 +75,26 @@ def test_a_tile_stays_on_the_gpu_from_its_pixels_to_its_features(name):
 def test_a_head_learns_without_leaving_the_gpu(tmp_path, monkeypatch):
     generator = torch.Generator
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())  # a CUDA one needs the driver
-    job = HeadJob(tmp_path / "head", Shape(24, 16, 8, 2), 0, {0: 1}, {0: 1})
-    with fake_gpu():
-        learner, block = Learner(job, HeadTraining(), GPU), {0: torch.empty(GPU_SLICE_TILES + 1, 24, device=GPU)}
+    monkeypatch.setattr(torch.Tensor, "backward", lambda loss: None)  # and so does autograd's engine
+    job = HeadJob(tmp_path / "head", AbmilShape(24, 16, 8, 2), 0, {0: 1}, {0: 1})
+    with fake_gpu(), torch.enable_grad():
+        learner = Learner(job, HeadTraining(), GPU)
+        block = {0: LoadedBag(tmp_path, torch.empty(SLICE_TILES + 1, 24, device=GPU))}
+        for part in learner.head.parameters():
+            part.grad = torch.empty_like(part)
         learner.start_epoch()
         learner.learn(block)
         learner.validate(block)
-        assert {tensor.device for tensor in (*learner.state.values(), *learner.losses)} == {GPU}
+        assert {tensor.device for tensor in (*learner.head.parameters(), *learner.losses)} == {GPU}
+
+
+def test_a_head_s_gradient_takes_only_kernels_that_a_gpu_has():
+    if torch.version.cuda is None:
+        pytest.skip("needs a CUDA build of torch")
+    head = Abmil(AbmilShape(24, 16, 8, 2), CPU)
+    with OnlyBuiltInKernels():
+        head(torch.ones(SLICE_TILES + 1, 24), 0.25).values.log_softmax(0)[0].backward()
+    assert all(part.grad is not None for part in head.parameters())
 
 
 def test_a_batch_waits_for_the_memory_that_the_other_stream_holds(study, monkeypatch):

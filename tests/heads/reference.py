@@ -1,4 +1,4 @@
-"""The head as ordinary torch modules, trained by autograd: the independent answer for the hand-written one."""
+"""ABMIL over a whole bag at once, with torch's own dropout and loss: the independent answer for the product's."""
 
 import torch
 from torch import nn

@@ -1,11 +1,10 @@
 import pytest
-import safetensors.torch
 import torch
 
 from tests.heads.reference import ReferenceHead, as_clam_sb
 from validator.errors import InputError
-from validator.heads import abmil as network
-from validator.heads.abmil import Weights, cross_entropy_gradient, load_weights, logits, save_weights
+from validator.heads.abmil import SLICE_TILES
+from validator.heads.score import load_head
 
 
 @pytest.fixture
@@ -18,41 +17,34 @@ def head():
 
 def loaded(tmp_path, state):
     torch.save(state, tmp_path / "head.pt")
-    return load_weights(tmp_path / "head.pt")
+    return load_head(tmp_path / "head.pt")
 
 
-@pytest.mark.parametrize("tiles", [1, 7, 1300])
-def test_logits_equal_those_of_plain_modules(tmp_path, head, tiles):
-    bag = torch.randn(tiles, 12)
-    torch.testing.assert_close(logits(loaded(tmp_path, head.state_dict()), bag), head(bag))
+def logits(head, bag):
+    return head(bag).values
 
 
-@pytest.mark.parametrize("tiles", [1, 7, 1300])
-@pytest.mark.parametrize("dropout", [0, 0.25])
-def test_the_gradient_equals_autograd_s(tmp_path, head, monkeypatch, tiles, dropout):
-    weights, bag, masks = loaded(tmp_path, head.state_dict()), torch.randn(tiles, 12), []
-    draw = network._keep_mask
-    monkeypatch.setattr(network, "_keep_mask", lambda *arguments: masks.append(draw(*arguments)) or masks[-1])
-    gradient = Weights(weights.shape, torch.full_like(weights.flat, torch.nan))
-    cross_entropy_gradient(weights, bag, 2, dropout, torch.Generator().manual_seed(1), gradient)
-
-    if dropout:
-        head.dropout.forward = lambda hidden: hidden * torch.cat(masks) / 0.75
+@pytest.mark.parametrize("tiles", [1, 7, 2 * SLICE_TILES + 5])
+def test_slices_give_the_logits_and_gradient_of_the_whole_bag(tmp_path, head, tiles):
+    own, bag = loaded(tmp_path, head.state_dict()), torch.randn(tiles, 12)
+    torch.testing.assert_close(logits(own, bag), head(bag))
+    (-logits(own, bag).log_softmax(0)[2]).backward()
     head.loss(bag, 2).backward()
-    expected = loaded(tmp_path, {name: parameter.grad for name, parameter in head.named_parameters()})
-    torch.testing.assert_close(gradient.flat, expected.flat, atol=1e-6, rtol=1e-4)
+    torch.testing.assert_close(*({name: part.grad for name, part in one.named_parameters()} for one in (own, head)))
 
 
-def test_dropout_drops_its_share_at_every_position():
-    mask = network._keep_mask(torch.empty(20_000, 16), 64, torch.Generator().manual_seed(0))
-    assert mask.float().mean(0).tolist() == pytest.approx([0.75] * 16, abs=0.012)
+def test_attention_is_the_weight_that_each_tile_has_in_the_logits(tmp_path, head):
+    bag = torch.randn(SLICE_TILES + 5, 12)
+    found = loaded(tmp_path, head.state_dict())(bag)
+    torch.testing.assert_close(head.classifier(found.attention @ head.embed(bag).relu()), found.values)
 
 
-def test_a_saved_head_loads_into_plain_modules(tmp_path, head):
-    save_weights(loaded(tmp_path, head.state_dict()), tmp_path / "saved.safetensors")
-    other, bag = ReferenceHead(12, 16, 8, 3), torch.randn(9, 12)
-    other.load_state_dict(safetensors.torch.load_file(tmp_path / "saved.safetensors"))
-    torch.testing.assert_close(other(bag), head(bag))
+def test_dropout_drops_its_share_and_keeps_the_mean(tmp_path, head):
+    own, seen = loaded(tmp_path, head.state_dict() | {"embed.bias": torch.ones(16)}), []
+    own.attention_tanh.register_forward_pre_hook(lambda layer, inputs: seen.extend(inputs))
+    own(torch.zeros(4000, 12), 0.25, torch.Generator().manual_seed(0))
+    assert seen[0].unique().tolist() == pytest.approx([0, 4 / 3])
+    assert seen[0].mean(0).tolist() == pytest.approx([1] * 16, abs=0.04)
 
 
 @pytest.mark.parametrize("dropout", [True, False])
@@ -94,4 +86,4 @@ def test_another_architecture_is_refused_by_name(tmp_path, head, change, message
 def test_a_damaged_file_is_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match="damaged"):
-        load_weights(tmp_path / name)
+        load_head(tmp_path / name)

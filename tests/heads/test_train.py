@@ -13,11 +13,11 @@ from tests.heads.reference import ReferenceHead
 from validator.errors import InputError
 from validator.features import inspect_bag, read_features
 from validator.heads import bags as bag_module
-from validator.heads import surrogates
 from validator.heads import train as training
-from validator.heads.abmil import initial_weights, load_weights, save_weights
-from validator.heads.surrogates import Cohort, Compute, plan_heads, score_with_planned, train_heads
-from validator.heads.train import Group, Learner, derived_seed, train_group
+from validator.heads.abmil import Abmil
+from validator.heads.score import score_bags
+from validator.heads.surrogates import TrainingSet, ensemble_of, plan_heads
+from validator.heads.train import Group, Learner, derived_seed, train_group, train_heads
 from validator.profile import HeadTraining, Task
 
 SMALL = HeadTraining(splits=2, max_epochs=6, hidden_width=16, attention_width=8, learning_rate=0.01)
@@ -33,7 +33,7 @@ def cohort_of(folder, count, seed):
         with h5py.File(folder / f"{slide}.h5", "w") as file:
             file["features"] = features
         bags[slide] = inspect_bag(folder / f"{slide}.h5")
-    return Cohort({slide: f"p{int(slide[1:]) // 2}" for slide in labels}, {"er": labels}, bags)
+    return TrainingSet({slide: f"p{int(slide[1:]) // 2}" for slide in labels}, {"er": labels}, bags)
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,12 @@ def cohort(tmp_path_factory):
 def group_of(cohort, cache, settings=SMALL, **options):
     planned = plan_heads("er", Task(), cohort, settings, 0, cache, cross_validate=False)
     return Group([head.job for head in planned], list(cohort.bags.values()), settings, 0, "cpu", **options)
+
+
+def scores_of(planned, cohort, unseen):
+    train_heads(Group([head.job for head in planned], list(cohort.bags.values()), SMALL, 0, "cpu"))
+    bags, patients = list(unseen.bags.values()), list(unseen.patients.values())
+    return score_bags({"er": ensemble_of(planned)}, {"a": bags}, patients)["er"]["a"]
 
 
 def trained(group):
@@ -57,26 +63,26 @@ def test_training_follows_autograd_and_adam_step_for_step(cohort, tmp_path):
     train_group(group)
 
     (job,) = group.jobs
-    save_weights(initial_weights(job.shape, job.seed), tmp_path / "start.safetensors")
-    head = ReferenceHead(8, 16, 8)
-    head.load_state_dict(safetensors.torch.load_file(tmp_path / "start.safetensors"))
+    head, start = ReferenceHead(8, 16, 8), Abmil(job.shape, torch.device("cpu"))
+    start.initialise(job.seed)
+    head.load_state_dict(start.state_dict())
     optimiser = torch.optim.Adam(head.parameters(), lr=0.01, weight_decay=0.01)
     for index in np.random.default_rng(derived_seed(0, "order", 0)).permutation(60):
         if index in job.training:
             optimiser.zero_grad()
             head.loss(torch.from_numpy(read_features(group.bags[index].path)), job.training[index]).backward()
             optimiser.step()
-    torch.save(head.state_dict(), tmp_path / "end.pt")
-    torch.testing.assert_close(load_weights(job.path).flat, load_weights(tmp_path / "end.pt").flat, atol=2e-4, rtol=0)
+    cancelled = {"attention_score.bias": 0}  # by the softmax, so its gradient is rounding alone
+    stored = safetensors.torch.load_file(job.path)
+    torch.testing.assert_close(stored | cancelled, dict(head.state_dict()) | cancelled, atol=2e-4, rtol=0)
 
 
 def test_heads_learn_a_signal_that_sits_in_a_few_tiles(cohort, tmp_path):
     planned = plan_heads("er", Task(), cohort, SMALL, 0, tmp_path, cross_validate=False)
-    train_heads([head.job for head in planned], cohort, SMALL, 0, Compute())
     unseen = cohort_of(tmp_path, 40, 1)
-    scores = score_with_planned({"er": planned}, list(unseen.bags.values()), list(unseen.patients.values()), Compute())
-    assert scores["er"].shape == (2, 40, 2)
-    assert all(roc_auc_score(list(unseen.labels["er"].values()), head[:, 1]) > 0.9 for head in scores["er"])
+    scores = scores_of(planned, cohort, unseen)
+    assert scores.shape == (2, 40, 2)
+    assert all(roc_auc_score(list(unseen.labels["er"].values()), head[:, 1]) > 0.9 for head in scores)
 
 
 def test_cross_validation_cannot_learn_labels_that_are_noise(cohort, tmp_path):
@@ -85,14 +91,13 @@ def test_cross_validation_cannot_learn_labels_that_are_noise(cohort, tmp_path):
     by_patient = {patient: int(rng.integers(2)) for patient in cohort.patients.values()}
     labels = {slide: by_patient[patient] for slide, patient in cohort.patients.items()}
     bags = {slide: cohort.bags[f"s{int(slide[1:]) // 2 * 2:03}"] for slide in cohort.bags}
-    noise = Cohort(cohort.patients, {"er": labels}, bags)
+    noise = TrainingSet(cohort.patients, {"er": labels}, bags)
     planned = plan_heads("er", Task(), noise, SMALL, 0, tmp_path, cross_validate=True)
     patients = list(noise.patients.values())
     for head in planned:
         assert not head.scored & {patients[index] for index in [*head.job.training, *head.job.validation]}
 
-    train_heads([head.job for head in planned], noise, SMALL, 0, Compute())
-    scores = score_with_planned({"er": planned}, list(bags.values()), patients, Compute())["er"]
+    scores = scores_of(planned, noise, noise)
     assert (len(planned), scores.shape) == (10, (2, 60, 2))
     assert roc_auc_score(list(labels.values()), scores[..., 1].mean(0)) < 0.7
 
@@ -108,8 +113,8 @@ def test_bags_beyond_the_budget_are_streamed_and_not_kept(cohort):
     store = bag_module.BagStore(list(cohort.bags.values()), torch.device("cpu"), 12_000)
     blocks = list(store.blocks(range(60)))
     assert [index for block in blocks for index in block] == list(range(60))
-    assert max(sum(bag.nbytes for bag in block.values()) for block in blocks) <= 2000
-    assert 5000 < sum(bag.nbytes for bag in store.kept.values()) <= 6000
+    assert max(sum(bag.features.nbytes for bag in block.values()) for block in blocks) <= 2000
+    assert 5000 < sum(bag.features.nbytes for bag in store.kept.values()) <= 6000
 
 
 def test_interrupted_training_resumes_to_the_same_heads(cohort, tmp_path, monkeypatch):
@@ -128,24 +133,33 @@ def test_interrupted_training_resumes_to_the_same_heads(cohort, tmp_path, monkey
     assert trained(group) == whole
 
 
+@pytest.mark.parametrize("share", [0, 0.5, 0.99])
+def test_a_state_that_was_cut_short_starts_the_head_again(cohort, tmp_path, share):
+    learner = Learner(group_of(cohort, tmp_path).jobs[0], SMALL, torch.device("cpu"))
+    learner.epoch = 3
+    learner.save_state()
+    whole = learner.state_path.read_bytes()
+    learner.state_path.write_bytes(whole[: int(share * len(whole))])
+    assert Learner(learner.job, SMALL, torch.device("cpu")).epoch == 0
+
+
 def test_a_clusters_workers_train_on_the_device_that_they_find(cohort, tmp_path, monkeypatch):
     cluster = SimpleNamespace(run=lambda function, jobs: enumerate(map(function, jobs)))
-    monkeypatch.setattr(surrogates, "connect", lambda address, progress: nullcontext(cluster))
+    monkeypatch.setattr(training, "connect", lambda address, progress: nullcontext(cluster))
     devices = []
-    monkeypatch.setattr(surrogates, "train_group", lambda group: devices.append(group.device))
-    compute = Compute("cpu", scheduler="scheduler", worker_device=lambda: "cuda:1")
-    train_heads(group_of(cohort, tmp_path).jobs, cohort, SMALL, 0, compute)
+    monkeypatch.setattr(training, "train_group", lambda group: devices.append(group.device))
+    train_heads(group_of(cohort, tmp_path), "scheduler", lambda: "cuda:1")
     assert devices == ["cuda:1"]
 
 
 def test_only_missing_or_damaged_heads_are_trained_again(cohort, tmp_path):
-    jobs = group_of(cohort, tmp_path).jobs
-    assert train_heads(jobs, cohort, SMALL, 0, Compute()) == 2
-    assert train_heads(jobs, cohort, SMALL, 0, Compute()) == 0
-    good = jobs[0].path.read_bytes()
-    jobs[0].path.write_bytes(good[:-1] + b"!")
-    assert train_heads(jobs, cohort, SMALL, 0, Compute()) == 1
-    assert jobs[0].path.read_bytes() == good
+    group = group_of(cohort, tmp_path)
+    assert train_heads(group) == 2
+    assert train_heads(group) == 0
+    good = group.jobs[0].path.read_bytes()
+    group.jobs[0].path.write_bytes(good[:-1] + b"!")
+    assert train_heads(group) == 1
+    assert group.jobs[0].path.read_bytes() == good
 
 
 @pytest.mark.parametrize(

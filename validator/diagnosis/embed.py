@@ -1,8 +1,6 @@
 """Embedding tiles through the cache. The encoder is not even loaded while all is found there."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,6 +12,7 @@ from validator.extraction import choose_device, tile_embedder
 from validator.profile import Tiling
 from validator.registration.register import Store
 from validator.registration.transform import Floats, Image
+from validator.runtime.torch_threads import single_core_pool
 
 BATCH = 64
 CPU_BATCH = 4
@@ -35,7 +34,7 @@ class Embedder:
     def _embed_all(self, tiles: Iterable[Image]) -> np.ndarray:
         stream, done = iter(tiles), [np.empty((0, self.encoder.width), np.float32)]
         step = CPU_BATCH if self._identity[1] == "cpu" else BATCH
-        with _one_core_each(self.threads) as pool:
+        with single_core_pool(self.threads) as pool:
             while batch := list(islice(stream, BATCH)):
                 done += pool.map(self._embed, [batch[start : start + step] for start in range(0, len(batch), step)])
         return np.concatenate(done)
@@ -49,17 +48,3 @@ class Embedder:
         """Two precisions must not meet in one distance, and the fingerprint leaves the precision out."""
         device = choose_device(self.device)[0][0]
         return self.encoder.fingerprint, device.type, self.encoder.precision_on(device)
-
-
-@contextmanager
-def _one_core_each(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """On a busy machine, cores that share a batch spend most of their time waiting for each other."""
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with ThreadPoolExecutor(threads) as pool:
-            yield pool
-    finally:
-        torch.set_num_threads(before)

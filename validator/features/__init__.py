@@ -1,6 +1,6 @@
 """Feature files: this product's own, and those of TRIDENT, CLAM and STAMP."""
 
-from validator.features.bags import MAX_TILES, Bag, inspect_bag, read_features, sample_features
+from validator.features.bags import MAX_TILES, Bag, inspect_bag, read_coords, read_features, sample_features
 from validator.features.own_format import BagWriter, Header, Origin, writing_bag
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Header",
     "Origin",
     "inspect_bag",
+    "read_coords",
     "read_features",
     "sample_features",
     "writing_bag",

@@ -71,6 +71,14 @@ def read_features(path: Path) -> NDArray[np.float32]:
         return np.require(stored.rows(slice(None)), requirements="W")
 
 
+def read_coords(path: Path) -> NDArray[np.float64] | None:
+    """Return each tile's place, (n_tiles, 2), in the unit of the tool that wrote the file; None if it gives none."""
+    with opened(path) as stored:
+        n_tiles, _ = _shape(stored, path)
+        known = stored.coords is not None and stored.coords.shape == (n_tiles, 2)
+        return np.asarray(stored.coords, np.float64) if known else None
+
+
 def sample_features(path: Path, count: int, rng: np.random.Generator) -> NDArray[np.float32]:
     """Return the features of `count` different tiles, or of all where there are fewer, in the file's order."""
     with opened(path) as stored:

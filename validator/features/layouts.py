@@ -28,6 +28,7 @@ class Stored:
     encoder_name: str | None = None
     file: h5py.File | None = None
     header: Header | None = None
+    coords: Any = None
 
     def rows(self, which: slice | NDArray[np.int64]) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):  # too large for float32 becomes infinite, and is refused as that
@@ -72,14 +73,14 @@ def _in_hdf5(file: h5py.File, path: Path) -> Stored:
         raise ScanError(path, f"The file has {len(values):,} feature vectors for {len(coords):,} tiles.", AGAIN)
     if HEADER in file.attrs:
         header = _own_header(file.attrs[HEADER], path)
-        return Stored(values, "validator", header.origin.encoder_name, file, header)
+        return Stored(values, "validator", header.origin.encoder_name, file, header, coords)
     if name == "feats":
         if _word(file.attrs.get("feat_type")) in {"slide", "patient"}:
             raise ScanError(path, "The file holds slide-level features, not tiles.", "Give STAMP's tile features.")
-        return Stored(values, "STAMP", _word(file.attrs.get("extractor")))
+        return Stored(values, "STAMP", _word(file.attrs.get("extractor")), coords=coords)
     if "encoder" in values.attrs or (coords is not None and "target_magnification" in coords.attrs):
-        return Stored(values, "TRIDENT", _word(values.attrs.get("encoder")))
-    return Stored(values, "CLAM")
+        return Stored(values, "TRIDENT", _word(values.attrs.get("encoder")), coords=coords)
+    return Stored(values, "CLAM", coords=coords)
 
 
 def _dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:

@@ -1,1 +1,1 @@
-"""Features to heads and scores. `description`, `binding` and `splits` import no torch."""
+"""Bags to scores. `predict`, `frozen` and `description` load without torch, which a study of scores never needs."""

@@ -1,27 +1,35 @@
-"""Heads and bags to probabilities."""
+"""Bags in a device's memory, within a budget, and the threads on which heads work through them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import softmax
 from torch import Tensor
 
 from validator.errors import InputError
-from validator.features import Bag, read_features
-from validator.heads.abmil import Weights, logits
+from validator.features import Bag, read_coords, read_features
 from validator.runtime.resources import cpu_count, memory_bytes
+from validator.runtime.torch_threads import single_core_pool
 
 MEMORY_SHARE = 0.25
 BLOCK_BYTES = 256 * 2**20
 
 
-def _bytes(bag: Bag) -> int:
-    return 4 * bag.n_tiles * bag.width
+@dataclass(frozen=True)
+class LoadedBag:
+    path: Path
+    features: Tensor  # (tiles, width)
+
+    @cached_property
+    def coords(self) -> NDArray[np.float64] | None:
+        """Read only for a head that asks."""
+        return read_coords(self.path)
 
 
 def memory_budget(device: torch.device) -> int:
@@ -35,9 +43,9 @@ class BagStore:
         self.bags, self.device = bags, device
         self.block_bytes = min(BLOCK_BYTES, budget // 6)  # the block in use, the one before it and the next
         self.room = budget // 2 if keep else 0
-        self.kept: dict[int, Tensor] = {}
+        self.kept: dict[int, LoadedBag] = {}
 
-    def blocks(self, order: Iterable[int]) -> Iterator[dict[int, Tensor]]:
+    def blocks(self, order: Iterable[int]) -> Iterator[dict[int, LoadedBag]]:
         """Yield the bags in `order`, by their index, in blocks."""
         groups = self._groups(order)
         with ThreadPoolExecutor(1) as reader:
@@ -51,7 +59,7 @@ class BagStore:
         groups: list[list[int]] = [[]]
         size = 0
         for index in order:
-            needed = 0 if index in self.kept else _bytes(self.bags[index])
+            needed = 0 if index in self.kept else 4 * self.bags[index].n_tiles * self.bags[index].width
             if size and size + needed > self.block_bytes:
                 groups.append([])
                 size = 0
@@ -59,31 +67,24 @@ class BagStore:
             size += needed
         return groups
 
-    def _read(self, group: list[int]) -> dict[int, Tensor]:
-        return {index: self._tensor(index) for index in group}
+    def _read(self, group: list[int]) -> dict[int, LoadedBag]:
+        return {index: self.kept.get(index) or self._load(index) for index in group}
 
-    def _tensor(self, index: int) -> Tensor:
-        if index in self.kept:
-            return self.kept[index]
+    def _load(self, index: int) -> LoadedBag:
+        path = self.bags[index].path
         # The copy is aligned alike every time, so that BLAS rounds alike.
-        tensor = torch.from_numpy(read_features(self.bags[index].path)).to(self.device, copy=True)
-        if tensor.nbytes <= self.room:
-            self.room -= tensor.nbytes
-            self.kept[index] = tensor
-        return tensor
-
-
-def _prepare_thread() -> None:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # Adam's moments of dead units decay into denormals, which are slow
+        bag = LoadedBag(path, torch.from_numpy(read_features(path)).to(self.device, copy=True))
+        if bag.features.nbytes <= self.room:
+            self.room -= bag.features.nbytes
+            self.kept[index] = bag
+        return bag
 
 
 @contextmanager
 def head_threads(device: torch.device, workers: int | None) -> Iterator[Callable[..., Iterator]]:
     """Yield a `map` that gives each head one thread, so that no result depends on the number of threads."""
-    before = torch.get_num_threads()
     count = 1 if device.type == "cuda" else min(workers or cpu_count(), cpu_count())
-    pool = ThreadPoolExecutor(count, initializer=_prepare_thread)
+    pool = single_core_pool(count, flush_denormals=True)  # Adam's moments of dead units decay into slow denormals
     try:
         yield pool.map
     except torch.OutOfMemoryError:
@@ -91,37 +92,3 @@ def head_threads(device: torch.device, workers: int | None) -> Iterator[Callable
         raise InputError(f"--device {device}", "There is not enough memory on it for the heads.", fix) from None
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(before)
-
-
-def score_bags(
-    heads: Sequence[Weights],
-    bags: Sequence[Bag],
-    allowed: NDArray[np.bool_],
-    device: torch.device,
-    workers: int | None,
-    advance: Callable[[int], None],
-) -> list[NDArray[np.float64]]:
-    """Return each head's logits (bags, classes), NaN where `allowed` (heads, bags) is false. Each bag is read once."""
-    on_device = [head.to(device) for head in heads]
-    found = [np.full((len(bags), head.shape.classes), np.nan) for head in heads]
-
-    def score(head: int, block: dict[int, Tensor]) -> None:
-        for index, bag in block.items():
-            if allowed[head, index]:
-                found[head][index] = logits(on_device[head], bag).cpu().numpy()
-
-    store = BagStore(bags, device, memory_budget(device), keep=False)
-    with head_threads(device, workers) as each:
-        for block in store.blocks(range(len(bags))):
-            list(each(partial(score, block=block), range(len(heads))))
-            advance(len(block))
-    return found
-
-
-def probabilities(stacked: NDArray[np.float64], combine: str) -> NDArray[np.float64]:
-    """Turn logits (heads, bags, classes) into probabilities. An ensemble becomes one head."""
-    if combine == "mean_logit":
-        return softmax(stacked.mean(axis=0, keepdims=True), axis=-1)
-    each = softmax(stacked, axis=-1)
-    return each.mean(axis=0, keepdims=True) if combine == "mean_probability" else each

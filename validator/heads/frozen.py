@@ -1,44 +1,207 @@
-"""Scoring with heads that a study names."""
+"""Holding a run to what its frozen heads were made for: their tasks, tiling, encoder and production scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from validator.encoders import EncoderChoice
 from validator.errors import InputError
 from validator.features import Bag
-from validator.heads.abmil import Weights, load_weights
-from validator.heads.bags import probabilities, score_bags
-from validator.heads.description import FrozenHead, class_order
-from validator.heads.surrogates import Compute
-from validator.profile import Task
+from validator.heads.description import FrozenHead, read_head
+from validator.profile import LoadedProfile, Task
+from validator.profile.load import amended
+from validator.results.site import HeadRecord
+from validator.study import Study, read_table
 
 
-def frozen_weights(head: FrozenHead, width: int | None) -> list[Weights]:
-    """Load the head's files, and refuse any that does not fit its description or features of this width."""
-    loaded = [load_weights(path) for path in head.weight_files]
-    classes = len(head.description.classes)
-    for path, weights in zip(head.weight_files, loaded, strict=True):
-        if weights.shape.classes != classes:
-            cause = f"It has {weights.shape.classes} outputs, and its description lists {classes} classes."
-            raise InputError(path, cause, "Correct the description.")
-        if width is not None and weights.shape.width != width:
-            cause = f"It was made for another encoder: it takes {weights.shape.width} features, and there are {width}."
-            raise InputError(path, cause, "Use the encoder that the head was trained on.")
-    return loaded
+def bind_heads(
+    study: Study, loaded: LoadedProfile, *, extracting: bool = False
+) -> tuple[Study, LoadedProfile, dict[str, FrozenHead]]:
+    """Return the study and the profile as the heads that the study names change them, and those heads by task."""
+    if not study.config.head or study.kind == "scores" or not (study.tasks or extracting):
+        return study, loaded, {}
+    described = {name: read_head(study.root / name) for name in study.config.head}
+    if not study.tasks:  # no task asks for the heads yet, but the features must be the ones that they take
+        return study, _bound_profile(loaded, described), described
+    heads = {}
+    for name, task in study.tasks.items():
+        found = [head for head in described.values() if head.description.task.casefold() == name.casefold()]
+        if len(found) != 1:
+            fix = 'List one description for each of the profile\'s tasks under "head", or remove "head".'
+            cause = f'It names {len(found) or "no"} heads for the task "{name}".'
+            raise InputError(study.tables["study.yaml"], cause, fix)
+        heads[name] = found[0]
+        class_order(found[0], task)
+        _check_unseen(found[0], study)
+        _production_scores(found[0], task, study)
+    loaded = _bound_profile(loaded, heads)
+    return replace(study, tasks=loaded.profile.tasks, training=None), loaded, heads
 
 
-def score_with_frozen(
-    heads: Mapping[str, FrozenHead], tasks: Mapping[str, Task], bags: Sequence[Bag], compute: Compute
-) -> dict[str, NDArray[np.float64]]:
-    """Return each task's probabilities (heads, bags, classes), with the classes in the task's order."""
-    weights = [part for head in heads.values() for part in frozen_weights(head, bags[0].width)]
-    allowed = np.ones((len(weights), len(bags)), dtype=bool)
-    with compute.progress.stage("Scoring", len(bags), "scans") as advance:
-        found = iter(score_bags(weights, bags, allowed, torch.device(compute.device), compute.workers, advance))
-    scores = {}
+def class_order(head: FrozenHead, task: Task) -> list[int]:
+    """Return, for each of the task's classes, the output of the head that stands for it."""
+    outputs = [name.casefold() for name in head.description.classes]
+    if sorted(outputs) != sorted(name.casefold() for name in task.classes):
+        cause = f"Its classes ({', '.join(head.description.classes)}) are not the task's ({', '.join(task.classes)})."
+        raise InputError(head.path, cause, "Name the task's classes, in the order of the head's outputs.")
+    return [outputs.index(name.casefold()) for name in task.classes]
+
+
+def _check_unseen(head: FrozenHead, study: Study) -> None:
+    ids = {*study.patients, *study.patients.values()}
+    seen = head.description.trained_on.contains(ids) if head.description.trained_on else []
+    if seen:
+        cause = f"It was trained on {len(seen)} of this study's slides or patients, such as {seen[0]}."
+        raise InputError(head.path, cause, "Take those cases out of the study, or use a head that never saw them.")
+
+
+def _bound_profile(loaded: LoadedProfile, heads: Mapping[str, FrozenHead]) -> LoadedProfile:
+    """Adopt the heads' tiling and thresholds. A laboratory's profile that sets others is a contradiction."""
+    profile = loaded.profile
+    tiling = profile.tiling.model_dump(exclude_defaults=True)
+    tasks: dict[str, Any] = {}
     for name, head in heads.items():
-        stacked = np.stack([next(found) for _ in head.weight_files])[..., class_order(head, tasks[name])]
-        scores[name] = probabilities(stacked, head.description.combine or "separate")
-    return scores
+        wanted = head.description.tiling.model_dump(exclude_none=True) if head.description.tiling else {}
+        for key, value in wanted.items():
+            if tiling.setdefault(key, value) != value:
+                cause = f"It was made for tiling.{key} {value}, but the profile or another head sets {tiling[key]}."
+                raise InputError(head.path, cause, "Make them agree: a head holds only for its own tiling.")
+        threshold = head.description.threshold
+        if threshold is not None and name in profile.tasks:
+            stated = profile.tasks[name].model_dump(exclude_defaults=True).get("threshold", threshold)
+            if stated != threshold:
+                cause = f"Its threshold is {threshold}, but the profile sets {stated}."
+                raise InputError(head.path, cause, "State the deployed threshold in one of the two only.")
+            tasks[name] = {"threshold": threshold}
+    return amended(loaded, {"tiling": tiling, "tasks": tasks}, next(iter(heads.values())).path)
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """What is known of the features that a head will be given. Files from other tools tell little."""
+
+    name: str | None
+    width: int
+    weights_sha256: str | None = None
+    fingerprint: str | None = None
+
+    @classmethod
+    def of(cls, origin: EncoderChoice | Bag, stated_name: str | None = None) -> Self:
+        """From the encoder that runs here, or else from a feature file and the name that the site gives."""
+        if isinstance(origin, Bag):
+            return cls(origin.encoder_name or stated_name, origin.width, None, origin.fingerprint)
+        return cls(origin.name, origin.width, origin.weights_sha256, origin.fingerprint)
+
+
+def check_heads(heads: Mapping[str, FrozenHead], source: FeatureSource) -> None:
+    """Load every weight file, and refuse one that does not fit its description or these features."""
+    for head in heads.values():
+        from validator.heads.score import load_head  # imports torch
+
+        _check_encoder(head, source)
+        classes = len(head.description.classes)
+        for path in head.weight_files:
+            model = load_head(path)
+            if model.outputs != classes:
+                cause = f"It has {model.outputs} outputs, and its description lists {classes} classes."
+                raise InputError(path, cause, "Correct the description.")
+            if model.width != source.width:
+                cause = f"it takes {model.width} features, and there are {source.width}."
+                fix = "Use the encoder that the head was trained on."
+                raise InputError(path, f"It was made for another encoder: {cause}", fix)
+
+
+def _check_encoder(head: FrozenHead, source: FeatureSource) -> bool:
+    """Refuse a head made for other features. Return whether hashes, and not only names, show that they fit."""
+    made_for = head.description.encoder
+    fix = "Use the encoder and weights that the head was trained on, or a head made for this encoder."
+    cause = f"It was made for another encoder ({made_for.name or 'unnamed'}) than this run's ({source.name})"
+    confirmed = False
+    for what, wanted, given in (
+        ("weights", made_for.weights_sha256, source.weights_sha256),
+        ("weights, preprocessing or pooling", made_for.fingerprint, source.fingerprint),
+    ):
+        if wanted and given:
+            if wanted.lower() != given.lower():
+                raise InputError(head.path, f"{cause}: their {what} differ.", fix)
+            confirmed = True
+    if made_for.fingerprint and source.fingerprint:
+        return True
+    names = {_plain(name) for name in (made_for.name, *made_for.also_called) if name}
+    if names and source.name and _plain(source.name) not in names:
+        also = f'If they are the same, add "also_called: [{source.name}]" under "encoder".'
+        raise InputError(head.path, f"{cause}.", f"{fix} {also}")
+    return confirmed
+
+
+def _plain(name: str) -> str:
+    return "".join(character for character in name.casefold() if character.isalnum())
+
+
+def frozen_record(name: str, head: FrozenHead, study: Study, scores: Mapping[str, NDArray[np.float64]]) -> HeadRecord:
+    """`scores` are the head's, by scanner. Refuse it if they are not those that the site's own pipeline gave."""
+    stated = _production_scores(head, study.tasks[name], study)
+    cases = {slide_id: case for case, slide_id in enumerate(study.slide_ids)}
+    errors = {}
+    for (scanner, slide_id), given in stated.items():
+        computed = scores[scanner][:, cases[slide_id], -len(given) :].mean(axis=0)
+        if np.isfinite(computed).all():
+            errors[scanner, slide_id] = float(np.abs(computed - given).max())
+    if stated and not errors:
+        raise InputError(head.path, "Every scan with a production score was excluded.", "List scores of other scans.")
+    worst = max(errors.values(), default=None)
+    if worst and worst > head.description.tolerance:
+        scanner, slide_id = max(errors, key=errors.__getitem__)
+        raise InputError(
+            head.path,
+            f'It does not reproduce the production scores: that of "{slide_id}" on {scanner} is off by {worst:.3f}, '
+            f"and the tolerance is {head.description.tolerance:g}.",
+            "Check the encoder, tiling, colour policy, order of classes and ensemble rule against the deployed ones. "
+            "If the deployed pipeline cuts other tiles, supply its features/ or its scores.csv.",
+        )
+    return HeadRecord(
+        task=name,
+        heads=len(scores[study.scanners[0]]),
+        surrogate=head.description.surrogate,
+        combine=head.description.combine or "separate",
+        weights_sha256=head.weights_sha256,
+        overlap_checked=head.description.trained_on is not None,
+        reproduced_scores=len(errors),
+        reproduction_error=worst,
+    )
+
+
+def _production_scores(head: FrozenHead, task: Task, study: Study) -> dict[tuple[str, str], tuple[float, ...]]:
+    """Return each listed scan's probabilities: of the positive class alone, or of each of three or more classes."""
+    if head.description.production_scores is None:
+        return {}
+    columns = ["score"] if len(task.classes) == 2 else [f"score_{name}" for name in task.classes]
+    table = read_table(head.path.parent / head.description.production_scores, ["slide_id", *columns])
+    scans = {(scan.scanner, scan.slide_id) for scan in study.scans}
+    stated: dict[tuple[str, str], tuple[float, ...]] = {}
+    for row in table.rows:
+        key = (table.text(row, "scanner") or study.reference or "", table.text(row, "slide_id"))
+        if key not in scans:
+            fix = "List scans of this study only. Without a scanner column, the reference scanner is meant."
+            raise InputError(table.place(row), f'The study has no scan of "{key[1]}" on "{key[0]}".', fix)
+        numbers = [table.number(row, column) for column in columns]
+        scores = tuple(number for number in numbers if number is not None and 0 <= number <= 1)
+        if len(scores) < len(columns):
+            raise InputError(table.place(row), "A score is empty or outside 0 to 1.", "Give the head's probabilities.")
+        if stated.setdefault(key, scores) != scores:
+            raise InputError(table.place(row), f'An earlier row gives "{key[1]}" another score.', "Keep one of them.")
+    if not stated:
+        raise InputError(table.path, "It holds no scores.", 'Add some, or remove "production_scores".')
+    return stated
+
+
+def doubts(title: str, head: FrozenHead, record: HeadRecord, source: FeatureSource) -> Iterator[str]:
+    if not _check_encoder(head, source):
+        yield f"No hash confirms that the {title} head was made for these features; names and width were compared."
+    if not record.overlap_checked:
+        yield f"The {title} head lists no training cases, so an overlap with this study's patients was not checked."
+    if not record.surrogate and not record.reproduced_scores:
+        yield f"No production scores were given, so it was not checked that the {title} head runs here as deployed."

@@ -1,37 +1,33 @@
-"""Heads that the product trains itself: on a training cohort, or by cross-validation on the reference scanner."""
+"""Heads that the product trains itself: which patients each learns from, and how they are recorded and saved.
+
+Splits go by patient and are stratified. They depend on the seed, the ids and the labels alone, so all encoders share
+them.
+"""
 
 import secrets
 import shutil
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import torch
 import yaml
-from numpy.typing import NDArray
 
 from validator.features import Bag
-from validator.heads.abmil import Shape, load_weights
-from validator.heads.bags import probabilities, score_bags
-from validator.heads.description import Description, FeatureSource, HeadTiling, MadeFor, TrainedOn, salted
-from validator.heads.splits import Split, fold_splits, holdout_split, patient_strata
-from validator.heads.train import Group, HeadJob, derived_seed, train_group
+from validator.heads.abmil import AbmilShape
+from validator.heads.description import HeadDescription, HeadTiling, MadeFor, TrainedOn, salted
+from validator.heads.frozen import FeatureSource
+from validator.heads.score import Ensemble, Member
+from validator.heads.train import TRAINER_VERSION, HeadJob, derived_seed
 from validator.profile import HeadTraining, Task, Tiling
 from validator.results.site import HeadRecord
-from validator.runtime.dask import connect
 from validator.runtime.files import sha256_file, sha256_json, written_whole
-from validator.runtime.progress import SILENT, Progress
 
-TRAINER_VERSION = 1  # part of every head's cache key: raise it when the same inputs would give another head
-
-HEADS_PER_CLUSTER_JOB = 5
+NO_CLASS = -1
 
 
 @dataclass(frozen=True)
-class Cohort:
+class TrainingSet:
     """Slides to learn from, by id. `patients` lists every enrolled slide, and `bags` those with usable features."""
 
     patients: Mapping[str, str]
@@ -50,7 +46,7 @@ class PlannedHead:
 
 
 def plan_heads(
-    name: str, task: Task, cohort: Cohort, settings: HeadTraining, seed: int, cache: Path, *, cross_validate: bool
+    name: str, task: Task, cohort: TrainingSet, settings: HeadTraining, seed: int, cache: Path, *, cross_validate: bool
 ) -> list[PlannedHead]:
     """Return the task's heads, whose jobs index `sorted(cohort.bags)`; none if a head would lack a class."""
     strata = patient_strata(cohort.patients, cohort.labels.get(name, {}))
@@ -59,7 +55,7 @@ def plan_heads(
         return []
     slides = sorted(cohort.bags)
     bags = [cohort.bags[slide] for slide in slides]
-    shape = Shape(bags[0].width, settings.hidden_width, settings.attention_width, len(task.classes))
+    shape = AbmilShape(bags[0].width, settings.hidden_width, settings.attention_width, len(task.classes))
     recipe = [TRAINER_VERSION, settings.model_dump(exclude={"splits"}), seed, [bag.sha256 for bag in bags]]
     common = sha256_json(recipe)
 
@@ -80,10 +76,83 @@ def plan_heads(
     return planned
 
 
+@dataclass(frozen=True)
+class Split:
+    """Patients. `scored` is the held-out fold under cross-validation, and empty otherwise."""
+
+    training: frozenset[str]
+    validation: frozenset[str]
+    scored: frozenset[str] = frozenset()
+
+
+def patient_strata(patients: Mapping[str, str], labels: Mapping[str, int]) -> dict[str, int]:
+    """Give each patient the commonest class among their slides (the higher on a tie), or NO_CLASS."""
+    counts: dict[str, Counter[int]] = {patient: Counter() for patient in patients.values()}
+    for slide_id, patient in patients.items():
+        if labels.get(slide_id, NO_CLASS) >= 0:
+            counts[patient][labels[slide_id]] += 1
+    return {
+        patient: max(((count, label) for label, count in seen.items()), default=(0, NO_CLASS))[1]
+        for patient, seen in counts.items()
+    }
+
+
+def _shuffled_strata(strata: Mapping[str, int], *salt: object) -> dict[int, list[str]]:
+    groups = defaultdict(list)
+    for patient in sorted(strata, key=lambda patient: sha256_json([*salt, patient])):
+        groups[strata[patient]].append(patient)
+    return dict(sorted(groups.items()))
+
+
+def holdout_split(strata: Mapping[str, int], share: float, *salt: object) -> Split:
+    """Set `share` of each class aside for early stopping: at least one patient, and never a class's only one."""
+    training: set[str] = set()
+    validation: set[str] = set()
+    for label, group in _shuffled_strata(strata, "holdout", *salt).items():
+        if label != NO_CLASS:
+            held = min(max(round(share * len(group)), 1), len(group) - 1)
+            validation.update(group[:held])
+            training.update(group[held:])
+    return Split(frozenset(training), frozenset(validation))
+
+
+def fold_splits(strata: Mapping[str, int], folds: int, share: float, *salt: object) -> list[Split]:
+    """Score every patient once, unlabelled ones too. Early stopping uses a part of the other folds."""
+    dealt = [patient for group in _shuffled_strata(strata, "folds", *salt).values() for patient in group]
+    splits = []
+    for fold in range(min(folds, len(dealt))):
+        scored = frozenset(dealt[fold::folds])
+        rest = {patient: label for patient, label in strata.items() if patient not in scored}
+        inner = holdout_split(rest, share, *salt, fold)
+        splits.append(Split(inner.training, inner.validation, scored))
+    return splits
+
+
 def _splits(strata: Mapping[str, int], settings: HeadTraining, cross_validate: bool, *salt: int) -> list[Split]:
     if cross_validate:
         return fold_splits(strata, settings.folds, settings.validation_share, *salt)
     return [holdout_split(strata, settings.validation_share, *salt)]
+
+
+def ensemble_of(planned: Sequence[PlannedHead]) -> Ensemble:
+    members = [Member(head.job.path, head.repeat, head.scored) for head in planned]
+    return Ensemble(members, range(planned[0].job.shape.classes))
+
+
+def surrogate_record(name: str, task: Task, planned: Sequence[PlannedHead], cohort: TrainingSet) -> HeadRecord:
+    labelled = cohort.labelled(name)
+    counts = Counter(labelled.values())
+    return HeadRecord(
+        task=name,
+        heads=planned[-1].repeat + 1,
+        surrogate=True,
+        weights_sha256=tuple(sha256_file(head.job.path) for head in planned),
+        training_slides=len(labelled),
+        training_patients=len({cohort.patients[slide] for slide in labelled}),
+        training_classes={title: counts[index] for index, title in enumerate(task.classes)},
+        best_epochs=tuple(head.job.best_epoch() or 0 for head in planned),
+        overlap_checked=True,
+    )
 
 
 def save_heads(
@@ -91,7 +160,7 @@ def save_heads(
     record: HeadRecord,
     task: Task,
     planned: Sequence[PlannedHead],
-    cohort: Cohort,
+    cohort: TrainingSet,
     source: FeatureSource,
     tiling: Tiling | None,
 ) -> Path:
@@ -109,7 +178,7 @@ def save_heads(
         return path
 
     salt = secrets.token_hex(16)
-    description = Description(
+    description = HeadDescription(
         task=record.task,
         classes=task.classes,
         threshold=task.threshold if len(task.classes) == 2 else None,
@@ -124,80 +193,3 @@ def save_heads(
     with written_whole(path) as scratch:
         scratch.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return path
-
-
-@dataclass(frozen=True)
-class Compute:
-    """`device` is this machine's. A cluster's workers call `worker_device` to find their own."""
-
-    device: str = "cpu"
-    workers: int | None = None
-    scheduler: str | None = None
-    progress: Progress = SILENT
-    worker_device: Callable[[], str] = lambda: "cpu"
-
-
-def train_heads(jobs: Sequence[HeadJob], cohort: Cohort, settings: HeadTraining, seed: int, compute: Compute) -> int:
-    """Train those that the cache lacks, and return how many they were."""
-    missing = list({job.path: job for job in jobs if job.best_epoch() is None}.values())
-    if not missing:
-        return 0
-    bags = [cohort.bags[slide] for slide in sorted(cohort.bags)]
-    group = Group(missing, bags, settings, seed, compute.device, compute.workers)
-    if compute.scheduler is None:
-        with compute.progress.stage("Training heads", len(missing) * settings.max_epochs, "epochs") as advance:
-            train_group(group, advance)
-        return len(missing)
-    # Workers have another working folder.
-    jobs = [replace(job, path=job.path.absolute()) for job in missing]
-    group = replace(group, bags=[replace(bag, path=bag.path.absolute()) for bag in bags])
-    starts = range(0, len(jobs), HEADS_PER_CLUSTER_JOB)
-    parts = [replace(group, jobs=jobs[start : start + HEADS_PER_CLUSTER_JOB]) for start in starts]
-    with (
-        connect(compute.scheduler, compute.progress) as cluster,
-        compute.progress.stage("Training heads", len(missing), "heads") as done,
-    ):
-        for index, _ in cluster.run(partial(_train_on_worker, compute.worker_device), parts):
-            done(len(parts[index].jobs))
-    return len(missing)
-
-
-def _train_on_worker(device: Callable[[], str], group: Group) -> None:
-    train_group(replace(group, device=device()))
-
-
-def score_with_planned(
-    plans: Mapping[str, Sequence[PlannedHead]], bags: Sequence[Bag], patients: Sequence[str], compute: Compute
-) -> dict[str, NDArray[np.float64]]:
-    """Return each task's probabilities (repeats, bags, classes). `patients` names the patient of each bag."""
-    heads = [head for planned in plans.values() for head in planned]
-    allowed = np.array([[head.scored is None or patient in head.scored for patient in patients] for head in heads])
-    weights = [load_weights(head.job.path) for head in heads]
-    with compute.progress.stage("Scoring", len(bags), "scans") as advance:
-        found = score_bags(weights, bags, allowed, torch.device(compute.device), compute.workers, advance)
-
-    scores = {}
-    rows = iter(zip(found, allowed, strict=True))
-    for task, planned in plans.items():
-        stacked = np.full((planned[-1].repeat + 1, len(bags), planned[0].job.shape.classes), np.nan)
-        for head in planned:
-            logits, scored = next(rows)
-            stacked[head.repeat, scored] = logits[scored]
-        scores[task] = probabilities(stacked, "separate")
-    return scores
-
-
-def surrogate_record(name: str, task: Task, planned: Sequence[PlannedHead], cohort: Cohort) -> HeadRecord:
-    labelled = cohort.labelled(name)
-    counts = Counter(labelled.values())
-    return HeadRecord(
-        task=name,
-        heads=planned[-1].repeat + 1,
-        surrogate=True,
-        weights_sha256=tuple(sha256_file(head.job.path) for head in planned),
-        training_slides=len(labelled),
-        training_patients=len({cohort.patients[slide] for slide in labelled}),
-        training_classes={title: counts[index] for index, title in enumerate(task.classes)},
-        best_epochs=tuple(head.job.best_epoch() or 0 for head in planned),
-        overlap_checked=True,
-    )

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from validator.errors import InputError, Problem
 from validator.features import Bag
-from validator.pipeline.inputs import Guard, NoEncoderError, Plan, check_heads, check_out, feature_source, with_model
+from validator.heads.frozen import FeatureSource, check_heads
+from validator.pipeline.inputs import Guard, NoEncoderError, Plan, check_out, with_model
 from validator.pipeline.settings import RunSettings
 from validator.preflight import Checked, check_study, disk_note, disk_problems
 from validator.profile import load_profile
@@ -91,7 +92,7 @@ def _other_weights(plan: Plan) -> Iterator[Problem]:
 
 def _check_imported(plan: Plan, bag: Bag) -> None:
     """Feature files must fit the frozen heads; training features beside slides must fit the encoder."""
-    check_heads(plan, feature_source(plan, None, bag), bag.width)
+    check_heads(plan.heads, FeatureSource.of(bag, plan.stated_encoder))
     for encoder in plan.encoders:
         if bag.width != encoder.width or bag.fingerprint not in (None, encoder.fingerprint):
             cause = f"These training features were not made by {encoder.name}, which embeds the study's slides."

@@ -8,17 +8,8 @@ from pathlib import Path
 
 from validator.encoders import EncoderChoice, find_encoder
 from validator.errors import InputError
-from validator.features import Bag
-from validator.heads.description import (
-    FeatureSource,
-    FrozenHead,
-    bound_profile,
-    check_encoder,
-    check_unseen,
-    heads_by_task,
-    read_head,
-)
-from validator.heads.production import read_production_scores
+from validator.heads.description import FrozenHead
+from validator.heads.frozen import FeatureSource, bind_heads, check_heads
 from validator.pipeline.settings import RunSettings
 from validator.profile import LoadedProfile, Profile, load_profile
 from validator.study import Study, load_study
@@ -56,12 +47,7 @@ def make_plan(settings: RunSettings, *, extracting: bool = False) -> Plan:
     if not extracting:
         _refuse_one_scanner(study)
     check_out(settings.out)
-    plan = Plan(settings, study, loaded)
-    if extracting and study.config.head and not study.tasks:
-        # No task asks for the heads yet, but the features must be the ones that they take.
-        heads = {name: read_head(study.root / name) for name in study.config.head}
-        plan = replace(plan, heads=heads, loaded=bound_profile(loaded, heads))
-    return with_model(plan, nullcontext)
+    return with_model(Plan(settings, study, loaded), nullcontext, extracting=extracting)
 
 
 def check_out(out: Path) -> None:
@@ -79,10 +65,11 @@ def _refuse_one_scanner(study: Study) -> None:
         raise InputError(study.root, cause, "Add the other scanner's folder, or its rows.")
 
 
-def with_model(plan: Plan, guard: Guard) -> Plan:
+def with_model(plan: Plan, guard: Guard, *, extracting: bool = False) -> Plan:
     """Add the heads and encoders. Each step runs inside `guard`, which may note its error and let the rest go on."""
     with guard():
-        plan = _with_heads(plan)
+        study, loaded, heads = bind_heads(plan.study, plan.loaded, extracting=extracting)
+        plan = replace(plan, study=study, loaded=loaded, heads=heads)
     if plan.study.kind == "slides":
         with guard():
             plan = replace(plan, encoders=_find_encoders(plan))
@@ -97,21 +84,8 @@ def with_model(plan: Plan, guard: Guard) -> Plan:
     for encoder in plan.encoders:
         with guard():
             _try_loading(encoder)
-            check_heads(plan, feature_source(plan, encoder, None), encoder.width)
+            check_heads(plan.heads, FeatureSource.of(encoder))
     return plan
-
-
-def _with_heads(plan: Plan) -> Plan:
-    study = plan.study
-    if not study.config.head or study.kind == "scores" or not study.tasks:
-        return plan
-    described = [read_head(study.root / name) for name in study.config.head]
-    heads = heads_by_task(described, study.tasks, study.tables["study.yaml"])
-    for name, head in heads.items():
-        check_unseen(head, {*study.patients, *study.patients.values()})
-        read_production_scores(head, study.tasks[name], study)
-    loaded = bound_profile(plan.loaded, heads)
-    return replace(plan, loaded=loaded, heads=heads, study=replace(study, tasks=loaded.profile.tasks, training=None))
 
 
 def _find_encoders(plan: Plan) -> tuple[EncoderChoice, ...]:
@@ -132,19 +106,3 @@ def _try_loading(encoder: EncoderChoice) -> None:
     import torch
 
     encoder.load(torch.device("cpu"))
-
-
-def feature_source(plan: Plan, encoder: EncoderChoice | None, bag: Bag | None) -> FeatureSource:
-    """Return what is known of the features: all, from an encoder that runs here, or what a feature file says."""
-    if encoder:
-        return FeatureSource(encoder.name, encoder.weights_sha256, encoder.fingerprint)
-    assert bag
-    return FeatureSource(bag.encoder_name or plan.stated_encoder, None, bag.fingerprint)
-
-
-def check_heads(plan: Plan, source: FeatureSource, width: int) -> None:
-    for head in plan.heads.values():
-        from validator.heads.frozen import frozen_weights
-
-        check_encoder(head, source)
-        frozen_weights(head, width)

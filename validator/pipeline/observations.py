@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.features import sample_features
+from validator.heads.predict import Predictions
 from validator.measurement.observations import UNLABELLED, Observations, TaskScores
 from validator.pipeline.features import Features
-from validator.pipeline.predictions import Predictions, Scores
 from validator.pipeline.pseudonyms import Pseudonyms
 from validator.study import Study
 
@@ -49,7 +49,7 @@ def _one_is_rounded(*paths: Path) -> bool:
 
 def observe(study: Study, features: Features, predictions: Predictions, names: Pseudonyms) -> Observations:
     site = features.site
-    analysed = {*site, *(key for scores in predictions.scores.values() for key in scores)}
+    analysed = {*site, *(key for table in study.scores.values() for key in table.probabilities)}
     digests = scan_digests(study, features)
     areas = {key: features.surveys[scan].tissue_mm2 for key, scan in site.items() if scan in features.surveys}
     return Observations(
@@ -67,7 +67,7 @@ def observe(study: Study, features: Features, predictions: Predictions, names: P
             scanner: tuple(digests.get((scanner, slide_id)) for slide_id in study.slide_ids)
             for scanner in (study.scanners if digests else ())
         },
-        tasks={name: _task_scores(study, name, predictions.scores.get(name, {})) for name in study.tasks},
+        tasks={name: _task_scores(study, name, predictions) for name in study.tasks},
     )
 
 
@@ -82,16 +82,14 @@ def _by_scanner(study: Study, values: Mapping[tuple[str, str], Any]) -> dict[str
     }
 
 
-def _task_scores(study: Study, name: str, scores: Scores) -> TaskScores:
+def _task_scores(study: Study, name: str, predictions: Predictions) -> TaskScores:
     task = study.tasks[name]
-    unscored = dict.fromkeys(study.scanners, np.full((len(study.slide_ids), 1, len(task.classes)), np.nan))
+    unscored = dict.fromkeys(study.scanners, np.full((1, len(study.slide_ids), len(task.classes)), np.nan))
     return TaskScores(
         title=task.title or name,
         classes=task.classes,
         threshold=task.threshold,
-        probabilities={
-            scanner: found.swapaxes(0, 1) for scanner, found in (_by_scanner(study, scores) or unscored).items()
-        },
+        probabilities=predictions.scores.get(name, unscored),
         labels=np.array([study.labels[name].get(slide_id, UNLABELLED) for slide_id in study.slide_ids]),
         calls_only=name in study.scores and study.scores[name].calls_only,
     )

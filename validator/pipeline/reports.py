@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from validator.errors import Problem
+from validator.heads.predict import Predictions
 from validator.pipeline import records
 from validator.pipeline.analysis import Analysis
 from validator.pipeline.features import Features
 from validator.pipeline.inputs import Plan
 from validator.pipeline.locks import protocol_of
-from validator.pipeline.predictions import Predictions
 from validator.pipeline.pseudonyms import Pseudonyms, pseudonyms_of
 from validator.profile import profile_yaml
 from validator.provenance import Logbook

@@ -1,19 +1,21 @@
 """The order of the stages."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from validator.acceptance import judge
 from validator.errors import InputError
+from validator.extraction import first_device
 from validator.extraction.cache import Cache
+from validator.heads.predict import HeadSettings, predict
 from validator.measurement import warm_up_umap
 from validator.pipeline.analysis import analyse, register_scans
 from validator.pipeline.checks import inspect_files
 from validator.pipeline.features import Features, embed
 from validator.pipeline.inputs import Plan, make_plan
 from validator.pipeline.observations import observe
-from validator.pipeline.predictions import predict
 from validator.pipeline.records import pseudonymised
 from validator.pipeline.reports import Issuer, Report
 from validator.pipeline.settings import RunSettings
@@ -85,7 +87,8 @@ def _stages(plan: Plan, issuer: Issuer, progress: Progress) -> list[Report]:
     reports = []
     for features in by_encoder:
         with logbook.timing("heads"):
-            predictions = predict(plan, features, logbook, progress)
+            predictions = predict(plan.study, features.bags, features.encoder, _head_settings(plan), progress)
+            logbook.work |= predictions.work
         with logbook.timing("analysis"):
             observations = observe(plan.study, features, predictions, names)
             analysis = analyse(plan, features, observations, predictions.source, flags, registered, progress)
@@ -93,6 +96,22 @@ def _stages(plan: Plan, issuer: Issuer, progress: Progress) -> list[Report]:
         progress.note("Writing and sealing the report")
         reports.append(issuer.issue(features, predictions, analysis, judgement, checked.problems))
     return reports
+
+
+def _head_settings(plan: Plan) -> HeadSettings:
+    settings = plan.settings
+    return HeadSettings(
+        frozen=plan.heads,
+        training=plan.profile.heads,
+        seed=settings.seed,
+        cache=settings.cache / "heads",
+        out=settings.out / "heads",
+        stated_encoder=plan.stated_encoder,
+        device=partial(first_device, settings.own_device),
+        worker_device=partial(first_device, settings.device),
+        workers=settings.workers,
+        scheduler=settings.scheduler,
+    )
 
 
 def _refuse_nothing_usable(plan: Plan, features: Features) -> None:

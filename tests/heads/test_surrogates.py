@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from validator.heads.splits import NO_CLASS, fold_splits, holdout_split, patient_strata
+from validator.heads.surrogates import NO_CLASS, fold_splits, holdout_split, patient_strata
 
 cohorts = st.dictionaries(st.text(min_size=1, max_size=4), st.integers(NO_CLASS, 2), min_size=1, max_size=60)
 

@@ -1,0 +1,151 @@
+"""Where a study's scores come from: a closed product, frozen heads, the training cohort, or cross-validation."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from validator.encoders import EncoderChoice
+from validator.features import Bag
+from validator.heads.description import FrozenHead
+from validator.heads.frozen import FeatureSource, class_order, doubts, frozen_record
+from validator.profile import HeadTraining
+from validator.results.site import HeadRecord
+from validator.results.verdict import HeadSource
+from validator.runtime.progress import SILENT, Progress
+from validator.study import Scan, Study
+
+if TYPE_CHECKING:
+    from validator.heads.score import Ensemble
+
+ByScanner = dict[str, NDArray[np.float64]]  # (heads, cases, classes) in the order of the study's slides; NaN if absent
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeadSettings:
+    """The devices are found by calls, since finding one imports torch and a cluster's workers each have their own."""
+
+    frozen: Mapping[str, FrozenHead]  # by task
+    training: HeadTraining
+    seed: int
+    cache: Path
+    out: Path
+    stated_encoder: str | None = None
+    device: Callable[[], str] = lambda: "cpu"
+    worker_device: Callable[[], str] = lambda: "cpu"
+    workers: int | None = None
+    scheduler: str | None = None
+
+
+@dataclass(frozen=True)
+class Predictions:
+    source: HeadSource
+    scores: dict[str, ByScanner] = field(default_factory=dict)  # by task; a task with no head is absent
+    heads: tuple[HeadRecord, ...] = ()
+    warnings: tuple[str, ...] = ()
+    work: dict[str, int] = field(default_factory=dict)  # counts for the logbook
+
+
+def predict(
+    study: Study,
+    bags: Mapping[Scan, Bag],
+    encoder: EncoderChoice | None,
+    settings: HeadSettings,
+    progress: Progress = SILENT,
+) -> Predictions:
+    """`bags` holds the usable scans, with the training cohort's. `encoder` made them, unless they came as files."""
+    if study.kind == "scores":
+        return Predictions("scores", {task: _stated_scores(study, task) for task in study.scores})
+    if not study.tasks:
+        return Predictions("none")
+    source = FeatureSource.of(encoder or _first(bags), settings.stated_encoder)
+    return (_with_frozen if settings.frozen else _with_surrogates)(study, bags, source, settings, progress)
+
+
+def _first(bags: Mapping[Scan, Bag]) -> Bag:
+    return next(bag for scan, bag in bags.items() if scan.scanner is not None)
+
+
+def _stated_scores(study: Study, task: str) -> ByScanner:
+    rows, absent = study.scores[task].probabilities, (np.nan,) * len(study.tasks[task].classes)
+    return {
+        scanner: np.array([[rows.get((scanner, slide_id), absent) for slide_id in study.slide_ids]])
+        for scanner in study.scanners
+    }
+
+
+def _with_frozen(
+    study: Study, bags: Mapping[Scan, Bag], source: FeatureSource, settings: HeadSettings, progress: Progress
+) -> Predictions:
+    from validator.heads.score import Ensemble, Member
+
+    ensembles = {}
+    for name, head in settings.frozen.items():
+        members = [Member(path, row) for row, path in enumerate(head.weight_files)]
+        order = class_order(head, study.tasks[name])
+        ensembles[name] = Ensemble(members, order, head.description.combine or "separate")
+    scores = _score(ensembles, study, bags, settings, progress)
+    records = tuple(frozen_record(name, head, study, scores[name]) for name, head in settings.frozen.items())
+    warnings: list[str] = []
+    for record in records:
+        warnings += doubts(study.tasks[record.task].title or record.task, settings.frozen[record.task], record, source)
+    return Predictions("frozen", scores, records, tuple(warnings))
+
+
+def _with_surrogates(
+    study: Study, bags: Mapping[Scan, Bag], source: FeatureSource, settings: HeadSettings, progress: Progress
+) -> Predictions:
+    from validator.heads.surrogates import TrainingSet, ensemble_of, plan_heads, save_heads, surrogate_record
+    from validator.heads.train import Group, train_heads
+
+    home = None if study.training else next(scanner for scanner in study.scanners if scanner not in study.repeats)
+    owner, training, seed = study.training or study, settings.training, settings.seed
+    cohort = TrainingSet(
+        owner.patients, owner.labels, {s.slide_id: bag for s, bag in bags.items() if s.scanner == home}
+    )
+    plans, warnings = {}, []
+    place = "The training cohort" if study.training else "There is no frozen head or training cohort, and the study"
+    for name, task in study.tasks.items():
+        if planned := plan_heads(name, task, cohort, training, seed, settings.cache, cross_validate=not study.training):
+            plans[name] = planned
+        else:
+            title = task.title or name
+            warnings.append(f"{place} has too few labelled patients of each class to train a head for {title}.")
+    if not plans:
+        return Predictions("none", warnings=tuple(warnings))
+    if not study.training and not study.reference:
+        warnings.append(f"There is no reference, so the heads were cross-validated on {home}.")
+
+    jobs = [head.job for planned in plans.values() for head in planned]
+    in_order = [cohort.bags[slide] for slide in sorted(cohort.bags)]
+    group = Group(jobs, in_order, training, seed, settings.device(), settings.workers)
+    trained = train_heads(group, settings.scheduler, settings.worker_device, progress)
+    scores = _score({name: ensemble_of(planned) for name, planned in plans.items()}, study, bags, settings, progress)
+
+    records = tuple(surrogate_record(name, study.tasks[name], planned, cohort) for name, planned in plans.items())
+    for record in records:
+        task = study.tasks[record.task]
+        path = save_heads(settings.out, record, task, plans[record.task], cohort, source, _first(bags).tiling)
+        progress.note(f"The {task.title or record.task} heads are saved as {path}")
+    work = {"heads_trained": trained, "heads_reused": len(jobs) - trained}
+    return Predictions(
+        "training_cohort" if study.training else "cross_validation", scores, records, tuple(warnings), work
+    )
+
+
+def _score(
+    ensembles: Mapping[str, "Ensemble"],
+    study: Study,
+    bags: Mapping[Scan, Bag],
+    settings: HeadSettings,
+    progress: Progress,
+) -> dict[str, ByScanner]:
+    from validator.heads.score import score_bags
+
+    found = {(scan.scanner, scan.slide_id): bag for scan, bag in bags.items()}
+    cases = {scanner: [found.get((scanner, slide_id)) for slide_id in study.slide_ids] for scanner in study.scanners}
+    patients = [study.patients[slide_id] for slide_id in study.slide_ids]
+    return score_bags(ensembles, cases, patients, settings.device(), settings.workers, progress)
