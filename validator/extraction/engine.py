@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import islice
 from typing import Self
 
@@ -21,6 +21,7 @@ from validator.extraction.reader import Tiles
 from validator.profile import Tiling
 from validator.runtime.progress import Progress
 from validator.runtime.subprocesses import Children
+from validator.runtime.torch_threads import single_core_pool
 
 Probes = dict[str, NDArray[np.float32]]  # by encoder slug, a row for each device
 
@@ -79,7 +80,7 @@ class Engine:
             cause = f"These GPUs would compute in different precisions: {self.description}."
             raise InputError("--device", cause, "Choose GPUs of one kind with CUDA_VISIBLE_DEVICES or cuda:N.")
         threads = STREAMS_PER_GPU if self.stations[0].is_gpu else workers
-        self._pools = [_single_threaded_pool(threads) for _ in devices]
+        self._pools = [single_core_pool(threads) for _ in devices]
         self._slots = threads * len(devices)
         self._slides_in_flight = 0
         self._lock = threading.Lock()
@@ -149,25 +150,3 @@ def start_engine(
     resident = [choice.weights_path for choice in choices if devices[0].type == "cpu" and choice.weights_path.is_file()]
     workers = workers or default_workers(sum(path.stat().st_size for path in resident))
     return Engine(devices, choices, tiling, cache, workers)
-
-
-def _single_threaded_pool(threads: int) -> ThreadPoolExecutor:
-    """Return threads in which torch uses one core each.
-
-    A batch to a core beats several cores to a batch, which wait for each other whenever a reader takes one of them,
-    and it makes the order of every sum independent of the number of cores.
-    """
-    before = torch.get_num_threads()
-    everyone = threading.Barrier(threads)
-
-    def restrict(_: int) -> None:
-        torch.get_num_threads()  # a thread takes the process's setting at its first use of torch, then keeps its own
-        torch.set_num_threads(1)
-        everyone.wait(60)
-
-    pool = ThreadPoolExecutor(threads, "encoder")
-    try:
-        list(pool.map(restrict, range(threads)))
-    finally:
-        torch.set_num_threads(before)
-    return pool
