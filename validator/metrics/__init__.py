@@ -9,7 +9,7 @@ from validator.metrics.bias import logit_bias, score_bias, tissue_ratio
 from validator.metrics.bounds import mean_of, share_of
 from validator.metrics.calibration import brier, calibration_intercept, calibration_slope, ece, reliability
 from validator.metrics.concordance import agreement, fleiss_kappa, negative_agreement, positive_agreement
-from validator.metrics.deviation import lowess_max_deviation, lowess_mean_deviation
+from validator.metrics.curves import lowess, lowess_band, lowess_max_deviation, lowess_mean_deviation
 from validator.metrics.distances import (
     cosine_distance,
     distance_ratio,
@@ -21,7 +21,6 @@ from validator.metrics.distances import (
 from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.neighbours import iok, iok_curve, match_rate, match_rate_30, match_rate_pooled
 from validator.metrics.ranking import auc, auc_difference
-from validator.metrics.smoothing import lowess, lowess_band
 
 __all__ = [
     "Estimate",

@@ -1,11 +1,10 @@
 """The report, drawn from `Results` alone, so that what is shown is what is signed."""
 
-from validator.report.document import PAPERS, Rendered, render
+from validator.report.document import PAPERS, Rendered, environment, render, stylesheet
 from validator.report.format import interval, limit_text, number
 from validator.report.page_one import verdict_lines
 from validator.report.pdf import check_renderer
 from validator.report.plot import Axis, Mark, Plot, heat_colours, scanner_marks
-from validator.report.templates import environment, stylesheet
 
 __all__ = [
     "PAPERS",

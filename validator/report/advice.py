@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from validator.acceptance import PRECONDITIONS
 from validator.profile import METRICS
 from validator.report.format import moment, percent, title
-from validator.report.index import SEVERITY, Comparison, Reading
+from validator.report.index import SEVERITY, JudgedPair, Reading
 from validator.report.reasons import in_sentence
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES
@@ -115,7 +115,7 @@ def next_steps(reading: Reading, most_names: int) -> list[str]:
         for verdict in ("fail", "inconclusive", "pass")
     }
 
-    def names(comparisons: list[Comparison], scanners: str, pairs: str) -> str:
+    def names(comparisons: list[JudgedPair], scanners: str, pairs: str) -> str:
         if reading.results.reference is None:
             return pairs
         return listed(one.name for one in comparisons) if len(comparisons) <= most_names else scanners
@@ -143,7 +143,7 @@ def next_steps(reading: Reading, most_names: int) -> list[str]:
     return steps
 
 
-def _leads(reading: Reading, failed: list[Comparison]) -> list[str]:
+def _leads(reading: Reading, failed: list[JudgedPair]) -> list[str]:
     """Where to look first, if an experiment found a cause that explains much of the difference."""
     pairs = {frozenset(one.scanners): one.name for one in failed}
     found = [
@@ -155,7 +155,7 @@ def _leads(reading: Reading, failed: list[Comparison]) -> list[str]:
     return [f"Look first at {'; and at '.join(found)}."] if found else []
 
 
-def _how_to_settle(comparisons: list[Comparison], min_cases: int) -> str:
+def _how_to_settle(comparisons: list[JudgedPair], min_cases: int) -> str:
     undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
     needed = [one.cases_needed for one in undecided if one.assessed]
     advice = []

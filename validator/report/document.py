@@ -1,13 +1,16 @@
-"""`Results` to the report's three files."""
+"""`Results` to the report's three files, through templates that escape every value."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from jinja2 import Template
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from markupsafe import Markup
 
 from validator.errors import InputError
+from validator.profile import METRICS
+from validator.report import format as numbers
 from validator.report.index import Reading
 from validator.report.page_one import Summary, lengths_to_try, summarise
 from validator.report.pdf import Box, Printer
@@ -18,14 +21,42 @@ from validator.report.sections.diagnosis import corrections, explanations, with_
 from validator.report.sections.geometry import geometry_figures
 from validator.report.sections.predictions import prediction_figures
 from validator.report.spreadsheet import cases_csv
-from validator.report.templates import environment
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES, METHOD_TITLES
+from validator.runtime.resources import bundled
+from validator.wording import counted, listed
+
+_FORMATTERS = (
+    *(numbers.number, numbers.estimate, numbers.interval, numbers.limit_text, numbers.title),
+    *(numbers.decimal, numbers.percent, numbers.significant, counted, listed, numbers.moment),
+)
 
 # No font has these. Text pasted from a word processor holds some, and they stand for a break.
 _CONTROLS = {code: " " for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) != "\n"}
 
 PAPERS = ("a4", "letter")
+
+
+def environment() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(bundled("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+    )
+    templates.globals.update({formatter.__name__: formatter for formatter in _FORMATTERS})
+    templates.globals.update(METRICS=METRICS, shipped=shipped)
+    templates.filters.update(shortened=numbers.shortened)
+    return templates
+
+
+def shipped(name: str) -> Markup:
+    """Return a style sheet or script of the templates folder, to be placed in a page as it is."""
+    return Markup((bundled("templates") / name).read_text(encoding="utf-8"))
+
+
+def stylesheet() -> Markup:
+    """Return the type, tables, figures and verdict badges that every page of the product shares."""
+    return shipped("base.css")
 
 
 class Pages:

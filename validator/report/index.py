@@ -13,7 +13,7 @@ SEVERITY = {"fail": 0, "inconclusive": 1, "pass": 2}
 
 
 @dataclass(frozen=True)
-class Comparison:
+class JudgedPair:
     """One judged pair. `subject` is what its verdict belongs to: the candidate or, with no reference, both."""
 
     scanners: tuple[str, str]
@@ -96,7 +96,7 @@ class Reading:
         return self.results.tasks[task].title if task in self.results.tasks else task or ""
 
     @property
-    def worst_first(self) -> list[Comparison]:
+    def worst_first(self) -> list[JudgedPair]:
         return sorted(self.comparisons, key=lambda comparison: SEVERITY[comparison.verdict])
 
     @property
@@ -114,7 +114,7 @@ class Reading:
     def examined_predictions(self) -> bool:
         return any(one.task is not None and one.estimate is not None for one in self.results.measurements)
 
-    def _comparisons(self) -> list[Comparison]:
+    def _comparisons(self) -> list[JudgedPair]:
         tasks: dict[frozenset[str], dict[str, Outcome]] = defaultdict(dict)
         criteria: dict[frozenset[str] | None, list[CriterionResult]] = defaultdict(list)
         preconditions: dict[frozenset[str], list[Precondition]] = defaultdict(list)
@@ -132,7 +132,7 @@ class Reading:
                 pair = frozenset(verdict.scanners)
                 parts = [pair, *(frozenset([name]) for name in verdict.scanners)]
                 comparisons.append(
-                    Comparison(
+                    JudgedPair(
                         scanners=verdict.scanners,
                         subject=self.subject(verdict.scanners),
                         verdict=verdict.verdict,

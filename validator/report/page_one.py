@@ -7,7 +7,7 @@ from typing import Literal
 from markupsafe import Markup
 
 from validator.report.advice import Note, cautions, exclusions_note, next_steps, scope_notes
-from validator.report.index import SEVERITY, Comparison, Reading
+from validator.report.index import SEVERITY, JudgedPair, Reading
 from validator.report.reasons import opening, reasons
 from validator.report.strips import scale_for
 from validator.results import Results
@@ -61,7 +61,7 @@ LENGTHS = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class VerdictEntry:
     verdict: Outcome
     subjects: list[tuple[str, ...]]
     more: int
@@ -80,7 +80,7 @@ class KeyFigure:
 class Summary:
     length: Length
     headline: list[tuple[Outcome, str]]
-    entries: list[Entry]
+    entries: list[VerdictEntry]
     abridged: bool
     key_figures: list[KeyFigure]
     scope_notes: list[Note]
@@ -102,7 +102,8 @@ def summarise(reading: Reading, length: Length) -> Summary:
     if length.sentences:
         full = [(one, reasons(reading, one)) for one in reading.worst_first]
         entries = [
-            Entry(one.verdict, [one.subject], 0, said[: length.sentences], _tasks(reading, one)) for one, said in full
+            VerdictEntry(one.verdict, [one.subject], 0, said[: length.sentences], _tasks(reading, one))
+            for one, said in full
         ]
         abridged = any(len(said) > length.sentences for _, said in full)
     else:
@@ -120,7 +121,7 @@ def summarise(reading: Reading, length: Length) -> Summary:
     )
 
 
-def _tasks(reading: Reading, comparison: Comparison) -> dict[Outcome, list[str]]:
+def _tasks(reading: Reading, comparison: JudgedPair) -> dict[Outcome, list[str]]:
     groups: dict[Outcome, list[str]] = {}
     if len(comparison.tasks) > 1 and comparison.verdict != "pass":
         for task, verdict in sorted(comparison.tasks.items(), key=lambda item: SEVERITY[item[1]]):
@@ -128,12 +129,12 @@ def _tasks(reading: Reading, comparison: Comparison) -> dict[Outcome, list[str]]
     return groups
 
 
-def _by_verdict(reading: Reading) -> dict[str, list[Comparison]]:
+def _by_verdict(reading: Reading) -> dict[str, list[JudgedPair]]:
     groups = {verdict: [one for one in reading.comparisons if one.verdict == verdict] for verdict in SEVERITY}
     return {verdict: members for verdict, members in groups.items() if members}
 
 
-def _group(reading: Reading, members: list[Comparison], length: Length) -> Entry:
+def _group(reading: Reading, members: list[JudgedPair], length: Length) -> VerdictEntry:
     """Pairs of one verdict, with the reasons of the one that missed the most criteria."""
     worst = max(members, key=lambda one: len(one.required(one.verdict)))
     sentences = []
@@ -145,7 +146,7 @@ def _group(reading: Reading, members: list[Comparison], length: Length) -> Entry
     if worst.verdict != "pass" and len(members) > 2 and common and len(name := common.pop()) <= length.letters:
         sentences.insert(0, f"{name} is in every one of them.")
     shown = members[: length.names]
-    return Entry(worst.verdict, [one.subject for one in shown], len(members) - len(shown), sentences)
+    return VerdictEntry(worst.verdict, [one.subject for one in shown], len(members) - len(shown), sentences)
 
 
 def _headline(reading: Reading) -> list[tuple[Outcome, str]]:

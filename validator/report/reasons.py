@@ -3,7 +3,7 @@
 from validator.acceptance import cause_of
 from validator.profile import METRICS
 from validator.report.format import bound_text, decimal, estimate, interval, limit_value, title
-from validator.report.index import SEVERITY, Comparison, Reading
+from validator.report.index import SEVERITY, JudgedPair, Reading
 from validator.results.figures import CallTable
 from validator.results.verdict import CriterionResult, Outcome
 from validator.wording import counted, listed
@@ -13,7 +13,7 @@ _AUC_STILL = 0.02
 _SCORE_STILL = 0.005
 
 
-def reasons(reading: Reading, comparison: Comparison) -> list[str]:
+def reasons(reading: Reading, comparison: JudgedPair) -> list[str]:
     unmet = list(dict.fromkeys(_precondition(reading, one.task, one.reason or one.name) for one in comparison.unmet))
     effects = _effects(reading, comparison)
     if comparison.verdict == "pass":
@@ -23,7 +23,7 @@ def reasons(reading: Reading, comparison: Comparison) -> list[str]:
     return [*effects[:1], *_failures(reading, comparison), *unmet, *effects[1:]]
 
 
-def by_task(reading: Reading, comparison: Comparison) -> dict[tuple[Outcome, str], list[str]]:
+def by_task(reading: Reading, comparison: JudgedPair) -> dict[tuple[Outcome, str], list[str]]:
     """Return the tasks' titles by their verdict and what decided it."""
     groups: dict[tuple[Outcome, str], list[str]] = {}
     for task, verdict in (comparison.tasks or {"": comparison.verdict}).items():
@@ -31,7 +31,7 @@ def by_task(reading: Reading, comparison: Comparison) -> dict[tuple[Outcome, str
     return groups
 
 
-def _decided_by(comparison: Comparison, task: str, verdict: Outcome) -> str:
+def _decided_by(comparison: JudgedPair, task: str, verdict: Outcome) -> str:
     """Return the criteria and preconditions behind one task's verdict. Those of the embeddings bear on every task."""
     deciding = [one for one in comparison.required(verdict) if one.task in (None, task)]
     if verdict == "pass":
@@ -71,14 +71,14 @@ def _precondition(reading: Reading, task: str | None, reason: str) -> str:
     return f"{task_title}: {reason}" if len(reading.results.tasks) > 1 and task_title not in reason else reason
 
 
-def _met(reading: Reading, comparison: Comparison) -> str:
+def _met(reading: Reading, comparison: JudgedPair) -> str:
     facts = reading.facts_of(*comparison.scanners)
     count = len({(one.metric, one.task) for one in comparison.required()})
     what = f"all {count} required criteria" if count > 1 else "the required criterion"
     return f"Met {what} on {counted(facts.paired, 'case')}." if facts else f"Met {what}."
 
 
-def _effects(reading: Reading, comparison: Comparison) -> list[str]:
+def _effects(reading: Reading, comparison: JudgedPair) -> list[str]:
     """One sentence a task, on what the scanner does to scores and calls. Beside a fail, only the tasks that failed."""
     judged = [one for one in comparison.criteria if one.task and one.assessed]
     if comparison.verdict == "fail":
@@ -92,7 +92,7 @@ def _effects(reading: Reading, comparison: Comparison) -> list[str]:
     return [_effect(reading, table, comparison) for table in tables]
 
 
-def _effect(reading: Reading, table: CallTable, comparison: Comparison) -> str:
+def _effect(reading: Reading, table: CallTable, comparison: JudgedPair) -> str:
     first, second = table.scanners
     task = reading.results.tasks[table.task]
     changed, total = changed_calls(table)
@@ -124,7 +124,7 @@ def _auc_clause(reading: Reading, table: CallTable) -> str:
     return f"; AUC goes from {decimal(before)} to {decimal(after)}"
 
 
-def _failures(reading: Reading, comparison: Comparison) -> list[str]:
+def _failures(reading: Reading, comparison: JudgedPair) -> list[str]:
     failed = comparison.worst_of_each(comparison.required("fail")).values()
     sentences = [
         words.format(estimate=estimate(one), limit=_limit(one))
@@ -149,7 +149,7 @@ def _limit(criterion: CriterionResult) -> str:
     return limit_value(criterion.metric, (low if below else high) or 0)
 
 
-def _undecided(reading: Reading, comparison: Comparison) -> list[str]:
+def _undecided(reading: Reading, comparison: JudgedPair) -> list[str]:
     undecided = list(
         comparison.worst_of_each(one for one in comparison.required("inconclusive") if one.assessed).values()
     )
@@ -168,7 +168,7 @@ def _undecided(reading: Reading, comparison: Comparison) -> list[str]:
     return sentences
 
 
-def _unassessed(comparison: Comparison) -> list[str]:
+def _unassessed(comparison: JudgedPair) -> list[str]:
     said = {one.reason for one in comparison.unmet}
     by_reason: dict[str, dict[str, None]] = {}
     for one in comparison.required("inconclusive"):
@@ -178,7 +178,7 @@ def _unassessed(comparison: Comparison) -> list[str]:
     return [f"Not evaluated: {listed(names, 2)}. {reason}".strip() for reason, names in by_reason.items()]
 
 
-def _advisories(comparison: Comparison) -> list[str]:
+def _advisories(comparison: JudgedPair) -> list[str]:
     """Criteria over all scanners at once say nothing about this one."""
     failed = [
         one

@@ -1,5 +1,6 @@
-"""`results.json`: all that a report shows, and all that is needed to derive its verdicts again."""
+"""The published JSON Schema of `results.json`. `make schema` writes it into the docs."""
 
+import json
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -70,3 +71,9 @@ def load_results(path: str | Path) -> Results:
             f"It is not a results file that this release reads ({'.'.join(map(str, first['loc']))}: {first['msg']})."
         )
         raise InputError(file, cause, "Use the file as it was written, with that release or a later one.") from None
+
+
+def schema_text() -> str:
+    """Return the published JSON Schema. `make schema` writes it into the docs."""
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Results.model_json_schema()
+    return json.dumps(schema, indent=1)

@@ -64,7 +64,7 @@ def _shown(name: str, value: float) -> str:
 
 
 @dataclass(frozen=True)
-class Row:
+class CriterionRow:
     subject: tuple[str, ...]  # empty for all scanners at once
     measurement: Measurement
     outcome: str  # "repeatability" for a rescan, which is never judged
@@ -76,7 +76,7 @@ class Row:
 class Block:
     criterion: Criterion
     scale: Scale
-    rows: list[Row]
+    rows: list[CriterionRow]
     left_out: int
 
 
@@ -104,9 +104,9 @@ def _block(reading: Reading, metric: str, task: str | None, judged: list[Criteri
     criterion = reading.results.profile.criteria[metric]
     scale = scale_for(metric, [*shown, *rescans], criterion)
 
-    def row(one: Measurement, subject: tuple[str, ...], outcome: str) -> Row:
+    def row(one: Measurement, subject: tuple[str, ...], outcome: str) -> CriterionRow:
         mark = reading.marks[subject[-1]] if subject else _ALL_SCANNERS
-        return Row(
+        return CriterionRow(
             subject, one, outcome, None if one.estimate is None else scale.strip(one, mark), _remark(reading, one)
         )
 

@@ -22,7 +22,7 @@ _MOST_CASE_POINTS = 150
 
 
 @dataclass(frozen=True)
-class Cell:
+class HeatCell:
     text: str
     background: str
     ink: str
@@ -31,7 +31,7 @@ class Cell:
 @dataclass(frozen=True)
 class HeatMap:
     metric: str
-    rows: dict[str, list[Cell | None]]  # by scanner: its pairs with each scanner before it
+    rows: dict[str, list[HeatCell | None]]  # by scanner: its pairs with each scanner before it
     palest: str
     darkest: str
 
@@ -80,8 +80,8 @@ def _heat_map(reading: Reading, metric: str) -> HeatMap | None:
     def text(value: float) -> str:
         return percent(value, 0) if is_share(metric) else decimal(value) if best else significant(value, 2)
 
-    def cell(value: float | None) -> Cell | None:
-        return None if value is None else Cell(text(value), *heat_colours(abs(value - best) / span))
+    def cell(value: float | None) -> HeatCell | None:
+        return None if value is None else HeatCell(text(value), *heat_colours(abs(value - best) / span))
 
     names = reading.scanners
     rows = {row: [cell(values.get(frozenset((row, other)))) for other in names[:at]] for at, row in enumerate(names)}
