@@ -6,7 +6,7 @@ import pytest
 
 from tests.pipeline.sites import command, run, score_site, write_table
 from validator import pipeline
-from validator.cli import options, progress
+from validator.cli import options, output
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["profiles"], ["verify", "--help"]])
@@ -78,8 +78,8 @@ def test_a_profile_is_shown_with_what_it_inherits():
 
 def test_a_log_gets_plain_lines_with_a_rate_and_the_time_left(monkeypatch, capsys):
     now = [0.0]
-    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    with progress.console_progress().stage("Extracting", 400, "tiles") as advance:
+    monkeypatch.setattr(output.time, "monotonic", lambda: now[0])
+    with output.console_progress().stage("Extracting", 400, "tiles") as advance:
         for now[0], done in ((1.0, 5), (20.0, 95), (80.0, 300)):
             advance(done)
     assert capsys.readouterr().err.splitlines() == [
@@ -90,6 +90,6 @@ def test_a_log_gets_plain_lines_with_a_rate_and_the_time_left(monkeypatch, capsy
 
 
 def test_a_terminal_gets_a_bar(capsys):
-    with progress.Bars().stage("Scoring [x]", 2, "scans") as advance:
+    with output.Bars().stage("Scoring [x]", 2, "scans") as advance:
         advance(2)
     assert "2/2 scans" in capsys.readouterr().err

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.diagnosis_scanners import Section, slide_sections
-from validator.demo.scans import MPP, generate_tissue
+from validator.demo import MPP, generate_tissue
 
 
 @pytest.fixture(scope="session")

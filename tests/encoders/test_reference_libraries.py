@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 from tests.encoders.published import CPU, FACTS, HALF, authors_input, loaded, pillow_images, scrambled, tiles
 from validator.encoders import find_encoder, find_entry
-from validator.encoders.layouts import load_network
+from validator.encoders.checkpoint import load_network
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dinov2-small-encoder.yaml"
 

@@ -156,7 +156,7 @@ def test_the_record_says_whether_the_hash_is_the_published_one(weights, name, fi
 
 def test_the_published_file_of_a_model_with_the_same_shapes_is_refused(weights, monkeypatch):
     monkeypatch.setattr(
-        "validator.encoders.choice.sha256_file", lambda path: find_entry("h-optimus-0").weights[0].sha256
+        "validator.encoders.encoder.sha256_file", lambda path: find_entry("h-optimus-0").weights[0].sha256
     )
     assert find_encoder("h-optimus-0", weights).published is True
     with pytest.raises(InputError, match="published weights of h-optimus-0, not of h-optimus-1"):

@@ -13,8 +13,7 @@ from tests.heads.reference import ReferenceHead
 from tests.pipeline.sites import command, run, write_profile
 from tests.preflight.studies import SHAPES, slide
 from validator import Results
-from validator.demo import write_study
-from validator.demo.study import ENCODER
+from validator.demo import ENCODER, write_study
 from validator.encoders import find_encoder
 
 FINDING = "Compare case-001.svs with CASE-003; <b>{{ 7*7 }}</b>"

@@ -21,8 +21,7 @@ from tests.signing.reports import (
 )
 from validator.errors import InputError
 from validator.signing import load_key, publish, verify
-from validator.signing.certificates import NotVerified
-from validator.signing.signature import check_detached
+from validator.signing.signature import NotVerified, check_detached
 
 FILES = ["SHA256SUMS", "SHA256SUMS.p7s", "cases.csv", "profile.yaml", "report.html", "report.pdf", "results.json"]
 

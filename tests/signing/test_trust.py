@@ -10,7 +10,7 @@ from tests.signing.authority import days, issue, revocation_list, serving, time_
 from tests.signing.reports import flipped, publish_report, refused, report_files, results_for, run, seal_unchecked
 from validator.errors import InputError
 from validator.signing import keys, load_key, signature, verify
-from validator.signing.certificates import NotVerified
+from validator.signing.signature import NotVerified
 from validator.signing.trust import Trust
 
 

@@ -9,7 +9,7 @@ from validator.cli import options
 from validator.cli.output import Exit, print_json, print_table
 from validator.encoders import Entry, built_in_entries, download_weights, find_encoder, find_entry, local_weights
 from validator.encoders.entry import POOLINGS
-from validator.encoders.hub import file_kind
+from validator.encoders.weights import file_kind
 from validator.errors import InputError
 from validator.profile import built_in_names, load_profile, profile_yaml
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from validator.cli import options
-from validator.cli.output import print_json, print_table
-from validator.cli.progress import console_progress
+from validator.cli.output import console_progress, print_json, print_table
 
 if TYPE_CHECKING:
     from validator.planning import Plan, Size

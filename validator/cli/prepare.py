@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from validator.cli import options
-from validator.cli.output import Exit, print_json, print_problems, print_table
-from validator.cli.progress import console_progress
+from validator.cli.output import Exit, console_progress, print_json, print_problems, print_table
 from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from validator.cli import options
-from validator.cli.output import Exit, print_json, print_problems
-from validator.cli.progress import console_progress
+from validator.cli.output import Exit, console_progress, print_json, print_problems
 from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:

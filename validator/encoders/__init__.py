@@ -1,8 +1,7 @@
 """Tiles to vectors: which encoders exist, where their weights are, and how each is fed. torch is imported on load."""
 
 from validator.encoders.catalogue import built_in_entries, find_entry
-from validator.encoders.choice import EncoderChoice, find_encoder
-from validator.encoders.encoder import Encoder
+from validator.encoders.encoder import Encoder, EncoderChoice, find_encoder
 from validator.encoders.entry import Entry
 from validator.encoders.weights import download_weights, local_weights
 

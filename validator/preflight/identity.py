@@ -15,7 +15,7 @@ from validator.results.verdict import Flag
 from validator.runtime.files import sha256_file
 from validator.slides import Survey, slide_files, suspected_swaps
 from validator.slides.faults import STATE_MPP
-from validator.slides.resolution import UNUSUAL
+from validator.slides.metadata import UNUSUAL
 from validator.study import Scan, Study
 from validator.wording import quoted
 

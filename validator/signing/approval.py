@@ -15,10 +15,11 @@ from pyhanko.sign.fields import SigSeedSubFilter, enumerate_sig_fields
 from pyhanko.stamp import StaticStampStyle
 
 from validator.errors import InputError
-from validator.signing.certificates import holder, wait_for
+from validator.signing.certificates import holder
 from validator.signing.keys import SigningKey
 from validator.signing.report_folder import PDF, approved_name
 from validator.signing.sealed_pdf import APPROVAL, REVIEW, check_pdf
+from validator.signing.signature import wait_for
 from validator.signing.verification import Verification
 
 # The white ground covers the words that the report prints in an unsigned field.

@@ -1,57 +1,16 @@
 """X.509 certificates: reading them, naming their holder, and whether they may sign."""
 
-import asyncio
-from collections.abc import Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
 
 from asn1crypto import pem
 from asn1crypto.x509 import Certificate
 
-from validator.errors import InputError, ValidatorError
+from validator.errors import InputError
 from validator.runtime.files import read_start
 
-MAX_BYTES = 1_000_000_000
-
-Value = TypeVar("Value")
-
-SUFFIXES = {".pem", ".crt", ".cer"}
+_SUFFIXES = {".pem", ".crt", ".cer"}
 _MAX_KEY_BYTES = 10_000_000
-
-
-class NotVerified(ValidatorError):
-    """A check failed. The message is one sentence for the auditor, and names no file."""
-
-
-@contextmanager
-def unreadable_as(sentence: str) -> Iterator[None]:
-    """Treat any failure to parse as a failed check: on damaged input the parsers raise errors of every kind."""
-    try:
-        yield
-    except NotVerified:
-        raise
-    except Exception as error:
-        raise NotVerified(sentence) from error
-
-
-def read_whole(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            raise NotVerified("It is missing.")
-        if path.stat().st_size > MAX_BYTES:
-            raise NotVerified("It is over the limit of 1 GB.")
-        return path.read_bytes()
-    except OSError as error:
-        raise NotVerified(f"It cannot be read: {error.strerror}.") from None
-
-
-def wait_for(coroutine: Coroutine[Any, Any, Value]) -> Value:
-    """Run a coroutine on a thread of its own, which also works where the caller has an event loop, as notebooks do."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, coroutine).result()
 
 
 def read_small(path: Path) -> bytes:
@@ -80,7 +39,7 @@ def read_certificates(path: Path) -> list[Certificate]:
 
 
 def certificates_in(folder: Path) -> list[Certificate]:
-    files = [path for path in sorted(folder.glob("*")) if path.suffix.lower() in SUFFIXES and path.is_file()]
+    files = [path for path in sorted(folder.glob("*")) if path.suffix.lower() in _SUFFIXES and path.is_file()]
     return [certificate for path in files for certificate in read_certificates(path)]
 
 

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from validator.errors import InputError
-from validator.signing.certificates import NotVerified, read_whole
 from validator.signing.keys import SigningKey
-from validator.signing.signature import Signature, check_detached
+from validator.signing.signature import NotVerified, Signature, check_detached
 
 SUMS = "SHA256SUMS"
 SUMS_SIGNATURE = "SHA256SUMS.p7s"
+_MAX_BYTES = 1_000_000_000
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+=@ -]*"
 _LINE = re.compile(rf"([0-9a-f]{{64}})  ({_NAME})")
 
@@ -58,6 +58,17 @@ def read_checksums(folder: Path) -> tuple[dict[str, str], Signature]:
     if len(digests) != len(lines):
         raise NotVerified("It has a line that is not the checksum of one file of this folder.")
     return digests, signature
+
+
+def read_whole(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise NotVerified("It is missing.")
+        if path.stat().st_size > _MAX_BYTES:
+            raise NotVerified("It is over the limit of 1 GB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise NotVerified(f"It cannot be read: {error.strerror}.") from None
 
 
 def read_listed(folder: Path, name: str, digests: Mapping[str, str]) -> bytes:

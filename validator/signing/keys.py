@@ -12,18 +12,10 @@ from pyhanko.sign.timestamps import HTTPTimeStamper, TimeStamper, TimestampReque
 
 from validator.errors import InputError
 from validator.results.audit import SealRecord
-from validator.signing.certificates import (
-    NotVerified,
-    as_pem,
-    fingerprint,
-    holder,
-    unfit_to_sign,
-    unreadable_as,
-    wait_for,
-)
+from validator.signing.certificates import as_pem, fingerprint, holder, unfit_to_sign
 from validator.signing.key_files import file_signer, simple_signer
 from validator.signing.keygen import self_signed
-from validator.signing.signature import check_detached
+from validator.signing.signature import NotVerified, check_detached, unreadable_as, wait_for
 
 ONE_TIME_NAME = "validator one-time seal"
 # Its private key is gone within the run, so a long life costs nothing and spares other tools a complaint.

@@ -8,9 +8,9 @@ from typing import Literal
 from validator.errors import InputError
 from validator.profile import Profile, profile_yaml
 from validator.results.audit import LockRecord, Protocol, SealRecord
-from validator.signing.certificates import NotVerified, unreadable_as
 from validator.signing.checksums import folder_written_whole, read_checksums, read_listed, with_checksums
 from validator.signing.keys import SigningKey
+from validator.signing.signature import NotVerified, unreadable_as
 from validator.yamlfile import Strict
 
 LOCK = "lock.json"

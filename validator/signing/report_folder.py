@@ -1,6 +1,6 @@
-"""The integrity of a report folder or a lone PDF, whoever signed it.
+"""The integrity of a report folder or a lone PDF, whoever signed it. A new folder is kept only if it passes.
 
-Only what was decided is compared, as values. Wording, order and layout may change from one release to the next.
+Of the verdicts, only what was decided is compared, as values. Wording, order and layout may change between releases.
 """
 
 import json
@@ -16,19 +16,23 @@ import yaml
 from validator.profile import Profile
 from validator.results import Results
 from validator.results.verdict import Judgement
-from validator.signing.certificates import NotVerified, printable, read_whole, unreadable_as
+from validator.signing.certificates import printable
 from validator.signing.checksums import (
     SUMS,
     SUMS_SIGNATURE,
     folder_written_whole,
     read_checksums,
     read_listed,
+    read_whole,
     with_checksums,
 )
 from validator.signing.keys import SigningKey
 from validator.signing.sealed_pdf import Boxes, SealedPdf, check_pdf, seal_pdf
-from validator.signing.signature import Signature
+from validator.signing.signature import NotVerified, Signature, unreadable_as
 
+PDF, RESULTS, PROFILE = "report.pdf", "results.json", "profile.yaml"
+_REQUIRED = (PDF, "report.html", RESULTS, "cases.csv", PROFILE)
+_APPROVED = re.compile(r"report\.approved-([1-9][0-9]{0,5})\.pdf")
 _DECIDED = {
     "verdicts": ("scanners", "task", "verdict"),
     "criteria": (
@@ -46,49 +50,6 @@ _DECIDED = {
     ),
     "preconditions": ("name", "scanners", "task", "met"),
 }
-
-PDF, RESULTS, PROFILE = "report.pdf", "results.json", "profile.yaml"
-REQUIRED = (PDF, "report.html", RESULTS, "cases.csv", PROFILE)
-_APPROVED = re.compile(r"report\.approved-([1-9][0-9]{0,5})\.pdf")
-
-
-def read_results(content: bytes) -> Results:
-    with unreadable_as("It is not a results file that this release reads. If a later one wrote it, verify with that."):
-        json.loads(content, object_pairs_hook=_refuse_repeated_keys)
-        return Results.model_validate_json(content)
-
-
-def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> None:
-    if len(dict(pairs)) < len(pairs):
-        raise NotVerified("It gives a key twice, so two programs could read two different results from it.")
-
-
-def check_profile(content: bytes, results: Results) -> None:
-    with unreadable_as("It is not a profile."):
-        profile = Profile.model_validate(yaml.safe_load(content))
-    if profile != results.profile:
-        raise NotVerified("It differs from the profile that the results were judged by.")
-
-
-def check_verdicts(results: Results) -> None:
-    from validator.acceptance import judge
-
-    with unreadable_as(f"This release cannot derive its verdicts again under version {results.rules} of the rules."):
-        derived = judge(results, results.profile, results.rules)
-    if derived.verdict != results.verdict:
-        raise NotVerified(f"It states {results.verdict}, but its measurements and profile give {derived.verdict}.")
-    stated, expected = _decisions(results), _decisions(derived)
-    if differing := [part for part in stated if stated[part] != expected[part]]:
-        raise NotVerified(f"Its {' and '.join(differing)} do not follow from its measurements and profile.")
-
-
-def _decisions(judgement: Judgement) -> dict[str, Counter[tuple[object, ...]]]:
-    decisions = {
-        part: Counter(tuple(getattr(item, field) for field in fields) for item in getattr(judgement, part))
-        for part, fields in _DECIDED.items()
-    }
-    scanners = [(name, item.verdict, item.analysed, item.excluded) for name, item in judgement.scanners.items()]
-    return {"scanners": Counter(scanners), **decisions}
 
 
 def publish(folder: Path, files: Mapping[str, bytes], signature_boxes: Boxes, key: SigningKey) -> None:
@@ -142,7 +103,7 @@ def inspect_folder(folder: Path) -> Inspection:
     if {SUMS, SUMS_SIGNATURE} <= names:
         with found.checking(f"{SUMS} with {SUMS_SIGNATURE}"):
             digests, signature = read_checksums(folder)
-    for name in sorted({*REQUIRED, SUMS, SUMS_SIGNATURE, *digests} - names):
+    for name in sorted({*_REQUIRED, SUMS, SUMS_SIGNATURE, *digests} - names):
         found.add(name, "It is missing.")
     if signature is None:
         return found
@@ -194,13 +155,13 @@ def _inspect_contents(found: Inspection, pdf: SealedPdf) -> None:
     if missing := [name for name in (RESULTS, PROFILE) if name not in pdf.attachments]:
         raise NotVerified(f"It has no {missing[0]} inside.")
     with found.checking(RESULTS):
-        results = found.results = read_results(pdf.attachments[RESULTS])
+        results = found.results = _read_results(pdf.attachments[RESULTS])
         seal = pdf.signatures[0]
         if results.seal.fingerprint != seal.fingerprint or results.seal.time_stamped != bool(seal.time_stamp):
             found.add(RESULTS, "It names another seal than the one on the PDF, so the report was sealed again.")
         with found.checking(PROFILE):
-            check_profile(pdf.attachments[PROFILE], results)
-        check_verdicts(results)
+            _check_profile(pdf.attachments[PROFILE], results)
+        _check_verdicts(results)
 
 
 def _inspect_approved(found: Inspection, folder: Path, sealed: bytes, numbers: list[int]) -> None:
@@ -224,3 +185,42 @@ def _check_count(pdf: SealedPdf, expected: int) -> None:
         raise NotVerified(
             f"It should hold {expected} signature{'s' * (expected != 1)} after the seal, and holds {count}."
         )
+
+
+def _read_results(content: bytes) -> Results:
+    with unreadable_as("It is not a results file that this release reads. If a later one wrote it, verify with that."):
+        json.loads(content, object_pairs_hook=_refuse_repeated_keys)
+        return Results.model_validate_json(content)
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        raise NotVerified("It gives a key twice, so two programs could read two different results from it.")
+
+
+def _check_profile(content: bytes, results: Results) -> None:
+    with unreadable_as("It is not a profile."):
+        profile = Profile.model_validate(yaml.safe_load(content))
+    if profile != results.profile:
+        raise NotVerified("It differs from the profile that the results were judged by.")
+
+
+def _check_verdicts(results: Results) -> None:
+    from validator.acceptance import judge
+
+    with unreadable_as(f"This release cannot derive its verdicts again under version {results.rules} of the rules."):
+        derived = judge(results, results.profile, results.rules)
+    if derived.verdict != results.verdict:
+        raise NotVerified(f"It states {results.verdict}, but its measurements and profile give {derived.verdict}.")
+    stated, expected = _decisions(results), _decisions(derived)
+    if differing := [part for part in stated if stated[part] != expected[part]]:
+        raise NotVerified(f"Its {' and '.join(differing)} do not follow from its measurements and profile.")
+
+
+def _decisions(judgement: Judgement) -> dict[str, Counter[tuple[object, ...]]]:
+    decisions = {
+        part: Counter(tuple(getattr(item, field) for field in fields) for item in getattr(judgement, part))
+        for part, fields in _DECIDED.items()
+    }
+    scanners = [(name, item.verdict, item.analysed, item.excluded) for name, item in judgement.scanners.items()]
+    return {"scanners": Counter(scanners), **decisions}

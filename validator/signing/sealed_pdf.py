@@ -19,9 +19,8 @@ from pyhanko.sign import PdfSignatureMetadata, PdfSigner
 from pyhanko.sign.fields import MDPPerm, SigFieldSpec, SigSeedSubFilter, append_signature_field, enumerate_sig_fields
 from pyhanko.sign.validation import EmbeddedPdfSignature, SignatureCoverageLevel
 
-from validator.signing.certificates import NotVerified, unreadable_as, wait_for
 from validator.signing.keys import SigningKey
-from validator.signing.signature import DAMAGED, Signature, check_detached
+from validator.signing.signature import DAMAGED, NotVerified, Signature, check_detached, unreadable_as, wait_for
 
 SEAL, REVIEW, APPROVAL = "Seal", "Review", "Approval"
 Boxes = Mapping[str, tuple[int, tuple[float, float, float, float]]]

@@ -3,19 +3,48 @@
 Records outlive their certificates, so a signature is held to the moment at which it was made.
 """
 
+import asyncio
 import hashlib
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 from asn1crypto import cms
 from asn1crypto.x509 import Certificate
 from pyhanko.sign.general import extract_certificate_info, extract_signer_info
 from pyhanko.sign.validation.generic_cms import extract_self_reported_ts, extract_tst_data_iter, validate_sig_integrity
 
-from validator.signing.certificates import NotVerified, fingerprint, holder, unfit_to_sign, unreadable_as
+from validator.errors import ValidatorError
+from validator.signing.certificates import fingerprint, holder, unfit_to_sign
 
 DIGESTS = {"sha256", "sha384", "sha512"}
 DAMAGED = "The signature is damaged."
+
+Value = TypeVar("Value")
+
+
+class NotVerified(ValidatorError):
+    """A check failed. The message is one sentence for the auditor, and names no file."""
+
+
+@contextmanager
+def unreadable_as(sentence: str) -> Iterator[None]:
+    """Treat any failure to parse as a failed check: on damaged input the parsers raise errors of every kind."""
+    try:
+        yield
+    except NotVerified:
+        raise
+    except Exception as error:
+        raise NotVerified(sentence) from error
+
+
+def wait_for(coroutine: Coroutine[Any, Any, Value]) -> Value:
+    """Run a coroutine on a thread of its own, which also works where the caller has an event loop, as notebooks do."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,8 @@ from asn1crypto.x509 import Certificate
 from pyhanko_certvalidator import CertificateValidator, ValidationContext
 
 from validator.errors import InputError
-from validator.signing.certificates import (
-    NotVerified,
-    certificates_in,
-    der_blocks,
-    read_certificates,
-    unreadable_as,
-    wait_for,
-)
-from validator.signing.signature import Signature
+from validator.signing.certificates import certificates_in, der_blocks, read_certificates
+from validator.signing.signature import NotVerified, Signature, unreadable_as, wait_for
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 

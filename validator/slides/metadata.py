@@ -1,15 +1,32 @@
-"""What a slide says of its scanner. Only named properties are read, and only values that look like device names."""
+"""What a slide says of its scanner and of the size of a pixel.
 
+Only named properties are read, and only values that look like device names. A resolution must be measured, believable
+and not contradicted, or else stated by the laboratory.
+"""
+
+import math
 import re
 from datetime import datetime
 from pathlib import Path
 
+from validator.slides.faults import Fault
 from validator.slides.formats import format_of
-from validator.slides.formats.base import Properties
-from validator.slides.resolution import Mpp
+from validator.slides.formats.base import AGREEMENT, Properties, number
 from validator.yamlfile import Strict
 
 DEVICE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 .,;_()+-]{0,47}")
+
+Mpp = tuple[float, float]
+
+# A 100x objective gives about 0.1. The usual placeholders (72 to 1200 dpi, 1 px per mm) give 21 and more.
+FINEST_MPP, COARSEST_MPP = 0.05, 10.0
+SQUARE = 0.002
+# A scanner's pixel is square to within a fraction, so a wider gap is an error in one of the two numbers.
+MOST_UNEQUAL = 1.5
+
+NOT_SQUARE = "The pixels are not square, so each axis was scaled by its own resolution."
+OVERRULED = "The stated resolution differs from the file's by more than 2%."
+UNUSUAL = "The resolution is unusual for the nominal magnification; the resolution was used."
 
 
 class Metadata(Strict):
@@ -73,3 +90,42 @@ def _scan_date(properties: Properties) -> str | None:
             except ValueError:
                 continue
     return None
+
+
+def resolve(path: Path, properties: Properties, size: tuple[int, int], stated: float | None) -> tuple[Mpp, list[str]]:
+    """Return µm per pixel in x and y, with notes for the report."""
+    claims = _claims(properties)
+    believable = [claim for claim in claims if all(FINEST_MPP <= axis <= COARSEST_MPP for axis in claim)]
+    if stated is not None:
+        if not FINEST_MPP <= stated <= COARSEST_MPP:
+            raise Fault.IMPOSSIBLE_OVERRIDE.error(path, stated)
+        return (stated, stated), [OVERRULED] if believable and _conflict(believable[0], (stated, stated)) else []
+    if not claims:
+        raise Fault.NO_RESOLUTION.error(path)
+    if not believable:
+        raise Fault.PLACEHOLDER.error(path, max(claims[0], key=lambda axis: abs(math.log(axis))))
+    x, y = believable[0]
+    for other in believable[1:]:
+        if conflict := _conflict((x, y), other):
+            raise Fault.CONTRADICTION.error(path, *conflict)
+    if max(x, y) > MOST_UNEQUAL * min(x, y):
+        raise Fault.CONTRADICTION.error(path, x, y)
+    format_of(properties).check_resolution(path, properties, size)
+    power = number(properties.get("openslide.objective-power"))
+    least = format_of(properties).least_power_times_mpp
+    notes = [UNUSUAL] if power and not least <= power * x <= 15 else []
+    if math.isclose(x, y, rel_tol=SQUARE):
+        return ((x + y) / 2, (x + y) / 2), notes
+    return (x, y), [*notes, NOT_SQUARE]
+
+
+def _conflict(first: Mpp, second: Mpp) -> Mpp | None:
+    pairs = zip(first, second, strict=True)
+    return next((pair for pair in pairs if not math.isclose(*pair, rel_tol=AGREEMENT)), None)
+
+
+def _claims(properties: Properties) -> list[Mpp]:
+    """Return each resolution that the file states, OpenSlide's first."""
+    claims = [(number(properties.get("openslide.mpp-x")), number(properties.get("openslide.mpp-y")))]
+    claims += format_of(properties).resolutions(properties)
+    return [(x, y) for x, y in claims if x and y]

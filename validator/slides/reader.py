@@ -14,10 +14,9 @@ from PIL import Image, ImageCms
 from validator.errors import ScanError
 from validator.slides.faults import Fault
 from validator.slides.formats import format_of, why_not_opened
-from validator.slides.metadata import Description, Metadata, read_metadata
+from validator.slides.metadata import Description, Metadata, read_metadata, resolve
 from validator.slides.overview import Overview, read_overview
 from validator.slides.pixels import WHITE, Colour, Pixels
-from validator.slides.resolution import resolve
 from validator.slides.source import Source
 
 LARGEST_SIDE_MM = 300

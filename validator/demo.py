@@ -1,10 +1,21 @@
-"""Simulated scanners: each turns the same tissue into pixels with its own optics, colour and noise."""
+"""The generated study: drawn tissue on a reference scanner, its twin, and one with shifted colour and sharpness."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
+import yaml
 from numpy.typing import NDArray
+
+from validator.errors import InputError
+from validator.runtime.progress import SILENT, Progress
+from validator.runtime.resources import cpu_count
+from validator.slides.writer import write_slide
+from validator.yamlfile import read_yaml
+
+ENCODER = "timm:resnet18.a1_in1k"
 
 SIDE_PX = 1024
 MPP = 0.435
@@ -13,6 +24,51 @@ HAEMATOXYLIN = np.array([0.65, 0.70, 0.29], dtype=np.float32)
 EOSIN = np.array([0.13, 0.99, 0.33], dtype=np.float32)
 
 Plane = NDArray[np.float32]
+
+
+def write_study(folder: Path, cases: int = 80, training: int = 60, progress: Progress = SILENT) -> None:
+    """Write `cases` slides on each scanner and a training cohort on the reference. The bytes are always the same."""
+    settings = folder / "study.yaml"
+    if any(folder.glob("*")) and not (settings.is_file() and read_yaml(settings).get("generated") == "true"):
+        raise InputError(folder, "It holds files that the demo did not write.", "Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    settings.write_text(yaml.safe_dump(_settings(), sort_keys=False))
+
+    jobs = [(folder, False, number) for number in range(cases)] + [(folder, True, number) for number in range(training)]
+    rows: dict[bool, list[str]] = {False: [], True: []}
+    with ThreadPoolExecutor(cpu_count()) as pool, progress.stage("Generating tissue", len(jobs), "cases") as advance:
+        for (_, for_training, _), row in zip(jobs, pool.map(lambda job: _write_case(*job), jobs), strict=True):
+            rows[for_training].append(row)
+            advance(1)
+    (folder / "labels.csv").write_text("slide_id,er\n" + "".join(rows[False]))
+    if training:
+        (folder / "training" / "labels.csv").write_text("slide_id,er\n" + "".join(rows[True]))
+
+
+def _write_case(folder: Path, for_training: bool, number: int) -> str:
+    """Write one case's slides and return its row of labels.csv. The classes overlap, as real ones do."""
+    rng = np.random.default_rng([for_training, number])
+    positive = number % 2 == 1
+    tissue = generate_tissue(rng, phenotype=float(np.clip(rng.normal(0.75 if positive else 0.25, 0.16), 0, 1)))
+    slide_id = f"{'train' if for_training else 'case'}-{number + 1:03}"
+    for name in [REFERENCE] if for_training else SCANNERS:
+        parent = folder / "training" / "slides" if for_training else folder / "slides" / name
+        write_slide(parent / f"{slide_id}.svs", SCANNERS[name].scan(tissue, rng), MPP)
+    return f"{slide_id},{'positive' if positive else 'negative'}\n"
+
+
+def _settings() -> dict[str, object]:
+    return {
+        "generated": True,
+        "site": {"name": "Demonstration with generated data"},
+        "reason": "Two simulated scanners are compared with a simulated reference.",
+        "intended_use": "None: the tissue, the labels and the scanners are generated.",
+        "case_selection": "Generated, with as many positive as negative cases.",
+        "label_source": "Generated. The label follows the size and darkness of the drawn nuclei.",
+        "encoder": ENCODER,
+        "reference": REFERENCE,
+        "scanners": {name: {"make": "Generated", "model": scanner.model} for name, scanner in SCANNERS.items()},
+    }
 
 
 def _noise(rng: np.random.Generator, rows: int, columns: int | None = None) -> Plane:
@@ -62,7 +118,7 @@ def generate_tissue(rng: np.random.Generator, phenotype: float) -> NDArray[np.fl
 
 
 @dataclass(frozen=True)
-class SimulatedScanner:
+class _SimulatedScanner:
     model: str
     glass: tuple[float, float, float] = (243, 243, 243)
     gamma: tuple[float, float, float] = (1, 1, 1)
@@ -79,9 +135,9 @@ class SimulatedScanner:
 
 REFERENCE = "Reference"
 SCANNERS = {
-    REFERENCE: SimulatedScanner("Simulated reference"),
-    "Twin": SimulatedScanner("Simulated twin of the reference", offset_px=(2, -3)),
-    "Shifted": SimulatedScanner(
+    REFERENCE: _SimulatedScanner("Simulated reference"),
+    "Twin": _SimulatedScanner("Simulated twin of the reference", offset_px=(2, -3)),
+    "Shifted": _SimulatedScanner(
         "Simulated, with other colour and softer focus",
         glass=(238, 238, 245),
         gamma=(1.4, 1.15, 1.0),
