@@ -3,7 +3,7 @@
     python -m benchmarks.drift_alarms [--runs 400]
 
 Every run draws new cases, which is the worst case for false alarms, and measures every metric of one task and two
-scanners. It prints the tables of docs/comparing.md, and exits 1 if the false-alarm rate is above the stated one.
+scanners. It prints the rates of docs/comparing.md, and exits 1 if the false-alarm rate is above the stated one.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The documents point only at files and tests that exist."""
+"""The documents point only at files, headings and tests that exist."""
 
 import ast
 import functools
@@ -17,10 +17,18 @@ CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 LINK = re.compile(r"""(?:\]\(<?|^\[[^\]\n]+\]: +<?|\b(?:href|src)=["'])([^\s)>"']+)""", re.MULTILINE)
 
 
-def linked_files(markdown):
-    """Return the path of each relative link outside code, without its anchor."""
+def links(markdown):
+    """Return the path and the anchor of each relative link outside code."""
     targets = map(urlsplit, LINK.findall(CODE.sub("", markdown)))
-    return [unquote(target.path) for target in targets if target.path and not (target.scheme or target.netloc)]
+    return [(unquote(target.path), target.fragment) for target in targets if not (target.scheme or target.netloc)]
+
+
+def leads_somewhere(page, path, anchor):
+    target = page.parent / path if path else page
+    if not (anchor and target.is_file()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.+)", CODE.sub("", target.read_text(encoding="utf-8")), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @functools.cache
@@ -63,12 +71,19 @@ def test_no_requirement_id_is_used_twice():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_relative_link_leads_to_a_file(page):
-    assert [path for path in linked_files(page.read_text(encoding="utf-8")) if not (page.parent / path).exists()] == []
+def test_every_relative_link_leads_to_a_file_and_heading(page):
+    assert [link for link in links(page.read_text(encoding="utf-8")) if not leads_somewhere(page, *link)] == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / path for path, _ in links(PAGES[0].read_text(encoding="utf-8"))}
+    assert [page.name for page in PAGES[1:] if page not in listed] == []
 
 
 def test_the_checks_can_fail():
     markdown = '[`a`](a.md#x) [b](#b) [c](https://example.org/c) `[d](d)` <img src="e%201.png">\n[f]: ../f.py'
-    assert linked_files(markdown) == ["a.md", "e 1.png", "../f.py"]
+    assert links(markdown) == [("a.md", "x"), ("", "b"), ("e 1.png", ""), ("../f.py", "")]
+    assert leads_somewhere(QUALIFICATION, "", "study-data")
+    assert not any(leads_somewhere(QUALIFICATION, *link) for link in [("", "absent"), ("absent.md", "")])
     assert exists("tests/test_docs.py::test_the_checks_can_fail")
     assert not any(map(exists, ["tests/test_docs.py::exists", "tests/test_docs.py::test_absent", "tests/absent.py"]))
