@@ -54,7 +54,7 @@ class Architecture(Strict):
         return f"{self.timm} ({', '.join(words)})" if words else self.timm
 
 
-class WeightFile(Strict):
+class WeightSource(Strict):
     """A file on the Hugging Face hub or, with no `hub`, a path from the folder of the entry."""
 
     file: Text
@@ -105,7 +105,9 @@ class Entry(Strict):
     format: int = Field(1, ge=1, le=1)
     name: Annotated[str, StringConstraints(pattern=r"^(timm:)?[A-Za-z0-9][\w .+-]{0,99}$")]
     architecture: Architecture
-    weights: tuple[WeightFile, ...] = Field((), description="Files that hold the same model, the preferred one first.")
+    weights: tuple[WeightSource, ...] = Field(
+        (), description="Files that hold the same model, the preferred one first."
+    )
     gated: bool = False
     keys: Keys = Keys()
     input: Input

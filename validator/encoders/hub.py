@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
-from validator.encoders.entry import Entry, WeightFile
+from validator.encoders.entry import Entry, WeightSource
 
 CONFIG = "config.json"
 
@@ -26,7 +26,7 @@ def page(repository: str) -> str:
     return f"{constants.ENDPOINT}/{repository}"
 
 
-def _sources(entry: Entry) -> list[tuple[str, WeightFile, str]]:
+def _sources(entry: Entry) -> list[tuple[str, WeightSource, str]]:
     """Return what to ask for, in order. A mirror may hold only `main`, and the hash tells whether that differs."""
     return [
         (item.hub, item, revision)
