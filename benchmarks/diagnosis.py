@@ -49,7 +49,7 @@ def alignment_errors(first: tuple[Scan, Survey], second: tuple[Scan, Survey], tr
             _, centres = locate_spots(ours, theirs, ours.centres)
         except NotAligned:
             return None
-        half = np.array(second.survey.tile_px) / 2
+        half = np.array(theirs.survey.tile_px) / 2
         cut = (np.round(centres / theirs.mpp - half) + half) * theirs.mpp
         return np.linalg.norm(cut - truth(ours.centres), axis=1)
 

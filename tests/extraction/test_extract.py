@@ -13,7 +13,8 @@ from PIL import Image, ImageCms
 from tests.extraction.material import TILING, Watcher, digests, read_or_crash, scan_of, slide
 from validator.encoders import Encoder
 from validator.errors import InputError, ScanError
-from validator.extraction import export_features, extract, reader, tile_embedder
+from validator.extraction import extract, reader, tile_embedder
+from validator.extraction.export import export_features
 from validator.features import inspect_bag, read_features
 
 

@@ -54,9 +54,10 @@ def demo(as_json: bool, **flags: Any) -> None:
     """Generate a study of three scanners and run it."""
     from validator import pipeline
     from validator.demo import write_study
+    from validator.preflight import check_out
 
     progress, data = console_progress(), flags["out"] / "generated-study"
-    pipeline.check_out(flags["out"])
+    check_out(flags["out"])
     write_study(data, progress=progress)
     reports = pipeline.run(pipeline.RunSettings(profile="breast-er", data=data, **flags), progress)
     _announce(reports, flags["out"], as_json)

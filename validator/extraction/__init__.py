@@ -1,15 +1,15 @@
 """Slides to features. torch is imported only once something is to be embedded."""
 
 from validator.extraction.devices import choose_device, first_device
-from validator.extraction.outcomes import Extracted, Extraction
-from validator.extraction.run import export_features, extract, tile_embedder
+from validator.extraction.outcomes import Extracted, Extraction, Features
+from validator.extraction.run import extract, tile_embedder
 from validator.extraction.survey import survey_slides
 
 __all__ = [
     "Extracted",
     "Extraction",
+    "Features",
     "choose_device",
-    "export_features",
     "extract",
     "first_device",
     "survey_slides",

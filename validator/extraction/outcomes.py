@@ -1,14 +1,19 @@
-"""What comes out of extraction."""
+"""What comes out of extraction. Every reader process imports this, so the heavier parts are imported on use."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from validator.errors import InputError, Problem, ScanError
+
 if TYPE_CHECKING:
-    from validator.errors import ScanError
+    from validator.encoders import EncoderChoice
     from validator.features import Bag
-    from validator.results.site import EncoderRecord
+    from validator.results.site import EncoderRecord, Exclusion
+    from validator.slides import Survey
     from validator.study import Scan
 
 
@@ -30,3 +35,73 @@ class Extraction:
     encoders: dict[str, EncoderRecord]
     floors: dict[str, float]
     device: str
+
+    @property
+    def work(self) -> dict[str, int]:
+        reused = [outcome.reused for outcome in self.outcomes.values() if isinstance(outcome, Extracted)]
+        return {"slides_extracted": reused.count(False), "slides_reused": reused.count(True)}
+
+    def features(
+        self, encoder: EncoderChoice, surveys: Mapping[Scan, Survey | ScanError], imported: Features
+    ) -> Features:
+        """`surveys` include the refused slides; `imported` is a training cohort that came as features."""
+        outcomes = {**surveys, **self.outcomes}
+        done = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, Extracted)}
+        return Features(
+            bags={scan: outcome.bags[encoder.slug] for scan, outcome in done.items()} | imported.bags,
+            failures={scan: error for scan, error in outcomes.items() if isinstance(error, ScanError)}
+            | imported.failures,
+            digests={scan: outcome.sha256 for scan, outcome in done.items()} | imported.digests,
+            surveys={scan: one for scan, one in surveys.items() if scan in done and not isinstance(one, ScanError)},
+            encoder=encoder,
+            record=self.encoders.get(encoder.slug),
+            floor=self.floors.get(encoder.slug),
+        )
+
+
+@dataclass(frozen=True)
+class Features:
+    """One encoder's view of a study. Imported features have no encoder, and a table of scores has no bags either."""
+
+    bags: dict[Scan, Bag]
+    failures: dict[Scan, ScanError]
+    digests: dict[Scan, str]  # of the slide, or of the imported features
+    surveys: dict[Scan, Survey] = field(default_factory=dict)  # of the scans that have a bag
+    encoder: EncoderChoice | None = None
+    record: EncoderRecord | None = None
+    floor: float | None = None
+
+    @classmethod
+    def imported(cls, files: Mapping[Scan, Bag | ScanError], floor: float | None) -> Features:
+        bags = {scan: bag for scan, bag in files.items() if not isinstance(bag, ScanError)}
+        failures = {scan: error for scan, error in files.items() if isinstance(error, ScanError)}
+        return cls(bags, failures, {scan: bag.sha256 for scan, bag in bags.items()}, floor=floor)
+
+    @property
+    def site(self) -> dict[tuple[str, str], Scan]:
+        """The analysed scans outside the training cohort, by scanner and slide id."""
+        return {(scan.scanner, scan.slide_id): scan for scan in self.bags if scan.scanner is not None}
+
+    @property
+    def refusals(self) -> tuple[Exclusion, ...]:
+        """The failures as the results record them, with slide ids for cases."""
+        from validator.results.site import Exclusion
+
+        return tuple(
+            Exclusion(case=scan.slide_id, scanner=scan.scanner, reason=error.cause)
+            for scan, error in self.failures.items()
+        )
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """The failures as the operator is told them."""
+        return tuple(Problem.from_error(error, scan.scanner) for scan, error in self.failures.items())
+
+    def refuse_if_empty(self, root: Path) -> None:
+        if self.site:
+            return
+        if first := next(iter(self.failures.values()), None):
+            raise InputError(
+                first.source, f"No scan of the study can be used. This is the first: {first.cause}", first.fix
+            )
+        raise InputError(root, "Every case is excluded.", 'Check "exclusions" in study.yaml.')

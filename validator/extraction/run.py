@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -13,26 +12,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.extraction.cache import Cache, writing_to
+from validator.errors import ScanError
+from validator.extraction.cache import Cache
 from validator.extraction.devices import choose_device
 from validator.extraction.outcomes import Extracted, Extraction
 from validator.profile import Tiling
-from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 
 if TYPE_CHECKING:
     from validator.encoders import EncoderChoice
-    from validator.errors import ScanError
     from validator.extraction.engine import Engine
-    from validator.features import Bag
     from validator.slides import Survey
     from validator.study import Scan
-
-
-def export_features(bag: Bag, destination: Path) -> None:
-    """Copy a cached file. It is not a link, so that editing or deleting either leaves the other as it was."""
-    with writing_to(destination.parent), written_whole(destination) as scratch:
-        shutil.copyfile(bag.path, scratch)
 
 
 def extract(
@@ -64,8 +55,11 @@ def extract(
         else:
             with start_engine(encoders, tiling, store, device, workers, progress) as engine:
                 extraction = _extract_here(surveys, turns, engine, progress)
-    if reused := sum(isinstance(outcome, Extracted) and outcome.reused for outcome in extraction.outcomes.values()):
+    if reused := extraction.work["slides_reused"]:
         progress.note(f"The features of {reused:,} of {len(surveys):,} slides came from the cache.")
+    for outcome in extraction.outcomes.values():
+        if isinstance(outcome, ScanError):
+            progress.note(f"excluded: {outcome.source}: {outcome.cause}")
     return extraction
 
 

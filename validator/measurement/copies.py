@@ -1,5 +1,7 @@
 """Finding cases whose data were copied from one scanner's name to another's. Copies agree, and show nothing."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -7,8 +9,10 @@ from numpy.typing import NDArray
 from scipy.special import pdtrc
 
 from validator import metrics
+from validator.features import Bag, sample_features
 from validator.measurement.observations import Mask, Observations, analysed, embedded, scored, scores_of
 from validator.metrics.bias import clipped_logits
+from validator.study import Scan, Study
 
 Kind = Literal["files", "features", "scores"]
 
@@ -16,6 +20,9 @@ _SAME_DIRECTION = 1e-11  # a rescaled copy in float32 lies near 1e-15, and a res
 _COARSE_SCALE = 21  # the values of a scale in steps of 0.05
 _FINEST_STEP = 1e-7  # what single precision, or a spreadsheet's nine digits, keeps of a score
 _BY_CHANCE = 1e-5
+_NEAR = 1e-4  # a cosine distance well above what half precision does to a mean
+_TILES = 32
+_HALF_DIGITS = (11, 8)  # the binary digits of float16 and bfloat16, of float32's 24
 
 
 def find_copies(observations: Observations, pair: tuple[str, str]) -> dict[Kind, Mask]:
@@ -102,3 +109,30 @@ def _beyond_chance(chance: NDArray[np.float64], equal: Mask) -> Mask:
     seen, expected = np.cumsum(equal[unlikely]), np.cumsum(chance[unlikely])
     surprising = (seen > 0) & (pdtrc(np.maximum(seen - 1, 0), expected) < _BY_CHANCE)
     return equal & (chance < 0.5) & surprising.any()
+
+
+def copy_digests(study: Study, bags: Mapping[Scan, Bag], digests: Mapping[Scan, str]) -> dict[Scan, str]:
+    """Return the digests, with imported features that are another scanner's in half precision given that one's."""
+    same = dict(digests)
+    site = {(scan.scanner, scan.slide_id): scan for scan in bags}
+    for slide_id in study.slide_ids if study.kind == "features" else ():
+        scans = [site[key] for scanner in study.scanners if (key := (scanner, slide_id)) in site]
+        own = [bags[scan] for scan in scans]
+        if len(own) < 2:
+            continue
+        units = np.array([bag.mean / (np.linalg.norm(bag.mean) or 1) for bag in own])
+        for first, second in np.argwhere(np.triu(units @ units.T > 1 - _NEAR, 1)):
+            if own[first].n_tiles == own[second].n_tiles and _one_is_rounded(own[first].path, own[second].path):
+                same[scans[second]] = same[scans[first]]
+    return same
+
+
+def _one_is_rounded(*paths: Path) -> bool:
+    """Tell whether one file is in half precision, and its tiles are the other's to within that rounding."""
+    one, other = (sample_features(path, _TILES, np.random.default_rng(0)) for path in paths)
+    return any(
+        np.allclose(rounded, exact, rtol=2.0**-digits, atol=2.0**-25)
+        for digits in _HALF_DIGITS
+        for rounded, exact in ((one, other), (other, one))
+        if not (rounded.view(np.uint32) % 2 ** (24 - digits)).any()
+    )

@@ -6,15 +6,21 @@ child process, which can do that beside extraction and serves until this process
 
 import atexit
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from validator.errors import ScanError
+from validator.features import Bag, sample_features
+from validator.measurement.observations import ByScanner
+from validator.runtime.progress import Progress
 from validator.runtime.subprocesses import Children
+from validator.study import Scan
 
 MOST_POINTS = 2000
+_TILES = 1500
 _FEWEST_POINTS = 5
 _NEIGHBOURS = 15
 
@@ -23,6 +29,33 @@ Points = dict[str, tuple[tuple[float, float], ...]]
 
 class NoLayoutError(Exception):
     """The child process ended without an answer."""
+
+
+def umaps(embeddings: ByScanner, bags: Mapping[Scan, Bag], seed: int, progress: Progress) -> dict[str, Points]:
+    """Return the maps of the slides and of a sample of their tiles, under their names in `Figures`."""
+    if not embeddings:
+        return {}
+    samples: dict[str, dict[str, NDArray[np.floating]]] = {
+        "slide_umap": {name: rows[np.isfinite(rows[:, 0])] for name, rows in embeddings.items()},
+        "tile_umap": _tile_sample(list(embeddings), bags, seed),
+    }
+    maps = {}
+    with progress.stage("UMAP", len(samples), "maps") as advance:
+        for name, vectors in samples.items():
+            maps[name] = umap_points(vectors, seed)
+            advance(1)
+    return maps
+
+
+def _tile_sample(scanners: Sequence[str], bags: Mapping[Scan, Bag], seed: int) -> dict[str, NDArray[np.floating]]:
+    """Return as many tiles' features from each scanner, spread evenly over its slides."""
+    rng, share = np.random.default_rng(seed), _TILES // len(scanners)
+    sample = {}
+    for scanner in scanners:
+        if paths := [bag.path for scan, bag in bags.items() if scan.scanner == scanner]:
+            chosen = rng.permutation(len(paths))[:share]
+            sample[scanner] = np.concatenate([sample_features(paths[at], share // len(chosen), rng) for at in chosen])
+    return sample
 
 
 def umap_points(vectors: dict[str, NDArray[np.floating]], seed: int) -> Points:

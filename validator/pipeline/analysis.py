@@ -1,25 +1,26 @@
-"""One encoder's observations to evidence: the statistics, the registered tiles, and the corrections."""
+"""The stages from one encoder's features and scores to evidence: registration, diagnosis, statistics, corrections."""
 
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from validator.acceptance import fail_level
 from validator.correction import correct
 from validator.diagnosis import diagnose
+from validator.extraction import Features
+from validator.heads.predict import Predictions
 from validator.measurement import figure_data, gather_evidence
-from validator.measurement.observations import Observations
-from validator.measurement.umap import NoLayoutError, umap_points
-from validator.pipeline.features import Features
-from validator.pipeline.inputs import Plan
-from validator.pipeline.observations import tile_sample
+from validator.measurement.copies import copy_digests
+from validator.measurement.observations import observe
+from validator.measurement.umap import NoLayoutError, umaps
+from validator.pipeline.inputs import Inputs
+from validator.records import pseudonymised
 from validator.registration.register import Registered, register
 from validator.results.diagnosis import Correction, Diagnosis
 from validator.results.figures import Figures
-from validator.results.verdict import Evidence, Flag, HeadSource
+from validator.results.verdict import Evidence, Flag
 from validator.runtime.progress import Progress
+from validator.study.pseudonyms import Pseudonyms
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,17 @@ class Analysis:
     warnings: tuple[str, ...] = ()
 
 
-def register_scans(plan: Plan, features: Features, progress: Progress) -> Registered | None:
+def register_scans(inputs: Inputs, features: Features, progress: Progress) -> Registered | None:
     """Align each scan to its case's first. It needs pixels and no encoder, so several encoders share it."""
-    study, settings = plan.study, plan.settings
-    if study.kind != "slides" or not plan.profile.registration.enabled:
+    study, settings = inputs.study, inputs.settings
+    if study.kind != "slides" or not inputs.profile.registration.enabled:
         return None
     return register(
         features.surveys,
         features.digests,
         study.scanners,
         study.slide_ids,
-        plan.profile,
+        inputs.profile,
         cache=settings.cache,
         seed=settings.seed,
         workers=settings.workers,
@@ -51,16 +52,24 @@ def register_scans(plan: Plan, features: Features, progress: Progress) -> Regist
 
 
 def analyse(
-    plan: Plan,
+    inputs: Inputs,
     features: Features,
-    observations: Observations,
-    head_source: HeadSource,
+    predictions: Predictions,
+    names: Pseudonyms,
     flags: tuple[Flag, ...],
     registered: Registered | None,
     progress: Progress,
 ) -> Analysis:
-    study, settings, encoder = plan.study, plan.settings, features.encoder
-    level = fail_level(plan.profile, len(study.tasks))
+    study, settings, encoder = inputs.study, inputs.settings, features.encoder
+    observations = observe(
+        study,
+        [names[slide_id] for slide_id in study.slide_ids],
+        features.bags,
+        {scan: survey.tissue_mm2 for scan, survey in features.surveys.items()},
+        copy_digests(study, features.bags, features.digests),
+        predictions.scores,
+    )
+    level = fail_level(inputs.profile, len(study.tasks))
     diagnosed = None
     if registered and encoder:
         diagnosed = diagnose(
@@ -71,11 +80,11 @@ def analyse(
         figures = figure_data(observations, settings.seed)
         evidence = gather_evidence(
             observations,
-            head_source,
+            predictions.source,
             fail_level=level,
             seed=settings.seed,
             tiles=diagnosed.measurements if diagnosed else (),
-            flags=flags,
+            flags=pseudonymised(flags, names),
             numerical_floor=features.floor,
             progress=progress,
         )
@@ -84,7 +93,7 @@ def analyse(
         corrected = correct(
             observations,
             evidence,
-            plan.profile,
+            inputs.profile,
             fail_level=level,
             seed=settings.seed,
             tiles=diagnosed.tiles if diagnosed else None,
@@ -93,7 +102,7 @@ def analyse(
         )
     warnings = tuple(diagnosed.warnings) if diagnosed else ()
     try:
-        figures = _with_umaps(figures, plan, features, observations, progress)
+        figures = figures.model_copy(update=umaps(observations.embeddings, features.bags, settings.seed, progress))
     except NoLayoutError:
         warnings += ("The UMAP figures are missing: the process that lays them out stopped. They are never judged.",)
     return Analysis(
@@ -104,20 +113,3 @@ def analyse(
         files=corrected.files if corrected else {},
         warnings=warnings,
     )
-
-
-def _with_umaps(
-    figures: Figures, plan: Plan, features: Features, observations: Observations, progress: Progress
-) -> Figures:
-    if not observations.embeddings:
-        return figures
-    samples: dict[str, dict[str, NDArray[np.floating]]] = {
-        "slide_umap": {name: rows[np.isfinite(rows[:, 0])] for name, rows in observations.embeddings.items()},
-        "tile_umap": tile_sample(plan.study, features, plan.settings.seed),
-    }
-    maps = {}
-    with progress.stage("UMAP", len(samples), "maps") as advance:
-        for name, vectors in samples.items():
-            maps[name] = umap_points(vectors, plan.settings.seed)
-            advance(1)
-    return figures.model_copy(update=maps)

@@ -1,90 +1,61 @@
-"""From checked files to one set of bags per encoder."""
+"""The stage that makes features, and `validator extract`, which ends with it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 
-from validator.encoders import EncoderChoice
-from validator.errors import ScanError
-from validator.features import Bag
-from validator.pipeline.inputs import Plan
+from validator.errors import InputError, Problem
+from validator.extraction import Features, extract
+from validator.extraction.export import write_data_folder
+from validator.pipeline.checks import inspect_files
+from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.preflight import Checked
 from validator.provenance import Logbook
-from validator.results.site import EncoderRecord, Exclusion
-from validator.runtime.progress import Progress
+from validator.runtime.progress import SILENT, Progress
 from validator.slides import Survey
-from validator.study import Scan
 
 
 @dataclass(frozen=True)
-class Features:
-    """One encoder's view of a study. Imported features have no encoder, and a table of scores has no bags either."""
-
-    bags: dict[Scan, Bag]
-    failures: dict[Scan, ScanError]
-    digests: dict[Scan, str]  # of the slide, or of the imported features
-    surveys: dict[Scan, Survey] = field(default_factory=dict)  # of the scans that have a bag
-    encoder: EncoderChoice | None = None
-    record: EncoderRecord | None = None
-    floor: float | None = None
-
-    @property
-    def site(self) -> dict[tuple[str, str], Scan]:
-        """The analysed scans outside the training cohort, by scanner and slide id."""
-        return {(scan.scanner, scan.slide_id): scan for scan in self.bags if scan.scanner is not None}
-
-    @property
-    def refusals(self) -> tuple[Exclusion, ...]:
-        """The failures as the results record them, with slide ids for cases."""
-        return tuple(
-            Exclusion(case=scan.slide_id, scanner=scan.scanner, reason=error.cause)
-            for scan, error in self.failures.items()
-        )
+class Exported:
+    folders: tuple[Path, ...]
+    extracted: int
+    reused: int
+    problems: tuple[Problem, ...]  # the scans that were refused
+    warnings: tuple[Problem, ...]
 
 
-def embed(plan: Plan, checked: Checked, logbook: Logbook, progress: Progress) -> list[Features]:
-    bags = {scan: bag for scan, bag in checked.bags.items() if isinstance(bag, Bag)}
-    failures = {scan: error for scan, error in checked.bags.items() if isinstance(error, ScanError)}
-    imported = Features(
-        bags, failures, {scan: bag.sha256 for scan, bag in bags.items()}, floor=plan.study.carried.numerical_floor
+def export(settings: RunSettings, progress: Progress = SILENT) -> Exported:
+    inputs = read_inputs(settings, extracting=True)
+    if inputs.study.kind != "slides":
+        raise InputError(settings.data, f"It holds {inputs.study.kind}, not slides.", 'Use "validator run" on it.')
+    checked, logbook = inspect_files(inputs, progress, extracting=True), Logbook()
+    by_encoder = embed(inputs, checked, logbook, progress)
+    folders = tuple(settings.out / encoder.slug for encoder in inputs.encoders)
+    for folder, features in zip(folders, by_encoder, strict=True):
+        write_data_folder(folder, inputs.study, features, checked.flags)
+    return Exported(
+        folders=folders,
+        extracted=logbook.work["slides_extracted"],
+        reused=logbook.work["slides_reused"],
+        problems=by_encoder[0].problems,
+        warnings=tuple(problem for problem in checked.problems if problem.severity == "warning"),
     )
-    return _extract(plan, checked.surveys, imported, logbook, progress) if plan.encoders else [imported]
 
 
-def _extract(
-    plan: Plan, surveyed: dict[Scan, Survey | ScanError], imported: Features, logbook: Logbook, progress: Progress
-) -> list[Features]:
-    """`imported` holds the training cohort, where that came as features."""
-    from validator.extraction import Extracted, extract
-
-    settings = plan.settings
-    surveys = {scan: survey for scan, survey in surveyed.items() if isinstance(survey, Survey)}
+def embed(inputs: Inputs, checked: Checked, logbook: Logbook, progress: Progress) -> list[Features]:
+    """Return each encoder's features, or those that came as files."""
+    settings, imported = inputs.settings, Features.imported(checked.bags, inputs.study.carried.numerical_floor)
+    if not inputs.encoders:
+        return [imported]
     extraction = extract(
-        surveys,
-        plan.encoders,
-        plan.profile.tiling,
+        {scan: survey for scan, survey in checked.surveys.items() if isinstance(survey, Survey)},
+        inputs.encoders,
+        inputs.profile.tiling,
         settings.cache,
         device=settings.device,
         workers=settings.workers,
         scheduler=settings.scheduler,
         progress=progress,
     )
-    outcomes = surveyed | extraction.outcomes
-    done = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, Extracted)}
-    failures = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
-    for scan, error in failures.items():
-        if scan in surveys:
-            progress.note(f"excluded: {error.source}: {error.cause}")
-    reused = sum(outcome.reused for outcome in done.values())
     logbook.device = extraction.device
-    logbook.work |= {"slides_extracted": len(done) - reused, "slides_reused": reused}
-    return [
-        Features(
-            bags={scan: outcome.bags[encoder.slug] for scan, outcome in done.items()} | imported.bags,
-            failures=failures | imported.failures,
-            digests={scan: outcome.sha256 for scan, outcome in done.items()} | imported.digests,
-            surveys={scan: surveys[scan] for scan in done},
-            encoder=encoder,
-            record=extraction.encoders.get(encoder.slug),
-            floor=extraction.floors.get(encoder.slug),
-        )
-        for encoder in plan.encoders
-    ]
+    logbook.work |= extraction.work
+    return [extraction.features(encoder, checked.surveys, imported) for encoder in inputs.encoders]

@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from validator import records
 from validator.errors import Problem
+from validator.extraction import Features
 from validator.heads.predict import Predictions
-from validator.pipeline import records
 from validator.pipeline.analysis import Analysis
-from validator.pipeline.features import Features
-from validator.pipeline.inputs import Plan
+from validator.pipeline.inputs import Inputs
 from validator.pipeline.locks import protocol_of
-from validator.pipeline.pseudonyms import Pseudonyms, pseudonyms_of
 from validator.profile import profile_yaml
 from validator.provenance import Logbook
 from validator.report import check_renderer, render
@@ -21,6 +20,7 @@ from validator.results import Results
 from validator.results.verdict import Judgement
 from validator.runtime.files import written_whole
 from validator.signing import earlier_runs, find_lock, load_key, publish, record_run
+from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,15 @@ class Report:
 class Issuer:
     """Made before any long work, so that a bad key, a broken lock or a missing library costs no time."""
 
-    def __init__(self, plan: Plan) -> None:
-        settings = plan.settings
+    def __init__(self, inputs: Inputs) -> None:
+        settings = inputs.settings
         check_renderer()
-        self.plan = plan
+        self.inputs = inputs
         self.key = load_key(settings.key, settings.timestamp_url)
-        self.names: Pseudonyms = pseudonyms_of(plan.study, settings.private)
-        self.lock = find_lock(settings.out, protocol_of(plan, self.names))
-        cases = [self.names[slide_id] for slide_id in plan.study.slide_ids]
-        self.earlier_runs = earlier_runs(settings.out, cases, plan.profile.sha256)
+        self.names: Pseudonyms = pseudonyms_of(inputs.study, settings.private)
+        self.lock = find_lock(settings.out, protocol_of(inputs, self.names))
+        cases = [self.names[slide_id] for slide_id in inputs.study.slide_ids]
+        self.earlier_runs = earlier_runs(settings.out, cases, inputs.profile.sha256)
         self.logbook = Logbook()
 
     def issue(
@@ -53,7 +53,7 @@ class Issuer:
         judgement: Judgement,
         problems: tuple[Problem, ...],
     ) -> Report:
-        plan, study, names = self.plan, self.plan.study, self.names
+        inputs, study, names = self.inputs, self.inputs.study, self.names
         now = datetime.now(UTC).replace(microsecond=0)
         equipment = records.equipment_of(study, features, names)
         cautions = sum(problem.severity == "warning" for problem in problems)
@@ -64,14 +64,18 @@ class Issuer:
             **dict(judgement),
             exclusions=records.exclusions_of(study, features, names),
             findings={names[slide_id]: names.scrub(text) for slide_id, text in study.config.findings.items()},
-            warnings=(*predictions.warnings, *analysis.warnings, *records.run_warnings(plan, features, cautions)),
+            warnings=(
+                *predictions.warnings,
+                *analysis.warnings,
+                *records.run_warnings(study, features, inputs.heads, cautions),
+            ),
             study=records.study_record(study, equipment, names),
             equipment=equipment,
-            profile=plan.profile,
-            profile_base=plan.loaded.base,
-            departures=plan.loaded.departures,
+            profile=inputs.profile,
+            profile_base=inputs.loaded.base,
+            departures=inputs.loaded.departures,
             encoder=features.record,
-            imported_features=records.imported_features(plan, features),
+            imported_features=records.imported_features(study, features, inputs.stated_encoder),
             heads=predictions.heads,
             diagnoses=analysis.diagnoses,
             corrections=analysis.corrections,
@@ -79,17 +83,16 @@ class Issuer:
             earlier_runs=self.earlier_runs,
             seal=self.key.record,
             provenance=self.logbook.provenance(
-                plan.settings.seed, plan.profile.sha256, records.input_hashes(plan, features, names)
+                inputs.settings.seed, inputs.profile.sha256, records.input_hashes(study, features, inputs.heads, names)
             ),
             figures=analysis.figures,
             tissue_views=records.tissue_views(features, analysis.figures.cases, names),
         )
-        late = [Problem.from_error(error, scan.scanner) for scan, error in features.failures.items()]
-        self._keep_private(results.report_id, list(dict.fromkeys([*problems, *late])))
+        self._keep_private(results.report_id, list(dict.fromkeys([*problems, *features.problems])))
         return self._publish(results, analysis.files)
 
     def _keep_private(self, report_id: str, problems: list[Problem]) -> None:
-        folder = self.plan.settings.private / report_id
+        folder = self.inputs.settings.private / report_id
         self.names.write_table(folder / "pseudonyms.csv")
         listed = json.dumps([asdict(problem) for problem in problems], indent=1).encode()
         for name, content in {"cert.pem": self.key.certificate_pem, "problems.json": listed}.items():
@@ -97,7 +100,7 @@ class Issuer:
                 scratch.write_bytes(content)
 
     def _publish(self, results: Results, other_files: dict[str, bytes]) -> Report:
-        settings = self.plan.settings
+        settings = self.inputs.settings
         embedded = {"results.json": results.to_json(), "profile.yaml": profile_yaml(results.profile).encode()}
         rendered = render(results, attachments=embedded, paper=settings.paper)
         files = {"report.pdf": rendered.pdf, "report.html": rendered.html, "cases.csv": rendered.cases_csv}

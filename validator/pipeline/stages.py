@@ -6,19 +6,15 @@ from pathlib import Path
 from typing import Literal
 
 from validator.acceptance import judge
-from validator.errors import InputError
 from validator.extraction import first_device
 from validator.extraction.cache import Cache
 from validator.heads.predict import HeadSettings, predict
 from validator.measurement import warm_up_umap
 from validator.pipeline.analysis import analyse, register_scans
 from validator.pipeline.checks import inspect_files
-from validator.pipeline.features import Features, embed
-from validator.pipeline.inputs import Plan, make_plan
-from validator.pipeline.observations import observe
-from validator.pipeline.records import pseudonymised
+from validator.pipeline.features import embed
+from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.pipeline.reports import Issuer, Report
-from validator.pipeline.settings import RunSettings
 from validator.runtime.progress import SILENT, Progress
 
 
@@ -65,58 +61,49 @@ def run_study(
 
 def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
     """Take a data folder to one sealed report for each encoder."""
-    plan = make_plan(settings)
-    issuer = Issuer(plan)
+    inputs = read_inputs(settings)
+    issuer = Issuer(inputs)
     with Cache(settings.cache).in_use():
-        return _stages(plan, issuer, progress)
+        return _stages(inputs, issuer, progress)
 
 
-def _stages(plan: Plan, issuer: Issuer, progress: Progress) -> list[Report]:
+def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     logbook, names = issuer.logbook, issuer.names
     with logbook.timing("checks"):
-        checked = inspect_files(plan, progress)
-        flags = pseudonymised(checked.flags, names)
-    if plan.study.kind != "scores":
+        checked = inspect_files(inputs, progress)
+    if inputs.study.kind != "scores":
         warm_up_umap()
     with logbook.timing("extraction"):
-        by_encoder = embed(plan, checked, logbook, progress)
-        _refuse_nothing_usable(plan, by_encoder[0])
+        by_encoder = embed(inputs, checked, logbook, progress)
+        if inputs.study.kind != "scores":
+            by_encoder[0].refuse_if_empty(inputs.study.root)
     with logbook.timing("registration"):
-        registered = register_scans(plan, by_encoder[0], progress)
+        registered = register_scans(inputs, by_encoder[0], progress)
 
     reports = []
     for features in by_encoder:
         with logbook.timing("heads"):
-            predictions = predict(plan.study, features.bags, features.encoder, _head_settings(plan), progress)
+            predictions = predict(inputs.study, features.bags, features.encoder, _head_settings(inputs), progress)
             logbook.work |= predictions.work
         with logbook.timing("analysis"):
-            observations = observe(plan.study, features, predictions, names)
-            analysis = analyse(plan, features, observations, predictions.source, flags, registered, progress)
-        judgement = judge(analysis.evidence, plan.profile)
+            analysis = analyse(inputs, features, predictions, names, checked.flags, registered, progress)
+        judgement = judge(analysis.evidence, inputs.profile)
         progress.note("Writing and sealing the report")
         reports.append(issuer.issue(features, predictions, analysis, judgement, checked.problems))
     return reports
 
 
-def _head_settings(plan: Plan) -> HeadSettings:
-    settings = plan.settings
+def _head_settings(inputs: Inputs) -> HeadSettings:
+    settings = inputs.settings
     return HeadSettings(
-        frozen=plan.heads,
-        training=plan.profile.heads,
+        frozen=inputs.heads,
+        training=inputs.profile.heads,
         seed=settings.seed,
         cache=settings.cache / "heads",
         out=settings.out / "heads",
-        stated_encoder=plan.stated_encoder,
+        stated_encoder=inputs.stated_encoder,
         device=partial(first_device, settings.own_device),
         worker_device=partial(first_device, settings.device),
         workers=settings.workers,
         scheduler=settings.scheduler,
     )
-
-
-def _refuse_nothing_usable(plan: Plan, features: Features) -> None:
-    if plan.study.kind == "scores" or features.site:
-        return
-    if first := next(iter(features.failures.values()), None):
-        raise InputError(first.source, f"No scan of the study can be used. This is the first: {first.cause}", first.fix)
-    raise InputError(plan.study.root, "Every case is excluded.", 'Check "exclusions" in study.yaml.')

@@ -1,6 +1,15 @@
 """What happens before a run: finding every problem while it is cheap to mend."""
 
-from validator.preflight.checks import Checked, cache_bytes, check_study, default_profile, disk_note, disk_problems
+from validator.preflight.checks import (
+    Checked,
+    cache_bytes,
+    check_out,
+    check_study,
+    default_profile,
+    disk_note,
+    disk_problems,
+    refuse_one_scanner,
+)
 from validator.preflight.identity import flag_problems
 from validator.preflight.summary import StudySummary
 
@@ -8,9 +17,11 @@ __all__ = [
     "Checked",
     "StudySummary",
     "cache_bytes",
+    "check_out",
     "check_study",
     "default_profile",
     "disk_note",
     "disk_problems",
     "flag_problems",
+    "refuse_one_scanner",
 ]

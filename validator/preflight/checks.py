@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from validator.errors import Problem, ScanError
+from validator.errors import InputError, Problem, ScanError
 from validator.extraction import survey_slides
 from validator.features import Bag
 from validator.preflight.features import inspect_bags, mixed_features
@@ -72,6 +73,15 @@ def cache_bytes(checked: Checked, widths: Iterable[int]) -> int:
     return sum(
         sum(tiles) * (BYTES_PER_VALUE * width + COORDS_BYTES) + len(tiles) * FILE_OVERHEAD_BYTES for width in widths
     )
+
+
+def check_out(out: Path) -> None:
+    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        fix = 'Give a writable folder as --out. In a container, mount one and add --user "$(id -u):$(id -g)".'
+        raise InputError(out, f"The output folder is not writable: {error.strerror}.", fix) from None
 
 
 def _free_bytes(out: Path) -> int:
@@ -150,6 +160,12 @@ def check_study(
     problems += device_warnings(study, readable)
     problems += advice(study, profile, summary)
     return Checked(study, _by_severity(problems), surveys, bags, flags, summary)
+
+
+def refuse_one_scanner(study: Study) -> None:
+    if len(set(study.scanners) - set(study.repeats)) < 2:
+        cause = "A verdict needs the same slides from two scanners, and a rescan (repeat_of) is never judged."
+        raise InputError(study.root, cause, "Add the other scanner's folder, or its rows.")
 
 
 def default_profile(data: Path) -> str:

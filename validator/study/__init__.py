@@ -1,4 +1,4 @@
-"""The data folder as checked models. Nothing here opens a slide's pixels or writes a file."""
+"""The data folder as checked models. Nothing here opens a slide's pixels or writes into the folder."""
 
 from validator.study.config import ScannerConfig, StudyConfig
 from validator.study.load import load_study, read_config, read_study

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from validator.errors import InputError
-from validator.pipeline import pseudonyms
-from validator.pipeline.pseudonyms import Pseudonyms
+from validator.study import pseudonyms
+from validator.study.pseudonyms import Pseudonyms
 
 
 def test_a_pseudonym_is_stable_at_a_site_and_differs_between_sites(tmp_path):

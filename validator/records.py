@@ -4,9 +4,8 @@ import base64
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from validator.pipeline.features import Features
-from validator.pipeline.inputs import Plan
-from validator.pipeline.pseudonyms import Pseudonyms
+from validator.extraction import Features
+from validator.heads.description import FrozenHead
 from validator.results.audit import InputHash
 from validator.results.figures import CaseRecord
 from validator.results.site import Equipment, Exclusion, ImportedFeatures, StudyRecord, TissueView
@@ -14,6 +13,7 @@ from validator.results.verdict import Flag
 from validator.runtime.files import sha256_file
 from validator.slides import Description
 from validator.study import Study
+from validator.study.pseudonyms import Pseudonyms
 
 TISSUE_VIEWS = 3
 _PROSE = {"reason", "intended_use", "case_selection", "label_source", "reference_reason", "settings"}
@@ -105,20 +105,22 @@ def tissue_views(features: Features, cases: Sequence[CaseRecord], names: Pseudon
     )
 
 
-def imported_features(plan: Plan, features: Features) -> ImportedFeatures | None:
-    if plan.study.kind != "features":
+def imported_features(study: Study, features: Features, stated_encoder: str | None) -> ImportedFeatures | None:
+    if study.kind != "features":
         return None
     bags = list(features.bags.values())
     return ImportedFeatures(
         tools=tuple(sorted({bag.tool for bag in bags})),
         width=bags[0].width,
-        encoder_name=bags[0].encoder_name or plan.stated_encoder,
+        encoder_name=bags[0].encoder_name or stated_encoder,
     )
 
 
-def input_hashes(plan: Plan, features: Features, names: Pseudonyms) -> tuple[InputHash, ...]:
-    small = plan.study.tables | {f"head for {task}": head.path for task, head in plan.heads.items()}
-    kind = "slide" if plan.study.kind == "slides" else "features"
+def input_hashes(
+    study: Study, features: Features, heads: Mapping[str, FrozenHead], names: Pseudonyms
+) -> tuple[InputHash, ...]:
+    small = study.tables | {f"head for {task}": head.path for task, head in heads.items()}
+    kind = "slide" if study.kind == "slides" else "features"
     scans = [
         InputHash(
             role=kind if scan.scanner else "training", scanner=scan.scanner, case=names[scan.slide_id], sha256=sha
@@ -129,7 +131,9 @@ def input_hashes(plan: Plan, features: Features, names: Pseudonyms) -> tuple[Inp
     return (*(InputHash(role=role, sha256=sha256_file(path)) for role, path in small.items()), *scans)
 
 
-def run_warnings(plan: Plan, features: Features, private_warnings: int) -> Iterator[str]:
+def run_warnings(
+    study: Study, features: Features, heads: Mapping[str, FrozenHead], private_warnings: int
+) -> Iterator[str]:
     tools = " and ".join(sorted({bag.tool for bag in features.bags.values()} - {"validator"}))
     if tools and features.encoder:
         yield f"The training features came from {tools}; only their width shows that they match this run's encoder."
@@ -138,10 +142,10 @@ def run_warnings(plan: Plan, features: Features, private_warnings: int) -> Itera
             f"The features are in the layout of {tools}. Such tools can cut tiles by nominal magnification "
             "and not by measured resolution, so a difference in scale may be mixed into the scanner effect."
         )
-    for name, task in plan.study.tasks.items():
-        if plan.study.kind == "scores" and "labels" in plan.study.tables and not plan.study.labels[name]:
+    for name, task in study.tasks.items():
+        if study.kind == "scores" and "labels" in study.tables and not study.labels[name]:
             yield f"The table of labels has none for {task.title or name}, so the product's AUC was not examined."
-    if plan.study.config.head and not plan.heads:
+    if study.config.head and not heads:
         yield "study.yaml names a head, which this run did not use."
     if private_warnings:
         yield (

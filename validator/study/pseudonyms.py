@@ -13,7 +13,8 @@ from filelock import FileLock
 
 from validator.errors import InputError
 from validator.runtime.files import written_whole
-from validator.study import Study, replace_ids
+from validator.study.model import Study
+from validator.study.names import replace_ids
 from validator.wording import shown_as_text
 
 _DIGITS = 8

@@ -1,53 +1,31 @@
-"""`validator extract`: features alone, laid out as a data folder that a later run can read."""
+"""One encoder's features, laid out as a data folder that a later run can read."""
 
 import csv
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from validator.errors import InputError, Problem
-from validator.pipeline.checks import inspect_files
-from validator.pipeline.features import Features, embed
-from validator.pipeline.inputs import make_plan
-from validator.pipeline.settings import RunSettings
-from validator.provenance import Logbook
+from validator.extraction.cache import writing_to
+from validator.extraction.outcomes import Features
+from validator.features import Bag
 from validator.results.verdict import Flag
 from validator.runtime.files import written_whole
-from validator.runtime.progress import SILENT, Progress
 from validator.study import Scan, Study
 from validator.study.model import CARRIED_FILE, Carried
 from validator.wording import inert
 
 
-@dataclass(frozen=True)
-class Exported:
-    folders: tuple[Path, ...]
-    extracted: int
-    reused: int
-    problems: tuple[Problem, ...]  # the scans that were refused
-    warnings: tuple[Problem, ...]
+def write_data_folder(folder: Path, study: Study, features: Features, flags: tuple[Flag, ...]) -> None:
+    _write_features(folder, study, features)
+    _write_carried(folder, features, flags)
+    _write_tables(folder, study, features)
 
 
-def export(settings: RunSettings, progress: Progress = SILENT) -> Exported:
-    plan = make_plan(settings, extracting=True)
-    if plan.study.kind != "slides":
-        raise InputError(settings.data, f"It holds {plan.study.kind}, not slides.", 'Use "validator run" on it.')
-    checked, logbook = inspect_files(plan, progress, extracting=True), Logbook()
-    by_encoder = embed(plan, checked, logbook, progress)
-    folders = tuple(settings.out / encoder.slug for encoder in plan.encoders)
-    for folder, features in zip(folders, by_encoder, strict=True):
-        _write_features(folder, plan.study, features)
-        _write_carried(folder, features, checked.flags)
-        _write_tables(folder, plan.study, features)
-    return Exported(
-        folders=folders,
-        extracted=logbook.work["slides_extracted"],
-        reused=logbook.work["slides_reused"],
-        problems=tuple(Problem.from_error(error, scan.scanner) for scan, error in by_encoder[0].failures.items()),
-        warnings=tuple(problem for problem in checked.problems if problem.severity == "warning"),
-    )
+def export_features(bag: Bag, destination: Path) -> None:
+    """Copy a cached file. It is not a link, so that editing or deleting either leaves the other as it was."""
+    with writing_to(destination.parent), written_whole(destination) as scratch:
+        shutil.copyfile(bag.path, scratch)
 
 
 def _place(scan: Scan, suffix: str = ".h5") -> Path:
@@ -55,8 +33,6 @@ def _place(scan: Scan, suffix: str = ".h5") -> Path:
 
 
 def _write_features(folder: Path, study: Study, features: Features) -> None:
-    from validator.extraction import export_features
-
     places = {folder / _place(scan, bag.path.suffix): bag for scan, bag in features.bags.items()}
     for place, bag in places.items():
         export_features(bag, place)
