@@ -6,6 +6,7 @@ import pytest
 from tests.preflight.studies import SHAPES, checked, lines, slide
 from tests.study.folders import write
 from validator.errors import ScanError
+from validator.measurement import copies
 from validator.preflight import cache_bytes, checks, disk_problems, identity
 from validator.preflight.identity import device_flags, device_warnings, swap_flags
 from validator.slides import Survey
@@ -61,7 +62,7 @@ def test_a_finding_settles_a_swap_or_a_stranger_but_never_a_copy_across_scanners
     study, surveys = declared(muddled, findings={"corner": "Reviewed", "disc": "Loan unit"})
     assert [flag.finding for flag in swap_flags(study, surveys)] == ["Reviewed"]
     assert [flag.finding for flag in device_flags(study, surveys)] == ["Loan unit"]
-    (flag,) = identity.copy_flags(study, identity.identical_scans(list(surveys), {}))
+    (flag,) = identity.copy_flags(study, copies.identical_scans(list(surveys), {}))
     assert flag.finding is None
 
 
@@ -80,9 +81,9 @@ def test_a_slide_is_hashed_only_when_nothing_cheaper_tells_it_apart(tmp_path, mo
     contents = {"a": b"0" * 9 + b"x", "b": b"0" * 9 + b"x", "c": b"1" + b"0" * 8 + b"x", "d": b"0" * 10, "e": b"0"}
     write(tmp_path, contents)
     hashed = []
-    monkeypatch.setattr(identity, "sha256_file", lambda path: hashed.append(path.name) or path.read_bytes())
+    monkeypatch.setattr(copies, "sha256_file", lambda path: hashed.append(path.name) or path.read_bytes())
     scans = [Scan(name, "A", tmp_path / name) for name in contents]
-    assert identity.identical_scans(scans, {}) == [scans[:2]]
+    assert copies.identical_scans(scans, {}) == [scans[:2]]
     assert hashed == ["a", "b", "c"]
 
 

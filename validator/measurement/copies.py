@@ -1,6 +1,10 @@
 """Finding cases whose data were copied from one scanner's name to another's. Copies agree, and show nothing."""
 
-from collections.abc import Mapping
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -9,13 +13,17 @@ from numpy.typing import NDArray
 from scipy.special import pdtrc
 
 from validator import metrics
+from validator.errors import ScanError
 from validator.features import Bag, sample_features
 from validator.measurement.observations import Mask, Observations, analysed, embedded, scored, scores_of
 from validator.metrics.bias import clipped_logits
+from validator.runtime.files import sha256_file
+from validator.slides import slide_files
 from validator.study import Scan, Study
 
 Kind = Literal["files", "features", "scores"]
 
+SAMPLE_BYTES = 1 << 16
 _SAME_DIRECTION = 1e-11  # a rescaled copy in float32 lies near 1e-15, and a rescan far above
 _COARSE_SCALE = 21  # the values of a scale in steps of 0.05
 _FINEST_STEP = 1e-7  # what single precision, or a spreadsheet's nine digits, keeps of a score
@@ -109,6 +117,42 @@ def _beyond_chance(chance: NDArray[np.float64], equal: Mask) -> Mask:
     seen, expected = np.cumsum(equal[unlikely]), np.cumsum(chance[unlikely])
     surprising = (seen > 0) & (pdtrc(np.maximum(seen - 1, 0), expected) < _BY_CHANCE)
     return equal & (chance < 0.5) & surprising.any()
+
+
+def identical_scans(slides: Sequence[Scan], bags: Mapping[Scan, Bag | ScanError]) -> list[list[Scan]]:
+    """Return each group of scans with the same content. A slide is read whole only if cheaper tests cannot tell."""
+    files = cache(slide_files)
+    groups = [list(slides)]
+    for trait in (os.path.getsize, _middle_digest, sha256_file):
+        same = _of_every_file(trait, files)
+        groups = [part for group in groups for part in _alike(group, same)]
+    digests = {scan: bag.sha256 for scan, bag in bags.items() if isinstance(bag, Bag)}
+    return groups + _alike(digests, digests.get)
+
+
+def _of_every_file(
+    trait: Callable[[Path], int | str], files: Callable[[Path], list[Path]]
+) -> Callable[[Scan], Hashable]:
+    def of_scan(scan: Scan) -> Hashable:
+        try:
+            return tuple(sorted(map(trait, files(scan.path))))
+        except OSError:
+            return scan  # Like no other. Extraction meets the same fault, and excludes the scan by name.
+
+    return of_scan
+
+
+def _alike(scans: Iterable[Scan], trait: Callable[[Scan], Hashable]) -> list[list[Scan]]:
+    groups: dict[Hashable, list[Scan]] = defaultdict(list)
+    for scan in scans:
+        groups[trait(scan)].append(scan)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _middle_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(path.stat().st_size // 2)
+        return hashlib.sha256(file.read(SAMPLE_BYTES)).hexdigest()
 
 
 def copy_digests(study: Study, bags: Mapping[Scan, Bag], digests: Mapping[Scan, str]) -> dict[Scan, str]:

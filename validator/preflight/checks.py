@@ -10,6 +10,7 @@ from pathlib import Path
 from validator.errors import InputError, Problem, ScanError
 from validator.extraction import survey_slides
 from validator.features import Bag
+from validator.measurement.copies import identical_scans
 from validator.preflight.features import inspect_bags, mixed_features
 from validator.preflight.identity import (
     carried_flags,
@@ -17,7 +18,6 @@ from validator.preflight.identity import (
     device_flags,
     device_warnings,
     flag_problems,
-    identical_scans,
     scale_warnings,
     swap_flags,
     training_copies,

@@ -1,25 +1,17 @@
 """Doubts about which file is which. They are named, and nothing is paired anew or dropped because of them."""
 
-import hashlib
-import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
-from pathlib import Path
 from statistics import median
 
-from validator.errors import Problem, ScanError
-from validator.features import Bag
+from validator.errors import Problem
 from validator.results.verdict import Flag
-from validator.runtime.files import sha256_file
-from validator.slides import Survey, slide_files, suspected_swaps
+from validator.slides import Survey, suspected_swaps
 from validator.slides.faults import STATE_MPP
 from validator.slides.metadata import UNUSUAL
 from validator.study import Scan, Study
 from validator.wording import quoted
-
-SAMPLE_BYTES = 1 << 16
 
 TRAITS = {"serial": "serial number", "model": "model", "make": "make"}
 
@@ -32,42 +24,6 @@ _FIXES = {
     "wrong_device": f"File it under its own scanner, {_SETTLE}",
     "duplicate": f"Replace the copy with the right scan, {_SETTLE}",
 }
-
-
-def identical_scans(slides: Sequence[Scan], bags: Mapping[Scan, Bag | ScanError]) -> list[list[Scan]]:
-    """Return each group of scans with the same content. A slide is read whole only if cheaper tests cannot tell."""
-    files = cache(slide_files)
-    groups = [list(slides)]
-    for trait in (os.path.getsize, _middle_digest, sha256_file):
-        same = _of_every_file(trait, files)
-        groups = [part for group in groups for part in _alike(group, same)]
-    digests = {scan: bag.sha256 for scan, bag in bags.items() if isinstance(bag, Bag)}
-    return groups + _alike(digests, digests.get)
-
-
-def _of_every_file(
-    trait: Callable[[Path], int | str], files: Callable[[Path], list[Path]]
-) -> Callable[[Scan], Hashable]:
-    def of_scan(scan: Scan) -> Hashable:
-        try:
-            return tuple(sorted(map(trait, files(scan.path))))
-        except OSError:
-            return scan  # Like no other. Extraction meets the same fault, and excludes the scan by name.
-
-    return of_scan
-
-
-def _alike(scans: Iterable[Scan], trait: Callable[[Scan], Hashable]) -> list[list[Scan]]:
-    groups: dict[Hashable, list[Scan]] = defaultdict(list)
-    for scan in scans:
-        groups[trait(scan)].append(scan)
-    return [group for group in groups.values() if len(group) > 1]
-
-
-def _middle_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(path.stat().st_size // 2)
-        return hashlib.sha256(file.read(SAMPLE_BYTES)).hexdigest()
 
 
 def copy_flags(study: Study, groups: list[list[Scan]]) -> Iterator[Flag]:
