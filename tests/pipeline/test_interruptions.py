@@ -24,7 +24,7 @@ def undisturbed(tmp_path_factory):
 def test_a_run_killed_during_training_resumes(undisturbed, tmp_path):
     arguments, expected = undisturbed
     # Two heads at a time, so that some are finished and some in flight.
-    program = "from validator.mil import training; training.HEADS_AT_ONCE = 2; from validator.cli import main; main()"
+    program = "from validator.heads import train; train.HEADS_AT_ONCE = 2; from validator.cli import main; main()"
     with subprocess.Popen([sys.executable, "-c", program, *arguments, "--out", tmp_path]) as process:
         while not list(tmp_path.glob("cache/heads/*.json")):
             assert process.poll() is None
