@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from validator.features import Bag
 from validator.profile.task_kinds import TaskKind, kind_of
+from validator.results.verdict import Sampling
 from validator.study import LEFT_OUT, Scan, Study
 
 UNLABELLED = -1
@@ -29,6 +30,9 @@ class TaskScores:
     probabilities: dict[str, NDArray[np.float64]]  # by scanner: (heads, cases, classes), NaN where there is no score
     labels: NDArray[np.int64]  # an index into `classes`, UNLABELLED or LEFT_OUT
     calls_only: bool = False  # the probabilities are one-hot calls, and only agreement is defined
+    surrogate: bool = False  # a run trained the heads, so their mean is judged; deployed heads are judged one by one
+    held_out_auc: float | None = None  # its lower bound, on training patients that the heads were not fitted on
+    routine: NDArray[np.float64] | None = None  # the reference's past outputs, as (patients, classes)
 
     @property
     def output(self) -> TaskKind:
@@ -46,6 +50,11 @@ class Observations:
     tissue_mm2: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # slides only
     digests: dict[str, tuple[str | None, ...]] = field(default_factory=dict)  # of each scan's file, to find copies
     tasks: dict[str, TaskScores] = field(default_factory=dict)
+    sampling: Sampling | None = None
+    set_aside: dict[str, Mask] = field(default_factory=dict)  # by scanner: excluded by the laboratory, yet measured
+    gone: int = 0  # cases that a lock or an earlier run had, and that now lack even the first scanner's scan
+    with_finding: frozenset[str] = frozenset()  # cases
+    looks: int = 1  # among which the error rate is divided
 
 
 def observe(

@@ -115,6 +115,16 @@ class Profile(Strict):
     registration: Registration = Registration()
     cohort: Cohort = Cohort()
     criteria: dict[str, Criterion]
+    looks: tuple[Annotated[int, Field(ge=2, le=20_000)], ...] = Field(
+        (), max_length=10, description="The numbers of cases at which the study will be run."
+    )
+
+    @field_validator("looks")
+    @classmethod
+    def _rising(cls, looks: tuple[int, ...]) -> tuple[int, ...]:
+        if list(looks) != sorted(set(looks)):
+            raise ValueError("Each look must have more cases than the one before")
+        return looks
 
     @field_validator("criteria")
     @classmethod

@@ -6,8 +6,9 @@ from validator.yamlfile import Strict
 
 
 class CaseScore(Strict):
-    probabilities: tuple[float, ...] | None = Field(description="Per class, averaged over heads; null for bare calls.")
+    probabilities: tuple[float, ...] | None = Field(description="Per class, of the judged model; null for bare calls.")
     call: str
+    by_head: tuple[tuple[float, ...], ...] = Field((), description="Where deployed heads are judged one by one.")
 
 
 class CaseRecord(Strict):
@@ -19,11 +20,14 @@ class CaseRecord(Strict):
 
 
 class CallTable(Strict):
-    """Cases by the first scanner's call (rows) and the second's (columns), on the heads' mean score."""
+    """Cases by the first scanner's call (rows) and the second's (columns), of the judged model."""
 
     scanners: tuple[str, str]
     task: str
     counts: tuple[tuple[int, ...], ...]
+    head: int | None = Field(
+        None, description="Of heads that are judged one by one, the one that agrees least, from 1."
+    )
 
 
 class Curve(Strict):

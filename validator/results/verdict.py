@@ -9,6 +9,7 @@ from validator.yamlfile import Strict
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 HeadSource = Literal["frozen", "training_cohort", "cross_validation", "scores", "none"]
+Sampling = Literal["consecutive", "random"]
 NotAssessed = Literal["precondition_unmet", "undefined", "no_bounds"]
 ReasonCode = Literal[NotAssessed, "observed_outside", "bound_outside", "estimate_outside"]
 
@@ -35,6 +36,7 @@ class CriterionResult(Measurement):
     min: float | None = None
     max: float | None = None
     observed_min: float | None = None
+    observed_max: float | None = None
     level: Literal["required", "advisory"]
     outcome: Outcome
     reason_code: ReasonCode | None = Field(None, description="Why it is inconclusive. Release 1.0.0 gave none.")
@@ -68,12 +70,26 @@ class ScannerResult(Strict):
     excluded: int
 
 
+class RoutineRecord(Strict):
+    """The reference scanner's past scores, which stand for the laboratory's patients."""
+
+    patients: int
+    call_shares: dict[str, float]
+    near_share: float = Field(description="The share that lies within 1.5 logits of another call.")
+
+
 class TaskRecord(Strict):
     title: str
     classes: tuple[str, ...]
     threshold: float
     calls_only: bool = False
     label_counts: dict[str, int] = Field({}, description='Cases per class, "unlabelled" and "left out".')
+    heads: int = 1
+    surrogate: bool = Field(False, description="A run trained the heads, and their mean is judged. Otherwise each is.")
+    held_out_auc: float | None = Field(
+        None, description="Its lower bound, on held-out patients of the training cohort."
+    )
+    routine: RoutineRecord | None = None
 
     @property
     def output(self) -> TaskKind:
@@ -90,6 +106,18 @@ class Flag(Strict):
     finding: str | None = None
 
 
+class Spectrum(Strict):
+    """Whether the cases could show a change of call. The last four fields are of the cases near the threshold."""
+
+    fewest_in_stratum: int | None = Field(None, description="Patients, where there are routine scores.")
+    near: int = Field(0, description="Patients within 1.5 logits of another call.")
+    nearest: int = Field(0, description="Patients within 0.75.")
+    hesitant_change: float | None = Field(
+        None, description="The share of a hesitant head's calls that they would change."
+    )
+    hesitant_change_upper: float | None = None
+
+
 class TaskFacts(Strict):
     patients: int
     patients_per_class: dict[str, int] = Field(description="By label.")
@@ -98,6 +126,11 @@ class TaskFacts(Strict):
     unscored: int = Field(0, description="Paired cases that some scanner scored, but not both of these.")
     score_sd: float | None = Field(description="On the pair's first scanner.")
     agreement_with_losses: float | None = Field(description="With the second scanner's losses counted as discordant.")
+    logit_sd: float | None = Field(None, description="On the pair's first scanner.")
+    weighted: bool = Field(False, description="Shares and mean differences are estimates for routine patients.")
+    spectrum: Spectrum | None = None
+    reversals: tuple[str, ...] = Field((), description="Cases whose call changed and whose score moved by over 0.5.")
+    unexplained_reversals: int = Field(0, description="Those without a finding.")
 
 
 class PairFacts(Strict):
@@ -110,6 +143,8 @@ class PairFacts(Strict):
     copied: int = Field(description="Cases whose files, features or continuous scores are the same on both.")
     copied_kinds: tuple[Literal["files", "features", "scores"], ...] = ()
     tasks: dict[str, TaskFacts] = {}
+    set_aside: int = Field(0, description="Cases that the laboratory excluded, and that were measured all the same.")
+    lost: int = Field(0, description="Cases that count against a pass as changed calls.")
 
 
 class Evidence(Strict):
@@ -125,6 +160,14 @@ class Evidence(Strict):
     measurements: tuple[Measurement, ...]
     pair_facts: tuple[PairFacts, ...]
     flags: tuple[Flag, ...] = ()
+    sampling: Sampling | None = Field(None, description="How the cases were picked, as the laboratory declares.")
+    looks: int = Field(1, description="The looks at the data, among which the error rate of all bounds is divided.")
+    with_every_case: tuple[Measurement, ...] = Field(
+        (), description="Measured again with the cases that were set aside or lost. A pass must hold on these too."
+    )
+    single_heads: tuple[Measurement, ...] = Field(
+        (), description="Of trained heads, the worst single one. A pass needs that none of these fails."
+    )
 
 
 class Judgement(Strict):
