@@ -4,9 +4,10 @@ import html
 import io
 import json
 import re
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.special import expit
 
 from validator import Results, load_results
 from validator.cli import invoke
+from validator.report.pdf import Printer
 
 WIDTH = 16
 QUICK_HEADS = "heads: {splits: 2, max_epochs: 8, learning_rate: 0.003, hidden_width: 16, attention_width: 8}"
@@ -46,16 +48,36 @@ class Outcome:
         return json.loads(self.stdout)
 
 
-def command(*arguments, out=None):
+@contextmanager
+def abridged():
+    """Skip UMAP, and every page of the PDF but the signatures'. They take most of a run's time, and few tests look."""
+    whole_print = Printer.print
+
+    def print_signatures(printer, page, *rest):
+        return whole_print(printer, re.sub(r'(?s)<main>.*(?=<section id="signatures">)', "<main>", page), *rest)
+
+    with (
+        patch.multiple(Printer, print=print_signatures, page_count=lambda *_: 1),
+        patch("validator.pipeline.analysis.umaps", return_value={}),
+        patch("validator.pipeline.stages.warm_up_umap"),
+    ):
+        yield
+
+
+def command(*arguments, out=None, whole=False):
     before = set(out.glob("reports/*")) if out else set()
-    with redirect_stdout(io.StringIO()) as stdout, redirect_stderr(io.StringIO()) as stderr:
+    with (
+        nullcontext() if whole else abridged(),
+        redirect_stdout(io.StringIO()) as stdout,
+        redirect_stderr(io.StringIO()) as stderr,
+    ):
         code = invoke([*map(str, arguments), *(["--out", str(out)] if out else [])])
     folders = sorted(set(out.glob("reports/*")) - before) if out else []
     return Outcome(code, stdout.getvalue(), stderr.getvalue(), folders)
 
 
-def run(profile, data, *flags):
-    return command("--profile", profile, "--data", data, *flags, out=data.parent / "out")
+def run(profile, data, *flags, whole=False):
+    return command("--profile", profile, "--data", data, *flags, out=data.parent / "out", whole=whole)
 
 
 def write_profile(folder, body=QUICK_HEADS, extends="breast-er"):

@@ -29,7 +29,7 @@ def study(tmp_path_factory):
     with (data / "study.yaml").open("a") as file:
         file.write(f'findings: {{case-001: "{FINDING}"}}\n')
     profile = write_profile(root, "heads: {splits: 2, max_epochs: 2}\nregistration: {max_tiles: 8}")
-    return data, profile, run(profile, data)
+    return data, profile, run(profile, data, whole=True)
 
 
 def test_slides_become_a_report_that_verifies(study):

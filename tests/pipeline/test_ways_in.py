@@ -245,6 +245,7 @@ def test_a_run_is_sealed_with_the_laboratory_s_key(tmp_path):
 
 def test_a_crash_of_umap_costs_only_its_figures(tmp_path, monkeypatch):
     monkeypatch.setattr("validator.measurement.umap._layout", crash)
-    outcome = run("embedding-only", feature_site(tmp_path / "data", {"new": np.copy}, training=0, cases=32))
+    data = feature_site(tmp_path / "data", {"new": np.copy}, training=0, cases=32)
+    outcome = run("embedding-only", data, whole=True)
     assert (outcome.code, outcome.results.figures.slide_umap) == (0, {})
     assert "The UMAP figures are missing" in outcome.text
