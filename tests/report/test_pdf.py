@@ -51,13 +51,19 @@ def test_it_is_an_a4_archive_with_its_attachments(full, rendered):
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext (poppler-utils)")
-@pytest.mark.parametrize(("box", "words"), [("Review", "Not reviewed"), ("Approval", "Not approved")])
-def test_a_signature_box_is_where_the_page_draws_it(rendered, box, words):
+@pytest.mark.parametrize(("box", "words"), [("Review", "discordant cases."), ("Approval", "into a pass.")])
+def test_a_signature_box_is_where_the_page_draws_it_and_holds_no_words_to_outlast_a_signature(rendered, box, words):
     page, (left, bottom, right, top) = rendered.signature_boxes[box]
-    area = {"-f": page + 1, "-l": page + 1, "-x": left, "-y": 842 - top, "-W": right - left, "-H": top - bottom}
-    flags = [word for flag, value in area.items() for word in (flag, str(round(value)))]
-    inside = subprocess.run(["pdftotext", *flags, "-", "-"], input=rendered.pdf, capture_output=True, check=True)
-    assert inside.stdout.decode().strip() == f"{words} unless signed here"
+
+    def text(y, height):
+        area = {"-f": page + 1, "-l": page + 1, "-x": left, "-y": 842 - y, "-W": right - left, "-H": height}
+        flags = [word for flag, value in area.items() for word in (flag, str(round(value)))]
+        inside = subprocess.run(["pdftotext", *flags, "-", "-"], input=rendered.pdf, capture_output=True, check=True)
+        return " ".join(inside.stdout.decode().split())
+
+    assert text(top, top - bottom) == ""
+    assert text(top + 30, 30).endswith(words)
+    assert text(bottom, 16).startswith("Printed name")
 
 
 def test_names_stay_text_and_embed_nothing(rendered_hostile):

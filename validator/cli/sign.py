@@ -86,13 +86,28 @@ def keygen(name: str, role: str | None, organisation: str | None, out: Path, day
     show_default=True,
     help="What the signature means.",
 )
+@click.option(
+    "--decision",
+    "decisions",
+    multiple=True,
+    metavar="SCANNER[:TASK]=accept|reject",
+    help="Whether the laboratory will use the scanner, for every task or for one. Repeatable.",
+)
+@click.option("--comment", metavar="TEXT", help="Signed with the rest. Needed to accept what did not pass.")
 @trust_option
 @options.timestamp_url
 @options.as_json
 def approve(
-    folder: Path, key: str | None, meaning: str, trust: tuple[Path, ...], timestamp_url: str | None, as_json: bool
+    folder: Path,
+    key: str | None,
+    meaning: str,
+    decisions: tuple[str, ...],
+    comment: str | None,
+    trust: tuple[Path, ...],
+    timestamp_url: str | None,
+    as_json: bool,
 ) -> Exit:
-    """Add your signature, with the name on your certificate, the time and the meaning, to a report folder."""
+    """Add your signature, with the name on your certificate, the time and any decision, to a report folder."""
     from validator import signing
 
     if key is None:
@@ -101,14 +116,19 @@ def approve(
     before = signing.verify(folder, trust)
     if not before.ok:
         return show_verification(before, as_json)
-    signed = signing.approve(before, signing.load_key(key, timestamp_url), meaning)
+    warnings: list[str] = []
+    signed = signing.approve(before, signing.load_key(key, timestamp_url), meaning, decisions, comment, warnings.append)
+    for warning in warnings:
+        click.echo(f"warning: {warning}", err=True)
     after = signing.verify(folder)
     if as_json:
-        print_json(after.to_dict() | {"file": str(signed)})
+        print_json(after.to_dict() | {"file": str(signed), "warnings": warnings})
     else:
         click.echo(f"Wrote {signed}")
         for signature in after.signatures[len(before.signatures) :]:
             click.echo(f"Digitally signed by {signature.signer} at {_time(signature)}, meaning: {meaning}")
+            for line in _stated(signature):
+                click.echo(line)
     return Exit.OK if after.ok else Exit.NOT_VERIFIED
 
 
@@ -139,7 +159,17 @@ def _summary(verification: "Verification") -> list[str]:
             f"{'':<9} at {_time(signature)}, {_time_source(signature)}",
             f"{'':<9} fingerprint {signature.fingerprint}",
         ]
+        if verification.ok and signature.trusted is not False:
+            lines += _stated(signature)
     return lines + [f"Note      {note}" for note in verification.notes]
+
+
+def _stated(signature: "Signature") -> list[str]:
+    from validator.signing.certificates import printable
+
+    statement = signature.statement
+    lines = [f"Decision  {one.decision} {one.subject} ({one.standing})" for one in statement.decisions]
+    return [*lines, f"Comment   {printable(statement.comment)}"] if statement.comment else lines
 
 
 def _status(verification: "Verification") -> str:

@@ -7,7 +7,7 @@ share their resources takes many seconds. This one reads only the objects that t
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Any
 
@@ -19,6 +19,7 @@ from pyhanko.sign import PdfSignatureMetadata, PdfSigner
 from pyhanko.sign.fields import MDPPerm, SigFieldSpec, SigSeedSubFilter, append_signature_field, enumerate_sig_fields
 from pyhanko.sign.validation import EmbeddedPdfSignature, SignatureCoverageLevel
 
+from validator.signing.decisions import Statement
 from validator.signing.keys import SigningKey
 from validator.signing.signature import DAMAGED, NotVerified, Signature, check_detached, unreadable_as, wait_for
 
@@ -115,7 +116,9 @@ def _check_signature(pdf: bytes, signature: EmbeddedPdfSignature) -> Signature:
     if start != 0 or pdf[gap_start:gap_end] not in {expected, expected.upper()}:
         raise NotVerified(DAMAGED)
     covered = pdf[:gap_start] + pdf[gap_end : gap_end + rest]
-    return check_detached(encoded, covered, signature.field_name, signature.self_reported_timestamp)
+    checked = check_detached(encoded, covered, signature.field_name, signature.self_reported_timestamp)
+    with unreadable_as("It holds a decision that this release does not read."):
+        return replace(checked, statement=Statement.from_reason(str(signature.sig_object.get("/Reason", ""))))
 
 
 def _check_revisions(reader: PdfFileReader, embedded: list[EmbeddedPdfSignature]) -> None:

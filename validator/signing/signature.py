@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from pyhanko.sign.validation.generic_cms import extract_self_reported_ts, extrac
 
 from validator.errors import ValidatorError
 from validator.signing.certificates import fingerprint, holder, unfit_to_sign
+from validator.signing.decisions import Statement
 
 DIGESTS = {"sha256", "sha384", "sha512"}
 DAMAGED = "The signature is damaged."
@@ -57,6 +58,7 @@ class Signature:
     time: datetime
     time_stamp: "Signature | None" = None
     trusted: bool | None = None
+    statement: Statement = field(default_factory=Statement)
 
     @property
     def signer(self) -> str:
@@ -65,6 +67,10 @@ class Signature:
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.certificate)
+
+    def made_with(self, certificate: Certificate) -> bool:
+        """Tell by the key, which may have several certificates."""
+        return bool(self.certificate.public_key.dump() == certificate.public_key.dump())
 
     @property
     def expired(self) -> bool:
@@ -80,6 +86,7 @@ class Signature:
             "trusted": self.trusted,
             "certificate_expires": self.certificate.not_valid_after.isoformat(),
             "certificate_expired": self.expired,
+            **self.statement.model_dump(mode="json"),
         }
 
 

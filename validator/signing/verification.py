@@ -7,12 +7,14 @@ from pathlib import Path
 from validator.errors import InputError
 from validator.results import Results
 from validator.signing.checksums import SUMS
+from validator.signing.decisions import Statement, outcomes_of
 from validator.signing.locks import LOCK
 from validator.signing.report_folder import PDF, RESULTS, Inspection, inspect_folder, inspect_pdf
 from validator.signing.sealed_pdf import APPROVAL, SEAL
 from validator.signing.signature import Signature
 from validator.signing.trust import Paths, Trust
 
+ONE_KEY = "One key signs both the review and the approval, so they do not show that two people looked."
 _GIVE_A_REPORT = "Give a report folder (reports/<run-id> in the output folder) or its PDF."
 _OTHER_FILES = {".html", ".json", ".csv", ".yaml", ".p7s", ".zip", ".7z", ".tar", ".gz", ".tgz"}
 
@@ -41,6 +43,12 @@ class Verification:
         """Whether it verifies and holds an approval. Where any signer is trusted, the approver must be."""
         return self.ok and _has_approval(self.signatures)
 
+    @property
+    def statement(self) -> Statement:
+        """The approver's decisions and comment. It is empty unless the approval counts."""
+        counted = (one.statement for one in self.signatures if self.approved and one.role == APPROVAL)
+        return next(counted, Statement())
+
     def to_dict(self) -> dict[str, object]:
         return {
             "path": str(self.path),
@@ -48,6 +56,7 @@ class Verification:
             "approved": self.approved,
             "report_id": self.results.report_id if self.results else None,
             "verdict": self.results.verdict if self.results else None,
+            **self.statement.model_dump(mode="json"),
             "pdf_sha256": self.pdf_sha256,
             "signatures": [signature.to_dict() for signature in self.signatures],
             "problems": list(self.problems),
@@ -81,6 +90,9 @@ def verify(
             found.add(SEAL, f"It was made by {seal.signer}, whose certificate is not that of --sealed-by.")
         if require_approval and not _has_approval(signatures):
             found.add(APPROVAL, f"The report is not approved{' by a trusted signer' if trusted.certificates else ''}.")
+        for signature in signatures:
+            if found.results and not signature.statement.follows(outcomes_of(found.results)):
+                found.add(signature.role, "Its decision misstates a scanner, a task or a verdict of this report.")
         notes += _remarks(signatures, found.results)
         if not path.is_dir():
             notes.append("Only this PDF was checked. Any later signature is in a copy named report.approved-N.pdf.")
@@ -152,5 +164,7 @@ def _remarks(signatures: tuple[Signature, ...], results: Results | None) -> list
         )
     if results and results.seal.self_issued:
         notes.append("The seal's key was made for this one run. It proves integrity and not identity.")
+    if len(people) == 2 and people[0].made_with(people[1].certificate):
+        notes.append(ONE_KEY)
     shared = [person.role for person in people if person.fingerprint == seal.fingerprint]
     return notes + [f"{role}: It was made with the seal's own key, not with a person's." for role in shared]
