@@ -14,6 +14,7 @@ from validator.errors import ScanError
 from validator.profile import Tiling
 from validator.runtime.files import sha256_file, sha256_json
 from validator.slides import Slide, Survey, open_slide, slide_files, tile_batches
+from validator.slides.colour_table import ColourTable
 
 Tiles = tuple[NDArray[np.uint8], NDArray[np.int64]]  # (n, h, w, 3) pixels and (n, 2) level-0 corners
 # What one of several threads reads at a time. Stored tiles on a part's edge are decoded twice.
@@ -34,24 +35,28 @@ def content_sha256(path: Path) -> str:
     return digests[0] if len(digests) == 1 else sha256_json(digests)
 
 
-def read_tiles(path: Path, mpp: float | None, survey: Survey, tiling: Tiling, threads: int) -> Iterator[Tiles]:
+def read_tiles(
+    path: Path, mpp: float | None, survey: Survey, tiling: Tiling, threads: int, colour: ColourTable | None = None
+) -> Iterator[Tiles]:
     """Yield a slide's tissue tiles, in the same order whatever the number of threads."""
     with open_slide(path, mpp) as slide:
         if threads == 1:
-            yield from _read_part(slide, survey, tiling, (0, 1))
+            yield from _read_part(slide, survey, tiling, colour, (0, 1))
             return
         parts = math.ceil(survey.n_tiles * math.prod(survey.tile_px) * 3 / PART_BYTES)
         ahead: deque[Future[list[Tiles]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             for part in range(parts):
-                ahead.append(pool.submit(list, _read_part(slide, survey, tiling, (part, parts))))
+                ahead.append(pool.submit(list, _read_part(slide, survey, tiling, colour, (part, parts))))
                 if len(ahead) > threads:
                     yield from ahead.popleft().result()
             while ahead:
                 yield from ahead.popleft().result()
 
 
-def _read_part(slide: Slide, survey: Survey, tiling: Tiling, part: tuple[int, int]) -> Iterator[Tiles]:
+def _read_part(
+    slide: Slide, survey: Survey, tiling: Tiling, colour: ColourTable | None, part: tuple[int, int]
+) -> Iterator[Tiles]:
     """Yield tiles at their native resolution, or under the ICC policy at their final size.
 
     The profile is applied after the resize, and both then happen here, for slides with and without a profile alike:
@@ -63,7 +68,7 @@ def _read_part(slide: Slide, survey: Survey, tiling: Tiling, part: tuple[int, in
         if tiling.colour == "icc":
             resized = (Image.fromarray(tile).resize(size, Image.Resampling.LANCZOS) for tile in pixels)
             pixels = np.stack([slide.to_srgb(np.asarray(tile)) for tile in resized])
-        yield pixels, batch.coords
+        yield colour(pixels) if colour else pixels, batch.coords
 
 
 def check_tiles(path: Path, mpp: float | None, survey: Survey, tiling: Tiling) -> Iterator[None]:

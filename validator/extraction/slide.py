@@ -96,6 +96,7 @@ def _origins(scan: Scan, survey: Survey, sha256: str, engine: Engine) -> dict[st
         "tiling": engine.tiling.model_dump(),
         "blur_filter": scan.scanner is None,
         "device": engine.kind,
+        **({"colour_table": scan.colour.digest} if scan.colour else {}),
     }
     return {
         slug: Origin(
@@ -145,7 +146,7 @@ def _embed(
 ) -> None:
     sharp_only = scan.scanner is None
     timeout_s = reader.patience_s(stamp.size)
-    arguments = (scan.path, scan.mpp, survey, engine.tiling, threads)
+    arguments = (scan.path, scan.mpp, survey, engine.tiling, threads, scan.colour)
     tiles = engine.children.stream(scan.path, reader.read_tiles, *arguments, timeout_s=timeout_s)
     batches = engine.embed(tiles, list(origins), sharp_only, turn)
     seen = sharp = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,7 @@ class Predictions:
     heads: tuple[HeadRecord, ...] = ()
     warnings: tuple[str, ...] = ()
     work: dict[str, int] = field(default_factory=dict)  # counts for the logbook
+    rescore: Callable[[Mapping[Scan, Bag]], dict[str, ByScanner]] | None = None  # other bags, by the same heads
 
 
 def predict(
@@ -92,7 +94,8 @@ def _with_frozen(
     warnings: list[str] = []
     for record in records:
         warnings += doubts(study.tasks[record.task].title or record.task, settings.frozen[record.task], record, source)
-    return Predictions("frozen", scores, records, tuple(warnings))
+    rescore = partial(_score, ensembles, study, settings=settings, progress=SILENT)
+    return Predictions("frozen", scores, records, tuple(warnings), rescore=rescore)
 
 
 def _with_surrogates(
@@ -123,7 +126,9 @@ def _with_surrogates(
     in_order = [cohort.bags[slide] for slide in sorted(cohort.bags)]
     group = Group(jobs, in_order, training, seed, settings.device(), settings.workers)
     trained = train_heads(group, settings.scheduler, settings.worker_device, progress)
-    scores = _score({name: ensemble_of(planned) for name, planned in plans.items()}, study, bags, settings, progress)
+    ensembles = {name: ensemble_of(planned) for name, planned in plans.items()}
+    scores = _score(ensembles, study, bags, settings, progress)
+    rescore = partial(_score, ensembles, study, settings=settings, progress=SILENT)
 
     records = tuple(surrogate_record(name, study.tasks[name], planned, cohort) for name, planned in plans.items())
     for record in records:
@@ -132,7 +137,7 @@ def _with_surrogates(
         progress.note(f"The {task.title or record.task} heads are saved as {path}")
     work = {"heads_trained": trained, "heads_reused": len(jobs) - trained}
     return Predictions(
-        "training_cohort" if study.training else "cross_validation", scores, records, tuple(warnings), work
+        "training_cohort" if study.training else "cross_validation", scores, records, tuple(warnings), work, rescore
     )
 
 

@@ -143,7 +143,8 @@ class Cutter:
     def _job(self, scans: tuple[Scan, ...], tiles: int, picture: bool) -> CutJob:
         surveys = {scan: self.surveys[scan] for scan in scans}
         slides = [(self.digests[scan], survey.description.mpp) for scan, survey in surveys.items()]
-        archive = self.store.path(READER_VERSION, self.tiling.model_dump(), slides, tiles, self.seed, picture)
+        tables = [(index, scan.colour.digest) for index, scan in enumerate(scans) if scan.colour]
+        archive = self.store.path(READER_VERSION, self.tiling.model_dump(), slides, tiles, self.seed, picture, *tables)
         return CutJob(surveys, self.digests[scans[0]], tiles, self.seed, self.tiling.colour == "icc", picture, archive)
 
 

@@ -18,6 +18,7 @@ from validator.registration.align import NOT_FOUND, Landmarks, NotAligned, Surfa
 from validator.registration.transform import IDENTITY, Floats, Image, Orientation, Transform
 from validator.runtime.files import written_whole
 from validator.slides import Slide, Survey, open_slide
+from validator.slides.colour_table import ColourTable
 from validator.slides.pixels import from_png
 from validator.study import Scan
 from validator.yamlfile import Strict
@@ -78,8 +79,9 @@ class Cut(Strict):
 
 
 class OpenScan:
-    def __init__(self, slide: Slide, survey: Survey) -> None:
+    def __init__(self, slide: Slide, survey: Survey, colour: ColourTable | None = None) -> None:
         self.slide = slide
+        self.colour = colour
         self.survey = survey
         self.mpp = np.array(survey.description.mpp)
         self.size_um = 1000 * np.array([survey.width_mm, survey.height_mm])
@@ -135,7 +137,7 @@ def _grown(mask: Image, radius_px: Floats) -> Image:
 @contextmanager
 def open_scan(scan: Scan, survey: Survey) -> Iterator[OpenScan]:
     with open_slide(scan.path, scan.mpp) as slide:
-        yield OpenScan(slide, survey)
+        yield OpenScan(slide, survey, scan.colour)
 
 
 def even_sample(points: NDArray, count: int, rng: np.random.Generator) -> NDArray:
@@ -206,6 +208,8 @@ def _cut(scan: OpenScan, transform: Transform, centres: Floats, job: CutJob) -> 
     elif scan.survey.description.has_icc:
         with contextlib.suppress(ScanError):  # a broken profile is no obstacle to a run on raw pixels
             variants["srgb"] = _converted(scan, tiles)
+    if scan.colour:
+        variants = {name: scan.colour(pixels) for name, pixels in variants.items()}
     return Placement(linear=transform.linear.ravel().tolist(), corners=corners, variants=tuple(variants)), variants
 
 

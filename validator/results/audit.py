@@ -49,6 +49,7 @@ class Protocol(Strict):
     encoders: dict[str, str] = Field(description="Fingerprints by name.")
     heads_sha256: str | None = Field(None, description="Over the frozen heads, where study.yaml names any.")
     seed: int
+    corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each that it applies.")
 
 
 class LockRecord(Strict):

@@ -1,4 +1,4 @@
-"""Where and why a scanner differs, and what would correct it. None of it changes a verdict."""
+"""Where and why a scanner differs, what would correct it, and the corrections that a run applied."""
 
 from typing import Literal
 
@@ -119,8 +119,41 @@ class Correction(Strict):
     task: str | None = Field(None, description="For a correction of scores.")
     judged_on: str = Field(description="The metric to show first; it is among `measurements`.")
     tried: bool = Field(True, description="If not, `summary` says why, and the measurements are null.")
-    improved: bool = Field(description="A gain beyond sampling error that does not come from shrinking cases together.")
+    improved: bool = Field(description="A gain beyond sampling error, with no shrinking together and no harm to calls.")
+    meets_limits: bool = Field(False, description="Every required criterion, of `task` if it has one, would be met.")
+    basis: str | None = Field(None, description="What its figures for scores and calls rest on, or why it has none.")
     summary: str = Field(description="The outcome in a sentence.")
     criteria: tuple[CriterionResult, ...] = Field((), description="The criteria on `measurements`, as they would be.")
     folds: int = 0
     file: str | None = Field(None, description="In the report folder: the correction fitted on all patients.")
+
+
+class FittedCohort(Strict):
+    """Whom a report's corrections were fitted on, by digests that are keyed with the site's secret."""
+
+    site: str = Field(description="Tells whether a later run has the same secret.")
+    patients: dict[str, str] = Field(description="By case.")
+    stated: bool = Field(description="The study gave patient ids. Otherwise each slide stood for a patient.")
+
+
+class AppliedCorrection(Strict):
+    """A saved correction that study.yaml applies. The scanner's verdict is on the two together."""
+
+    scanner: str
+    method: Method
+    task: str | None = None
+    sha256: str = Field(description="Of its file.")
+    report_id: str = Field(description="The report that made it.")
+    fitted_on: int = Field(description="Patients.")
+    overlap: tuple[str, ...] = Field((), description="The cases of this study whose patients are among those.")
+    by_patient: bool = Field(description="Both studies gave patient ids. If not, slides and files were compared.")
+
+
+class HandCorrection(Strict):
+    """Input that is an earlier run's, changed by a function of itself, with no correction declared."""
+
+    scanner: str
+    changed: Literal["scores", "features"]
+    task: str | None = None
+    report_id: str = Field(description="The earlier run.")
+    cases: int

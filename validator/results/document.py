@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from validator.errors import InputError
 from validator.profile import Departure, Profile
 from validator.results.audit import EarlierRun, LockRecord, Provenance, SealRecord
-from validator.results.diagnosis import Correction, Diagnosis
+from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort, HandCorrection
 from validator.results.figures import Figures
 from validator.results.site import (
     EncoderRecord,
@@ -47,12 +47,24 @@ class Results(Evidence, Judgement, _Heading):
     heads: tuple[HeadRecord, ...] = ()
     diagnoses: tuple[Diagnosis, ...] = ()
     corrections: tuple[Correction, ...] = ()
+    fitted_cohort: FittedCohort | None = None
+    applied_corrections: tuple[AppliedCorrection, ...] = ()
+    hand_corrections: tuple[HandCorrection, ...] = ()
     lock: LockRecord | None = None
     earlier_runs: tuple[EarlierRun, ...] = ()
     seal: SealRecord
     provenance: Provenance
     figures: Figures = Figures()
     tissue_views: tuple[TissueView, ...] = ()
+
+    def correction_hashes(self, scanner: str) -> list[str]:
+        return [one.sha256 for one in self.applied_corrections if one.scanner == scanner]
+
+    def named(self, scanner: str) -> str:
+        """Return what a scanner's verdict is on: itself, or itself with its corrections."""
+        hashes = [sha256[:8] for sha256 in self.correction_hashes(scanner)]
+        these = "these corrections" if len(hashes) > 1 else "this correction"
+        return f"{scanner} with {these} ({', '.join(hashes)})" if hashes else scanner
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"

@@ -160,6 +160,9 @@ class Evidence(Strict):
     measurements: tuple[Measurement, ...]
     pair_facts: tuple[PairFacts, ...]
     flags: tuple[Flag, ...] = ()
+    fitted_patients: dict[str, int] = Field(
+        {}, description="By corrected scanner: the study's patients that its correction was fitted on."
+    )
     sampling: Sampling | None = Field(None, description="How the cases were picked, as the laboratory declares.")
     looks: int = Field(1, description="The looks at the data, among which the error rate of all bounds is divided.")
     with_every_case: tuple[Measurement, ...] = Field(

@@ -89,6 +89,7 @@ def _differences(locked: Protocol, run: Protocol) -> tuple[str, ...]:
         (bool(unlocked), f"The encoder {', '.join(unlocked)} was not locked, or not with these weights."),
         (bool(locked.encoders) and not run.encoders, f"The locked encoder was {', '.join(locked.encoders)}."),
         (locked.heads_sha256 != run.heads_sha256, "The frozen heads differ from the locked ones."),
+        (locked.corrections != run.corrections, "The scanners' corrections differ from the locked ones."),
         (locked.seed != run.seed, f"The locked seed was {locked.seed}, not {run.seed}."),
     ]
     return tuple(sentence for differs, sentence in checks if differs)

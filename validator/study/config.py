@@ -39,6 +39,12 @@ class ScannerConfig(Strict):
     scanned: Text | None = None
     repeat_of: Name | None = None
     mpp: float | None = Field(None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
+    correction: tuple[Name, ...] = ()
+
+    @field_validator("correction", mode="before")
+    @classmethod
+    def _one_or_several(cls, files: Any) -> Any:
+        return (files,) if isinstance(files, str) else files
 
     @field_validator("mpp", mode="before")
     @classmethod
@@ -48,7 +54,7 @@ class ScannerConfig(Strict):
     @property
     def declared(self) -> dict[str, str]:
         """What the report prints as the laboratory's own description of this scanner."""
-        return self.model_dump(exclude={"repeat_of", "mpp"}, exclude_none=True)
+        return self.model_dump(exclude={"repeat_of", "mpp", "correction"}, exclude_none=True)
 
 
 class StudyConfig(Strict):

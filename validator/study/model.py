@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError, field_serializer, field_validator
 
@@ -12,6 +12,9 @@ from validator.results.site import Exclusion
 from validator.results.verdict import Flag
 from validator.study.config import StudyConfig
 from validator.yamlfile import Strict
+
+if TYPE_CHECKING:
+    from validator.slides.colour_table import ColourTable
 
 CARRIED_FILE = "extraction.json"
 
@@ -59,6 +62,7 @@ class Scan:
     scanner: str | None  # None in the training cohort
     path: Path
     mpp: float | None = None  # stated by the laboratory, over what the file says
+    colour: "ColourTable | None" = field(default=None, compare=False, repr=False)  # a correction of its tiles
 
 
 @dataclass(frozen=True)
