@@ -75,6 +75,10 @@ def exclusions_of(study: Study, features: Features, names: Pseudonyms) -> tuple[
     return tuple(sorted(named, key=lambda one: (one.scanner is None, one.case, one.scanner or "")))
 
 
+def findings_of(study: Study, names: Pseudonyms) -> dict[str, str]:
+    return {names[case]: names.scrub(" / ".join(map(str, own))) for case, own in study.config.findings.items()}
+
+
 def pseudonymised(flags: Sequence[Flag], names: Pseudonyms) -> tuple[Flag, ...]:
     return tuple(
         flag.model_copy(

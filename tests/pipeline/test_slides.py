@@ -130,6 +130,8 @@ def test_a_swap_still_blocks_a_pass_after_extract(tmp_path):
     results = command("--profile", "embedding-only", "--data", folder, out=tmp_path / "out").results
     assert [row.met for row in results.preconditions if row.name == "flags_resolved"] == [False]
     (tmp_path / folder / "study.yaml").write_text("findings: {bar: Reviewed}")
+    assert flags() == [("swap", ["B", "A"], ["bar", "corner"], None)]
+    (tmp_path / folder / "study.yaml").write_text("findings: {bar: {kind: swap, text: Reviewed}}")
     assert flags() == [("swap", ["B", "A"], ["bar", "corner"], "Reviewed")]
 
 

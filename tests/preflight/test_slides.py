@@ -58,8 +58,11 @@ def declared(result, **config):
     return replace(result.study, config=StudyConfig(**config)), surveys
 
 
-def test_a_finding_settles_a_swap_or_a_stranger_but_never_a_copy_across_scanners(muddled):
-    study, surveys = declared(muddled, findings={"corner": "Reviewed", "disc": "Loan unit"})
+def test_a_finding_of_its_kind_settles_a_swap_or_a_stranger_but_never_a_copy(muddled):
+    study, surveys = declared(muddled, findings={"corner": "A note", "disc": {"kind": "reversal", "text": "Other"}})
+    assert [flag.finding for flag in (*swap_flags(study, surveys), *device_flags(study, surveys))] == [None, None]
+    on_disc = ["A note", {"kind": "duplicate", "text": "Known"}, {"kind": "Wrong device", "text": "Loan unit"}]
+    study, surveys = declared(muddled, findings={"corner": {"kind": "swap", "text": "Reviewed"}, "disc": on_disc})
     assert [flag.finding for flag in swap_flags(study, surveys)] == ["Reviewed"]
     assert [flag.finding for flag in device_flags(study, surveys)] == ["Loan unit"]
     (flag,) = identity.copy_flags(study, copies.identical_scans(list(surveys), {}))

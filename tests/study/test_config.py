@@ -3,6 +3,7 @@ import pytest
 from tests.study.folders import load, lost, problems, slides, write
 from validator.results.site import StudyRecord
 from validator.study import read_config, replace_ids
+from validator.study.config import Finding
 
 DECLARED = """
 site: {name: Pathology, address: [Main Street 1, Oslo]}
@@ -24,7 +25,7 @@ def test_what_was_typed_stays_as_typed(tmp_path):
     study = load(slides(tmp_path, ("007", "012"), ("NO", "01", "again"), {"study.yaml": DECLARED}))
     assert (study.reference, study.scanners, study.repeats) == ("NO", ("NO", "01", "again"), {"again": "NO"})
     assert study.config.scanner("NO").declared == {"serial": "0012", "software": "1.10", "last_service": "2026-03-02"}
-    assert (study.config.head, study.config.findings) == (("heads/er.yaml",), {"012": "Reviewed"})
+    assert (study.config.head, study.config.findings) == (("heads/er.yaml",), {"012": (Finding(text="Reviewed"),)})
     assert [(scan.slide_id, scan.mpp) for scan in study.scans] == [("012", None), ("012", 0.263), ("012", None)]
     assert lost(study) == tuple(("007", name, "Coverslip cracked", True) for name in study.scanners)
     record = StudyRecord(input="slides", patients=2, scans_received=6, **study.config.declared)

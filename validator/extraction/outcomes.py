@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,6 +76,16 @@ class Features:
         bags = {scan: bag for scan, bag in files.items() if not isinstance(bag, ScanError)}
         failures = {scan: error for scan, error in files.items() if isinstance(error, ScanError)}
         return cls(bags, failures, {scan: bag.sha256 for scan, bag in bags.items()}, floor=floor)
+
+    def without(self, scans: Collection[Scan]) -> Features:
+        dropped = set(scans)
+        return replace(
+            self,
+            bags={scan: one for scan, one in self.bags.items() if scan not in dropped},
+            failures={scan: one for scan, one in self.failures.items() if scan not in dropped},
+            digests={scan: one for scan, one in self.digests.items() if scan not in dropped},
+            surveys={scan: one for scan, one in self.surveys.items() if scan not in dropped},
+        )
 
     @property
     def site(self) -> dict[tuple[str, str], Scan]:

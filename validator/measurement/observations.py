@@ -3,18 +3,15 @@
 Every array has one entry per enrolled case, in the order of `cases`.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.features import Bag
 from validator.profile.task_kinds import TaskKind, kind_of
 from validator.results.verdict import Sampling
-from validator.study import LEFT_OUT, Scan, Study
+from validator.study import LEFT_OUT
 
 UNLABELLED = -1
 
@@ -55,52 +52,6 @@ class Observations:
     gone: int = 0  # cases that a lock or an earlier run had, and that now lack even the first scanner's scan
     with_finding: frozenset[str] = frozenset()  # cases
     looks: int = 1  # among which the error rate is divided
-
-
-def observe(
-    study: Study,
-    cases: Sequence[str],
-    bags: Mapping[Scan, Bag],
-    tissue_mm2: Mapping[Scan, float],
-    digests: Mapping[Scan, str],
-    scores: Mapping[str, ByScanner],
-) -> Observations:
-    """Lay a study out as arrays. `cases` are the pseudonyms of its slides, and `scores` are by task."""
-    site = {(scan.scanner, scan.slide_id): scan for scan in bags}
-    usable = {*site, *(key for table in study.scores.values() for key in table.probabilities)}
-    scans = {name: [site.get((name, slide_id)) for slide_id in study.slide_ids] for name in study.scanners}
-    return Observations(
-        cases=tuple(cases),
-        patients=np.unique([study.patients[slide_id] for slide_id in study.slide_ids], return_inverse=True)[1],
-        present={name: np.array([(name, slide_id) in usable for slide_id in study.slide_ids]) for name in scans},
-        reference=study.reference,
-        repeats=study.repeats,
-        embeddings=_by_scanner(scans, {scan: bag.mean for scan, bag in bags.items()}),
-        tissue_mm2=_by_scanner(scans, tissue_mm2),
-        digests={name: tuple(digests[scan] if scan else None for scan in own) for name, own in scans.items() if bags},
-        tasks={name: _task_scores(study, name, scores.get(name)) for name in study.tasks},
-    )
-
-
-def _by_scanner(scans: Mapping[str, Sequence[Scan | None]], values: Mapping[Scan, Any]) -> ByScanner:
-    """Return an array (cases, ...) per scanner with NaN where a case is absent, or nothing if there are no values."""
-    if not values:
-        return {}
-    absent = np.full(np.shape(next(iter(values.values()))), np.nan)
-    return {name: np.array([values[scan] if scan else absent for scan in own]) for name, own in scans.items()}
-
-
-def _task_scores(study: Study, name: str, scores: ByScanner | None) -> TaskScores:
-    task = study.tasks[name]
-    unscored = dict.fromkeys(study.scanners, np.full((1, len(study.slide_ids), len(task.classes)), np.nan))
-    return TaskScores(
-        title=task.title or name,
-        classes=task.classes,
-        threshold=task.threshold,
-        probabilities=scores or unscored,
-        labels=np.array([study.labels[name].get(slide_id, UNLABELLED) for slide_id in study.slide_ids]),
-        calls_only=name in study.scores and study.scores[name].calls_only,
-    )
 
 
 def analysed(observations: Observations, scanners: tuple[str, ...]) -> Mask:

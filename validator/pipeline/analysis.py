@@ -10,8 +10,8 @@ from validator.diagnosis import diagnose
 from validator.extraction import Features
 from validator.heads.predict import Predictions
 from validator.measurement import figure_data, gather_evidence
+from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
-from validator.measurement.observations import observe
 from validator.measurement.umap import NoLayoutError, umaps
 from validator.pipeline.inputs import Inputs
 from validator.records import pseudonymised
@@ -53,31 +53,34 @@ def register_scans(inputs: Inputs, features: Features, progress: Progress) -> Re
 
 def analyse(
     inputs: Inputs,
-    features: Features,
+    every: Features,
     predictions: Predictions,
     names: Pseudonyms,
     flags: tuple[Flag, ...],
     registered: Registered | None,
     progress: Progress,
 ) -> Analysis:
-    study, settings, encoder = inputs.study, inputs.settings, features.encoder
+    study, settings, encoder = inputs.study, inputs.settings, every.encoder
+    features = every.without(study.set_aside)
     observations = observe(
         study,
         [names[slide_id] for slide_id in study.slide_ids],
-        features.bags,
-        {scan: survey.tissue_mm2 for scan, survey in features.surveys.items()},
-        copy_digests(study, features.bags, features.digests),
+        every.bags,
+        {scan: survey.tissue_mm2 for scan, survey in every.surveys.items()},
+        copy_digests(study, every.bags, every.digests),
         predictions.scores,
+        {head.task for head in predictions.heads if head.surrogate},
     )
+    shown = without_set_aside(observations)
     level = fail_level(inputs.profile, len(study.tasks))
     diagnosed = None
     if registered and encoder:
         diagnosed = diagnose(
-            registered, observations, encoder, device=settings.own_device, fail_level=level, progress=progress
+            registered, shown, encoder, device=settings.own_device, fail_level=level, progress=progress
         )
     # One thread adds in one order, so the last digits do not depend on how many cores the run was given.
     with threadpool_limits(1):
-        figures = figure_data(observations, settings.seed)
+        figures = figure_data(shown, settings.seed)
         evidence = gather_evidence(
             observations,
             predictions.source,
@@ -102,7 +105,7 @@ def analyse(
         )
     warnings = tuple(diagnosed.warnings) if diagnosed else ()
     try:
-        figures = figures.model_copy(update=umaps(observations.embeddings, features.bags, settings.seed, progress))
+        figures = figures.model_copy(update=umaps(shown.embeddings, features.bags, settings.seed, progress))
     except NoLayoutError:
         warnings += ("The UMAP figures are missing: the process that lays them out stopped. They are never judged.",)
     return Analysis(

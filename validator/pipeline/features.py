@@ -9,6 +9,7 @@ from validator.extraction.export import write_data_folder
 from validator.pipeline.checks import inspect_files
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.preflight import Checked
+from validator.preflight.set_aside import with_set_aside
 from validator.provenance import Logbook
 from validator.runtime.progress import SILENT, Progress
 from validator.slides import Survey
@@ -36,14 +37,16 @@ def export(settings: RunSettings, progress: Progress = SILENT) -> Exported:
         folders=folders,
         extracted=logbook.work["slides_extracted"],
         reused=logbook.work["slides_reused"],
-        problems=by_encoder[0].problems,
+        problems=by_encoder[0].without(inputs.study.set_aside).problems,
         warnings=tuple(problem for problem in checked.problems if problem.severity == "warning"),
     )
 
 
 def embed(inputs: Inputs, checked: Checked, logbook: Logbook, progress: Progress) -> list[Features]:
-    """Return each encoder's features, or those that came as files."""
-    settings, imported = inputs.settings, Features.imported(checked.bags, inputs.study.carried.numerical_floor)
+    """Return each encoder's features, or those that came as files, with those of the cases that were set aside."""
+    settings, study = inputs.settings, inputs.study
+    checked = with_set_aside(checked, study, inputs.profile.tiling, settings.cache, settings.workers, progress)
+    imported = Features.imported(checked.bags, study.carried.numerical_floor)
     if not inputs.encoders:
         return [imported]
     extraction = extract(

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from validator.encoders import EncoderChoice
-from validator.heads.description import FrozenHead
+from validator.heads.description import FrozenHead, HeadDescription
 from validator.heads.frozen import bind_heads
 from validator.preflight import check_out, refuse_one_scanner
 from validator.preflight.model import find_encoders, try_encoder
 from validator.profile import LoadedProfile, Profile, load_profile
 from validator.study import Study, load_study
+from validator.study.routine import refuse_other_model
 
 Guard = Callable[[], AbstractContextManager[None]]
 
@@ -78,11 +79,16 @@ def read_inputs(settings: RunSettings, *, extracting: bool = False) -> Inputs:
     return with_model(Inputs(settings, study, loaded), nullcontext, extracting=extracting)
 
 
+def _judged_as_one(head: HeadDescription) -> bool:
+    return head.surrogate or head.combine != "separate" or len(head.weights) == 1
+
+
 def with_model(inputs: Inputs, guard: Guard, *, extracting: bool = False) -> Inputs:
     """Add the heads and encoders. Each step runs inside `guard`, which may note its error and let the rest go on."""
     with guard():
         study, loaded, heads = bind_heads(inputs.study, inputs.loaded, extracting=extracting)
         inputs = replace(inputs, study=study, loaded=loaded, heads=heads)
+        refuse_other_model(study, {task: _judged_as_one(head.description) for task, head in heads.items()})
     with guard():
         encoders = find_encoders(inputs.study, inputs.heads, inputs.settings.encoders, inputs.settings.weights)
         inputs = replace(inputs, encoders=encoders)

@@ -47,13 +47,14 @@ class Issuer:
 
     def issue(
         self,
-        features: Features,
+        every: Features,
         predictions: Predictions,
         analysis: Analysis,
         judgement: Judgement,
         problems: tuple[Problem, ...],
     ) -> Report:
         inputs, study, names = self.inputs, self.inputs.study, self.names
+        features = every.without(study.set_aside)
         now = datetime.now(UTC).replace(microsecond=0)
         equipment = records.equipment_of(study, features, names)
         cautions = sum(problem.severity == "warning" for problem in problems)
@@ -63,7 +64,7 @@ class Issuer:
             **dict(analysis.evidence),
             **dict(judgement),
             exclusions=records.exclusions_of(study, features, names),
-            findings={names[slide_id]: names.scrub(text) for slide_id, text in study.config.findings.items()},
+            findings=records.findings_of(study, names),
             warnings=(
                 *predictions.warnings,
                 *analysis.warnings,
@@ -83,7 +84,7 @@ class Issuer:
             earlier_runs=self.earlier_runs,
             seal=self.key.record,
             provenance=self.logbook.provenance(
-                inputs.settings.seed, inputs.profile.sha256, records.input_hashes(study, features, inputs.heads, names)
+                inputs.settings.seed, inputs.profile.sha256, records.input_hashes(study, every, inputs.heads, names)
             ),
             figures=analysis.figures,
             tissue_views=records.tissue_views(features, analysis.figures.cases, names),

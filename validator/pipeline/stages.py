@@ -68,7 +68,7 @@ def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
 
 
 def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
-    logbook, names = issuer.logbook, issuer.names
+    logbook, names, aside = issuer.logbook, issuer.names, inputs.study.set_aside
     with logbook.timing("checks"):
         checked = inspect_files(inputs, progress)
     if inputs.study.kind != "scores":
@@ -76,14 +76,15 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     with logbook.timing("extraction"):
         by_encoder = embed(inputs, checked, logbook, progress)
         if inputs.study.kind != "scores":
-            by_encoder[0].refuse_if_empty(inputs.study.root)
+            by_encoder[0].without(aside).refuse_if_empty(inputs.study.root)
     with logbook.timing("registration"):
-        registered = register_scans(inputs, by_encoder[0], progress)
+        registered = register_scans(inputs, by_encoder[0].without(aside), progress)
 
     reports = []
     for features in by_encoder:
         with logbook.timing("heads"):
-            predictions = predict(inputs.study, features.bags, features.encoder, _head_settings(inputs), progress)
+            bags = features.without(aside).bags
+            predictions = predict(inputs.study, bags, features.encoder, _head_settings(inputs), progress)
             logbook.work |= predictions.work
         with logbook.timing("analysis"):
             analysis = analyse(inputs, features, predictions, names, checked.flags, registered, progress)

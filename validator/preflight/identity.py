@@ -18,16 +18,16 @@ TRAITS = {"serial": "serial number", "model": "model", "make": "make"}
 # In length. Scanners differ by a few percent in the tissue that they show; a mistaken objective gives a factor of 2.
 MOST_UNLIKE = 1.25
 
-_SETTLE = "or say what you found under findings in study.yaml. Until then no pass is possible."
+_SETTLE = 'or say what you found under findings in study.yaml, as "ID: {{kind: {}, text: ...}}".'
 _FIXES = {
-    "swap": f"Look at the scans and correct their ids, {_SETTLE}",
-    "wrong_device": f"File it under its own scanner, {_SETTLE}",
-    "duplicate": f"Replace the copy with the right scan, {_SETTLE}",
+    "swap": f"Look at the scans and correct their ids, {_SETTLE.format('swap')}",
+    "wrong_device": f"File it under its own scanner, {_SETTLE.format('wrong_device')}",
+    "duplicate": "Replace the copy with the right scan, or keep only one of the ids.",
 }
 
 
 def copy_flags(study: Study, groups: list[list[Scan]]) -> Iterator[Flag]:
-    """No finding settles a copy across scanners: one of the two did not make that scan."""
+    """No finding settles a copy: one of the two scanners did not make that scan, or one case counts twice."""
     across: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for group in groups:
         site = [scan for scan in group if scan.scanner]
@@ -36,9 +36,8 @@ def copy_flags(study: Study, groups: list[list[Scan]]) -> Iterator[Flag]:
         if len(scanners) > 1:
             across[scanners].update(cases)
         elif len(cases) > 1:
-            finding = next(filter(None, map(study.config.findings.get, cases)), None)
             description = "One file is present under more than one id."
-            yield Flag(kind="duplicate", scanners=scanners, cases=cases, description=description, finding=finding)
+            yield Flag(kind="duplicate", scanners=scanners, cases=cases, description=description)
     for scanners, copied in across.items():
         description = "The same file is present under more than one scanner."
         yield Flag(kind="duplicate", scanners=scanners, cases=tuple(sorted(copied)), description=description)
@@ -95,8 +94,8 @@ def device_flags(study: Study, surveys: Mapping[Scan, Survey]) -> Iterator[Flag]
         for scan in _filed_elsewhere(study, surveys, scanner):
             odd.setdefault(scan, "The file is of the kind that another scanner of this study writes.")
         for scan in sorted(odd, key=lambda scan: scan.slide_id):
-            finding = study.config.findings.get(scan.slide_id)
             cases = (scan.slide_id,)
+            finding = study.config.finding("wrong_device", cases)
             yield Flag(kind="wrong_device", scanners=(scanner,), cases=cases, description=odd[scan], finding=finding)
 
 
@@ -157,10 +156,6 @@ def _examined_pairs(study: Study) -> list[tuple[str, str]]:
     return [*compared_pairs(study), *((original, repeat) for repeat, original in study.repeats.items())]
 
 
-def _finding(study: Study, cases: Iterable[str]) -> str | None:
-    return next(filter(None, map(study.config.findings.get, cases)), None)
-
-
 def carried_flags(study: Study) -> Iterator[Flag]:
     """Yield the flags that `extract` raised on the slides, where they bear on this run's scans and pairs."""
     pairs = {frozenset(pair): pair for pair in _examined_pairs(study)}
@@ -168,7 +163,8 @@ def carried_flags(study: Study) -> Iterator[Flag]:
     for flag in study.carried.flags:
         scanners = pairs.get(frozenset(flag.scanners), ()) if flag.kind == "swap" else flag.scanners
         if cases := tuple(case for case in flag.cases if any((name, case) in analysed for name in scanners)):
-            yield flag.model_copy(update={"scanners": scanners, "cases": cases, "finding": _finding(study, cases)})
+            finding = None if flag.kind == "duplicate" else study.config.finding(flag.kind, cases)
+            yield flag.model_copy(update={"scanners": scanners, "cases": cases, "finding": finding})
 
 
 def swap_flags(study: Study, surveys: Mapping[Scan, Survey]) -> Iterator[Flag]:
@@ -182,7 +178,7 @@ def swap_flags(study: Study, surveys: Mapping[Scan, Survey]) -> Iterator[Flag]:
                 scanners=(first, second),
                 cases=tuple(cases),
                 description="The shape of the tissue suggests that slides were swapped on one of the two scanners.",
-                finding=_finding(study, cases),
+                finding=study.config.finding("swap", cases),
             )
 
 
@@ -198,6 +194,7 @@ def flag_problems(study: Study, flags: Iterable[Flag]) -> list[Problem]:
         cause = f"{flag.description} See {quoted(flag.cases)} on {' and '.join(flag.scanners)}."
         fix = _FIXES[flag.kind]
         if flag.kind == "duplicate" and len(flag.scanners) > 1:
-            fix = "Give each scanner its own scans. Until then no pass is possible."
+            fix = "Give each scanner its own scans."
+        fix += " Until then no pass is possible."
         problems.append(Problem(str(paths[scanner, case]), scanner, cause, fix, "warning"))
     return problems

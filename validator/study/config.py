@@ -1,10 +1,12 @@
 """study.yaml: what the laboratory declares. Dates, serial numbers and versions stay as they were typed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
+from validator.results.verdict import Sampling
 from validator.study.names import tidy
 from validator.study.problems import Problems
 from validator.yamlfile import Strict, checked, read_yaml
@@ -57,6 +59,28 @@ class ScannerConfig(Strict):
         return self.model_dump(exclude={"repeat_of", "mpp", "correction"}, exclude_none=True)
 
 
+class Finding(Strict):
+    """What the review of a case found. With no kind it is a note, which settles no flag."""
+
+    kind: Literal["swap", "wrong_device", "duplicate", "reversal"] | None = None
+    text: Text
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _as_typed(cls, kind: Any) -> Any:
+        return "_".join(kind.casefold().replace("-", " ").split()) if isinstance(kind, str) else kind
+
+    @field_validator("text")
+    @classmethod
+    def _says_something(cls, text: str) -> str:
+        if not text:
+            raise ValueError("Write what you found in words, which the report prints")
+        return text
+
+    def __str__(self) -> str:
+        return f"{self.kind.replace('_', ' ').capitalize()}: {self.text}" if self.kind else self.text
+
+
 class StudyConfig(Strict):
     site: Site = Site()
     operator: Text | None = None
@@ -78,7 +102,8 @@ class StudyConfig(Strict):
     head: tuple[Name, ...] = ()
     scanners: dict[Name, ScannerConfig] = {}
     exclusions: dict[Name, Text] = {}
-    findings: dict[Name, Text] = {}
+    findings: dict[Name, tuple[Finding, ...]] = {}
+    sampling: Sampling | None = None
 
     @field_validator("site", mode="before")
     @classmethod
@@ -97,7 +122,20 @@ class StudyConfig(Strict):
             raise ValueError('Write each scanner as "NAME: {make: ..., model: ...}"')
         return {name: _without_blanks(one) if isinstance(one, dict) else one or {} for name, one in scanners.items()}
 
-    @field_validator("exclusions", "findings", mode="before")
+    @field_validator("sampling", mode="before")
+    @classmethod
+    def _any_case(cls, sampling: Any) -> Any:
+        return sampling.strip().casefold() if isinstance(sampling, str) else sampling
+
+    @field_validator("findings", mode="before")
+    @classmethod
+    def _notes_or_findings(cls, entries: Any) -> Any:
+        if not isinstance(entries, dict) or not all(entries.values()):
+            raise ValueError('Write each entry as "SLIDE ID: {kind: swap, text: the reason in words}", or as a note')
+        listed = {case: own if isinstance(own, list | tuple) else [own] for case, own in entries.items()}
+        return {case: [{"text": one} if isinstance(one, str) else one for one in own] for case, own in listed.items()}
+
+    @field_validator("exclusions", mode="before")
     @classmethod
     def _explained(cls, entries: Any) -> Any:
         if not isinstance(entries, dict) or not all(isinstance(text, str) and tidy(text) for text in entries.values()):
@@ -108,7 +146,12 @@ class StudyConfig(Strict):
     def declared(self) -> dict[str, str | None]:
         """The laboratory's statements, under the names that the results give them."""
         steering = {"site", "generated", "input", "encoder", "reference", "head", "scanners", "exclusions", "findings"}
+        steering |= {"sampling"}
         return {"site": self.site.name, "address": self.site.address, **self.model_dump(exclude=steering)}
+
+    def finding(self, kind: str, cases: Iterable[str]) -> str | None:
+        """Return the text of the first finding of this kind on any of the cases."""
+        return next((one.text for case in cases for one in self.findings.get(case, ()) if one.kind == kind), None)
 
     def scanner(self, name: str) -> ScannerConfig:
         return self.scanners.get(name) or ScannerConfig()

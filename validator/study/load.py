@@ -10,7 +10,7 @@ from validator.errors import InputError, Problem
 from validator.profile import METRICS, Profile, Task
 from validator.results.site import Exclusion
 from validator.study.config import StudyConfig, config_from
-from validator.study.folders import YAML, Layout, choose_input, read_scanners
+from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
 from validator.study.labels import PatientIds, read_labels
 from validator.study.manifest import read_manifest
 from validator.study.model import (
@@ -21,12 +21,15 @@ from validator.study.model import (
     Labels,
     Scan,
     ScoreTable,
+    Selected,
     Study,
     read_carried,
 )
 from validator.study.names import Lookalikes, difference, tidy
 from validator.study.problems import Problems
+from validator.study.routine import read_routine, routine_of
 from validator.study.scores import read_scores
+from validator.study.selection import read_selection
 from validator.study.tables import Table, read_table
 from validator.study.training import read_training, refuse_overlap
 from validator.wording import quoted
@@ -35,12 +38,15 @@ from validator.yamlfile import suggestion
 Key = tuple[str, str]  # scanner, slide id
 
 
-def load_study(root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False) -> Study:
+def load_study(
+    root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False, locking: bool = False
+) -> Study:
     """Return the study, or raise its first error.
 
     With `extracting` nothing is going to be judged: the training cohort is read whatever the profile needs.
+    With `locking` the scans may be yet to come: selection.csv names the cases too, and study.yaml the scanners.
     """
-    study, problems = read_study(root, profile, reference, extracting=extracting)
+    study, problems = read_study(root, profile, reference, extracting=extracting, locking=locking)
     _raise_first(problems)
     assert study
     return study
@@ -61,13 +67,13 @@ def _raise_first(problems: tuple[Problem, ...]) -> None:
 
 
 def read_study(
-    root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False
+    root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False, locking: bool = False
 ) -> tuple[Study | None, tuple[Problem, ...]]:
     """Return as much of the study as can be read, and every problem. With an error among them it must not be run."""
     problems = Problems()
     study = None
     with problems.collecting():
-        study = _Reader(Layout.of(root), profile, extracting, problems).read(reference)
+        study = _Reader(Layout.of(root), profile, extracting, locking, problems).read(reference)
     warnings = tuple(problem for problem in problems.all() if problem.severity == "warning")
     return replace(study, warnings=warnings) if study else None, problems.all()
 
@@ -83,25 +89,28 @@ class _Received:
 
 
 class _Reader:
-    def __init__(self, layout: Layout, profile: Profile, extracting: bool, problems: Problems) -> None:
+    def __init__(self, layout: Layout, profile: Profile, extracting: bool, locking: bool, problems: Problems) -> None:
         self.layout, self.profile, self.extracting, self.problems = layout, profile, extracting, problems
+        self.locking = locking
         self.tables: dict[str, Path] = {}
         self.patients = PatientIds()
 
     def read(self, reference: str | None) -> Study:
         config = self._config()
         label_table = self._label_table()
-        received = self._received(config, label_table)
-        study = self._enrolled(received, config, reference)
+        selection = self._selection()
+        awaited = self.locking and not _holds_input(self.layout)
+        received = self._awaited(config, selection) if awaited else self._received(config, label_table)
+        study = self._enrolled(received, config, reference, selection)
         labels: Labels = {name: {} for name in study.tasks}
         if label_table:
             with self.problems.collecting():
                 labels = read_labels(label_table, study.tasks, set(study.slide_ids), self.patients, self.problems)
         patients = self.patients.of(study.slide_ids, self.tables.get("labels", received.source), self.problems)
         study = replace(study, labels=labels, patients=patients)
-        if not self.extracting:
+        if not self.extracting and not awaited:
             self._refuse_pointless(study, received.source)
-        return self._with_training(study)
+        return self._with_training(self._with_routine(study))
 
     def _config(self) -> StudyConfig:
         with self.problems.collecting():
@@ -115,6 +124,24 @@ class _Reader:
                 self.tables["labels"] = path
                 return read_table(path, ("slide_id",))
         return None
+
+    def _selection(self) -> dict[str, Selected]:
+        with self.problems.collecting():
+            if path := self.layout.file("selection"):
+                self.tables["selection"] = path
+                return read_selection(path)
+        return {}
+
+    def _awaited(self, config: StudyConfig, selection: dict[str, Selected]) -> _Received:
+        """Return what is known of a study that has no scan yet. Only slides need an encoder, and scores no head."""
+        if not selection:
+            fix = 'List the cases under slide_id in selection.csv, or draw them with "validator select".'
+            raise InputError(self.layout.root, "It holds no scans, scores or selection.csv to lock.", fix)
+        kind = config.input or ("features" if self.profile.tasks or not self.profile.predictions_decide else "scores")
+        tasks = dict(self.profile.tasks)
+        if not tasks and kind == "scores" and (path := self.layout.file("routine")):
+            tasks = {name: past.task for name, past in read_routine(path, self.profile).items()}
+        return _Received(kind, self.tables["selection"], set(), tasks)
 
     def _received(self, config: StudyConfig, labels: Table | None) -> _Received:
         part, source = choose_input(self.layout, config.input, self.profile, self.problems)
@@ -135,17 +162,22 @@ class _Reader:
             keys = {(str(scan.scanner), scan.slide_id) for scan in scans}
         return _Received(kind, source, keys, dict(self.profile.tasks), scans)
 
-    def _enrolled(self, received: _Received, config: StudyConfig, flag: str | None) -> Study:
+    def _enrolled(
+        self, received: _Received, config: StudyConfig, flag: str | None, selection: dict[str, Selected]
+    ) -> Study:
         """Return the study without its labels, patients and training cohort."""
-        if not received.keys:
+        if not received.keys and not (self.locking and selection):
             raise InputError(received.source, "It holds no case that can be used.", "Add the study's cases.")
         problems, declared_in = self.problems, self.tables.get("study.yaml", self.layout.root)
+        wanted, place = (tidy(flag), "--reference") if flag else (config.reference, f"{declared_in}, reference")
         names = {scanner for scanner, _ in received.keys}
-        slide_ids = tuple(sorted({slide_id for _, slide_id in received.keys}))
+        if self.locking and len(names) < 2:
+            names |= {*config.scanners, *filter(None, [wanted])}
+        chosen = selection.keys() if self.locking else selection.keys() & config.exclusions.keys()
+        slide_ids = tuple(sorted({slide_id for _, slide_id in received.keys} | chosen))
         _query_spellings(received.keys, received.source, problems)
         _refuse_unknown_ids(config, set(slide_ids), declared_in, problems)
         repeats = _find_repeats(config, names, declared_in, problems)
-        wanted, place = (tidy(flag), "--reference") if flag else (config.reference, f"{declared_in}, reference")
         reference = _find_reference(wanted, place, names, repeats, problems)
         scanners = tuple(sorted(names, key=lambda name: (name != reference, name)))
 
@@ -165,11 +197,12 @@ class _Reader:
         scans = [
             replace(scan, mpp=scan.mpp or config.scanner(str(scan.scanner)).mpp)
             for scan in sorted(received.scans, key=lambda scan: (scanners.index(scan.scanner), scan.slide_id))
-            if (scan.scanner, scan.slide_id) not in lost
         ]
         scores = {
             name: replace(
-                table, probabilities={key: row for key, row in table.probabilities.items() if key not in lost}
+                table,
+                probabilities={key: row for key, row in table.probabilities.items() if key not in lost},
+                set_aside={key: row for key, row in table.probabilities.items() if key[1] in config.exclusions},
             )
             for name, table in received.scores.items()
         }
@@ -182,7 +215,7 @@ class _Reader:
             repeats=repeats,
             slide_ids=slide_ids,
             patients={},
-            scans=tuple(scans),
+            scans=tuple(scan for scan in scans if (scan.scanner, scan.slide_id) not in lost),
             exclusions=tuple(lost.values()),
             tasks=received.tasks,
             labels={},
@@ -190,6 +223,8 @@ class _Reader:
             tables=self.tables,
             received_files=tuple(scan.path for scan in received.scans),
             carried=carried,
+            set_aside=tuple(scan for scan in scans if scan.slide_id in config.exclusions),
+            selection=selection,
         )
 
     def _carried(self, kind: Kind) -> Carried:
@@ -210,6 +245,17 @@ class _Reader:
             cause = f'The profile "{name}" judges the scores of scores.csv, and the input is {study.kind}.'
             problems.error(study.root, cause, "Add scores.csv, or use a profile such as embedding-only or breast-er.")
 
+    def _with_routine(self, study: Study) -> Study:
+        with self.problems.collecting():
+            if path := self.layout.file("routine"):
+                self.tables["routine"] = path
+                if study.tasks and not self.extracting:
+                    return replace(study, routine=routine_of(study, path, self.profile, self.problems))
+                if not self.extracting:
+                    cause = f'It is not used, because the profile "{self.profile.name}" judges no scores.'
+                    self.problems.warn(path, cause, "Nothing, if so meant.")
+        return study
+
     def _with_training(self, study: Study) -> Study:
         with self.problems.collecting():
             folder = self.layout.folder("training")
@@ -219,6 +265,13 @@ class _Reader:
                     refuse_overlap(training, study.patients, folder, self.problems)
                 return replace(study, training=training)
         return study
+
+
+def _holds_input(layout: Layout) -> bool:
+    """Folders that were made ready, and hold nothing yet, do not count."""
+    folders = filter(None, map(layout.folder, ("slides", "features")))
+    filled = any(not child.is_dir() or entries(child) for folder in folders for child in entries(folder))
+    return filled or any(map(layout.file, ("manifest", "scores")))
 
 
 def _no_such_scanner(name: str, scanners: Collection[str]) -> tuple[str, str]:
@@ -258,8 +311,8 @@ def _find_reference(
 
 
 def _refuse_unknown_ids(config: StudyConfig, slide_ids: Collection[str], source: Path, problems: Problems) -> None:
-    for section, entries in (("exclusions", config.exclusions), ("findings", config.findings)):
-        unknown = [name for name in entries if name not in slide_ids]
+    for section, named in (("exclusions", config.exclusions), ("findings", config.findings)):
+        unknown = [name for name in named if name not in slide_ids]
         lookalikes = Lookalikes(slide_ids if unknown else ())
         for name in unknown:
             meant = lookalikes.of(name)

@@ -1,9 +1,12 @@
 """A study as it was received: which scans there are, which are missing, and what is known of each case."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError, field_serializer, field_validator
 
 from validator.errors import InputError, Problem
@@ -69,6 +72,26 @@ class Scan:
 class ScoreTable:
     calls_only: bool
     probabilities: dict[tuple[str, str], tuple[float, ...]]  # by (scanner, slide id); one-hot for calls
+    set_aside: dict[tuple[str, str], tuple[float, ...]] = field(default_factory=dict)  # of the declared exclusions
+
+
+@dataclass(frozen=True, eq=False)
+class RoutineScores:
+    """One task's past scores on the reference scanner, with one slide for each patient."""
+
+    task: Task  # its threshold is on the scale of 0 to 1
+    slide_ids: tuple[str, ...]  # sorted
+    patients: tuple[str, ...]  # a slide with no stated patient is its own
+    outputs: NDArray[np.float64]  # (patients, classes)
+    every_slide: dict[str, tuple[float, ...]]  # the outputs of a patient's other slides too
+    scanner: str | None = None  # where the table names it
+
+
+@dataclass(frozen=True)
+class Selected:
+    patient: str
+    spare: bool
+    stratum: str  # a spare replaces a case of its own stratum
 
 
 @dataclass(frozen=True)
@@ -99,3 +122,14 @@ class Study:
     warnings: tuple[Problem, ...] = ()
     received_files: tuple[Path, ...] = ()  # of the declared exclusions too
     carried: Carried = field(default_factory=Carried)  # where the folder is one that `extract` wrote
+    set_aside: tuple[Scan, ...] = ()  # of the declared exclusions: scored for the verdict, and used for nothing else
+    routine: dict[str, RoutineScores] = field(default_factory=dict)  # by task
+    selection: dict[str, Selected] = field(default_factory=dict)  # by slide id, in the order of scanning
+
+    def unmeasured(self, cases: Collection[str]) -> "Study":
+        """Return the study with these excluded cases no longer set aside, so that they have no data at all."""
+        scores = {
+            name: replace(table, set_aside={key: row for key, row in table.set_aside.items() if key[1] not in cases})
+            for name, table in self.scores.items()
+        }
+        return replace(self, scores=scores, set_aside=tuple(s for s in self.set_aside if s.slide_id not in cases))

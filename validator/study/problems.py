@@ -48,6 +48,11 @@ class Problems:
         except InputError as error:
             self.error(error.source, error.cause, error.fix, scanner)
 
+    def raise_first(self) -> None:
+        for problem in self._found:
+            if problem.severity == "error":
+                raise problem.as_error()
+
     def extend(self, other: "Problems") -> None:
         self._found += other._found
         self._per_file += other._per_file

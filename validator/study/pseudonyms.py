@@ -84,7 +84,8 @@ def _site_secret(private: Path) -> bytes:
 
 
 def pseudonyms_of(study: Study, private: Path) -> Pseudonyms:
-    patients = study.patients | (study.training.patients if study.training else {})
+    chosen = {slide_id: one.patient for slide_id, one in study.selection.items()}
+    patients = chosen | study.patients | (study.training.patients if study.training else {})
     paths = [*study.received_files, *(scan.path for scan in (study.training.scans if study.training else ()))]
     files = [name for path in paths for name in (path.name, path.stem)]
     refused = [refusal.case for refusal in study.carried.refusals]

@@ -44,6 +44,21 @@ def read_scores(
     path: Path, profile: Profile, labels: Table | None, rescans: set[str], patients: PatientIds, problems: Problems
 ) -> ProductScores:
     table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
+    return scores_in(table, profile, labels, rescans, patients, problems)
+
+
+def scores_in(
+    table: Table,
+    profile: Profile,
+    labels: Table | None,
+    rescans: set[str],
+    patients: PatientIds,
+    problems: Problems,
+    *,
+    scanner: str | None = None,
+) -> ProductScores:
+    """With `scanner`, every row is of that one."""
+    path = table.path
     if not table.has("call") and not any(key.startswith("score") for key in table.columns):
         fix = "Add a column score; with three or more classes, a column score_<class> for each."
         raise InputError(path, f"It has no column score or call; it has {quoted(table.header)}.", fix)
@@ -55,9 +70,9 @@ def read_scores(
         for row in rows:
             with problems.collecting():
                 slide_id = check_name(table.text(row, "slide_id"), "slide_id", table.place(row), names_a_file=False)
-                scanner = check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=False)
-                scores.rows.add((scanner, slide_id))
-                reader.add((scanner, slide_id), row)
+                own = scanner or check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=False)
+                scores.rows.add((own, slide_id))
+                reader.add((own, slide_id), row)
                 patients.note(slide_id, table, row)
         scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
         if not scores.tables[name].probabilities and problems.errors == errors:
@@ -125,6 +140,7 @@ class _TaskReader:
                     scored[key] = self._agreeing(probabilities, call, row)
             elif call is not None:
                 calls[key] = call
+        self._refuse_fractions(name, scored, problems)
         # A rescan is never judged, so its bare calls must not cost the others their scores.
         spared = {scanner for scanner, _ in scored} | (rescans if scored else set())
         without_scores = sorted({scanner for scanner, _ in calls} - spared)
@@ -136,6 +152,14 @@ class _TaskReader:
         calls |= {key: int(self.kind.calls(np.array(probabilities))) for key, probabilities in scored.items()}
         places = range(len(self.columns))
         return ScoreTable(True, {key: tuple(float(at == call) for at in places) for key, call in sorted(calls.items())})
+
+    def _refuse_fractions(self, name: str, scored: dict[Key, tuple[float, ...]], problems: Problems) -> None:
+        """Read as percentages, scores of 0 to 1 would shrink every difference a hundredfold."""
+        columns = self.kind.measured.values()
+        highest = max((outputs[column] for outputs in scored.values() for column in columns), default=1)
+        if (self.low, self.high) == (0, 100) and highest <= self._scaled(1):
+            cause = f'The profile gives a range of 0 to 100, and no score for "{name}" is above 1.'
+            problems.error(self.table.path, cause, "Write the scores on that scale, or set the range to [0, 1].")
 
     def _agreeing(self, probabilities: tuple[float, ...], call: int | None, row: TableRow) -> tuple[float, ...]:
         """Where rounding moved a score across the threshold or made a tie, the product's own call stands."""
@@ -209,14 +233,16 @@ def _of_profile(
         raise InputError(table.path, cause, f"Add a column task, with the values {quoted(profile.tasks)}.")
     tasks: dict[str, tuple[Task, list[TableRow]]] = {name: (task, []) for name, task in profile.tasks.items()}
     for key, rows in groups.items():
-        if name := _named(key, profile.tasks) if key else next(iter(tasks)):
+        unnamed = not key or (list(tasks) == [UNNAMED] and len(groups) == 1)
+        if name := next(iter(tasks)) if unnamed else _named(key, profile.tasks):
             tasks[name][1].extend(rows)
         else:
             cause = f'The rows of the task "{table.text(rows[0], "task")}" are not used: the profile has no such task.'
             problems.warn(table.path, cause, f"The profile's tasks are {quoted(profile.tasks)}.")
     if absent := [name for name, (_, rows) in tasks.items() if not rows]:
         cause = f'It has no row for {quoted(absent)}, which the profile "{profile.name}" judges.'
-        raise InputError(table.path, cause, "Add the rows, or use the profile scores-only, which judges what is there.")
+        other = ", or use the profile scores-only, which judges what is there" * (profile.name != "scores-only")
+        raise InputError(table.path, cause, f"Add the rows{other}.")
     return tasks
 
 

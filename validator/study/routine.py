@@ -1,0 +1,142 @@
+"""routine.csv: the reference scanner's past scores, which stand for the laboratory's patients."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import logit
+
+from validator.errors import InputError
+from validator.profile import Profile, Task
+from validator.study.labels import PatientIds
+from validator.study.model import RoutineScores, Study
+from validator.study.problems import Problems
+from validator.study.scores import ProductScores, scores_in
+from validator.study.tables import read_table
+from validator.wording import counted, quoted
+
+MAX_SLIDES = 200_000
+
+# In logits. A rescan's noise is about 0.1, and up to 0.4 with a hesitant head.
+_MOST_APART = 2.0  # one slide
+_MOST_SCATTER = 0.8  # the root mean square over slides
+_MOST_SHIFT = 0.3  # their mean, beyond three standard errors
+_SURE = 4.0  # further from the threshold than this, rounding moves a score more than a rescan does
+_SEVERAL = 5
+
+
+def read_routine(path: Path, profile: Profile, problems: Problems | None = None) -> dict[str, RoutineScores]:
+    """Return the scores by task: the profile's tasks or, where it has none, those of the table.
+
+    A patient counts once, by the slide that is scored for most tasks, and of those the first by id. Errors go to
+    `problems`; without them the first is raised.
+    """
+    found = problems or Problems()
+    table = read_table(path, ("slide_id",), {"slide_id": (MAX_SLIDES, "slides")})
+    scanners = sorted({table.text(row, "scanner") for row in table.rows} - {""})
+    if len(scanners) > 1:
+        cause = f"It holds scores from {quoted(scanners)}."
+        raise InputError(path, cause, "Keep only the reference scanner's past scores.")
+    if not table.rows:
+        raise InputError(path, "It holds no scores.", "Add the reference scanner's past scores, or remove the file.")
+    stated = PatientIds()
+    read = scores_in(table, profile, None, set(), stated, found, scanner=next(iter(scanners), "the reference"))
+    if bare := [name for name, scores in read.tables.items() if scores.calls_only]:
+        cause = f"It has calls but no scores for {quoted(bare)}, and a call does not tell how near the threshold it is."
+        found.error(path, cause, "Add the scores, or remove the file and state the sampling in study.yaml.")
+    patients = stated.of(sorted(slide_id for _, slide_id in read.rows), path, found)
+    if problems is None:
+        found.raise_first()
+    return _one_for_each_patient(read, patients, next(iter(scanners), None))
+
+
+def _one_for_each_patient(
+    read: ProductScores, patients: Mapping[str, str], scanner: str | None
+) -> dict[str, RoutineScores]:
+    tasks_of = Counter(slide_id for table in read.tables.values() for _, slide_id in table.probabilities)
+    routine = {}
+    for name, table in read.tables.items():
+        every = {slide_id: outputs for (_, slide_id), outputs in table.probabilities.items()}
+        chosen: dict[str, str] = {}
+        for slide_id in sorted(every, key=lambda slide_id: (-tasks_of[slide_id], slide_id)):
+            chosen.setdefault(patients[slide_id], slide_id)
+        slide_ids = tuple(sorted(chosen.values()))
+        routine[name] = RoutineScores(
+            task=read.tasks[name],
+            slide_ids=slide_ids,
+            patients=tuple(patients[slide_id] for slide_id in slide_ids),
+            outputs=np.array([every[slide_id] for slide_id in slide_ids]),
+            every_slide=every,
+            scanner=scanner,
+        )
+    return routine
+
+
+def routine_of(study: Study, path: Path, profile: Profile, problems: Problems) -> dict[str, RoutineScores]:
+    """Return the routine scores of the study's tasks, or refuse a file that cannot describe this study."""
+    if study.reference is None:
+        cause = "It holds the reference scanner's past scores, and the study has no reference."
+        raise InputError(path, cause, 'Name that scanner as "reference" in study.yaml, or remove the file.')
+    if bare := [name for name, table in study.scores.items() if table.calls_only]:
+        cause = f"The study has only calls for {quoted(bare)}, so its cases cannot be placed among these scores."
+        raise InputError(path, cause, "Add the study's scores, or remove this file.")
+    routine = read_routine(path, profile.model_copy(update={"tasks": study.tasks}), problems)
+    for name, past in routine.items():
+        if past.scanner in set(study.scanners) - {study.reference}:
+            cause = f"Its scores are from {past.scanner}, and the reference is {study.reference}."
+            raise InputError(path, cause, "Give the reference scanner's past scores.")
+        if name in study.scores:
+            own = study.scores[name].probabilities.items()
+            refuse_other_scores(past, {case: row for (scanner, case), row in own if scanner == study.reference}, path)
+    return routine
+
+
+def refuse_other_model(study: Study, judged_as_one: Mapping[str, bool]) -> None:
+    """Past scores describe one model that gives one score for each scan. Only tasks with a frozen head are given."""
+    for name in sorted(study.routine.keys() - study.scores.keys()):
+        if name not in judged_as_one:
+            cause = "This run would train its own heads, and these scores are not theirs."
+            fix = 'Name the model that gave them as "head" in study.yaml, or remove the file.'
+            raise InputError(study.tables["routine"], cause, fix)
+        if not judged_as_one[name]:
+            cause = f"The heads for {name} are judged one by one, and these scores cannot be those of each."
+            fix = 'Set "combine" in their description as the deployed model does, or remove the file.'
+            raise InputError(study.tables["routine"], cause, fix)
+
+
+def refuse_other_scores(past: RoutineScores, now: Mapping[str, ArrayLike], path: Path) -> None:
+    """Refuse past scores that the study's own, by slide id, show to be of another model, scale or order of classes."""
+    shared = sorted(now.keys() & past.every_slide.keys())
+    if not shared:
+        return
+    before = _logits(past.task, np.array([past.every_slide[slide_id] for slide_id in shared]))
+    after = _logits(past.task, np.array([now[slide_id] for slide_id in shared]))
+    apart = np.abs(after - before).max(axis=1)
+    far = [slide_id for slide_id, one in zip(shared, apart, strict=True) if one > _MOST_APART]
+    if far or any(map(_unlike, before.T, after.T)):
+        named = far or [shared[at] for at in np.argsort(-apart)[:3]]
+        cause = (
+            f"Of the {counted(len(shared), 'slide')} that it shares with the study, the reference scores differ by "
+            f"more than a rescan explains. See {quoted(named)}."
+        )
+        fix = (
+            "Give scores of the same model, scale and positive class, from the reference scanner. "
+            "If a single slide has changed since, check that it is the right one, then remove its row from this file."
+        )
+        raise InputError(path, cause, fix)
+
+
+def _logits(task: Task, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return (slides, measured outputs), from the threshold."""
+    measured = outputs[:, list(task.output.measured.values())]
+    return np.clip(logit(np.clip(measured, 0, 1)) - logit(task.threshold), -_SURE, _SURE)
+
+
+def _unlike(before: NDArray[np.float64], after: NDArray[np.float64]) -> bool:
+    moves = (after - before)[np.minimum(np.abs(before), np.abs(after)) < _SURE]
+    if len(moves) < _SEVERAL:
+        return False
+    error = moves.std(ddof=1) / np.sqrt(len(moves))
+    return bool(np.sqrt(np.mean(moves**2)) > _MOST_SCATTER or abs(moves.mean()) > _MOST_SHIFT + 3 * error)
