@@ -29,7 +29,7 @@ def obstacles(
     ]
     found = [str(check.reason) for check in checks if not check.met]
     if patients < 30 and "match_rate_30" in profile.required:
-        found.append(f"There are {patients} patients, and the match rate among 30 needs 30.")
+        found.append(f"The match rate among 30 needs 30 patients, and the study has {patients}.")
     for name, metric in profile.required.items():
         if metric.shown_as == "percent" and not metric.per_class:
             found += _too_few(profile, name, patients, "patients")

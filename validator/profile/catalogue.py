@@ -27,7 +27,7 @@ class Metric:
     per_class: bool = False  # each class is measured against the rest, and the worst counts
     labels: bool = False
     own_scale: bool = False  # it is in the encoder's own units, so a collapse flatters it
-    failure: str | None = None  # how page one tells of a fail, where the title and the number would say too little
+    plain: str | None = None  # its name on page one, where a director would have to look the title up
 
     @property
     def family(self) -> Family:
@@ -51,113 +51,132 @@ class Metric:
 METRICS = {
     "cosine_distance": Metric(
         "Cosine distance", "embeddings", "pair", 0, 2, ideal=0, shown_as="figures", own_scale=True,
+        plain="How far a slide moves for the model",
         meaning="How far a slide moves when the scanner changes. An encoder that puts all slides close together gets "
         "a small value for nothing.",
     ),
     "distance_ratio": Metric(
         "Distance ratio", "embeddings", "pair", 0, inf, ideal=0, shown_as="figures",
+        plain="Scanner's effect against the gap between cases",
         meaning="How far a slide moves, as a share of the distance between different slides.",
-        failure="The scanner moves a slide {estimate} times as far as two cases lie apart (limit {limit}).",
     ),
     "match_rate": Metric(
         "Match rate", "embeddings", "pair", 0, 1, ideal=1, shown_as="percent",
+        plain="Slides that the model recognises",
         meaning="How often a slide's nearest neighbour on the other scanner is itself.",
-        failure="Among all cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
     ),
     "match_rate_30": Metric(
         "Match rate among 30", "embeddings", "pair", 0, 1, ideal=1, shown_as="percent",
+        plain="Slides recognised among 30",
         meaning="The match rate in a gallery of 30 slides, which does not depend on the size of the study.",
-        failure="Among 30 cases, {estimate} of slides lie nearest to their own scan (limit {limit}).",
     ),
     "match_rate_pooled": Metric(
         "Pooled match rate", "embeddings", "pair", 0, 1, ideal=1, shown_as="percent",
+        plain="Slides recognised among all scans",
         meaning="The match rate among the slides of both scanners, which also sees slides cluster by scanner.",
     ),
     "mantel": Metric(
         "Mantel correlation", "embeddings", "pair", -1, 1, ideal=1, shown_as="decimals",
+        plain="Likeness of cases is kept (1 is best)",
         meaning="Whether slides keep their distances from each other. It is 1 when they do.",
-        failure="Which cases look alike to the model depends on the scanner: Mantel correlation {estimate} "
-        "(limit {limit}).",
     ),
     "intra_scanner_distance": Metric(
         "Intra-scanner distance", "embeddings", "scanner", 0, 2, ideal=None, shown_as="figures", own_scale=True,
+        plain="Gap between cases on one scanner",
         meaning="How far apart different slides lie on one scanner. It is the encoder's own scale, and neither good "
         "nor bad.",
     ),
     "iok": Metric(
         "Intersection over K", "embeddings", "all", 0, 1, ideal=1, shown_as="percent",
+        plain="Look-alike cases that all scanners share",
         meaning="The share of each slide's nearest neighbours that all scanners have in common.",
     ),
     "tissue_ratio": Metric(
         "Tissue ratio", "areas", "pair", 0, inf, ideal=1, shown_as="decimals",
+        plain="Tissue found (1 is the same)",
         meaning="The tissue found on the second scanner over that on the first. It does not depend on the encoder.",
-        failure="The tissue found is {estimate} times that on the other scanner (limit {limit}).",
     ),
     "tile_cosine_distance": Metric(
         "Tile cosine distance", "tiles", "pair", 0, 2, ideal=0, shown_as="figures", own_scale=True,
+        plain="How far a small field moves for the model",
         meaning="How far one registered tile moves when the scanner changes.",
     ),
     "tile_match_rate": Metric(
         "Tile match rate", "tiles", "pair", 0, 1, ideal=1, shown_as="percent",
+        plain="Small fields that the model recognises",
         meaning="How often a registered tile's nearest neighbour on the other scanner is itself.",
     ),
     "agreement": Metric(
         "Overall agreement", "calls", "pair", 0, 1, ideal=1, shown_as="percent",
+        plain="Calls unchanged",
         meaning="The share of calls that are the same on both scanners.",
     ),
     "positive_agreement": Metric(
         "Positive agreement", "calls", "pair", 0, 1, ideal=1, shown_as="percent", per_class=True,
+        plain="Positive calls unchanged",
         meaning="The share of the first scanner's positive calls that stay positive.",
     ),
     "negative_agreement": Metric(
         "Negative agreement", "calls", "pair", 0, 1, ideal=1, shown_as="percent", per_class=True,
+        plain="Negative calls unchanged",
         meaning="The share of the first scanner's negative calls that stay negative.",
     ),
     "score_bias": Metric(
         "Score bias", "scores", "pair", -1, 1, ideal=0, shown_as="decimals", per_class=True,
+        plain="Average shift in score",
         meaning="The mean of the second scanner's score minus the first's.",
     ),
     "logit_bias": Metric(
         "Logit bias", "scores", "pair", -inf, inf, ideal=0, shown_as="decimals", per_class=True,
+        plain="Shift in the score's log odds",
         meaning="The mean difference in logits, on the side of the threshold where it is larger.",
     ),
     "lowess_mean_deviation": Metric(
         "Mean LOWESS deviation", "scores", "pair", 0, 1, ideal=0, shown_as="decimals", per_class=True,
+        plain="Typical drift across the scores",
         meaning="How far the curve of one scanner's scores on the other's lies from the diagonal, on average.",
     ),
     "lowess_max_deviation": Metric(
         "Largest LOWESS deviation", "scores", "pair", 0, 1, ideal=0, shown_as="decimals", per_class=True,
+        plain="Largest drift across the scores",
         meaning="How far the curve of one scanner's scores on the other's lies from the diagonal, at its worst.",
     ),
     "auc_difference": Metric(
         "AUC difference", "scores", "pair", -1, 1, ideal=0, shown_as="decimals", labels=True,
+        plain="Change in how well cases are ranked",
         meaning="The second scanner's AUC minus the first's.",
     ),
     "fleiss_kappa": Metric(
         "Fleiss' κ", "calls", "all", -1, 1, ideal=1, shown_as="decimals",
+        plain="Agreement of all scanners beyond chance",
         meaning="How well all scanners agree on the calls, beyond chance.",
     ),
     "auc": Metric(
         "AUC", "scores", "scanner", 0, 1, ideal=1, shown_as="decimals", labels=True,
+        plain="How well cases are ranked",
         meaning="How well the scores rank the cases against their labels.",
     ),
     "brier": Metric(
         "Brier score", "scores", "scanner", 0, 1, ideal=0, shown_as="decimals", per_class=True, labels=True,
+        plain="Error of the scores against the labels",
         meaning="The mean squared gap between score and label.",
     ),
     "ece": Metric(
         "Expected calibration error", "scores", "scanner", 0, 1, ideal=0, shown_as="decimals",
         per_class=True, labels=True,
+        plain="Gap between scores and true rates",
         meaning="The mean gap between the scores and the share of positive labels among cases scored alike.",
     ),
     "calibration_slope": Metric(
         "Probability calibration slope", "scores", "scanner", -inf, inf, ideal=1, shown_as="decimals",
         per_class=True, labels=True,
+        plain="Confidence of the scores (1 is best)",
         meaning="Below 1, the scores are more extreme than the labels warrant.",
     ),
     "calibration_intercept": Metric(
         "Probability calibration intercept", "scores", "scanner", -inf, inf, ideal=0, shown_as="decimals",
         per_class=True, labels=True,
+        plain="Offset of the scores from true rates",
         meaning="Below 0, the scores are higher than the labels warrant.",
     ),
 }

@@ -18,14 +18,11 @@ class JudgedPair:
 
     scanners: tuple[str, str]
     subject: tuple[str, ...]
+    name: str
     verdict: Outcome
     tasks: dict[str, Outcome] = field(default_factory=dict)
     criteria: tuple[CriterionResult, ...] = ()
     preconditions: tuple[Precondition, ...] = ()
-
-    @property
-    def name(self) -> str:
-        return " with ".join(self.subject)
 
     def required(self, outcome: Outcome | None = None) -> list[CriterionResult]:
         return [one for one in self.criteria if one.level == "required" and outcome in (None, one.outcome)]
@@ -92,6 +89,10 @@ class Reading:
         """A pair with the reference goes by its candidate's name."""
         return scanners[1:] if len(scanners) == 2 and scanners[0] == self.results.reference else scanners
 
+    def name(self, *scanners: str) -> str:
+        """Return what the report calls a scanner, or a pair. Every name that it shows comes from here."""
+        return " with ".join(scanners)
+
     def task_title(self, task: str | None) -> str:
         return self.results.tasks[task].title if task in self.results.tasks else task or ""
 
@@ -135,6 +136,7 @@ class Reading:
                     JudgedPair(
                         scanners=verdict.scanners,
                         subject=self.subject(verdict.scanners),
+                        name=self.name(*self.subject(verdict.scanners)),
                         verdict=verdict.verdict,
                         tasks=tasks[pair],
                         criteria=tuple(dict.fromkeys(one for part in [*parts, None] for one in criteria[part])),

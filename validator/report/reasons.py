@@ -98,7 +98,7 @@ def _effect(reading: Reading, table: CallTable, comparison: JudgedPair) -> str:
     changed, total = changed_calls(table)
     who = f"Against {first}, {second}"
     if len(comparison.subject) == 1:
-        who = "It" if comparison.verdict == "pass" else opening(second)
+        who = "It" if comparison.verdict == "pass" else opening(comparison.name)
     bias = reading.measured("score_bias", table.scanners, table.task)
     if bias is None or bias.estimate is None:
         return f"{who} changes {changed or 'none'} of {total:,} {task.title} calls."
@@ -126,18 +126,8 @@ def _auc_clause(reading: Reading, table: CallTable) -> str:
 
 def _failures(reading: Reading, comparison: JudgedPair) -> list[str]:
     failed = comparison.worst_of_each(comparison.required("fail")).values()
-    sentences = [
-        words.format(estimate=estimate(one), limit=_limit(one))
-        for one in failed
-        if (words := METRICS[one.metric].failure)
-    ]
-    others = [
-        f"{named(reading, one)} {estimate(one)} (limit {_limit(one)})"
-        for one in failed
-        if not METRICS[one.metric].failure
-    ]
-    heading = "Outside its limit" if len(others) == 1 else "Outside their limits"
-    return [f"{heading}: {listed(others, 3)}.", *sentences] if others else sentences
+    said = [f"{named(reading, one)} {estimate(one)} (limit {_limit(one)})" for one in failed]
+    return [f"Outside {'its limit' if len(said) == 1 else 'their limits'}: {listed(said, 3)}."]
 
 
 def _limit(criterion: CriterionResult) -> str:

@@ -39,7 +39,7 @@ def _condition(reading: Reading, name: str, group: list[Precondition]) -> Condit
     limit = next((one.limit for one in group if one.limit is not None), None)
     side = "at most" if PRECONDITIONS[name].ceiling else "at least"
     unmet = (
-        " with ".join(reading.subject(one.scanners))
+        reading.name(*reading.subject(one.scanners))
         + (f" ({reading.task_title(one.task)})" if one.task and len(reading.results.tasks) > 1 else "")
         for one in group
         if not one.met
