@@ -1,7 +1,6 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
 from validator.acceptance import cause_of
-from validator.profile import METRICS
 from validator.report.format import bound_text, decimal, estimate, interval, limit_value, title
 from validator.report.index import SEVERITY, JudgedPair, Reading
 from validator.results.figures import CallTable
