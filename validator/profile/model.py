@@ -87,6 +87,16 @@ class Registration(Strict):
     max_tiles: int = Field(512, ge=8, le=20_000, description="Registered tiles sampled per scanner.")
 
 
+class QualityControl(Strict):
+    """For `validator qc`."""
+
+    baseline_visits: int = Field(10, ge=5, le=100)
+    interval_days: int = Field(30, ge=1, le=731)
+    allowance: dict[TaskName, Annotated[float, Field(gt=0)]] = Field(
+        {}, description="By task, how far the controls' mean may move: in logits (0.5 if absent), or a quantity's unit."
+    )
+
+
 class Criterion(Strict):
     min: float | None = None
     max: float | None = None
@@ -114,6 +124,7 @@ class Profile(Strict):
     scores: Scores = Scores()
     registration: Registration = Registration()
     cohort: Cohort = Cohort()
+    qc: QualityControl = QualityControl()
     criteria: dict[str, Criterion]
     looks: tuple[Annotated[int, Field(ge=2, le=20_000)], ...] = Field(
         (), max_length=10, description="The numbers of cases at which the study will be run."
