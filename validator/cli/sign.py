@@ -143,14 +143,14 @@ def show_verification(verification: "Verification", as_json: bool) -> Exit:
 
 
 def _summary(verification: "Verification") -> list[str]:
-    results = verification.results
-    if results is None:
+    record = verification.record
+    if record is None:
         lines = [f"NOT VERIFIED: {verification.path}"]
     else:
         lines = [
             f"VERIFIED: {verification.path} is as it was sealed.",
-            f"Report    {results.report_id}",
-            f"Verdict   {results.verdict.upper()}, derived again from the measurements and the profile",
+            f"Report    {record.report_id}",
+            f"Verdict   {record.verdict.upper().replace('_', ' ')}, derived again from {verification.kind.basis}",
             f"Status    {_status(verification)}",
         ]
     for signature in verification.signatures:

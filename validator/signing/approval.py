@@ -18,7 +18,7 @@ from pyhanko.stamp import StaticStampStyle
 from validator.errors import InputError
 from validator.signing.cautions import refuse_slide_ids, report_cautions
 from validator.signing.certificates import holder
-from validator.signing.decisions import Statement, outcomes_of, read_statement
+from validator.signing.decisions import Statement, read_statement
 from validator.signing.keys import SigningKey
 from validator.signing.report_folder import PDF, approved_name
 from validator.signing.sealed_pdf import APPROVAL, REVIEW, check_pdf
@@ -84,7 +84,7 @@ def approve(
     are typed after --decision. `warn` is given each thing that the signer should know.
     """
     folder, field = report.path, FIELDS[meaning]
-    if not report.ok or report.results is None:
+    if not report.ok or report.record is None:
         raise InputError(folder, "It does not verify, so it cannot be signed.", "Restore the folder as it was sealed.")
     if not folder.is_dir():
         raise InputError(folder, "An approval is added to a report folder, not to a lone PDF.", "Give the folder.")
@@ -94,10 +94,10 @@ def approve(
             raise InputError(folder, cause, "A report takes one review and one approval; see --meaning.")
     if decisions and field == REVIEW:
         raise InputError("--decision", "A decision belongs to the approval.", "Give a review only a --comment.")
-    statement = read_statement(outcomes_of(report.results), decisions, comment)
+    statement = read_statement(report.kind.outcomes(report.record), decisions, comment)
     if statement.comment:
-        refuse_slide_ids(folder, report.results, statement.comment)
-    for caution in report_cautions(folder, report.results, statement):
+        refuse_slide_ids(folder, report.record.report_id, statement.comment)
+    for caution in report_cautions(folder, report.results, statement) if report.results else ():
         warn(caution)
     if any(person.made_with(key.certificate) for person in report.signatures[1:]):
         warn(ONE_KEY)

@@ -28,12 +28,12 @@ def report_cautions(folder: Path, results: Results, statement: Statement) -> lis
     return found
 
 
-def refuse_slide_ids(folder: Path, results: Results, comment: str) -> None:
+def refuse_slide_ids(folder: Path, report_id: str, comment: str) -> None:
     """The comment goes into the shared report. Away from its output folder, the ids are not known."""
     from validator.study.pseudonyms import Pseudonyms
 
     private = _out(folder) / "private"
-    with suppress(OSError), (private / results.report_id / "pseudonyms.csv").open(encoding="utf-8-sig") as table:
+    with suppress(OSError), (private / report_id / "pseudonyms.csv").open(encoding="utf-8-sig") as table:
         names = Pseudonyms(private, [row[-1] for row in list(csv.reader(table))[1:] if row])
         if (scrubbed := names.scrub(comment)) != comment:
             cause = "It names a slide by its id, and no id may enter the report."

@@ -6,6 +6,7 @@ from typing import Literal
 
 from validator.errors import InputError
 from validator.results import Results
+from validator.results.qc import Status
 from validator.results.verdict import Outcome
 from validator.signing.certificates import printable
 from validator.wording import listed, quoted
@@ -14,7 +15,8 @@ from validator.yamlfile import Strict
 MAX_COMMENT = 1000
 
 Subject = tuple[str, str | None]  # a scanner, and one task or all
-Outcomes = Mapping[Subject, Outcome | None]  # None where it was not judged
+Outcomes = Mapping[Subject, Outcome | Status | None]  # None where it was not judged
+_PASSES = ("pass", "in_control", "warning")
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 
 
@@ -22,7 +24,7 @@ class Decision(Strict):
     scanner: str
     task: str | None = None
     decision: Literal["accept", "reject"]
-    verdict: Outcome | None
+    verdict: Outcome | Status | None
 
     @property
     def subject(self) -> str:
@@ -30,7 +32,7 @@ class Decision(Strict):
 
     @property
     def standing(self) -> str:
-        return f"verdict {self.verdict.upper()}" if self.verdict else "not judged"
+        return f"verdict {self.verdict.upper().replace('_', ' ')}" if self.verdict else "not judged"
 
 
 class Statement(Strict):
@@ -72,7 +74,7 @@ def read_statement(outcomes: Outcomes, typed: Iterable[str], comment: str | None
     if len(words) > MAX_COMMENT:
         cause = f"It has {len(words):,} characters, and the limit is {MAX_COMMENT:,}."
         raise InputError("--comment", cause, "Shorten it, and name the record that holds the rest.")
-    unpassed = [one for one in decisions if one.decision == "accept" and one.verdict != "pass"]
+    unpassed = [one for one in decisions if one.decision == "accept" and one.verdict not in _PASSES]
     if unpassed and not any(map(str.isalnum, words)):
         named = listed(f"{one.subject} ({one.standing})" for one in unpassed)
         raise InputError("--decision", f"It accepts what did not pass: {named}.", "Give the reason with --comment.")

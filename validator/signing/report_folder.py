@@ -1,21 +1,13 @@
-"""The integrity of a report folder or a lone PDF, whoever signed it. A new folder is kept only if it passes.
-
-Of the verdicts, only what was decided is compared, as values. Wording, order and layout may change between releases.
-"""
+"""The integrity of a sealed record's folder or lone PDF, whoever signed it. A new folder is kept only if it passes."""
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
-import yaml
-
-from validator.profile import Profile
-from validator.results import Results
-from validator.results.verdict import Judgement
 from validator.signing.certificates import printable
 from validator.signing.checksums import (
     SUMS,
@@ -27,29 +19,12 @@ from validator.signing.checksums import (
     with_checksums,
 )
 from validator.signing.keys import SigningKey
+from validator.signing.record_kinds import REPORT, RecordKind, Sealed, kind_holding
 from validator.signing.sealed_pdf import Boxes, SealedPdf, check_pdf, seal_pdf
 from validator.signing.signature import NotVerified, Signature, unreadable_as
 
-PDF, RESULTS, PROFILE = "report.pdf", "results.json", "profile.yaml"
-_REQUIRED = (PDF, "report.html", RESULTS, "cases.csv", PROFILE)
+PDF, HTML = "report.pdf", "report.html"
 _APPROVED = re.compile(r"report\.approved-([1-9][0-9]{0,5})\.pdf")
-_DECIDED = {
-    "verdicts": ("scanners", "task", "verdict"),
-    "criteria": (
-        "metric",
-        "scanners",
-        "task",
-        "level",
-        "outcome",
-        "min",
-        "max",
-        "observed_min",
-        "estimate",
-        "lower",
-        "upper",
-    ),
-    "preconditions": ("name", "scanners", "task", "met"),
-}
 
 
 def publish(folder: Path, files: Mapping[str, bytes], signature_boxes: Boxes, key: SigningKey) -> None:
@@ -72,7 +47,8 @@ class Inspection:
     problems: list[str] = field(default_factory=list)
     additions: int = 0  # how many of the problems are things put beside the sealed files
     latest: SealedPdf | None = None
-    results: Results | None = None
+    kind: RecordKind = REPORT
+    record: Sealed | None = None
 
     def add(self, name: str, sentence: str) -> None:
         self.problems.append(printable(f"{name}: {sentence}"))
@@ -89,6 +65,7 @@ def inspect_pdf(path: Path) -> Inspection:
     found = Inspection()
     with found.checking(path.name):
         pdf = check_pdf(read_whole(path))
+        found.kind = kind_holding(pdf.attachments)
         _inspect_contents(found, pdf)
         if numbered := _APPROVED.fullmatch(path.name):
             _check_count(pdf, int(numbered[1]))
@@ -103,7 +80,8 @@ def inspect_folder(folder: Path) -> Inspection:
     if {SUMS, SUMS_SIGNATURE} <= names:
         with found.checking(f"{SUMS} with {SUMS_SIGNATURE}"):
             digests, signature = read_checksums(folder)
-    for name in sorted({*_REQUIRED, SUMS, SUMS_SIGNATURE, *digests} - names):
+    kind = found.kind = kind_holding(digests or names)
+    for name in sorted({PDF, HTML, kind.file, *kind.embedded, *kind.others, SUMS, SUMS_SIGNATURE, *digests} - names):
         found.add(name, "It is missing.")
     if signature is None:
         return found
@@ -138,7 +116,7 @@ def _inspect_sealed(found: Inspection, files: dict[str, bytes], checksums: Signa
     pdf = check_pdf(files[PDF])
     _check_count(pdf, 0)
     _inspect_contents(found, pdf)
-    for name in (RESULTS, PROFILE):
+    for name in (found.kind.file, *found.kind.embedded):
         if name in files and files[name] != pdf.attachments[name]:
             found.add(name, f"It differs from the copy inside {PDF}, so the two are not from the same run.")
     # The checksums' signature is in no checksum. Holding it to the seal's certificates leaves no byte of it free.
@@ -151,17 +129,18 @@ def _certificates(signature: Signature) -> list[bytes]:
 
 
 def _inspect_contents(found: Inspection, pdf: SealedPdf) -> None:
-    found.latest = pdf
-    if missing := [name for name in (RESULTS, PROFILE) if name not in pdf.attachments]:
+    found.latest, kind = pdf, found.kind
+    if missing := [name for name in (kind.file, *kind.embedded) if name not in pdf.attachments]:
         raise NotVerified(f"It has no {missing[0]} inside.")
-    with found.checking(RESULTS):
-        results = found.results = _read_results(pdf.attachments[RESULTS])
+    with found.checking(kind.file):
+        record = found.record = _read_record(pdf.attachments[kind.file], kind)
         seal = pdf.signatures[0]
-        if results.seal.fingerprint != seal.fingerprint or results.seal.time_stamped != bool(seal.time_stamp):
-            found.add(RESULTS, "It names another seal than the one on the PDF, so the report was sealed again.")
-        with found.checking(PROFILE):
-            _check_profile(pdf.attachments[PROFILE], results)
-        _check_verdicts(results)
+        if record.seal.fingerprint != seal.fingerprint or record.seal.time_stamped != bool(seal.time_stamp):
+            found.add(kind.file, "It names another seal than the one on the PDF, so the report was sealed again.")
+        for name, check in kind.embedded.items():
+            with found.checking(name):
+                check(pdf.attachments[name], record)
+        kind.derive(record)
 
 
 def _inspect_approved(found: Inspection, folder: Path, sealed: bytes, numbers: list[int]) -> None:
@@ -187,40 +166,12 @@ def _check_count(pdf: SealedPdf, expected: int) -> None:
         )
 
 
-def _read_results(content: bytes) -> Results:
+def _read_record(content: bytes, kind: RecordKind) -> Sealed:
     with unreadable_as("It is not a results file that this release reads. If a later one wrote it, verify with that."):
         json.loads(content, object_pairs_hook=_refuse_repeated_keys)
-        return Results.model_validate_json(content)
+        return cast(Sealed, kind.model.model_validate_json(content))
 
 
 def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> None:
     if len(dict(pairs)) < len(pairs):
         raise NotVerified("It gives a key twice, so two programs could read two different results from it.")
-
-
-def _check_profile(content: bytes, results: Results) -> None:
-    with unreadable_as("It is not a profile."):
-        profile = Profile.model_validate(yaml.safe_load(content))
-    if profile != results.profile:
-        raise NotVerified("It differs from the profile that the results were judged by.")
-
-
-def _check_verdicts(results: Results) -> None:
-    from validator.acceptance import judge
-
-    with unreadable_as(f"This release cannot derive its verdicts again under version {results.rules} of the rules."):
-        derived = judge(results, results.profile, results.rules)
-    if derived.verdict != results.verdict:
-        raise NotVerified(f"It states {results.verdict}, but its measurements and profile give {derived.verdict}.")
-    stated, expected = _decisions(results), _decisions(derived)
-    if differing := [part for part in stated if stated[part] != expected[part]]:
-        raise NotVerified(f"Its {' and '.join(differing)} do not follow from its measurements and profile.")
-
-
-def _decisions(judgement: Judgement) -> dict[str, Counter[tuple[object, ...]]]:
-    decisions = {
-        part: Counter(tuple(getattr(item, field) for field in fields) for item in getattr(judgement, part))
-        for part, fields in _DECIDED.items()
-    }
-    scanners = [(name, item.verdict, item.analysed, item.excluded) for name, item in judgement.scanners.items()]
-    return {"scanners": Counter(scanners), **decisions}

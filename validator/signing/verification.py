@@ -7,9 +7,10 @@ from pathlib import Path
 from validator.errors import InputError
 from validator.results import Results
 from validator.signing.checksums import SUMS
-from validator.signing.decisions import Statement, outcomes_of
+from validator.signing.decisions import Statement
 from validator.signing.locks import LOCK
-from validator.signing.report_folder import PDF, RESULTS, Inspection, inspect_folder, inspect_pdf
+from validator.signing.record_kinds import KINDS, REPORT, RecordKind, Sealed
+from validator.signing.report_folder import PDF, Inspection, inspect_folder, inspect_pdf
 from validator.signing.sealed_pdf import APPROVAL, SEAL
 from validator.signing.signature import Signature
 from validator.signing.trust import Paths, Trust
@@ -23,7 +24,8 @@ _OTHER_FILES = {".html", ".json", ".csv", ".yaml", ".p7s", ".zip", ".7z", ".tar"
 class Verification:
     """`ok` is about the record, not the scanners: a report of a failed scanner verifies like any other.
 
-    `notes` state what was not checked or has changed since signing. `results` is None unless `ok`.
+    `notes` state what was not checked or has changed since signing. `record` is the content of a sealed record of
+    any `kind`, and `results` that of a validation report; both are None unless `ok`.
     `pdf_sha256` is of the PDF that holds all the `signatures`.
     """
 
@@ -33,6 +35,8 @@ class Verification:
     signatures: tuple[Signature, ...]
     results: Results | None
     pdf_sha256: str | None
+    kind: RecordKind = REPORT
+    record: Sealed | None = None
 
     @property
     def ok(self) -> bool:
@@ -50,12 +54,14 @@ class Verification:
         return next(counted, Statement())
 
     def to_dict(self) -> dict[str, object]:
+        record = self.record or self.results
         return {
             "path": str(self.path),
             "ok": self.ok,
             "approved": self.approved,
-            "report_id": self.results.report_id if self.results else None,
-            "verdict": self.results.verdict if self.results else None,
+            "kind": self.kind.name,
+            "report_id": record.report_id if record else None,
+            "verdict": record.verdict if record else None,
             **self.statement.model_dump(mode="json"),
             "pdf_sha256": self.pdf_sha256,
             "signatures": [signature.to_dict() for signature in self.signatures],
@@ -72,7 +78,7 @@ def verify(
     sealed_by: Paths = None,
     crls: Paths = None,
 ) -> Verification:
-    """Check a report folder or a lone PDF, offline.
+    """Check the folder of a report or other sealed record, or a lone PDF, offline.
 
     `trust` holds the certificates of signers or of their authorities. `sealed_by` holds the certificates that alone
     may seal, and `crls` certificate revocation lists. Each is a path or several.
@@ -91,9 +97,9 @@ def verify(
         if require_approval and not _has_approval(signatures):
             found.add(APPROVAL, f"The report is not approved{' by a trusted signer' if trusted.certificates else ''}.")
         for signature in signatures:
-            if found.results and not signature.statement.follows(outcomes_of(found.results)):
+            if found.record and not signature.statement.follows(found.kind.outcomes(found.record)):
                 found.add(signature.role, "Its decision misstates a scanner, a task or a verdict of this report.")
-        notes += _remarks(signatures, found.results)
+        notes += _remarks(signatures, found.record)
         if not path.is_dir():
             notes.append("Only this PDF was checked. Any later signature is in a copy named report.approved-N.pdf.")
         if 0 < found.additions == len(found.problems):
@@ -101,10 +107,10 @@ def verify(
                 "No sealed file has changed. File browsers and spreadsheets leave files of their own, often hidden: "
                 "move what was added out of the folder, and verify again."
             )
-    results = None if found.problems else found.results
-    return Verification(
-        path, tuple(found.problems), tuple(notes), signatures, results, found.latest.sha256 if found.latest else None
-    )
+    record = None if found.problems else found.record
+    results = record if isinstance(record, Results) else None
+    sha256 = found.latest.sha256 if found.latest else None
+    return Verification(path, tuple(found.problems), tuple(notes), signatures, results, sha256, found.kind, record)
 
 
 def _inspect(path: Path) -> Inspection:
@@ -121,11 +127,11 @@ def _refuse_what_is_no_report(path: Path) -> None:
     if not path.is_dir():
         if path.suffix.lower() in _OTHER_FILES:
             raise InputError(path, "It is neither a folder nor a PDF.", f"{_GIVE_A_REPORT} Unpack an archive first.")
-    elif not any((path / name).exists() for name in (PDF, RESULTS)):
+    elif not any((path / name).exists() for name in (PDF, *(kind.file for kind in KINDS))):
         if (path / LOCK).exists():
             fix = f"{_GIVE_A_REPORT} Each run checks its locks, and so does openssl: see the manual on signing."
             raise InputError(path, "It is a lock, not a report.", fix)
-        inside = sorted(found.parent for depth in ("*", "*/*") for found in path.glob(f"{depth}/{RESULTS}"))
+        inside = sorted(found.parent for depth in ("*", "*/*") for found in path.glob(f"{depth}/{PDF}"))
         if inside and not (path / SUMS).exists():
             raise InputError(
                 path, "It is not a report folder, but holds one or more.", f"Give one, such as {inside[-1]}"
@@ -154,7 +160,7 @@ def _judge_signer(found: Inspection, signature: Signature, trust: Trust) -> list
     return notes
 
 
-def _remarks(signatures: tuple[Signature, ...], results: Results | None) -> list[str]:
+def _remarks(signatures: tuple[Signature, ...], record: Sealed | None) -> list[str]:
     seal, *people = signatures
     notes = []
     if seal.trusted is None:
@@ -162,7 +168,7 @@ def _remarks(signatures: tuple[Signature, ...], results: Results | None) -> list
             "The signer is unchecked: anyone can make a certificate with any name. "
             "Compare the fingerprint with the laboratory's own record, or give its certificate as --trust."
         )
-    if results and results.seal.self_issued:
+    if record and record.seal.self_issued:
         notes.append("The seal's key was made for this one run. It proves integrity and not identity.")
     if len(people) == 2 and people[0].made_with(people[1].certificate):
         notes.append(ONE_KEY)

@@ -1,0 +1,132 @@
+"""The kinds of sealed record, and how each is checked against itself. To add one, list a `RecordKind` in `KINDS`.
+
+Of what a record concludes, only what was decided is compared, as values. Wording, order and layout may change.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import yaml
+from pydantic import BaseModel
+
+from validator.profile import Profile
+from validator.results import Results
+from validator.results.audit import SealRecord
+from validator.results.qc import WORST_FIRST, QcRecord
+from validator.results.verdict import Judgement
+from validator.signing.decisions import Outcomes, outcomes_of
+from validator.signing.signature import NotVerified, unreadable_as
+
+RESULTS, PROFILE = "results.json", "profile.yaml"
+_DECIDED = {
+    "verdicts": ("scanners", "task", "verdict"),
+    "criteria": (
+        "metric",
+        "scanners",
+        "task",
+        "level",
+        "outcome",
+        "min",
+        "max",
+        "observed_min",
+        "estimate",
+        "lower",
+        "upper",
+    ),
+    "preconditions": ("name", "scanners", "task", "met"),
+}
+
+
+class Sealed(Protocol):
+    """What the content of every kind of record has."""
+
+    @property
+    def report_id(self) -> str: ...
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def seal(self) -> SealRecord: ...
+
+
+@dataclass(frozen=True)
+class RecordKind:
+    """A folder of any kind holds report.pdf, report.html and `file`, and its PDF holds `file` too."""
+
+    name: str
+    file: str
+    model: type[BaseModel]  # of that file; it is `Sealed`
+    derive: Callable[[Any], None]  # raises NotVerified unless the verdict follows from the rest
+    basis: str  # what it follows from, in words
+    outcomes: Callable[[Any], Outcomes] = lambda record: {}  # what an approver may decide on
+    embedded: Mapping[str, Callable[[bytes, Any], None]] = field(default_factory=dict)  # further files, and checks
+    others: tuple[str, ...] = ()  # required in the folder alone
+
+
+def _check_profile(content: bytes, results: Results) -> None:
+    with unreadable_as("It is not a profile."):
+        profile = Profile.model_validate(yaml.safe_load(content))
+    if profile != results.profile:
+        raise NotVerified("It differs from the profile that the results were judged by.")
+
+
+def _check_verdicts(results: Results) -> None:
+    from validator.acceptance import judge
+
+    with unreadable_as(f"This release cannot derive its verdicts again under version {results.rules} of the rules."):
+        derived = judge(results, results.profile, results.rules)
+    if derived.verdict != results.verdict:
+        raise NotVerified(f"It states {results.verdict}, but its measurements and profile give {derived.verdict}.")
+    stated, expected = _decisions(results), _decisions(derived)
+    if differing := [part for part in stated if stated[part] != expected[part]]:
+        raise NotVerified(f"Its {' and '.join(differing)} do not follow from its measurements and profile.")
+
+
+def _decisions(judgement: Judgement) -> dict[str, Counter[tuple[object, ...]]]:
+    decisions = {
+        part: Counter(tuple(getattr(item, field) for field in fields) for item in getattr(judgement, part))
+        for part, fields in _DECIDED.items()
+    }
+    scanners = [(name, item.verdict, item.analysed, item.excluded) for name, item in judgement.scanners.items()]
+    return {"scanners": Counter(scanners), **decisions}
+
+
+def _check_statuses(record: QcRecord) -> None:
+    from validator.acceptance.control_status import QC_RULES, statuses
+
+    if record.rules != QC_RULES:
+        raise NotVerified(f"This release does not know version {record.rules} of the control rules.")
+    for name, series in record.scanners.items():
+        with unreadable_as("Its charts cannot be drawn again from its values."):
+            derived = statuses(series.periods, record.measures, record.settings.baseline_visits)
+        if (derived, derived[-1].status) != (series.visits, series.status):
+            raise NotVerified(f"The statuses of {name} do not follow from its controls' values.")
+    if record.verdict != min((series.status for series in record.scanners.values()), key=WORST_FIRST.index):
+        raise NotVerified(f"It states {record.verdict}, which is not the worst of its scanners' statuses.")
+
+
+REPORT = RecordKind(
+    "report",
+    RESULTS,
+    Results,
+    _check_verdicts,
+    "the measurements and the profile",
+    outcomes_of,
+    embedded={PROFILE: _check_profile},
+    others=("cases.csv",),
+)
+QC = RecordKind(
+    "qc",
+    "qc.json",
+    QcRecord,
+    _check_statuses,
+    "the controls' values",
+    lambda record: {(name, None): series.status for name, series in record.scanners.items()},
+)
+KINDS = (REPORT, QC)
+
+
+def kind_holding(names: Collection[str]) -> RecordKind:
+    """Tell the kind by the names of its files. What has lost its own is held to be a damaged report."""
+    return next((kind for kind in KINDS if kind.file in names), REPORT)
