@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from validator.results.verdict import Sampling
 from validator.study.names import tidy
@@ -81,6 +81,28 @@ class Finding(Strict):
         return f"{self.kind.replace('_', ' ').capitalize()}: {self.text}" if self.kind else self.text
 
 
+class Event(Strict):
+    """What `qc` marks on its charts. A baseline starts them anew; a replacement ends `control` and starts `by`."""
+
+    date: Text
+    kind: Literal["service", "firmware", "other", "baseline", "replacement"]
+    reason: Annotated[Text, Field(min_length=1)]
+    scanner: Name | None = None  # all of them, if absent
+    control: Name | None = None
+    by: Name | None = None
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _any_case(cls, kind: Any) -> Any:
+        return kind.strip().casefold() if isinstance(kind, str) else kind
+
+    @model_validator(mode="after")
+    def _names_its_control(self) -> Self:
+        if (self.kind == "replacement") != bool(self.control) or (self.by and not self.control):
+            raise ValueError('A replacement names the old slide as "control", and no other kind names a slide')
+        return self
+
+
 class StudyConfig(Strict):
     site: Site = Site()
     operator: Text | None = None
@@ -104,6 +126,8 @@ class StudyConfig(Strict):
     exclusions: dict[Name, Text] = {}
     findings: dict[Name, tuple[Finding, ...]] = {}
     sampling: Sampling | None = None
+    events: tuple[Event, ...] = ()
+    maintains: Text | None = None
 
     @field_validator("site", mode="before")
     @classmethod
@@ -146,7 +170,7 @@ class StudyConfig(Strict):
     def declared(self) -> dict[str, str | None]:
         """The laboratory's statements, under the names that the results give them."""
         steering = {"site", "generated", "input", "encoder", "reference", "head", "scanners", "exclusions", "findings"}
-        steering |= {"sampling"}
+        steering |= {"events", "maintains", "sampling"}
         return {"site": self.site.name, "address": self.site.address, **self.model_dump(exclude=steering)}
 
     def finding(self, kind: str, cases: Iterable[str]) -> str | None:
