@@ -1,10 +1,11 @@
 """What an auditor needs to trace a run: provenance, the seal, the lock and earlier runs."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
-from validator.results.verdict import Outcome
+from validator.results.verdict import Outcome, Sampling
 from validator.yamlfile import Strict
 
 
@@ -37,8 +38,20 @@ class SealRecord(Strict):
     time_stamped: bool = False
 
 
+class LockedCase(Strict):
+    """What was known of one case. Its patient and labels are keyed hashes."""
+
+    case: str
+    selected: Literal["case", "spare"] | None = None
+    stratum: str = ""
+    patient: str | None = None
+    labels: dict[str, str] = Field({}, description='By task. A class that takes no part is "left out".')
+    excluded: bool = False
+    scanned: tuple[str, ...] = Field((), description="The scanners from which there was a file or a row.")
+
+
 class Protocol(Strict):
-    """What a lock fixes before any result exists."""
+    """What a lock fixes before any result exists. One of format 1 has nothing after `seed`."""
 
     profile_name: str
     profile_sha256: str
@@ -50,6 +63,18 @@ class Protocol(Strict):
     heads_sha256: str | None = Field(None, description="Over the frozen heads, where study.yaml names any.")
     seed: int
     corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each that it applies.")
+    repeats: dict[str, str] = {}
+    tasks: tuple[str, ...] = ()
+    training_sha256: str | None = Field(None, description="Over the training cohort's patients and labels.")
+    sampling: Sampling | None = None
+    routine_sha256: str | None = Field(None, description="Over the slides, patients and scores of routine.csv.")
+    looks: tuple[int, ...] = ()
+    enrolled: tuple[LockedCase, ...] = Field((), description="Those of the selection come first, in its order.")
+
+    @property
+    def candidates(self) -> set[str]:
+        """With no reference, the first scanner stands for it."""
+        return set(self.scanners[1:]) - self.repeats.keys()
 
 
 class LockRecord(Strict):
@@ -59,6 +84,24 @@ class LockRecord(Strict):
     matches: bool
     differences: tuple[str, ...] = ()
     other_locks: tuple[str, ...] = Field((), description="The study's locks that fix another protocol.")
+
+
+class Replacement(Strict):
+    case: str
+    spare: str
+    reason: str | None = Field(None, description="As the laboratory gave it, among its exclusions.")
+
+
+class CaseHistory(Strict):
+    """What became of the cases since this study's locks and earlier runs."""
+
+    locked_before_scans: bool = Field(False, description="A lock was made while no candidate's scan was there.")
+    sealed_exclusions: tuple[str, ...] = Field((), description="Cases which that lock excluded. None is measured.")
+    replaced: tuple[Replacement, ...] = Field((), description="Selected cases that no candidate ever scanned.")
+    gone: int = Field(0, description="Cases that have vanished since, or lost the first scanner's scan.")
+    gone_cases: tuple[str, ...] = Field((), description="Those that are known. A lock of release 1.0.0 names none.")
+    planned_looks: int = 1
+    unplanned_looks: int = Field(0, description="Runs on more cases that the profile did not plan.")
 
 
 class EarlierRun(Strict):

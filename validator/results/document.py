@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from validator.errors import InputError
 from validator.profile import Departure, Profile
-from validator.results.audit import EarlierRun, LockRecord, Provenance, SealRecord
+from validator.results.audit import CaseHistory, EarlierRun, LockRecord, Provenance, SealRecord
 from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort, HandCorrection
 from validator.results.figures import Figures
 from validator.results.site import (
@@ -52,6 +52,7 @@ class Results(Evidence, Judgement, _Heading):
     hand_corrections: tuple[HandCorrection, ...] = ()
     lock: LockRecord | None = None
     earlier_runs: tuple[EarlierRun, ...] = ()
+    case_history: CaseHistory = CaseHistory()
     seal: SealRecord
     provenance: Provenance
     figures: Figures = Figures()

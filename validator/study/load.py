@@ -225,6 +225,7 @@ class _Reader:
             carried=carried,
             set_aside=tuple(scan for scan in scans if scan.slide_id in config.exclusions),
             selection=selection,
+            scanned=frozenset(received.keys if received.kind == "scores" else received.keys & {*usable, *refused}),
         )
 
     def _carried(self, kind: Kind) -> Carried:

@@ -125,6 +125,25 @@ class Study:
     set_aside: tuple[Scan, ...] = ()  # of the declared exclusions: scored for the verdict, and used for nothing else
     routine: dict[str, RoutineScores] = field(default_factory=dict)  # by task
     selection: dict[str, Selected] = field(default_factory=dict)  # by slide id, in the order of scanning
+    scanned: frozenset[tuple[str, str]] = frozenset()  # each (scanner, slide id) with a file or a row, usable or not
+
+    def without(self, cases: Collection[str]) -> "Study":
+        """Return the study as if these cases had never been enrolled."""
+        study, config = self.unmeasured(cases), self.config
+        notes = {"exclusions": _omitting(config.exclusions, cases), "findings": _omitting(config.findings, cases)}
+        return replace(
+            study,
+            config=config.model_copy(update=notes),
+            slide_ids=tuple(slide_id for slide_id in self.slide_ids if slide_id not in cases),
+            patients=_omitting(self.patients, cases),
+            scans=tuple(scan for scan in self.scans if scan.slide_id not in cases),
+            exclusions=tuple(one for one in self.exclusions if one.case not in cases),
+            labels={name: _omitting(labels, cases) for name, labels in self.labels.items()},
+            scores={
+                name: replace(table, probabilities={k: v for k, v in table.probabilities.items() if k[1] not in cases})
+                for name, table in study.scores.items()
+            },
+        )
 
     def unmeasured(self, cases: Collection[str]) -> "Study":
         """Return the study with these excluded cases no longer set aside, so that they have no data at all."""
@@ -133,3 +152,7 @@ class Study:
             for name, table in self.scores.items()
         }
         return replace(self, scores=scores, set_aside=tuple(s for s in self.set_aside if s.slide_id not in cases))
+
+
+def _omitting(by_case: dict[str, Any], cases: Collection[str]) -> dict[str, Any]:
+    return {case: value for case, value in by_case.items() if case not in cases}
