@@ -12,6 +12,7 @@ from validator.report.document import Pages, fitting_summary
 from validator.report.index import Reading
 from validator.report.pdf import Printer
 from validator.results.audit import EarlierRun, LockRecord
+from validator.results.diagnosis import Cause
 
 
 def page_one(results, **changes):
@@ -22,13 +23,14 @@ def test_it_is_enough_to_decide_on(full_page):
     text = words_of(full_page, "summary")
     for expected in (
         "Department of Pathology",
-        "GT450 fails. AT2-twin passes.",
+        "GT450 fails. AT2-twin passes with a stand-in model.",
         "Model generated-encoder",
         "Reference AT2",
-        "Met all 8 required criteria on 96 cases.",
-        "Surrogate heads. The scores come from classifiers that this tool trained, not the site's deployed model.",
+        "required criteria on 96 cases, but do not rely on that for patients yet.",
+        "No limit was relaxed.",
+        "Stand-in model. This tool trained the classifier behind these calls.",
         "Keep this model off GT450",
-        "Look first at colour, brightness and contrast on GT450 (71% of the tile distance).",
+        "On GT450, look first at colour, brightness and contrast (about 71% of the difference that the model sees)",
         "2 scans excluded. GT450 lacks 2 of 96",
         "Not locked.",
         "1 open flag.",
@@ -38,33 +40,74 @@ def test_it_is_enough_to_decide_on(full_page):
         assert expected in text
 
 
+def test_the_verdict_and_what_to_do_come_before_the_criteria_and_use_no_term_of_art(full_page):
+    text = words_of(full_page, "summary")
+    order = ("GT450 fails.", "became positive", "do not rely on that", "What to do next", "Required criterion")
+    assert sorted(order, key=text.index) == list(order)
+    assert not re.findall(r"(?i)\b(AUC|logit|LOWESS|Mantel|surrogate|head|embedding|discordant|bias)", text)
+
+
+def test_only_a_pass_on_the_laboratorys_own_calls_is_green(full, full_page, shapes):
+    deployed = [head.model_copy(update={"surrogate": False}) for head in full.heads]
+    own = page_of(full.model_copy(update={"heads": deployed}))
+    assert 'class="badge pass"' in own
+    assert "AT2-twin passes. " in words_of(own, "summary")
+    assert "do not rely" not in words_of(own, "summary")
+    for page in (full_page, shapes["no reference"][1]):
+        assert 'class="badge pass"' not in page
+
+
 def test_the_reason_counts_what_the_cases_show(full, full_page):
     scores = [case.scores["er"] for case in full.figures.cases if "GT450" in case.scores["er"]]
     shift = np.mean([own["GT450"].probabilities[1] - own["AT2"].probabilities[1] for own in scores])
-    changed = sum(own["GT450"].call != own["AT2"].call for own in scores)
-    sentence = f"GT450 raises the ER score by {shift:.2f} on average and changes {changed} of 94 calls, although AUC"
+    calls = [own["GT450"].call for own in scores if own["AT2"].call == "negative"]
+    changed = calls.count("positive")
+    sentence = f"It changed {changed} of 94 ER calls: {changed} of {len(calls)} negative calls became positive."
     assert sentence in words_of(full_page, "summary")
+    assert f"It raises the ER score by {shift:.2f} on average" in words_of(full_page, "summary")
     assert verdict_lines(full)[1].startswith(f"FAIL  GT450: {sentence}")
-    assert verdict_lines(full)[2].startswith("PASS  AT2-twin: Met all 8")
+    assert verdict_lines(full)[2].startswith("PASS  AT2-twin: It changed")
+
+
+@pytest.mark.parametrize(("upper", "named"), [(0.35, True), (0.205, False)])
+def test_every_cause_that_cannot_be_told_from_the_first_is_named(full, upper, named):
+    shares = {"sharpness": (0.31, 0.21, 0.41), "colour": (0.2, 0.195, upper), "scale": (0.02, 0, 0.04)}
+    causes = [
+        Cause(cause=name, share=share, lower=low, upper=high, tiles=16, finding="", remedy="")
+        for name, (share, low, high) in shares.items()
+    ]
+    text = page_one(full, diagnoses=[one.model_copy(update={"causes": causes}) for one in full.diagnoses])
+    assert "On GT450, look first at sharpness (21 to 41% of the difference that the model sees)" in text
+    assert ("and at colour, brightness and contrast (20 to 35%). The 16 image tiles tested cannot" in text) == named
+    assert ("That rests on 16 image tiles." in text) != named
+    assert "stated resolution" not in text
+
+
+def test_a_task_that_is_called_score_is_not_doubled(shapes):
+    results, _ = shapes["scores"]
+    tasks = {name: task.model_copy(update={"title": "score"}) for name, task in results.tasks.items()}
+    text = words_of(page_of(results.model_copy(update={"tasks": tasks})))
+    assert "It raises the score by" in text
+    assert not re.search("(?i)score (score|call)", text)
 
 
 def test_a_lower_case_name_keeps_its_letters_at_the_start_of_a_sentence():
     text = page_one(build_results("scores-only", {"old": 0, "new": 1.4}, kind="scores", cases=64))
     assert "Scanner new fails." in text
-    assert "Scanner new raises the ER score" in text
 
 
 def test_with_no_reference_the_reason_says_which_way_scores_move():
     results = build_results("scores-only", {"A": 1.4, "B": 0}, kind="scores", reference=False, cases=64)
     assert "A with B fails." in page_one(results)
-    assert "Against A, B lowers the ER score" in page_one(results)
+    assert "Against A, B changed" in page_one(results)
+    assert "B lowers the ER score" in page_one(results)
 
 
 @pytest.mark.parametrize(("shifts", "sign"), [((1.4, 0), "−"), ((0, 1.4), "+")])
 def test_with_no_reference_a_bias_has_the_sign_of_the_sentence_beside_it(shifts, sign):
     scanners = dict(zip("AB", shifts, strict=True))
     text = page_one(build_results("scores-only", scanners, kind="scores", reference=False, cases=64))
-    assert re.findall(r"(?:score|logit) bias (.)\d", text) == [sign, sign]
+    assert f"B {'raises' if sign == '+' else 'lowers'} the ER score" in text
     assert re.findall(r"within ±\S+ (.)[\d.]+\sFail", text) == [sign, sign]
 
 
@@ -94,12 +137,12 @@ def test_a_flag_that_the_laboratory_settled_is_on_it(full):
         ("calls", "Supplied calls."),
         ("three classes", "Imported features."),
         ("three classes", "score (class 3) by"),
-        ("no reference", "5 pairs fail. 10 pairs pass."),
+        ("no reference", "5 pairs fail. 10 pairs pass with calls not judged."),
         ("no reference", "F is in every one of them."),
         ("no reference", "Predictions were not examined."),
         ("collapsed", "The encoder has collapsed on A"),
         ("few cases", "Too few cases: 24 patients"),
-        ("few cases", "Do not treat B as passed. Enrol more patients and add cases of the rarest class, then run"),
+        ("few cases", "Do not treat B as passed. Add cases of the rarest class. It also needs"),
         ("nothing", "B is inconclusive."),
         ("nothing", "128 scans excluded."),
     ],
@@ -115,7 +158,8 @@ def test_relaxed_limits_and_a_restricted_licence_are_on_it(shapes):
     encoder = results.encoder.model_copy(update={"restriction": "Its licence forbids clinical use."})
     assert "Relaxed" not in page_one(results, departures=[stricter])
     text = page_one(results, departures=[looser], encoder=encoder)
-    assert "Relaxed limits. A pass is easier than under embedding-only. Changed: Mantel correlation." in text
+    assert "Relaxed limits. A pass is easier than under embedding-only. Changed: likeness of cases" in text
+    assert "No limit was relaxed" not in text
     assert "Its licence forbids clinical use." in text
 
 

@@ -111,7 +111,7 @@ def test_what_was_not_assessed_reads_as_not_evaluated_and_never_as_a_pass(shapes
 def test_a_criterion_on_too_few_cases_does_not_read_as_a_pass(shapes):
     results, page = shapes["few cases"]
     assert any(one.outcome == "pass" and one.level == "required" for one in results.criteria)
-    assert "Preconditions Not met" in words_of(page, "summary")
+    assert "Conditions for a pass Not met" in words_of(page, "summary")
     for section in ("summary", "criteria"):
         assert "Within limit" in words_of(page, section)
         assert "Pass" not in words_of(page, section)

@@ -11,7 +11,8 @@ from validator.diagnosis.pairs import TilePairs
 from validator.registration.register import Pair
 from validator.registration.tiles import MIN_SCALE_ERROR
 from validator.registration.transform import Floats, Transform
-from validator.results.diagnosis import CAUSE_TITLES, Alignment, Appearance, Cause, CauseName, Unaligned
+from validator.results.diagnosis import CAUSE_TITLES, Alignment, Appearance, Cause, CauseName, Unaligned, leading_causes
+from validator.wording import counted
 
 _BELOW_GLASS = 5  # L*
 
@@ -140,6 +141,10 @@ def summary(causes: Sequence[Cause], alignment: Alignment, distance: float) -> s
     top = causes[0]
     if distance < _NO_DISTANCE:
         text = "The registered tiles are all but the same to the encoder."
+    elif top.share >= MAIN_SHARE and len(leading := leading_causes(causes)) > 1:
+        shares = "; ".join(f"{CAUSE_TITLES[one.cause]}, {one.share:.0%}" for one in leading)
+        tiles = counted(min(one.tiles for one in leading), "tile pair")
+        text = f"Main causes, which {tiles} cannot tell apart, each with its share of the tile distance: {shares}."
     elif top.share >= MAIN_SHARE:
         text = f"Main cause: {CAUSE_TITLES[top.cause]}. Without it, {top.share:.0%} of the tile distance goes away."
         if causes[1].share >= MAIN_SHARE:

@@ -1,18 +1,16 @@
-"""What must be read together with the verdict, and what to do next."""
+"""What must be read together with the verdict. Each note is a line here."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
-from validator.acceptance import PRECONDITIONS
-from validator.profile import METRICS
-from validator.report.format import moment, percent, title
-from validator.report.index import SEVERITY, JudgedPair, Reading
+from validator.report.format import moment, percent, plain_title
+from validator.report.index import SEVERITY, Reading
 from validator.report.reasons import in_sentence
 from validator.results import Results
-from validator.results.diagnosis import CAUSE_TITLES
 from validator.wording import counted, listed
 
-_TELLING_SHARE = 0.25
+_USUAL_THRESHOLD = 0.5
 _COHORT = {
     "cohort.min_cases": "the cases needed",
     "cohort.min_per_class": "the cases needed per class",
@@ -30,9 +28,9 @@ def scope_notes(reading: Reading) -> list[Note]:
     """What the verdict does not cover. These stand directly under it."""
     results = reading.results
     notes = []
-    if any(head.surrogate for head in results.heads):
-        text = "The scores come from classifiers that this tool trained, not the site's deployed model."
-        notes.append(Note("Surrogate heads.", text))
+    if reading.stand_in:
+        text = "This tool trained the classifier behind these calls. The laboratory's own may differ."
+        notes.append(Note("Stand-in model.", text))
     if not reading.examined_predictions or not results.profile.judges_predictions:
         lead = "Predictions were not judged." if reading.examined_predictions else "Predictions were not examined."
         notes.append(Note(lead, "This report does not show that scores or calls agree between scanners."))
@@ -41,17 +39,44 @@ def scope_notes(reading: Reading) -> list[Note]:
         notes.append(Note("Relaxed limits.", text))
     elif results.profile_base is None:
         notes.append(Note("The laboratory's own limits.", "The profile extends no built-in one."))
+    if changed := _changed_calling(reading):
+        notes.append(Note("Changed settings.", " ".join(changed)))
     return notes
+
+
+def _changed_calling(reading: Reading) -> list[str]:
+    """A threshold, a range and a left-out class are no limits, yet each decides which calls can change."""
+    results = reading.results
+    departed = {one.key for one in results.departures}
+    low, high = results.profile.scores.range if results.head_source == "scores" else (0, 1)
+    said = [f"Scores run from {low:g} to {high:g}, and are shown from 0 to 1."] if (low, high) != (0, 1) else []
+    for name, task in results.tasks.items():
+        if task.threshold != _USUAL_THRESHOLD and not task.calls_only:
+            said.append(f"The {reading.of_task(name, 'call')} is {task.output.rule(low, high)}.")
+        left_out = results.profile.tasks[name].left_out if name in results.profile.tasks else ()
+        own = results.profile_base is None or f"tasks.{name}" in departed
+        if (own and left_out) or f"tasks.{name}.left_out" in departed:
+            cases = f"Cases labelled {listed(f'“{label}”' for label in left_out)} are" if left_out else "No class is"
+            said.append(f"{cases} left out of {task.title}.")
+    return said
 
 
 def _setting(key: str) -> str:
     section, _, rest = key.partition(".")
-    return in_sentence(title(rest.partition(".")[0])) if section == "criteria" and rest else _COHORT.get(key, key)
+    if section == "criteria" and rest:
+        return in_sentence(plain_title(rest.partition(".")[0]))
+    return _COHORT.get(key, key)
 
 
 def cautions(reading: Reading) -> list[Note]:
     results = reading.results
-    notes = [exclusions_note(results), _lock(results)]
+    notes = [*_limits(results), *_patients(reading), exclusions_note(results), *_absent_cases(reading), _lock(results)]
+    if results.looks > 1:
+        text = f"Each is a chance to pass by luck, so the bounds are at {percent(reading.confidence, 2)}."
+        notes.append(Note(f"{results.looks} looks at the data.", text))
+    if one_day := [reading.name(name) for name in reading.scanners if _on_one_day(results, name)]:
+        text = f"All scans of {listed(one_day, 3)} are from one day, so changes from day to day were not seen."
+        notes.append(Note("One day.", text))
     if open_flags := sum(flag.finding is None for flag in results.flags):
         notes.append(Note(f"{counted(open_flags, 'open flag')}.", "A file may not be what its name says."))
     if settled := len(results.flags) - open_flags:
@@ -61,15 +86,52 @@ def cautions(reading: Reading) -> list[Note]:
     if results.encoder and results.encoder.restriction:
         notes.append(Note("Licence.", results.encoder.restriction))
     if results.encoder and results.encoder.published_weights is False:
-        notes.append(Note("Other weights.", "The encoder's weights are not the published ones."))
+        notes.append(Note("Other weights.", "The model's file is not the one that its makers published."))
     if results.imported_features:
-        notes.append(Note("Imported features.", "This run did not observe their extraction."))
+        notes.append(Note("Imported features.", "Another program read the slides, unseen by this run."))
     if results.study.input == "scores":
         supplied = "calls" if all(task.calls_only for task in results.tasks.values()) else "scores"
-        notes.append(Note(f"Supplied {supplied}.", "The laboratory gave them; embeddings were not examined."))
+        notes.append(Note(f"Supplied {supplied}.", "The laboratory gave them; no slide was examined."))
     if results.warnings:
         notes.append(Note(f"{counted(len(results.warnings), 'warning')}.", "See “Deviations and limitations”."))
     return notes
+
+
+def _limits(results: Results) -> list[Note]:
+    if results.profile_base is None or any(one.relaxation for one in results.departures):
+        return []
+    return [Note("No limit was relaxed.", f"Each is at least as strict as in the built-in {results.profile_base}.")]
+
+
+def _patients(reading: Reading) -> list[Note]:
+    """Whom the percentages stand for."""
+    results, notes = reading.results, []
+    if routine := [task.routine.patients for task in results.tasks.values() if task.routine and reading.any_weighted]:
+        patients = counted(min(routine), "routine patient")
+        text = f"Percentages of calls and average shifts are estimates for {patients}, and not the study's own counts."
+        notes.append(Note("Routine patients.", text))
+    if results.sampling:
+        notes.append(Note(f"{results.sampling.capitalize()} cases.", "The laboratory declares that it picked them so."))
+    return notes
+
+
+def _absent_cases(reading: Reading) -> list[Note]:
+    facts = {one.name: found for one in reading.comparisons if (found := reading.facts_of(*one.scanners))}
+    notes = []
+    if lost := [f"{one.lost:,} on {name}" for name, one in facts.items() if one.lost]:
+        text = f"Each counts against a pass as a changed call ({listed(lost, 3)}). Scan them again."
+        notes.append(Note("Lost cases.", text))
+    if aside := max((one.set_aside for one in facts.values()), default=0):
+        notes.append(Note(f"{counted(aside, 'excluded case')} still measured.", "A pass must hold with them too."))
+    return notes
+
+
+def _on_one_day(results: Results, scanner: str) -> bool:
+    """Several days are recorded as a range. What the laboratory declared counts where the files have no date."""
+    if (unit := results.equipment.get(scanner)) is None or scanner in results.repeats:
+        return False
+    days = " ".join(unit.from_files.get("scanned", ())) or unit.declared.get("scanned", "")
+    return re.fullmatch(r"\d{4}-\d\d-\d\d", days.strip()) is not None
 
 
 def exclusions_note(results: Results) -> Note:
@@ -107,70 +169,3 @@ def _lock(results: Results) -> Note:
     if results.lock.matches:
         return Note("Locked.", f"The run matches the protocol sealed on {moment(results.lock.created)}.{earlier}")
     return Note("Differs from its lock.", f"The protocol changed after {moment(results.lock.created)}.{earlier}")
-
-
-def next_steps(reading: Reading, most_names: int) -> list[str]:
-    by_verdict = {
-        verdict: [one for one in reading.comparisons if one.verdict == verdict]
-        for verdict in ("fail", "inconclusive", "pass")
-    }
-
-    def names(comparisons: list[JudgedPair], scanners: str, pairs: str) -> str:
-        if reading.results.reference is None:
-            return pairs
-        return listed(one.name for one in comparisons) if len(comparisons) <= most_names else scanners
-
-    steps = []
-    if failed := by_verdict["fail"]:
-        action = f"Keep this model off {names(failed, 'the scanners that failed', '')}"
-        if reading.results.reference is None:
-            action = "Do not mix scans from a pair that failed"
-        steps.append(f"{action} until the cause is found and corrected, and a new study passes.")
-        steps += _leads(reading, failed) if len(failed) <= most_names else []
-    if undecided := by_verdict["inconclusive"]:
-        who = names(undecided, "the inconclusive scanners", "the inconclusive pairs")
-        steps.append(
-            f"Do not treat {who} as passed. {_how_to_settle(undecided, reading.results.profile.cohort.min_cases)}"
-        )
-    if not reading.comparisons:
-        steps.append("There is no pair of scanners to judge. Add a second scanner that is not a rescan.")
-    if passed := by_verdict["pass"]:
-        who = names(passed, "the scanners that passed", "the pairs that passed")
-        first = "review the discordant cases, then " if reading.examined_predictions else ""
-        steps.append(f"For {who}, {first}have the laboratory director decide on the signature page.")
-        if any(head.surrogate for head in reading.results.heads):
-            steps[-1] += " Repeat the study with the deployed head before relying on its calls."
-    return steps
-
-
-def _leads(reading: Reading, failed: list[JudgedPair]) -> list[str]:
-    """Where to look first, if an experiment found a cause that explains much of the difference."""
-    pairs = {frozenset(one.scanners): one.name for one in failed}
-    found = [
-        f"{in_sentence(CAUSE_TITLES[one.causes[0].cause])} on {pairs[frozenset(one.scanners)]} "
-        f"({percent(one.causes[0].share, 0)} of the tile distance)"
-        for one in reading.results.diagnoses
-        if frozenset(one.scanners) in pairs and one.causes and one.causes[0].share >= _TELLING_SHARE
-    ]
-    return [f"Look first at {'; and at '.join(found)}."] if found else []
-
-
-def _how_to_settle(comparisons: list[JudgedPair], min_cases: int) -> str:
-    undecided = [one for comparison in comparisons for one in comparison.required("inconclusive")]
-    needed = [one.cases_needed for one in undecided if one.assessed]
-    advice = []
-    if remedies := listed(dict.fromkeys(PRECONDITIONS[one.name].remedy for pair in comparisons for one in pair.unmet)):
-        advice.append(f"{remedies.capitalize()}, then run the study again.")
-    elif not all(one.assessed for one in undecided):
-        missing = {METRICS[one.metric].family for one in undecided if not one.assessed}
-        what = "labels, a head or scores" if missing == {"prediction"} else "the inputs that they need"
-        advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
-    if needed and all(needed):
-        advice.append(
-            f"A new study of about {max(min_cases, *filter(None, needed)):,} cases should settle it either way."
-        )
-    elif any(needed):
-        advice.append("More cases would settle some criteria, but not all: look for the cause of the difference.")
-    elif needed:
-        advice.append("More cases are unlikely to settle it: look for the cause of the difference.")
-    return " ".join(advice)

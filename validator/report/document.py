@@ -11,6 +11,7 @@ from markupsafe import Markup
 from validator.errors import InputError
 from validator.profile import METRICS
 from validator.report import format as numbers
+from validator.report.effects import plainly
 from validator.report.index import Reading
 from validator.report.page_one import Summary, lengths_to_try, summarise
 from validator.report.pdf import Box, Printer
@@ -21,6 +22,7 @@ from validator.report.sections.diagnosis import corrections, explanations, with_
 from validator.report.sections.geometry import geometry_figures
 from validator.report.sections.predictions import prediction_figures
 from validator.report.spreadsheet import cases_csv
+from validator.report.steps import to_settle
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES, METHOD_TITLES
 from validator.runtime.resources import bundled
@@ -28,6 +30,7 @@ from validator.wording import counted, listed
 
 _FORMATTERS = (
     *(numbers.number, numbers.estimate, numbers.interval, numbers.limit_text, numbers.title),
+    numbers.plain_title,
     *(numbers.decimal, numbers.percent, numbers.significant, counted, listed, numbers.moment),
 )
 
@@ -101,7 +104,7 @@ class Pages:
 def _template() -> Template:
     templates = environment()
     templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
-    templates.globals.update(reasons=reasons, by_task=by_task)
+    templates.globals.update(reasons=reasons, by_task=by_task, to_settle=to_settle, plainly=plainly)
     return templates.get_template("report/report.html")
 
 

@@ -59,7 +59,12 @@ def is_share(metric: str) -> bool:
 def limits_of(criterion: Criterion | Measurement | None) -> list[float]:
     if not isinstance(criterion, Criterion | CriterionResult):
         return []
-    return [limit for limit in (criterion.min, criterion.max, criterion.observed_min) if limit is not None]
+    return [limit for limit in (criterion.min, criterion.max, *observed_limits(criterion)) if limit is not None]
+
+
+def observed_limits(criterion: Criterion | CriterionResult) -> list[float]:
+    """Return the values that the estimate itself must reach."""
+    return [limit for limit in (criterion.observed_min, getattr(criterion, "observed_max", None)) if limit is not None]
 
 
 def estimate(measurement: Measurement | None) -> str:
@@ -82,10 +87,8 @@ def limit_value(metric: str, value: float) -> str:
 
 
 def limit_text(metric: str, criterion: Criterion | CriterionResult) -> str:
-    observed = criterion.observed_min
-    return bound_text(metric, criterion) + (
-        "" if observed is None else f", and {limit_value(metric, observed)} observed"
-    )
+    observed = "".join(f", and {limit_value(metric, limit)} observed" for limit in observed_limits(criterion))
+    return bound_text(metric, criterion) + observed
 
 
 def bound_text(metric: str, criterion: Criterion | CriterionResult) -> str:
@@ -98,6 +101,10 @@ def bound_text(metric: str, criterion: Criterion | CriterionResult) -> str:
 
 def title(metric: str) -> str:
     return METRICS[metric].title if metric in METRICS else metric.replace("_", " ").capitalize()
+
+
+def plain_title(metric: str) -> str:
+    return (METRICS[metric].plain if metric in METRICS else None) or title(metric)
 
 
 def shortened(name: str, letters: int) -> str:

@@ -1,13 +1,15 @@
 """`Results`, indexed by the questions that the report's sections ask of it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from validator.acceptance.criteria import ALPHA
 from validator.profile import METRICS
 from validator.report.plot import scanner_marks
 from validator.results import Results
-from validator.results.verdict import CriterionResult, Measurement, Outcome, PairFacts, Precondition
+from validator.results.verdict import CriterionResult, Measurement, Outcome, PairFacts, Precondition, TaskFacts
 
 SEVERITY = {"fail": 0, "inconclusive": 1, "pass": 2}
 
@@ -53,7 +55,7 @@ class Reading:
         self._by_metric: dict[tuple[str, str | None], list[Measurement]] = defaultdict(list)
         for one in results.measurements:
             self._by_metric[one.metric, one.task].append(one)
-        self._facts = {frozenset(one.scanners): one for one in results.pair_facts}
+        self._facts = {one.scanners: one for one in results.pair_facts}
         self.tables = {(frozenset(one.scanners), one.task): one for one in results.figures.call_tables}
         self.comparisons = self._comparisons()
         self._verdicts = {frozenset(one.scanners): one.verdict for one in self.comparisons}
@@ -73,7 +75,16 @@ class Reading:
         return self._by_metric.get((metric, task), [])
 
     def facts_of(self, *pair: str) -> PairFacts | None:
-        return self._facts.get(frozenset(pair))
+        return self._facts.get((pair[0], pair[-1])) or self._facts.get((pair[-1], pair[0]))
+
+    def task_facts(self, pair: tuple[str, ...], task: str | None) -> TaskFacts | None:
+        facts = self.facts_of(*pair)
+        return facts.tasks.get(task or "") if facts else None
+
+    def weighted(self, pair: tuple[str, ...], task: str | None) -> bool:
+        """Tell whether the pair's shares and mean differences are estimates for routine patients."""
+        facts = self.task_facts(pair, task)
+        return facts is not None and facts.weighted
 
     def verdict_of(self, *pair: str) -> Outcome | None:
         return self._verdicts.get(frozenset(pair))
@@ -91,10 +102,34 @@ class Reading:
 
     def name(self, *scanners: str) -> str:
         """Return what the report calls a scanner, or a pair. Every name that it shows comes from here."""
-        return " with ".join(scanners)
+        return " with ".join(map(self.results.named, scanners))
 
     def task_title(self, task: str | None) -> str:
         return self.results.tasks[task].title if task in self.results.tasks else task or ""
+
+    def of_task(self, task: str, noun: str) -> str:
+        """Return "ER calls" or "ER score", also where the task is itself called "ER score" or just "score"."""
+        return f"{re.sub(r'(?i)(^| )(score|call)s?$', '', self.task_title(task))} {noun}".strip()
+
+    @property
+    def any_weighted(self) -> bool:
+        return any(task.weighted for facts in self.results.pair_facts for task in facts.tasks.values())
+
+    @property
+    def confidence(self) -> float:
+        """The level of the one-sided bounds that decide a pass."""
+        return 1 - ALPHA / self.results.looks
+
+    @property
+    def stand_in(self) -> bool:
+        return any(head.surrogate for head in self.results.heads)
+
+    @property
+    def narrowed(self) -> str:
+        """The words that must follow "passes" where a pass says nothing of the laboratory's own calls."""
+        if not self.examined_predictions or not self.results.profile.judges_predictions:
+            return "with calls not judged"
+        return "with a stand-in model" if self.stand_in else ""
 
     @property
     def worst_first(self) -> list[JudgedPair]:

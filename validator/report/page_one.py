@@ -6,9 +6,10 @@ from typing import Literal
 
 from markupsafe import Markup
 
-from validator.report.advice import Note, cautions, exclusions_note, next_steps, scope_notes
+from validator.report.advice import Note, cautions, exclusions_note, scope_notes
 from validator.report.index import SEVERITY, JudgedPair, Reading
 from validator.report.reasons import opening, reasons
+from validator.report.steps import next_steps, to_settle
 from validator.report.strips import scale_for
 from validator.results import Results
 from validator.results.verdict import CriterionResult, Outcome
@@ -27,7 +28,9 @@ def verdict_lines(results: Results) -> list[str]:
     against = f"against {results.reference}" if results.reference else "every pair of scanners"
     lines = [f"{reading.model or 'Model not stated'}, profile {results.profile.name}, {against}"]
     for one in reading.worst_first[:_MOST_PAIRS]:
-        lines.append(f"{one.verdict.upper()}  {one.name}: {' '.join(reasons(reading, one)[:_TERMINAL_SENTENCES])}")
+        said = reasons(reading, one)[:_TERMINAL_SENTENCES]
+        said += [to_settle(reading, one)] if one.verdict == "inconclusive" else []
+        lines.append(f"{one.verdict.upper()}  {one.name}: {' '.join(said)}".strip())
     if rest := reading.worst_first[_MOST_PAIRS:]:
         counts = Counter(one.verdict for one in rest)
         tally = ", ".join(f"{count} {verdict.upper()}" for verdict, count in counts.items())
@@ -46,9 +49,11 @@ class Length:
     letters: int = 200  # of any one name
 
 
+_FOR_SEVERAL_TASKS = Length(7, key_figures="drawn"), Length(5, key_figures="listed")
 LENGTHS = (
-    Length(4, key_figures="drawn"),
-    Length(4, key_figures="listed"),
+    Length(3, key_figures="drawn"),
+    Length(3, key_figures="listed"),
+    Length(2, key_figures="listed"),
     Length(5),
     Length(3),
     Length(2),
@@ -93,7 +98,8 @@ def lengths_to_try(reading: Reading) -> list[Length]:
     pairs, by_pair = len(reading.comparisons), reading.results.reference is None
     # Past four scanners with no reference, a grid of verdicts is clearer than a sentence for each pair.
     room = 0 if by_pair and pairs > 6 else _MOST_SENTENCES
-    fitting = [one for one in LENGTHS if pairs * one.sentences <= room and not (one.key_figures and pairs > 3)]
+    lengths = (*_FOR_SEVERAL_TASKS, *LENGTHS) if len(reading.results.tasks) > 1 else LENGTHS
+    fitting = [one for one in lengths if pairs * one.sentences <= room and not (one.key_figures and pairs > 3)]
     # A marker stands for a scanner, so it could not tell pairs apart in one drawing.
     return [one for one in fitting if (one.key_figures != "drawn" or pairs < 2 if by_pair else not one.grid)]
 
@@ -140,8 +146,7 @@ def _group(reading: Reading, members: list[JudgedPair], length: Length) -> Verdi
     sentences = []
     if worst.verdict != "pass" and len(worst.name) <= length.letters:
         said = " ".join(reasons(reading, worst)[:2])
-        lead = "For example, " if said.startswith(worst.name) else f"For example, {worst.name}: "
-        sentences = [lead + said if len(members) > 1 else said]
+        sentences = [f"For example, {worst.name}: {said}" if len(members) > 1 else said]
     common = set.intersection(*(set(one.subject) for one in members))
     if worst.verdict != "pass" and len(members) > 2 and common and len(name := common.pop()) <= length.letters:
         sentences.insert(0, f"{name} is in every one of them.")
@@ -161,7 +166,8 @@ def _headline(reading: Reading) -> list[tuple[Outcome, str]]:
         verdict = members[0].verdict
         who = listed(one.name for one in members) if by_name else counted(len(members), noun)
         who = opening(who) if len(members) == 1 else who
-        headline.append((verdict, f"{who} {verbs.get(verdict, ('passes', 'pass'))[len(members) > 1]}."))
+        words = [who, verbs.get(verdict, ("passes", "pass"))[len(members) > 1], reading.narrowed * (verdict == "pass")]
+        headline.append((verdict, f"{' '.join(words).strip()}."))
     return headline
 
 

@@ -1,25 +1,24 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
 from validator.acceptance import cause_of
-from validator.report.format import bound_text, decimal, estimate, interval, limit_value, title
-from validator.report.index import SEVERITY, JudgedPair, Reading
-from validator.results.figures import CallTable
+from validator.report.effects import effect, shift, telling_tables
+from validator.report.format import bound_text, estimate, interval, limit_value, observed_limits, plain_title, title
+from validator.report.index import JudgedPair, Reading
 from validator.results.verdict import CriterionResult, Outcome
 from validator.wording import counted, listed
 
-# Below these, a change of AUC or of the mean score would print as zero or nearly so.
-_AUC_STILL = 0.02
-_SCORE_STILL = 0.005
-
 
 def reasons(reading: Reading, comparison: JudgedPair) -> list[str]:
+    """What it means for patients comes first, unless an unmet precondition puts that in doubt."""
     unmet = list(dict.fromkeys(_precondition(reading, one.task, one.reason or one.name) for one in comparison.unmet))
-    effects = _effects(reading, comparison)
+    tables = telling_tables(reading, comparison)
+    effects = [effect(reading, table) for table in tables]
     if comparison.verdict == "pass":
-        return [_met(reading, comparison), *effects[:1], *_advisories(comparison)]
+        return [" ".join([*effects[:1], _met(reading, comparison)]), *_advisories(reading, comparison), *effects[1:]]
     if comparison.verdict == "inconclusive":
-        return [*unmet, *_undecided(reading, comparison), *_unassessed(comparison), *effects[:1]]
-    return [*effects[:1], *_failures(reading, comparison), *unmet, *effects[1:]]
+        return [*unmet, *effects[:1], *_undecided(reading, comparison), *_unassessed(comparison), *effects[1:]]
+    moves = shift(reading, tables[0]) if tables else []
+    return [*effects[:1], *moves, _failures(reading, comparison), *unmet, *effects[1:]]
 
 
 def by_task(reading: Reading, comparison: JudgedPair) -> dict[tuple[Outcome, str], list[str]]:
@@ -43,15 +42,9 @@ def _decided_by(comparison: JudgedPair, task: str, verdict: Outcome) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
-def changed_calls(table: CallTable) -> tuple[int, int]:
-    """Return the calls that differ, and all calls."""
-    total = sum(map(sum, table.counts))
-    return total - sum(row[index] for index, row in enumerate(table.counts)), total
-
-
 def named(reading: Reading, criterion: CriterionResult) -> str:
     """Return a criterion's name for use inside a sentence."""
-    name = in_sentence(title(criterion.metric))
+    name = f"“{in_sentence(plain_title(criterion.metric))}”"
     several = criterion.task is not None and len(reading.results.tasks) > 1
     return f"{name} for {reading.task_title(criterion.task)}" if several else name
 
@@ -74,59 +67,16 @@ def _met(reading: Reading, comparison: JudgedPair) -> str:
     facts = reading.facts_of(*comparison.scanners)
     count = len({(one.metric, one.task) for one in comparison.required()})
     what = f"all {count} required criteria" if count > 1 else "the required criterion"
-    return f"Met {what} on {counted(facts.paired, 'case')}." if facts else f"Met {what}."
+    met = f"It met {what} on {counted(facts.paired, 'case')}" if facts else f"It met {what}"
+    return f"{met}, but do not rely on that for patients yet." if reading.stand_in else f"{met}."
 
 
-def _effects(reading: Reading, comparison: JudgedPair) -> list[str]:
-    """One sentence a task, on what the scanner does to scores and calls. Beside a fail, only the tasks that failed."""
-    judged = [one for one in comparison.criteria if one.task and one.assessed]
-    if comparison.verdict == "fail":
-        judged = [one for one in judged if one.outcome == "fail" and one.level == "required"]
-    tables = [
-        table
-        for task in dict.fromkeys(one.task for one in judged)
-        if (table := reading.tables.get((frozenset(comparison.scanners), task or ""))) and changed_calls(table)[1]
-    ]
-    tables.sort(key=lambda table: (SEVERITY[comparison.tasks.get(table.task, "pass")], -changed_calls(table)[0]))
-    return [_effect(reading, table, comparison) for table in tables]
-
-
-def _effect(reading: Reading, table: CallTable, comparison: JudgedPair) -> str:
-    first, second = table.scanners
-    task = reading.results.tasks[table.task]
-    changed, total = changed_calls(table)
-    who = f"Against {first}, {second}"
-    if len(comparison.subject) == 1:
-        who = "It" if comparison.verdict == "pass" else opening(comparison.name)
-    bias = reading.measured("score_bias", table.scanners, table.task)
-    if bias is None or bias.estimate is None:
-        return f"{who} changes {changed or 'none'} of {total:,} {task.title} calls."
-
-    shift = bias.estimate if bias.scanners == table.scanners else -bias.estimate
-    score = f"the {task.title} score" + (f" ({bias.detail})" if bias.detail else "")
-    moves = f"{'raises' if shift > 0 else 'lowers'} {score} by {decimal(abs(shift))}"
-    if abs(shift) < _SCORE_STILL:
-        moves = f"moves {score} by less than 0.01"
-    sentence = f"{who} {moves} on average and changes {changed or 'none'} of {total:,} calls"
-    return f"{sentence}{_auc_clause(reading, table) if comparison.verdict == 'fail' else ''}."
-
-
-def _auc_clause(reading: Reading, table: CallTable) -> str:
-    aucs = [reading.measured("auc", [scanner], table.task) for scanner in table.scanners]
-    before, after = (one.estimate if one else None for one in aucs)
-    if before is None or after is None:
-        return ""
-    if decimal(before) == decimal(after):
-        return f", although AUC stays at {decimal(after)}"
-    if abs(after - before) < _AUC_STILL:
-        return f", although AUC barely moves ({decimal(before)} to {decimal(after)})"
-    return f"; AUC goes from {decimal(before)} to {decimal(after)}"
-
-
-def _failures(reading: Reading, comparison: JudgedPair) -> list[str]:
+def _failures(reading: Reading, comparison: JudgedPair) -> str:
     failed = comparison.worst_of_each(comparison.required("fail")).values()
-    said = [f"{named(reading, one)} {estimate(one)} (limit {_limit(one)})" for one in failed]
-    return [f"Outside {'its limit' if len(said) == 1 else 'their limits'}: {listed(said, 3)}."]
+    said = [f"{named(reading, one)} is {estimate(one)} (limit {_limit(one)})" for one in failed]
+    if len(said) > 2:
+        return f"It is outside {len(said)} required limits; for one, {said[0]}."
+    return f"It is outside {'a required limit' if len(said) == 1 else 'two required limits'}: {listed(said)}."
 
 
 def _limit(criterion: CriterionResult) -> str:
@@ -145,13 +95,14 @@ def _undecided(reading: Reading, comparison: JudgedPair) -> list[str]:
     sentences = []
     for one in undecided[:2]:
         name = named(reading, one)
-        start = f"{name[0].upper()}{name[1:]} is {estimate(one)}"
-        if one.observed_min is not None and one.estimate is not None and one.estimate < one.observed_min:
-            sentences.append(f"{start}, short of the {limit_value(one.metric, one.observed_min)} to be observed.")
-        elif one.reason and not interval(one):
-            sentences.append(f"{start}. {one.reason}")
-        else:
+        start = f"{name[:2].upper()}{name[2:]} is {estimate(one)}"
+        if one.reason_code == "observed_outside":
+            wanted = limit_value(one.metric, observed_limits(one)[0])
+            sentences.append(f"{start}, and must be {'at most' if one.observed_min is None else 'at least'} {wanted}.")
+        elif one.reason_code in ("bound_outside", "estimate_outside") and interval(one):
             sentences.append(f"{start} ({interval(one)}): not shown to be {bound_text(one.metric, one)}.")
+        else:
+            sentences.append(f"{start}. {one.reason}")
     if undecided[2:]:
         sentences.append(f"Also undecided: {listed(named(reading, one) for one in undecided[2:])}.")
     return sentences
@@ -163,16 +114,16 @@ def _unassessed(comparison: JudgedPair) -> list[str]:
     for one in comparison.required("inconclusive"):
         reason = cause_of(one)
         if not one.assessed and reason not in said:
-            by_reason.setdefault(reason, {})[in_sentence(title(one.metric))] = None
+            by_reason.setdefault(reason, {})[f"“{in_sentence(plain_title(one.metric))}”"] = None
     return [f"Not evaluated: {listed(names, 2)}. {reason}".strip() for reason, names in by_reason.items()]
 
 
-def _advisories(comparison: JudgedPair) -> list[str]:
+def _advisories(reading: Reading, comparison: JudgedPair) -> list[str]:
     """Criteria over all scanners at once say nothing about this one."""
     failed = [
         one
         for one in comparison.criteria
         if one.level == "advisory" and one.outcome == "fail" and len(one.scanners) <= 2
     ]
-    names = [f"{in_sentence(title(one.metric))} {estimate(one)}" for one in comparison.worst_of_each(failed).values()]
+    names = [f"{named(reading, one)} is {estimate(one)}" for one in comparison.worst_of_each(failed).values()]
     return [f"Outside an advisory limit, which decides nothing: {listed(names, 3)}."] if names else []

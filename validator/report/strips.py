@@ -7,7 +7,7 @@ from math import inf
 from markupsafe import Markup
 
 from validator.profile import METRICS, Criterion
-from validator.report.format import estimate, interval, is_share, limits_of, title
+from validator.report.format import estimate, interval, is_share, limits_of, observed_limits, title
 from validator.report.plot import INK, WITHIN, Axis, Mark, Plot
 from validator.results.verdict import Measurement
 
@@ -24,10 +24,10 @@ class Scale:
     def blank(self, height: float = 14) -> Plot:
         plot = Plot(replace(self.axis, ticks=tuple((at, "") for at, _ in self.axis.ticks)), None, self.width, height)
         if self.criterion:
-            low, high, observed = self.criterion.min, self.criterion.max, self.criterion.observed_min
+            low, high = self.criterion.min, self.criterion.max
             plot.shade(WITHIN, x=(-inf if low is None else low, inf if high is None else high))
             for limit in limits_of(self.criterion):
-                plot.line((limit, limit), (-1, 1), INK, 0.6, dashed=limit == observed)
+                plot.line((limit, limit), (-1, 1), INK, 0.6, dashed=limit in observed_limits(self.criterion))
         return plot
 
     def draw(self, plot: Plot, measurement: Measurement, mark: Mark, height: float = 0) -> None:

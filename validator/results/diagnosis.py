@@ -1,5 +1,6 @@
 """Where and why a scanner differs, what would correct it, and the corrections that a run applied."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -73,6 +74,12 @@ class Cause(Strict):
     tiles: int = Field(description="Tile pairs in the experiment; 0 where there was no difference to take away.")
     finding: str = Field(description="What was measured, in a sentence.")
     remedy: str = Field(description="What the laboratory can try, in a sentence.")
+
+
+def leading_causes(causes: Sequence[Cause]) -> list[Cause]:
+    """Return the cause with the largest share, and every other whose bounds cannot tell it from that one."""
+    tried = sorted((one for one in causes if one.tiles and one.share > 0), key=lambda one: -one.share)
+    return [one for one in tried if one.upper is None or one.upper >= (tried[0].lower or 0)]
 
 
 class MapPoint(Strict):

@@ -44,6 +44,7 @@ class PairFigures:
 
 @dataclass(frozen=True)
 class TaskFigures:
+    name: str
     task: TaskRecord
     drawn: list[PairFigures]
     tabulated: list[PairFigures]
@@ -79,6 +80,7 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
     aucs = [one for one in reading.all_of("auc", task) if one.estimate is not None]
     auc_scale = scale_for("auc", aucs, None, 0.55, 1, width=130)
     return TaskFigures(
+        name=task,
         task=record,
         drawn=[
             figures(table, _score_plots(reading, table, paired, reach) if paired else [])

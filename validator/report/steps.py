@@ -1,0 +1,103 @@
+"""What to do next, for each verdict."""
+
+from validator.acceptance import PRECONDITIONS
+from validator.profile import METRICS
+from validator.report.format import percent
+from validator.report.index import JudgedPair, Reading
+from validator.report.reasons import in_sentence
+from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
+from validator.wording import counted, listed
+
+_TELLING_SHARE = 0.2
+
+
+def next_steps(reading: Reading, most_names: int) -> list[str]:
+    """Scanners of one verdict are named up to `most_names`, and then spoken of together."""
+    failed, undecided, passed = (
+        [one for one in reading.comparisons if one.verdict == verdict] for verdict in ("fail", "inconclusive", "pass")
+    )
+    noun = "scanners" if reading.results.reference else "pairs"
+
+    def names(comparisons: list[JudgedPair], otherwise: str) -> str:
+        by_name = reading.results.reference and len(comparisons) <= most_names
+        return listed(one.name for one in comparisons) if by_name else otherwise
+
+    steps = []
+    if failed:
+        action = f"Keep this model off {names(failed, 'the scanners that failed')}"
+        if reading.results.reference is None:
+            action = "Do not mix scans from a pair that failed"
+        steps.append(f"{action} until the cause is found and corrected, and a new study passes.")
+        steps += _leads(reading, failed) if len(failed) <= most_names else []
+    if len(undecided) > most_names:
+        steps.append(f"Do not treat the inconclusive {noun} as passed. Section 1 says what each one needs.")
+    else:
+        steps += [f"Do not treat {one.name} as passed. {to_settle(reading, one)}" for one in undecided]
+    if not reading.comparisons:
+        steps.append("There is no pair of scanners to judge. Add a second scanner that is not a rescan.")
+    if passed:
+        action = "have the laboratory director decide on the signature page"
+        if reading.stand_in:
+            action = "repeat the study with the laboratory's own model before relying on its calls"
+        elif reading.examined_predictions:
+            action = f"review any changed calls, then {action}"
+        steps.append(f"For {names(passed, f'the {noun} that passed')}, {action}.")
+    return steps
+
+
+def _leads(reading: Reading, failed: list[JudgedPair]) -> list[str]:
+    """Where to look first, if the experiments found causes that explain much of the difference."""
+    pairs = {frozenset(one.scanners): one.name for one in failed}
+    leads = []
+    for diagnosis in reading.results.diagnoses:
+        causes = leading_causes(diagnosis.causes)
+        if (name := pairs.get(frozenset(diagnosis.scanners))) and causes and causes[0].share >= _TELLING_SHARE:
+            first, *others = (f"{in_sentence(CAUSE_TITLES[one.cause])} ({_share(one)}" for one in causes)
+            found = ") and at ".join([f"{first} of the difference that the model sees", *others])
+            tiles = counted(min(one.tiles for one in causes), "image tile")
+            basis = f"The {tiles} tested cannot tell which matters most" if others else f"That rests on {tiles}"
+            leads.append(f"On {name}, look first at {found}). {basis}.")
+    return leads
+
+
+def _share(cause: Cause) -> str:
+    if cause.lower is None or cause.upper is None:
+        return f"about {percent(cause.share, 0)}"
+    return f"{round(100 * max(cause.lower, 0))} to {percent(cause.upper, 0)}"
+
+
+def to_settle(reading: Reading, comparison: JudgedPair) -> str:
+    """Return how many more cases an inconclusive pair needs, and what else stands in its way."""
+    undecided = comparison.required("inconclusive")
+    facts = reading.facts_of(*comparison.scanners)
+    advice = []
+    if facts and facts.lost:
+        advice.append(f"Scan the {counted(facts.lost, 'lost case')} again.")
+    remedies = dict.fromkeys(PRECONDITIONS[one.name].remedy for one in comparison.unmet if one.name != "min_cases")
+    if remedies:
+        said = listed(remedies)
+        advice.append(f"{said[0].upper()}{said[1:]}.")
+    elif not comparison.unmet and (missing := {METRICS[one.metric].family for one in undecided if not one.assessed}):
+        what = "labels, a classifier or scores" if missing == {"prediction"} else "the inputs that they need"
+        advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
+    advice += _more_cases(comparison, facts.patients if facts else 0, obstacles=bool(advice))
+    return " ".join(advice)
+
+
+def _more_cases(comparison: JudgedPair, patients: int, *, obstacles: bool) -> list[str]:
+    """`obstacles` says that something else must be put right too, so that more cases alone would not settle it."""
+    undecided = [one for one in comparison.required("inconclusive") if one.assessed]
+    short = [round((one.limit or 0) - (one.value or 0)) for one in comparison.unmet if one.name == "min_cases"]
+    wanted = [one.cases_needed - patients for one in undecided if one.cases_needed]
+    hopeless = len(wanted) < len(undecided)
+    also = "also " if obstacles else ""
+    said = []
+    if not hopeless and (more := max(wanted, default=0)) > max(short, default=0):
+        said.append(f"It {also}needs about {counted(more, 'more case')}, {patients + more:,} in all.")
+        if any(one.reason_code in ("estimate_outside", "observed_outside") for one in undecided):
+            said.append("If they look like these, it will then fail.")
+    elif short:
+        said.append(f"It {also}needs at least {counted(max(short), 'more case')}, one for each patient.")
+    if hopeless:
+        said.append("More cases alone are unlikely to settle it: look for the cause of the difference.")
+    return said
