@@ -15,6 +15,7 @@ from validator.version import __version__
 _LIBRARIES = {
     "h5py",
     "numpy",
+    "onnxruntime",
     "opencv-python-headless",
     "openslide-bin",
     "openslide-python",

@@ -38,8 +38,8 @@ def trident(path, encoder="uni_v2"):
     hdf5(path, attributes, features=VALUES, coords=COORDS)
 
 
-def stamp(path, feat_type="tile"):
-    attributes = {("/", "extractor"): "ctranspath", ("/", "feat_type"): feat_type}
+def stamp(path):
+    attributes = {("/", "extractor"): "ctranspath", ("/", "feat_type"): "tile"}
     hdf5(path, attributes, feats=VALUES.astype(np.float16), coords=COORDS.astype(np.float32))
 
 
@@ -95,6 +95,17 @@ def test_a_bag_of_several_blocks(tmp_path):
     np.testing.assert_allclose(inspect_bag(tmp_path / "a.h5").mean, values.mean(axis=0, dtype=np.float64), atol=1e-14)
 
 
+def test_a_slide_embedding_is_a_bag_of_one(tmp_path):
+    hdf5(tmp_path / "trident.h5", {("features", "encoder"): "titan"}, features=VALUES[0], coords=COORDS)
+    names = {("/", "encoder"): "titan", ("/", "feat_type"): "slide"}
+    hdf5(tmp_path / "stamp.h5", names, feats=VALUES[0])
+    torch.save(torch.from_numpy(VALUES[0]), tmp_path / "plain.pt")
+    for path in tmp_path.iterdir():
+        bag = inspect_bag(path)
+        assert (bag.n_tiles, bag.slide_level, bag.encoder_name) == (1, True, "titan" if path.suffix == ".h5" else None)
+        assert np.array_equal(read_features(path), VALUES[:1])
+
+
 def declared(path, shape):
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("features", shape, "f4", chunks=(1, 4))
@@ -124,12 +135,10 @@ def linked(path):
         (".h5", lambda path: hdf5(path, features=np.where(VALUES > 2, np.nan, VALUES)), "not finite"),
         (".h5", lambda path: hdf5(path, features=[[np.inf], [-np.inf]]), "not finite"),
         (".h5", lambda path: hdf5(path, features=[[1e300]]), "not finite"),
-        (".h5", lambda path: hdf5(path, features=VALUES[0]), r"shape \(12,\)"),
         (".pt", lambda path: torch.save(torch.ones(2, 3, 4), path), r"shape \(2, 3, 4\)"),
         (".h5", lambda path: hdf5(path, features=COORDS), "not floating-point"),
         (".h5", lambda path: hdf5(path, coords=COORDS), "no dataset"),
         (".h5", lambda path: hdf5(path, features=VALUES[:30], coords=COORDS), "30 feature vectors for 37 tiles"),
-        (".h5", lambda path: stamp(path, "slide"), "slide-level"),
         (".h5", lambda path: declared(path, (1_000_001, 1024)), "limit is 1,000,000"),
         (".pt", lambda path: torch.save(torch.ones(1, 1).expand(10**9, 1024), path), "limit is 1,000,000"),
         (".pt", lambda path: torch.save(torch.ones(1, 1).expand(10, 10**9), path), "limit is 65,536"),

@@ -89,10 +89,3 @@ def test_clam_checkpoints_give_clams_own_scores(peers, tmp_path):
         scores = [case.scores[name] for case in cases]
         ours = sorted([*score["clam"].probabilities, *score["trident"].probabilities] for score in scores)
         assert np.array(ours) == pytest.approx(np.array(theirs), abs=1e-6), name
-
-
-@pytest.mark.parametrize("checkpoint", ["mb_small", "sb_ungated"])
-def test_other_clam_architectures_are_refused(peers, tmp_path, checkpoint):
-    outcome = run_checkpoints(peers, tmp_path, [checkpoint])
-    assert (outcome.code, outcome.folders) == (2, [])
-    assert f"{checkpoint}.pt" in outcome.stderr

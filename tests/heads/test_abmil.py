@@ -4,7 +4,7 @@ import torch
 from tests.heads.reference import ReferenceHead, as_clam_sb
 from validator.errors import InputError
 from validator.heads.abmil import SLICE_TILES
-from validator.heads.score import load_head
+from validator.heads.score import Ensemble, load_head
 
 
 @pytest.fixture
@@ -59,7 +59,8 @@ def test_a_clam_sb_checkpoint_scores_as_its_model_does(tmp_path, head, dropout, 
 
 def test_one_output_is_read_as_a_sigmoid(tmp_path):
     head, bag = ReferenceHead(12, 16, 8, classes=1), torch.randn(9, 12)
-    torch.testing.assert_close(logits(loaded(tmp_path, head.state_dict()), bag).softmax(0)[1:], head(bag).sigmoid())
+    outputs = logits(loaded(tmp_path, head.state_dict()), bag).detach().numpy()[None, None]
+    assert Ensemble([], (0, 1)).probabilities(outputs)[0, 0, 1] == pytest.approx(head(bag).sigmoid().item())
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ class Bag:
     tiling: Tiling | None = None
     header: Header | None = field(default=None, repr=False)
     probes: NDArray[np.float32] | None = field(default=None, repr=False)
+    slide_level: bool = False  # the file holds one vector, and no rows of tiles
 
 
 def inspect_bag(path: Path) -> Bag:
@@ -48,7 +49,7 @@ def inspect_bag(path: Path) -> Bag:
             digest.update(block.data)
             with np.errstate(invalid="ignore"):
                 total += block.sum(axis=0, dtype=np.float64)
-        sha256 = digest.hexdigest()
+        sha256, slide_level = digest.hexdigest(), stored.slide_level
         probes = _verified_probes(stored, sha256, path) if stored.header else None
     if not np.isfinite(total).all():
         raise ScanError(
@@ -59,9 +60,8 @@ def inspect_bag(path: Path) -> Bag:
     origin = stored.header.origin if stored.header else None
     fingerprint, tiling = (origin.fingerprint, origin.tiling) if origin else (None, None)
     mean = total / n_tiles
-    return Bag(
-        path, n_tiles, width, mean, sha256, stored.tool, stored.encoder_name, fingerprint, tiling, stored.header, probes
-    )
+    made = (stored.tool, stored.encoder_name, fingerprint, tiling, stored.header, probes)
+    return Bag(path, n_tiles, width, mean, sha256, *made, slide_level=slide_level)
 
 
 def read_features(path: Path) -> NDArray[np.float32]:
@@ -71,12 +71,13 @@ def read_features(path: Path) -> NDArray[np.float32]:
         return np.require(stored.rows(slice(None)), requirements="W")
 
 
-def read_coords(path: Path) -> NDArray[np.float64] | None:
-    """Return each tile's place, (n_tiles, 2), in the unit of the tool that wrote the file; None if it gives none."""
+def read_coords(path: Path, *, micrometres: bool = False) -> NDArray[np.float64] | None:
+    """Return each tile's place, (n_tiles, 2), as the file has it or in micrometres; None if it cannot be known."""
     with opened(path) as stored:
         n_tiles, _ = _shape(stored, path)
         known = stored.coords is not None and stored.coords.shape == (n_tiles, 2)
-        return np.asarray(stored.coords, np.float64) if known else None
+        unit = stored.coords_um if micrometres else 1
+        return np.asarray(stored.coords, np.float64) * unit if known and unit else None
 
 
 def sample_features(path: Path, count: int, rng: np.random.Generator) -> NDArray[np.float32]:
@@ -92,11 +93,13 @@ def _shape(stored: Stored, path: Path) -> tuple[int, int]:
         raise ScanError(
             path, "The feature file is empty: it holds no tiles.", "Check that tissue was found on this slide."
         )
+    if stored.slide_level:
+        shape = (1, *shape)
     if len(shape) != 2:
         raise ScanError(
             path,
             f"The features have shape {tuple(shape)}, not (tiles, width).",
-            "Give tile-level features, one row for each tile.",
+            "Give one row for each tile, or one vector for the slide.",
         )
     if stored.values.dtype.kind != "f":
         raise ScanError(path, "The features are not floating-point numbers.", "Give the encoder's output as it is.")

@@ -29,10 +29,16 @@ class Stored:
     file: h5py.File | None = None
     header: Header | None = None
     coords: Any = None
+    coords_um: float | None = None  # micrometres in one unit of `coords`
+
+    @property
+    def slide_level(self) -> bool:
+        """A slide encoder gives one vector, which is read as a bag of one."""
+        return len(self.values.shape) == 1
 
     def rows(self, which: slice | NDArray[np.int64]) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):  # too large for float32 becomes infinite, and is refused as that
-            return np.ascontiguousarray(self.values[which], "<f4")
+            return np.ascontiguousarray((self.values[:][None] if self.slide_level else self.values)[which], "<f4")
 
 
 @contextmanager
@@ -73,11 +79,13 @@ def _in_hdf5(file: h5py.File, path: Path) -> Stored:
         raise ScanError(path, f"The file has {len(values):,} feature vectors for {len(coords):,} tiles.", AGAIN)
     if HEADER in file.attrs:
         header = _own_header(file.attrs[HEADER], path)
-        return Stored(values, "validator", header.origin.encoder_name, file, header, coords)
+        tiling, pixels = header.origin.tiling, None if coords is None else coords.attrs.get("patch_size_level0")
+        unit = tiling.size_px * tiling.mpp / pixels if pixels else None
+        return Stored(values, "validator", header.origin.encoder_name, file, header, coords, unit)
     if name == "feats":
-        if _word(file.attrs.get("feat_type")) in {"slide", "patient"}:
-            raise ScanError(path, "The file holds slide-level features, not tiles.", "Give STAMP's tile features.")
-        return Stored(values, "STAMP", _word(file.attrs.get("extractor")), coords=coords)
+        encoder = _word(file.attrs.get("encoder")) or _word(file.attrs.get("extractor"))  # a slide's, or its tiles'
+        unit = 1.0 if _word(file.attrs.get("unit")) == "um" else None
+        return Stored(values, "STAMP", encoder, coords=coords, coords_um=unit)
     if "encoder" in values.attrs or (coords is not None and "target_magnification" in coords.attrs):
         return Stored(values, "TRIDENT", _word(values.attrs.get("encoder")), coords=coords)
     return Stored(values, "CLAM", coords=coords)

@@ -50,6 +50,17 @@ _ALLOWED: list[Any] = [*((_Pickled, name) for name in _NUMPY), (lambda: b"", "bu
 _ALLOW_LIST = threading.Lock()  # torch keeps one list for the whole process
 
 
+def load_without_objects(path: Path) -> Any:
+    """Return a checkpoint's tensors and plain values. An inert stand-in takes the place of every other object.
+
+    Training code saves its arguments, paths and NumPy numbers beside the weights, and none of them is needed.
+    """
+    with _ALLOW_LIST, warnings.catch_warnings(action="ignore"):
+        named = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+        with torch.serialization.safe_globals([(_Pickled, name) for name in named]):
+            return torch.load(path, map_location="cpu", weights_only=True)
+
+
 def load_torch_file(path: Path) -> tuple[Any, str]:
     """Return the values, and the tool whose layout they have."""
     try:

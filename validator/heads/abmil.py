@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from validator.errors import InputError
 from validator.heads.bags import LoadedBag
+from validator.heads.files import EXPORT
 from validator.heads.model import HeadOutput, WeightFile
 
 SLICE_TILES = 4096  # scoring holds the activations of one slice at a time, however large the bag
@@ -26,8 +27,8 @@ _CLAM_NAMES = {
     r"attention_net\.[23]\.attention_c\.": "attention_score.",
     r"classifiers\.(?=weight|bias)": "classifier.",
 }
-_CLAM_TRAINING_ONLY = ("instance_classifiers.", "instance_loss_fn.")
-_FIX = "Give a gated-attention ABMIL head as safetensors or a CLAM-SB state dict (docs/heads.md), or use scores.csv."
+_CLAM_TRAINING_ONLY = "instance_classifiers."
+_FIX = f"Only gated-attention ABMIL, CLAM-SB and linear probes are run from their weights. {EXPORT}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Abmil(nn.Module):
 
     def __init__(self, shape: AbmilShape, device: torch.device) -> None:
         super().__init__()
-        self.width, self.outputs = shape.width, shape.classes
+        self.width = shape.width
         self.embed = nn.Linear(shape.width, shape.hidden, device=device)
         self.attention_tanh = nn.Linear(shape.hidden, shape.attention, device=device)
         self.attention_sigmoid = nn.Linear(shape.hidden, shape.attention, device=device)
@@ -89,9 +90,6 @@ def load_abmil(file: WeightFile, device: torch.device) -> Abmil:
     layers = {name: part.float() for name, part in layers.items()}
     if any(layers[f"{layer}.weight"].ndim != 2 or layers[f"{layer}.bias"].ndim != 1 for layer in _LAYERS):
         raise InputError(path, "One of its layers is not a linear layer.", _FIX)
-    if len(layers["classifier.weight"]) == 1:  # sigmoid(z) is the second entry of softmax(0, z)
-        for name in ("classifier.weight", "classifier.bias"):
-            layers[name] = torch.cat([torch.zeros_like(layers[name]), layers[name]])
 
     hidden, width = layers["embed.weight"].shape
     shape = AbmilShape(width, hidden, len(layers["attention_tanh.weight"]), len(layers["classifier.weight"]))
@@ -99,8 +97,6 @@ def load_abmil(file: WeightFile, device: torch.device) -> Abmil:
         if layers[name].shape != wanted.shape:
             layer, size = name.split(".")[0], tuple(wanted.shape)
             raise InputError(path, f'The shape of "{layer}" does not fit the other layers: expected {size}.', _FIX)
-    if not all(part.isfinite().all() for part in layers.values()):
-        raise InputError(path, "Its weights hold NaN or infinity.", "Use a checkpoint from before training diverged.")
     head = Abmil(shape, device)
     head.load_state_dict(layers)
     return head

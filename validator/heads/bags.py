@@ -31,6 +31,10 @@ class LoadedBag:
         """Read only for a head that asks."""
         return read_coords(self.path)
 
+    @cached_property
+    def coords_um(self) -> NDArray[np.float64] | None:
+        return read_coords(self.path, micrometres=True)
+
 
 def memory_budget(device: torch.device) -> int:
     return int(MEMORY_SHARE * (torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else memory_bytes()))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from validator.errors import InputError
+from validator.heads.files import files_of, is_onnx
 from validator.profile.model import Text
 from validator.runtime.files import sha256_file
 from validator.yamlfile import Strict, checked, read_yaml
@@ -19,6 +20,7 @@ def _listed(value: Any) -> Any:
 
 
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Output = Literal["logits", "probabilities", "value"]
 
 
 class MadeFor(Strict):
@@ -56,12 +58,14 @@ def salted(salt: str, identifier: str) -> str:
 class HeadDescription(Strict):
     format: int = Field(1, ge=1, le=1)
     task: Text
-    classes: tuple[Text, ...] = Field(min_length=2, description="In the order of the head's outputs.")
+    classes: tuple[Text, ...] = Field((), description="In the order of the head's outputs.")
+    output: Output | None = Field(None, description="What the head gives. Logits, where it is not stated.")
+    coordinates: Literal["as_stored", "micrometres"] = Field("as_stored", description="For a head that takes them.")
     threshold: float | None = Field(None, gt=0, lt=1, description="On the probability of the task's positive class.")
     encoder: MadeFor
     tiling: HeadTiling | None = Field(description="Null for a head made on features whose tiling is unknown.")
     weights: Texts = Field(min_length=1, max_length=2000)
-    combine: Literal["separate", "mean_probability", "mean_logit"] | None = None
+    combine: Literal["separate", "mean_probability", "mean_logit", "mean_value"] | None = None
     surrogate: bool = False
     trained_on: TrainedOn | None = None
     production_scores: Text | None = None
@@ -69,16 +73,30 @@ class HeadDescription(Strict):
 
     @model_validator(mode="after")
     def _ensemble_is_defined(self) -> Self:
-        if len(self.weights) > 1 and self.combine is None:
-            raise ValueError('Several weight files need "combine": mean_probability, mean_logit or separate')
+        means = ["mean_value"] if self.output == "value" else ["mean_probability", "mean_logit"]
+        if (len(self.weights) > 1 or self.combine) and self.combine not in (*means, "separate"):
+            raise ValueError(f'Several weight files need "combine": {", ".join(means)} or separate')
         return self
+
+    @model_validator(mode="after")
+    def _classes_or_a_value(self) -> Self:
+        if self.output != "value" and len(self.classes) < 2:
+            raise ValueError('List at least two "classes", or write "output: value" for a head that gives a quantity')
+        if self.output == "value" and (self.classes or self.threshold):
+            raise ValueError('"output: value" is for a quantity, which has no "classes" or "threshold"')
+        return self
+
+    @property
+    def gives(self) -> Output | None:
+        """A network that is rebuilt here ends in a linear layer. An ONNX file could end in anything."""
+        return self.output or (None if any(is_onnx(Path(name)) for name in self.weights) else "logits")
 
 
 @dataclass(frozen=True)
 class FrozenHead:
     path: Path
     description: HeadDescription
-    weights_sha256: tuple[str, ...]
+    weights_sha256: tuple[str, ...]  # also of the data files that an ONNX file points to
 
     @property
     def weight_files(self) -> list[Path]:
@@ -90,4 +108,5 @@ def read_head(path: Path) -> FrozenHead:
     for name in description.weights:
         if not (path.parent / name).is_file():
             raise InputError(path, f'The weight file "{name}" is missing.', "Put it beside the description.")
-    return FrozenHead(path, description, tuple(sha256_file(path.parent / name) for name in description.weights))
+    files = [file for name in description.weights for file in files_of(path.parent / name)]
+    return FrozenHead(path, description, tuple(map(sha256_file, files)))

@@ -1,6 +1,6 @@
 """Holding a run to what its frozen heads were made for: their tasks, tiling, encoder and production scores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from validator.features import Bag
 from validator.heads.description import FrozenHead, read_head
 from validator.profile import LoadedProfile, Task
 from validator.profile.load import amended
+from validator.profile.task_kinds import SeveralClasses, TwoClasses
 from validator.results.site import HeadRecord
 from validator.study import Study, read_table
 
@@ -42,7 +43,14 @@ def bind_heads(
 
 
 def class_order(head: FrozenHead, task: Task) -> list[int]:
-    """Return, for each of the task's classes, the output of the head that stands for it."""
+    """Return, for each of the task's classes, the output of the head that stands for it. A quantity has one."""
+    of_classes = isinstance(task.output, TwoClasses | SeveralClasses)
+    if of_classes == (head.description.output == "value"):
+        gives, wanted = ("a value", "has classes") if of_classes else ("classes", "is a quantity")
+        cause = f'It gives {gives}, and the task "{head.description.task}" {wanted}.'
+        raise InputError(head.path, cause, 'Write "output: value" for a quantity, and for no other task.')
+    if not of_classes:
+        return [0]
     outputs = [name.casefold() for name in head.description.classes]
     if sorted(outputs) != sorted(name.casefold() for name in task.classes):
         cause = f"Its classes ({', '.join(head.description.classes)}) are not the task's ({', '.join(task.classes)})."
@@ -96,22 +104,13 @@ class FeatureSource:
         return cls(origin.name, origin.width, origin.weights_sha256, origin.fingerprint)
 
 
-def check_heads(heads: Mapping[str, FrozenHead], source: FeatureSource) -> None:
-    """Load every weight file, and refuse one that does not fit its description or these features."""
+def check_heads(heads: Mapping[str, FrozenHead], source: FeatureSource, bags: Sequence[Bag] = ()) -> None:
+    """Refuse a head that does not fit its description or these features. `bags` are those that came as files."""
     for head in heads.values():
-        from validator.heads.score import load_head  # imports torch
+        from validator.heads.trial import try_head  # imports torch
 
         _check_encoder(head, source)
-        classes = len(head.description.classes)
-        for path in head.weight_files:
-            model = load_head(path)
-            if model.outputs != classes:
-                cause = f"It has {model.outputs} outputs, and its description lists {classes} classes."
-                raise InputError(path, cause, "Correct the description.")
-            if model.width != source.width:
-                cause = f"it takes {model.width} features, and there are {source.width}."
-                fix = "Use the encoder that the head was trained on."
-                raise InputError(path, f"It was made for another encoder: {cause}", fix)
+        try_head(head, source.width, bags)
 
 
 def _check_encoder(head: FrozenHead, source: FeatureSource) -> bool:

@@ -82,13 +82,11 @@ def _stated_scores(study: Study, task: str) -> ByScanner:
 def _with_frozen(
     study: Study, bags: Mapping[Scan, Bag], source: FeatureSource, settings: HeadSettings, progress: Progress
 ) -> Predictions:
-    from validator.heads.score import Ensemble, Member
+    from validator.heads.score import Ensemble
 
-    ensembles = {}
-    for name, head in settings.frozen.items():
-        members = [Member(path, row) for row, path in enumerate(head.weight_files)]
-        order = class_order(head, study.tasks[name])
-        ensembles[name] = Ensemble(members, order, head.description.combine or "separate")
+    ensembles = {
+        name: Ensemble.frozen(head, class_order(head, study.tasks[name])) for name, head in settings.frozen.items()
+    }
     scores = _score(ensembles, study, bags, settings, progress)
     records = tuple(frozen_record(name, head, study, scores[name]) for name, head in settings.frozen.items())
     warnings: list[str] = []

@@ -51,6 +51,7 @@ def mixed_features(outcomes: Mapping[Scan, Bag | ScanError], tiling: Tiling) -> 
     bags = {scan: bag for scan, bag in outcomes.items() if isinstance(bag, Bag)}
     problems = (
         _odd(bags, lambda bag: bag.width, "Its features are {} wide, and those of most files {}.")
+        or _odd(bags, _level, "It holds {}, and most files hold {}.")
         or _odd(bags, lambda bag: bag.fingerprint, "It was made with another encoder or weights than most files.")
         or _odd(bags, lambda bag: bag.tiling, "It was made with other tile settings than most files.")
         or _other_tiling(bags, tiling)
@@ -65,6 +66,11 @@ def mixed_features(outcomes: Mapping[Scan, Bag | ScanError], tiling: Tiling) -> 
         cause = f"The features are in the layouts of {' and '.join(tools)}, which cut tiles in different ways."
         problems.append(Problem(str(odd.path), None, cause, "Extract every slide with one tool.", "warning"))
     return problems
+
+
+def _level(bag: Bag) -> str | None:
+    """A slide encoder can have the width of its tile encoder, as TITAN has. A single row may be of either kind."""
+    return "one vector for the slide" if bag.slide_level else "tiles" if bag.n_tiles > 1 else None
 
 
 def _other_tiling(bags: Mapping[Scan, Bag], tiling: Tiling) -> list[Problem]:

@@ -67,7 +67,7 @@ def check_imported(
     if not bags:
         return
     bag = next((bag for bag in bags if bag.fingerprint), bags[0])
-    check_heads(heads, FeatureSource.of(bag, stated_encoder))
+    check_heads(heads, FeatureSource.of(bag, stated_encoder), bags)
     for encoder in encoders:
         if bag.width != encoder.width or bag.fingerprint not in (None, encoder.fingerprint):
             cause = f"These training features were not made by {encoder.name}, which embeds the study's slides."

@@ -89,7 +89,7 @@ class HeadRecord(Strict):
     task: str
     heads: int = Field(description="Heads whose metrics are averaged. An ensemble counts as one.")
     surrogate: bool = Field(description="Trained by this product, so not the site's deployed model.")
-    combine: Literal["separate", "mean_probability", "mean_logit"] = "separate"
+    combine: Literal["separate", "mean_probability", "mean_logit", "mean_value"] = "separate"
     weights_sha256: tuple[str, ...] = ()
     training_slides: int | None = None
     training_patients: int | None = None
