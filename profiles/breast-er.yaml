@@ -1,4 +1,5 @@
 name: breast-er
+version: "2"
 description: Oestrogen receptor status from breast H&E slides. Predictions and embeddings are both judged.
 extends: scores-only
 

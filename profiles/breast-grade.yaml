@@ -1,4 +1,5 @@
 name: breast-grade
+version: "2"
 description: Histological grade, as 1 against 3 and as three classes, with the limits of breast-er.
 extends: breast-er
 

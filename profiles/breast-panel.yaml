@@ -1,4 +1,5 @@
 name: breast-panel
+version: "2"
 description: ER, PR, HER2 and both grade tasks from one extraction, with the limits of breast-er.
 extends: breast-er
 

@@ -1,4 +1,5 @@
 name: embedding-only
+version: "2"
 description: The geometry of the embeddings alone. It needs no labels, and predictions are not examined.
 
 cohort:

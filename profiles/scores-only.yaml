@@ -1,4 +1,5 @@
 name: scores-only
+version: "2"
 description: Scores from a closed product, given in scores.csv. Embeddings are not examined.
 
 cohort:
@@ -31,12 +32,24 @@ criteria:
     level: required
     origin: Project default
     rationale: A shift of all scores moves every case near the threshold and leaves AUC unchanged.
-  logit_bias:
+  threshold_bias:
     min: -0.5
     max: 0.5
     level: required
     origin: Project default
-    rationale: Scores near 0 and 1 hide a shift that would change the call of a borderline case.
+    rationale: A shift at the threshold changes the calls of borderline cases, however confident the others are.
+  large_change_rate:
+    max: 0.15
+    observed_max: 0.05
+    level: required
+    origin: Project default
+    rationale: Scores that scatter widely are unreliable even where their mean and their call stay put.
+  logit_bias:
+    min: -0.5
+    max: 0.5
+    level: advisory
+    origin: Project default
+    rationale: Shows a shift that scores near 0 and 1 hide. Far from the threshold it changes no call, so it decides nothing.
   lowess_mean_deviation:
     max: 0.05
     level: required

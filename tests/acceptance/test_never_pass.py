@@ -73,7 +73,7 @@ def test_a_head_with_no_signal_neither_passes_nor_fails_a_scanner():
 @pytest.mark.parametrize("noise", [0, 0.3])
 def test_a_shift_of_one_logit_fails_though_auc_stays(head, noise):
     found = judged(study(Effect(shift=1, noise=noise), head=head))
-    assert found.verdict == row(found, "logit_bias").outcome == "fail"
+    assert found.verdict == row(found, "threshold_bias").outcome == "fail"
     assert abs(row(found, "auc_difference").estimate) <= noise / 10
 
 
@@ -84,8 +84,9 @@ def test_a_constant_offset_in_feature_space():
 
 
 @pytest.mark.parametrize("shift", [1, -1])
-def test_a_shift_confined_to_the_minority_class(shift):
-    found = judged(study(Effect(minority_shift=shift), patients=200, prevalence=0.85, head=HEADS["confident"]))
+def test_a_shift_confined_to_the_minority_class_where_logit_bias_is_required(shift):
+    shifted = study(Effect(minority_shift=shift), patients=300, prevalence=0.85, head=HEADS["confident"])
+    found = judged(shifted, profile(logit_bias={"min": -0.5, "max": 0.5}))
     assert row(found, "score_bias").outcome == "pass"
     assert found.verdict == "fail"
     assert row(found, "logit_bias").detail == "below the threshold"
@@ -159,7 +160,7 @@ def test_too_many_exclusions(scanner):
 def test_scores_that_one_task_lacks_are_exclusions():
     good = study()
     good.tasks["er"].probabilities["candidate"][:, :6] = np.nan
-    assert list(unmet(judged(good))) == ["max_excluded"]
+    assert list(unmet(judged(good))) == ["max_excluded", "every_case"]
 
 
 @pytest.mark.parametrize("source", ["frozen", "none"])

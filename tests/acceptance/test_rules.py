@@ -61,8 +61,8 @@ def test_cases_needed():
 
 
 def test_the_fail_level_is_divided_among_required_criteria_over_all_tasks():
-    assert fail_level(profile(), 1) == pytest.approx(1 - 0.05 / 8)
-    assert fail_level(profile("breast-panel"), 5) == pytest.approx(1 - 0.05 / (6 * 5 + 2))
+    assert fail_level(profile(), 1) == pytest.approx(1 - 0.05 / 9)
+    assert fail_level(profile("breast-panel"), 5) == pytest.approx(1 - 0.05 / (7 * 5 + 2))
     assert fail_level(profile("embedding-only"), 0) == pytest.approx(1 - 0.05 / 3)
 
 
@@ -90,7 +90,7 @@ def test_with_no_reference_every_pair_is_judged_in_both_directions():
     rows = [result for result in found.criteria if concerns(result.scanners, ("a", "b"))]
     assert [r.scanners for r in rows if r.metric == "positive_agreement"] == [("a", "b"), ("b", "a")]
     assert [r.scanners for r in rows if r.metric in {"mantel", "agreement"}] == [("a", "b")] * 2
-    assert row(found, "mantel").fail_level == pytest.approx(1 - 0.05 / 16)
+    assert row(found, "mantel").fail_level == pytest.approx(1 - 0.05 / 18)
 
 
 @pytest.mark.parametrize("constant", [0, 1])
@@ -169,7 +169,7 @@ EVIDENCE = [evidence(study(Effect(shift=shift, noise=0.5), patients=70)) for shi
 @given(st.sampled_from(EVIDENCE), st.sampled_from(list(profile().criteria)), st.floats(0, 0.04), st.integers(0, 20))
 def test_a_stricter_limit_never_improves_a_verdict(measured, metric, step, more_cases):
     loose = profile()
-    moved = {"min": step, "observed_min": step, "max": -step}
+    moved = {"min": step, "observed_min": step, "max": -step, "observed_max": -step}
     limits = {key: limit + moved[key] for key in moved if (limit := getattr(loose.criteria[metric], key)) is not None}
     strict = profile(**{metric: limits}).model_copy(update={"cohort": Cohort(min_cases=60 + more_cases)})
     before, after = judge(measured, loose), judge(measured, strict)
@@ -181,8 +181,8 @@ def test_a_stricter_limit_never_improves_a_verdict(measured, metric, step, more_
 def test_the_verdict_follows_from_the_stored_evidence_alone():
     stored = Evidence.model_validate_json(EVIDENCE[1].model_dump_json())
     assert judge(stored, profile()) == judge(EVIDENCE[1], profile())
-    with pytest.raises(InputError, match="version 2 of the rules"):
-        judge(stored, profile(), rules=2)
+    with pytest.raises(InputError, match="version 3 of the rules"):
+        judge(stored, profile(), rules=3)
 
 
 def test_the_rules_import_no_numerical_library():

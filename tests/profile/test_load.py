@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from validator import load_results
 from validator.errors import InputError
 from validator.profile import Profile, built_in_names, load_profile, profile_yaml
 from validator.yamlfile import checked, read_yaml
@@ -31,7 +34,12 @@ def test_the_built_in_profiles_hold_their_tasks_and_criteria():
         "calls-only": [],
     }
     calls = {"agreement", "positive_agreement", "negative_agreement"}
-    assert required("scores-only") == calls | {"score_bias", "logit_bias", "lowess_mean_deviation"}
+    assert required("scores-only") == calls | {
+        "score_bias",
+        "threshold_bias",
+        "large_change_rate",
+        "lowess_mean_deviation",
+    }
     assert required("breast-panel") == required("scores-only") | {"match_rate_30", "mantel"}
     assert required("Embedding_Only") == {"match_rate_30", "mantel", "distance_ratio"}
 
@@ -128,3 +136,38 @@ def test_a_changed_cohort_does_not_inherit_its_origin(tmp_path):
     cohort = own(tmp_path, "cohort: {min_cases: 10, rationale: A pilot.}").profile.cohort
     assert (cohort.origin, cohort.rationale) == (None, "A pilot.")
     assert "CAP" in own(tmp_path, "cohort: {min_cases: 60}").profile.cohort.origin
+
+
+@pytest.mark.parametrize(
+    ("written", "level"),
+    [
+        (f"{{max: 0.4, {WHY}}}", "required"),
+        ("{max: 0.5}", "required"),
+        ("{level: required}", "required"),
+        (f"{{max: 0.4, level: advisory, {WHY}}}", "advisory"),
+        ("{rationale: Ours}", "advisory"),
+    ],
+)
+def test_a_laboratory_s_own_limit_on_logit_bias_stays_required(tmp_path, written, level):
+    assert own(tmp_path, f"criteria:\n  logit_bias: {written}").profile.criteria["logit_bias"].level == level
+
+
+def test_a_profile_that_removes_the_criteria_on_scores_inherits_no_new_ones(tmp_path):
+    removed = "criteria: {score_bias: null, logit_bias: null, lowess_mean_deviation: null}"
+    now, then = own(tmp_path, removed).profile, load_profile(next(tmp_path.iterdir()), edition=1).profile
+    assert now.criteria == then.criteria
+    assert "threshold_bias" in own(tmp_path, "criteria: {score_bias: null}").profile.required
+
+
+def test_the_first_edition_is_that_of_the_first_release():
+    released = Path(__file__).parents[1] / "releases" / "1.0.0" / "report"
+    assert load_profile("breast-er", edition=1).profile.sha256 == load_results(released).provenance.profile_sha256
+    assert {load_profile(name).profile.version for name in ("breast-er", "calls-only", "embedding-only")} == {"2"}
+
+
+@pytest.mark.parametrize(
+    "limit", ["score_bias: {min: -1, max: 1", "mantel: {min: -1", "lowess_mean_deviation: {max: 1"]
+)
+def test_a_limit_that_no_data_could_miss_is_refused(tmp_path, limit):
+    with pytest.raises(InputError, match="No data could miss"):
+        own(tmp_path, f"criteria:\n  {limit}, {WHY}}}")

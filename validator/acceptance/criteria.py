@@ -5,9 +5,8 @@ from math import ceil, inf
 from typing import Any, get_args
 
 from validator.profile import Criterion, Profile
-from validator.results.verdict import CriterionResult, Measurement, NotAssessed, Outcome, ReasonCode
+from validator.results.verdict import ALPHA, CriterionResult, Measurement, NotAssessed, Outcome, ReasonCode
 
-ALPHA = 0.05
 _ROUNDING = 1e-12  # 54 of 60 reaches 0.9
 _MOST_CASES = 20_000
 _FOUR_IN_FIVE = 1.51  # (z at 95% + z at 80%) / z at 95%: the room a new estimate needs to settle it four times in five
@@ -38,8 +37,8 @@ def judge_criterion(measurement: Measurement, criterion: Criterion, patients: in
 
     lower, upper = _open_ended(measurement.lower, measurement.upper)
     needed = partial(_cases_needed, measurement, measurement.estimate, criterion, patients or measurement.n)
-    if criterion.observed_min is not None and measurement.estimate < criterion.observed_min - _ROUNDING:
-        return inconclusive(measurement, criterion, "observed_outside", f"below {criterion.observed_min:g}", needed())
+    if outside := _observed_outside(measurement.estimate, criterion):
+        return inconclusive(measurement, criterion, "observed_outside", outside, needed())
     if low <= lower and upper <= high:
         return _result(measurement, criterion, "pass", reason=None)
     if (lower == -inf and low > -inf) or (upper == inf and high < inf):
@@ -60,6 +59,13 @@ def cause_of(unassessed: CriterionResult) -> str:
     return (unassessed.reason or "").removeprefix(_NOT_ASSESSED)
 
 
+def _observed_outside(estimate: float, criterion: Criterion) -> str | None:
+    low, high = _open_ended(criterion.observed_min, criterion.observed_max)
+    return (
+        f"below {low:g}" if estimate < low - _ROUNDING else f"above {high:g}" if estimate > high + _ROUNDING else None
+    )
+
+
 def _limits(criterion: Criterion) -> tuple[float, float]:
     return _open_ended(criterion.min, criterion.max)
 
@@ -77,7 +83,7 @@ def _cases_needed(measurement: Measurement, estimate: float, criterion: Criterio
     """Return the size of a new study that would settle the criterion if the estimate were the truth.
 
     A margin shrinks with the square root of the size. No size settles an estimate that lies on a limit, or one
-    between `min` and `observed_min`.
+    between a limit and what must be observed.
     """
     low, high = _limits(criterion)
     lower, upper = _open_ended(measurement.lower, measurement.upper)
@@ -86,7 +92,7 @@ def _cases_needed(measurement: Measurement, estimate: float, criterion: Criterio
         margins = [(fail_upper - estimate, low - estimate)]
     elif estimate > high:
         margins = [(estimate - fail_lower, estimate - high)]
-    elif criterion.observed_min is not None and estimate < criterion.observed_min - _ROUNDING:
+    elif _observed_outside(estimate, criterion):
         return None
     else:
         margins = [(estimate - lower, estimate - low), (upper - estimate, high - estimate)]

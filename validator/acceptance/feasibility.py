@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from math import ceil, log
 
-from validator.acceptance.criteria import ALPHA
 from validator.acceptance.preconditions import enough_cases, enough_per_class, few_exclusions
 from validator.profile import METRICS, Profile
+from validator.results.verdict import ALPHA
 
 _ANY_PAIR = ("the first scanner", "the second scanner")
 
@@ -53,7 +53,7 @@ def _of_classes(profile: Profile, task: str, counts: Mapping[str, int], patients
 def _too_few(profile: Profile, metric: str, count: int, what: str) -> list[str]:
     """With n hits of n, the Clopper–Pearson lower bound is the n-th root of 5%."""
     limit = profile.criteria[metric].min if metric in profile.required else None
-    if not limit or count >= (needed := ceil(log(ALPHA) / log(limit))):
+    if not limit or count >= (needed := ceil(log(ALPHA / max(len(profile.looks), 1)) / log(limit))):
         return []
     title = METRICS[metric].title
     return [f"{title} needs {needed} {what} to reach a bound of {limit:g} even with no miss, and there are {count}."]

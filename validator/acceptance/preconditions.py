@@ -43,15 +43,37 @@ PRECONDITIONS = {
         "The head separates the classes", "lower bound of AUC", _A_BETTER_HEAD, gates=("prediction",)
     ),
     "head_spread": Requirement("The head's scores vary", "standard deviation", _A_BETTER_HEAD, gates=("prediction",)),
+    "scale": Requirement("The scores are probabilities", "", "judge the scores as a quantity, in their own unit"),
+    "spectrum": Requirement(
+        "The cases can show a changed call", "", "draw the cases from routine.csv, or declare how they were sampled"
+    ),
+    "no_reversal": Requirement(
+        "No confident call reverses", "reversals", "find out why each call reversed", ceiling=True
+    ),
+    "every_case": Requirement(
+        "The result holds with excluded and lost cases",
+        "criteria missed",
+        "scan the lost and excluded cases again",
+        ceiling=True,
+    ),
+    "single_heads": Requirement(
+        "No single trained head fails", "criteria failed", "repeat the study with the deployed head", ceiling=True
+    ),
 }
-MIN_AUC = 0.65
-MIN_SCORE_SD = 0.01
+MIN_AUC = {1: 0.65, 2: 0.55}  # by the version of the rules
+MIN_SCORE_SD, MIN_LOGIT_SD = 0.01, 0.05
 MIN_SPREAD = 1e-4
 ABOVE_FLOOR = 100
 
 
-def _check(
-    name: str, scanners: tuple[str, ...], task: str | None, value: float | None, limit: float, met: bool, reason: str
+def check(
+    name: str,
+    scanners: tuple[str, ...],
+    task: str | None,
+    value: float | None,
+    limit: float | None,
+    met: bool,
+    reason: str,
 ) -> Precondition:
     return Precondition(
         name=name, scanners=scanners, task=task, value=value, limit=limit, met=met, reason=None if met else reason
@@ -65,8 +87,8 @@ def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[
 
     yield _not_copies(evidence, facts)
     doubts = sum(_touches(flag, pair, evidence) for flag in evidence.flags if not (flag.finding or "").strip())
-    reason = f"Suspected swaps, duplicates or files from another device have no finding in study.yaml ({doubts} open)."
-    yield _check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
+    reason = f"Suspected swaps, duplicates or files from another device have no finding of their kind ({doubts} open)."
+    yield check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
 
 
 def _not_copies(evidence: Evidence, facts: PairFacts) -> Precondition:
@@ -80,7 +102,7 @@ def _not_copies(evidence: Evidence, facts: PairFacts) -> Precondition:
     worst = max([facts, *others], key=lambda other: other.copied)
     kinds, (first, second) = " or ".join(worst.copied_kinds) or "data", worst.scanners
     reason = f"The {kinds} of {worst.copied} of {worst.paired} cases are copies: the same on {first} and {second}."
-    return _check("not_copies", facts.scanners, None, worst.copied, 0, not worst.copied, reason)
+    return check("not_copies", facts.scanners, None, worst.copied, 0, not worst.copied, reason)
 
 
 def _touches(flag: Flag, pair: tuple[str, str], evidence: Evidence) -> bool:
@@ -93,7 +115,7 @@ def _touches(flag: Flag, pair: tuple[str, str], evidence: Evidence) -> bool:
 
 def enough_cases(pair: tuple[str, str], task: str | None, patients: int, cohort: Cohort, what: str) -> Precondition:
     reason = f"Too few cases: {patients} patients {what}, and the profile asks for {cohort.min_cases}."
-    return _check("min_cases", pair, task, patients, cohort.min_cases, patients >= cohort.min_cases, reason)
+    return check("min_cases", pair, task, patients, cohort.min_cases, patients >= cohort.min_cases, reason)
 
 
 def few_exclusions(pair: tuple[str, str], task: str | None, lost: int, enrolled: int, cohort: Cohort) -> Precondition:
@@ -102,7 +124,7 @@ def few_exclusions(pair: tuple[str, str], task: str | None, lost: int, enrolled:
         f"Too many exclusions: {lost} of {enrolled} cases ({share:.1%}) are excluded, "
         f"and the profile allows {100 * cohort.max_excluded:g}%."
     )
-    return _check("max_excluded", pair, task, share, cohort.max_excluded, share <= cohort.max_excluded, reason)
+    return check("max_excluded", pair, task, share, cohort.max_excluded, share <= cohort.max_excluded, reason)
 
 
 def of_encoder(evidence: Evidence, pair: tuple[str, str], spread: Measurement) -> Precondition:
@@ -112,21 +134,24 @@ def of_encoder(evidence: Evidence, pair: tuple[str, str], spread: Measurement) -
     else:
         met = spread.estimate >= limit
         found = f"has collapsed on {pair[0]}: its cases lie {spread.estimate:.2g} apart, and {limit:.2g} is the least."
-    return _check("encoder_not_collapsed", pair, None, spread.estimate, limit, met, f"The encoder {found}")
+    return check("encoder_not_collapsed", pair, None, spread.estimate, limit, met, f"The encoder {found}")
 
 
 def of_task(
-    evidence: Evidence, facts: PairFacts, task: str | None, cohort: Cohort, auc: Measurement | None
+    evidence: Evidence, facts: PairFacts, task: str | None, cohort: Cohort, auc: Measurement | None, rules: int
 ) -> Iterator[Precondition]:
-    """Yield a task's preconditions. A closed product needs no labels: its calls are the classes."""
+    """Yield a task's preconditions. Only trained heads need labels; under rules 1, all but a closed product did."""
     pair = facts.scanners
     record = evidence.tasks.get(task or "")
     closed = evidence.head_source == "scores"
+    if rules > 1 and record and not closed:
+        trained = record.surrogate or evidence.head_source != "frozen"
+        closed = not trained or (record.held_out_auc or 0) >= MIN_AUC[rules]
     labelled = sum(record.label_counts.get(name, 0) for name in record.classes) if record else 0
     no_labels = f"No case has a label{f' for {record.title}' if record else ''}, and the profile needs labels."
     if task is None or record is None or task not in facts.tasks or not facts.tasks[task].patients:
         reason = "No case has a prediction on both scanners." if labelled or closed else no_labels
-        yield _check("labels", pair, task, 0, 1, False, reason)
+        yield check("labels", pair, task, 0, 1, False, reason)
         return
     counts = facts.tasks[task]
 
@@ -135,16 +160,16 @@ def of_task(
     if counts.unscored:
         yield few_exclusions(pair, task, facts.enrolled - facts.paired + counts.unscored, facts.enrolled, cohort)
     if not closed:
-        yield _check("labels", pair, task, labelled, 1, labelled > 0, no_labels)
+        yield check("labels", pair, task, labelled, 1, labelled > 0, no_labels)
     if closed or labelled:
         yield enough_per_class(
             pair, task, counts.patients_per_call if closed else counts.patients_per_class, cohort, by_call=closed
         )
-    if labelled and not record.calls_only:
-        yield _separates(pair, task, auc)
-    spread = counts.score_sd or 0
+    if labelled and not record.calls_only and (rules == 1 or not closed):
+        yield _separates(pair, task, auc, MIN_AUC[rules])
+    spread, least = (counts.score_sd or 0, MIN_SCORE_SD) if rules == 1 else (counts.logit_sd or 0, MIN_LOGIT_SD)
     reason = f"The head gives nearly the same score to every case on {pair[0]}: the standard deviation is {spread:.2g}."
-    yield _check("head_spread", pair, task, spread, MIN_SCORE_SD, spread > MIN_SCORE_SD, reason)
+    yield check("head_spread", pair, task, spread, least, spread > least, reason)
 
 
 def enough_per_class(
@@ -153,17 +178,17 @@ def enough_per_class(
     name, fewest = min(classes.items(), key=lambda item: (item[1], item[0]), default=("", 0))
     how = f'called "{name}" on {pair[0]}' if by_call else f'labelled "{name}"'
     reason = f"Too few of one class: {fewest} patients are {how}, and the profile asks for {cohort.min_per_class}."
-    return _check("min_per_class", pair, task, fewest, cohort.min_per_class, fewest >= cohort.min_per_class, reason)
+    return check("min_per_class", pair, task, fewest, cohort.min_per_class, fewest >= cohort.min_per_class, reason)
 
 
-def _separates(pair: tuple[str, str], task: str, auc: Measurement | None) -> Precondition:
+def _separates(pair: tuple[str, str], task: str, auc: Measurement | None, least: float) -> Precondition:
     if auc is None or auc.lower is None:
         reason = (
             f"The head is not shown to carry signal: its AUC on {pair[0]} has no bound. {auc.reason if auc else ''}"
         )
-        return _check("head_auc", pair, task, None, MIN_AUC, False, reason.strip())
+        return check("head_auc", pair, task, None, least, False, reason.strip())
     reason = (
         f"The head is not shown to carry signal: the lower bound of its AUC on {pair[0]} is {auc.lower:.3f}, "
-        f"and {MIN_AUC:g} is the least."
+        f"and {least:g} is the least."
     )
-    return _check("head_auc", pair, task, auc.lower, MIN_AUC, auc.lower >= MIN_AUC, reason)
+    return check("head_auc", pair, task, auc.lower, least, auc.lower >= least, reason)

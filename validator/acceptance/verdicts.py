@@ -1,10 +1,10 @@
-"""The verdict rules, version 1. Signed reports are checked against them, so a change needs a new version."""
+"""The verdict rules. Signed reports are checked against the version that they name, so a change needs a new one."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Literal
 
-from validator.acceptance import preconditions
+from validator.acceptance import patients, preconditions
 from validator.acceptance.criteria import inconclusive, judge_criterion
 from validator.acceptance.preconditions import PRECONDITIONS
 from validator.errors import InputError
@@ -21,7 +21,7 @@ from validator.results.verdict import (
     ScannerResult,
 )
 
-RULES = 1
+RULES = 2
 
 Pair = tuple[str, str]
 Key = tuple[str, tuple[str, ...], str | None]
@@ -31,10 +31,10 @@ _NEEDS = {"geometry": "embeddings", "tiles": "slides that align", "tissue": "sli
 
 def judge(evidence: Evidence, profile: Profile, rules: int = RULES) -> Judgement:
     """Return the verdicts that follow from the evidence under the profile."""
-    if rules != RULES:
+    if not 1 <= rules <= RULES:
         cause = f"Its verdicts follow version {rules} of the rules, which this release does not know."
         raise InputError("results.json", cause, "Use the release that wrote it, or a later one.")
-    study = _Study(evidence, profile)
+    study = _Study(evidence, profile, rules)
     criteria: dict[Key, CriterionResult] = {}
     conditions: list[Precondition] = []
     verdicts: list[PairVerdict] = []
@@ -90,9 +90,12 @@ def _scanner_result(evidence: Evidence, name: str, verdicts: Sequence[PairVerdic
 
 
 class _Study:
-    def __init__(self, evidence: Evidence, profile: Profile) -> None:
-        self.evidence, self.profile = evidence, profile
-        self.measurements = {(found.metric, found.scanners, found.task): found for found in evidence.measurements}
+    def __init__(self, evidence: Evidence, profile: Profile, rules: int) -> None:
+        self.evidence, self.profile, self.rules = evidence, profile, rules
+        self.measurements, self.with_every_case, self.single_heads = (
+            {(found.metric, found.scanners, found.task): found for found in measured}
+            for measured in (evidence.measurements, evidence.with_every_case, evidence.single_heads)
+        )
         self.facts = {facts.scanners: facts for facts in evidence.pair_facts}
         reference = evidence.reference
         others = sorted(set(evidence.analysed) - set(evidence.repeats) - {reference})
@@ -110,9 +113,11 @@ class _Study:
             checks += [
                 check for check in own if self.profile.predictions_decide or check.name == "encoder_not_collapsed"
             ]
-            for row, assessed in self._criteria(direction, own):
+            results = list(self._criteria(direction, own))
+            for row, assessed in results:
                 if assessed or (row.metric, row.scanners, row.task) not in rows:
                     rows[row.metric, row.scanners, row.task] = row
+            checks += self._challenges(direction, [row for row, _ in results if row.level == "required"])
         return list(rows.values()), checks
 
     def _facts(self, pair: Pair) -> PairFacts:
@@ -122,9 +127,29 @@ class _Study:
     def _preconditions(self, direction: Pair) -> Iterator[Precondition]:
         if spread := self.measurements.get(("intra_scanner_distance", direction[:1], None)):
             yield preconditions.of_encoder(self.evidence, direction, spread)
+        facts = self._facts(direction)
         for task in self.tasks:
             auc = self.measurements.get(("auc", direction[:1], task))
-            yield from preconditions.of_task(self.evidence, self._facts(direction), task, self.profile.cohort, auc)
+            yield from preconditions.of_task(self.evidence, facts, task, self.profile.cohort, auc, self.rules)
+            if self.rules > 1 and task in facts.tasks and task is not None and facts.tasks[task].patients:
+                yield from patients.of_task(self.evidence, facts, task, self.profile)
+
+    def _challenges(self, direction: Pair, required: Sequence[CriterionResult]) -> Iterator[Precondition]:
+        """A criterion that passed must hold with every case too, and must not fail for a single trained head."""
+
+        def again(measured: dict[Key, Measurement], task: str | None) -> list[CriterionResult]:
+            keys = [
+                (row.metric, self._scanners(row.metric, direction), task)
+                for row in required
+                if (row.task, row.outcome) == (task, "pass")
+            ]
+            return [judge_criterion(measured[key], self.profile.criteria[key[0]]) for key in keys if key in measured]
+
+        for task in dict.fromkeys(row.task for row in required):
+            if results := again(self.with_every_case, task):
+                yield patients.every_case(self._facts(direction), task, results)
+            if results := again(self.single_heads, task):
+                yield patients.single_heads(direction, task, results)
 
     def _criteria(self, direction: Pair, checks: Sequence[Precondition]) -> Iterator[tuple[CriterionResult, bool]]:
         """Yield each criterion's result, and whether it was assessed."""

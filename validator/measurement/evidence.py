@@ -1,15 +1,17 @@
 """The one way from observations to the evidence that is judged, for a run and for a simulated study alike."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from validator.measurement.estimates import measure
-from validator.measurement.facts import pair_facts, task_record
-from validator.measurement.observations import Observations, distinct_scanners, pairs_of, scanner_order
+from validator.measurement.estimates import Meter
+from validator.measurement.facts import head_count, pair_facts, task_record
+from validator.measurement.judged import JudgedCases
+from validator.measurement.observations import Observations, distinct_scanners, pairs_of, scanner_order, with_set_aside
 from validator.profile import METRICS
-from validator.results.verdict import Evidence, Flag, HeadSource, Measurement
+from validator.results.verdict import ALPHA, Evidence, Flag, HeadSource, Measurement, PairFacts
 from validator.runtime.progress import SILENT, Progress
 
-Subject = tuple[str, tuple[str, ...], str | None]  # a metric, its scanners and its task
+Scanners = tuple[str, ...]
 
 
 def gather_evidence(
@@ -26,16 +28,19 @@ def gather_evidence(
 ) -> Evidence:
     """Measure those of `metrics` that the observations allow. The registered `tiles` come measured.
 
-    With no reference a pair is judged in both directions, which share the error rate of `fail_level`.
+    The study's looks share every error rate. With no reference a pair is judged in both directions, which share that
+    of `fail_level` too.
     """
-    if observations.reference is None:
-        fail_level = 1 - (1 - fail_level) / 2
-    subjects = list(_subjects(observations, metrics))
-    measurements = []
-    with progress.stage("Statistics", len(subjects), "measurements") as advance:
-        for subject in subjects:
-            measurements.append(measure(observations, *subject, fail_level=fail_level, seed=seed))
+    shared = observations.looks * (2 if observations.reference is None else 1)
+    meter = Meter(1 - ALPHA / observations.looks, 1 - (1 - fail_level) / shared if shared > 1 else fail_level, seed)
+    groups, turned = _groups(observations), _turned(observations)
+    measurements: list[Measurement] = []
+    with progress.stage("Statistics", len(groups), "steps") as advance:
+        for scope, scanners in groups:
+            names = [name for name in _of_scope(metrics, scope) if not (METRICS[name].symmetric and scanners in turned)]
+            measurements += _measured(observations, scanners, names, meter)
             advance(1)
+    facts = tuple(pair_facts(observations, pair) for pair in pairs_of(observations) + turned)
     return Evidence(
         reference=observations.reference,
         repeats=observations.repeats,
@@ -44,9 +49,13 @@ def gather_evidence(
         enrolled=len(observations.cases),
         analysed={scanner: int(observations.present[scanner].sum()) for scanner in scanner_order(observations)},
         numerical_floor=numerical_floor,
-        measurements=(*filter(None, measurements), *tiles),
-        pair_facts=tuple(pair_facts(observations, pair) for pair in pairs_of(observations) + _turned(observations)),
+        measurements=(*measurements, *tiles),
+        pair_facts=facts,
         flags=tuple(flags),
+        sampling=observations.sampling,
+        looks=observations.looks,
+        with_every_case=tuple(_with_every_case(observations, facts, metrics, meter)),
+        single_heads=tuple(_single_heads(observations, metrics, meter)),
     )
 
 
@@ -58,14 +67,57 @@ def _turned(observations: Observations) -> list[tuple[str, str]]:
     ]
 
 
-def _subjects(observations: Observations, wanted: Collection[str]) -> Iterator[Subject]:
-    everyone, turned = distinct_scanners(observations), _turned(observations)
-    groups: list[tuple[str, tuple[str, ...]]] = [("pair", pair) for pair in pairs_of(observations) + turned]
+def _groups(observations: Observations) -> list[tuple[str, Scanners]]:
+    """Return what is measured, each with its scope: every pair, every scanner, and all of them at once."""
+    everyone = distinct_scanners(observations)
+    groups: list[tuple[str, Scanners]] = [("pair", pair) for pair in pairs_of(observations) + _turned(observations)]
     groups += [("scanner", (name,)) for name in scanner_order(observations)]
-    groups += [("all", everyone)] * (len(everyone) > 1)
-    for scope, scanners in groups:
-        for task in (None, *observations.tasks):
-            for name, metric in METRICS.items():
-                fits = metric.scope == scope and (metric.family == "prediction") == (task is not None)
-                if fits and name in wanted and not (metric.symmetric and scanners in turned):
-                    yield name, scanners, task
+    return groups + [("all", everyone)] * (len(everyone) > 1)
+
+
+def _judged_groups(observations: Observations) -> list[tuple[str, Scanners]]:
+    return [
+        (scope, scanners)
+        for scope, scanners in _groups(observations)
+        if not observations.repeats.keys() & scanners
+        and (scope != "pair" or observations.reference in (None, scanners[0]))
+    ]
+
+
+def _of_scope(wanted: Collection[str], scope: str) -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.scope == scope and name in wanted]
+
+
+def _measured(
+    observations: Observations, scanners: Scanners, names: Sequence[str], meter: Meter, *, losses: bool = False
+) -> Iterator[Measurement]:
+    of_tasks = [name for name in names if METRICS[name].family == "prediction"]
+    yield from filter(None, (meter.of_scans(observations, name, scanners) for name in names if name not in of_tasks))
+    for task, scores in observations.tasks.items() if of_tasks else ():
+        cases = JudgedCases.of(observations, scores, scanners)
+        called = cases.with_losses(observations, scanners) if losses else cases
+        yield from (
+            meter.of_task(called if METRICS[name].takes == "calls" else cases, name, scanners, task)
+            for name in of_tasks
+        )
+
+
+def _with_every_case(
+    observations: Observations, facts: Sequence[PairFacts], wanted: Collection[str], meter: Meter
+) -> Iterator[Measurement]:
+    """Measure again what the laboratory's exclusions and the lost cases can change."""
+    whole, excluded = with_set_aside(observations), any(one.set_aside for one in facts)
+    lossy: set[Scanners] = {one.scanners for one in facts if one.lost}
+    for scope, scanners in _judged_groups(observations):
+        losses = scope == "pair" and scanners in lossy
+        names = [name for name in _of_scope(wanted, scope) if excluded or (losses and METRICS[name].takes == "calls")]
+        yield from _measured(whole, scanners, names, meter, losses=losses)
+
+
+def _single_heads(observations: Observations, wanted: Collection[str], meter: Meter) -> Iterator[Measurement]:
+    for scope, scanners in _judged_groups(observations):
+        names = [name for name in _of_scope(wanted, scope) if METRICS[name].family == "prediction"]
+        for task, scores in observations.tasks.items():
+            if scores.surrogate and head_count(scores) > 1:
+                cases = replace(JudgedCases.of(observations, scores, scanners), each_head=True)
+                yield from (meter.of_task(cases, name, scanners, task) for name in names if not METRICS[name].averaged)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from validator import metrics
 from validator.measurement.copies import find_copies
+from validator.measurement.judged import JudgedCases, judged_scores
 from validator.measurement.observations import (
     LEFT_OUT,
     UNLABELLED,
@@ -15,9 +15,16 @@ from validator.measurement.observations import (
     embedded,
     has_score,
     scored,
-    scores_of,
+    with_set_aside,
 )
-from validator.results.verdict import PairFacts, TaskFacts, TaskRecord
+from validator.metrics.bounds import student_t
+from validator.metrics.patients import Patients
+from validator.metrics.strata import NEAR, NEAREST, hesitant_change
+from validator.results.verdict import PairFacts, RoutineRecord, Spectrum, TaskFacts, TaskRecord
+
+
+def head_count(task: TaskScores) -> int:
+    return max(map(len, task.probabilities.values()), default=1)
 
 
 def task_record(task: TaskScores) -> TaskRecord:
@@ -30,12 +37,32 @@ def task_record(task: TaskScores) -> TaskRecord:
         threshold=task.threshold,
         calls_only=task.calls_only,
         label_counts=counts | {name: count for name, count in others.items() if count},
+        heads=head_count(task),
+        surrogate=task.surrogate,
+        held_out_auc=task.held_out_auc,
+        routine=_routine_record(task),
+    )
+
+
+def _routine_record(task: TaskScores) -> RoutineRecord | None:
+    if task.routine is None:
+        return None
+    kind = task.output
+    calls = kind.calls(task.routine)
+    return RoutineRecord(
+        patients=len(task.routine),
+        call_shares={name: float(np.mean(calls == index)) for index, name in enumerate(task.classes)},
+        near_share=float(np.mean(kind.margins(kind.to_working(task.routine)) <= NEAR)),
     )
 
 
 def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
     paired = (embedded if observations.embeddings.keys() >= set(pair) else analysed)(observations, pair)
     copies = find_copies(observations, pair)
+    whole = with_set_aside(observations)
+    lost = analysed(whole, pair[:1]) & ~analysed(whole, pair)
+    for task in whole.tasks.values():
+        lost |= scored(whole, task, pair[:1]) & ~scored(whole, task, pair)
     return PairFacts(
         scanners=pair,
         enrolled=len(observations.cases),
@@ -44,27 +71,68 @@ def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
         copied=int(np.logical_or.reduce(list(copies.values())).sum()),
         copied_kinds=tuple(kind for kind, cases in copies.items() if cases.any()),
         tasks={name: _task_facts(observations, task, pair, paired) for name, task in observations.tasks.items()},
+        set_aside=int((analysed(whole, pair) & ~analysed(observations, pair)).sum()),
+        lost=int(lost.sum()) + observations.gone,
     )
 
 
 def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, str], paired: Mask) -> TaskFacts:
-    cases = scored(observations, task, pair)
-    scores = scores_of(task, pair[0], cases)
-    patients = observations.patients[cases]
+    """Where heads are judged one by one, each figure is that of the worst."""
+    cases, judged, kind = scored(observations, task, pair), JudgedCases.of(observations, task, pair), task.output
+    first, patients = judged.outputs[0], judged.patients
     scored_anywhere = np.logical_or.reduce([has_score(task, scanner) for scanner in observations.present])
 
-    def per_class(classes: np.ndarray) -> dict[str, int]:
-        return {name: len(np.unique(patients[classes == index])) for index, name in enumerate(task.classes)}
+    def per_class(by_head: np.ndarray) -> dict[str, int]:
+        return {
+            name: min(len(np.unique(patients[classes == index])) for classes in by_head)
+            for index, name in enumerate(task.classes)
+        }
 
-    spreads = scores[..., list(task.output.measured.values())].std(axis=1) if cases.any() else None
+    graded = cases.any() and not task.calls_only
+    reversals = _reversals(with_set_aside(observations), task, pair)
     return TaskFacts(
         patients=count_patients(observations, cases),
-        patients_per_class=per_class(task.labels[cases]),
-        patients_per_call=per_class(task.output.calls(scores.mean(axis=0))),
+        patients_per_class=per_class(judged.labels[None]),
+        patients_per_call=per_class(kind.calls(first)),
         left_out=count_patients(observations, cases | (paired & (task.labels == LEFT_OUT))) - len(np.unique(patients)),
         unscored=int((paired & scored_anywhere & ~cases).sum()),
-        score_sd=None if spreads is None else float(spreads.mean(axis=0).min()),
+        score_sd=float(first[..., list(kind.measured.values())].std(axis=1).min()) if cases.any() else None,
+        logit_sd=float(judged.working[0].std(axis=1).max(axis=-1).min()) if cases.any() else None,
         agreement_with_losses=_agreement_with_losses(observations, task, pair),
+        weighted=judged.drawn is not None,
+        spectrum=_spectrum(judged) if graded else None,
+        reversals=tuple(observations.cases[case] for case in np.flatnonzero(reversals)),
+        unexplained_reversals=sum(
+            observations.cases[case] not in observations.with_finding for case in np.flatnonzero(reversals & cases)
+        ),
+    )
+
+
+def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
+    found = scored(observations, task, pair)
+    found[found] = found.any() and not task.calls_only and JudgedCases.of(observations, task, pair).reversed
+    return found
+
+
+def _spectrum(cases: JudgedCases) -> Spectrum:
+    kind, (first, second) = cases.task.output, cases.working
+    margins = kind.margins(first)
+    near, nearest = (
+        min(len(np.unique(cases.patients[own <= reach + 1e-9])) for own in margins) for reach in (NEAR, NEAREST)
+    )
+    changes = []
+    for own, moved in zip(margins, kind.margins(second, like=first) - margins, strict=True) if near > 1 else ():
+        close = own <= NEAR + 1e-9
+        shares = Patients(cases.patients[close], close.sum()).mean(hesitant_change(moved[close]))
+        found = student_t(shares.mean(), shares.std(ddof=1) / len(shares) ** 0.5, len(shares))
+        changes.append((found.value, found.bounds()[1]))
+    change, upper = np.max(changes, axis=0).tolist() if changes else (None, None)
+    return Spectrum(
+        fewest_in_stratum=cases.fewest_in_stratum,
+        near=near,
+        nearest=nearest,
+        hesitant_change=change,
+        hesitant_change_upper=upper,
     )
 
 
@@ -72,7 +140,9 @@ def _agreement_with_losses(observations: Observations, task: TaskScores, pair: t
     expected, cases = scored(observations, task, pair[:1]), scored(observations, task, pair)
     if not expected.any():
         return None
-    matches = np.zeros(len(cases))
-    first, second = (task.output.calls(scores_of(task, scanner, cases)) for scanner in pair)
-    matches[cases] = (first == second).mean(axis=0)
-    return metrics.share_of(matches[expected], observations.patients[expected]).value
+    first, second = (task.output.calls(judged_scores(task, scanner, cases)) for scanner in pair)
+    matches = np.zeros((len(first), len(cases)))
+    matches[:, cases] = first == second
+    return float(
+        Patients(observations.patients[expected], expected.sum()).mean(matches[:, expected]).mean(axis=1).min()
+    )

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from validator import metrics
+from validator.measurement.judged import JudgedCases, judged_scores
 from validator.measurement.observations import (
     Observations,
+    TaskScores,
     distinct_scanners,
     embedded,
     has_score,
@@ -17,6 +19,7 @@ from validator.measurement.observations import (
     scored,
     scores_of,
 )
+from validator.metrics.patients import Patients
 from validator.results.figures import CallTable, CaseRecord, CaseScore, Curve, Figures, IokCurve, Reliability
 
 _IOK_POINTS = 400
@@ -45,12 +48,18 @@ def _case_records(observations: Observations) -> tuple[CaseRecord, ...]:
     for name, task in observations.tasks.items():
         for case in np.flatnonzero(task.labels >= 0):
             rows[case]["labels"][name] = task.classes[task.labels[case]]
-        for scanner in scanner_order(observations):
+        first, *others = scanners = scanner_order(observations)
+        shown = int(sum((_changed(observations, task, (first, other)) for other in others), np.zeros(1)).argmax())
+        for scanner in scanners:
             cases = scored(observations, task, (scanner,))
-            means = scores_of(task, scanner, cases).mean(axis=0)
-            for case, scores, call in zip(np.flatnonzero(cases), means.tolist(), task.output.calls(means), strict=True):
-                score = CaseScore(probabilities=None if task.calls_only else scores, call=task.classes[call])
-                rows[case]["scores"].setdefault(name, {})[scanner] = score
+            heads = judged_scores(task, scanner, cases)
+            calls = task.output.calls(heads[shown]) if cases.any() else ()
+            for case, own, call in zip(np.flatnonzero(cases), heads.swapaxes(0, 1).tolist(), calls, strict=True):
+                rows[case]["scores"].setdefault(name, {})[scanner] = CaseScore(
+                    probabilities=None if task.calls_only else own[shown],
+                    call=task.classes[call],
+                    by_head=own if len(own) > 1 else (),
+                )
     for field, scanner, cases, distances in _case_distances(observations):
         for case, distance in zip(np.flatnonzero(cases), distances.tolist(), strict=True):
             rows[case][field][scanner] = distance
@@ -75,12 +84,23 @@ def _case_distances(observations: Observations) -> Iterator[tuple[str, str, np.n
             )
 
 
+def _changed(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> np.ndarray:
+    """Return each judged head's share of changed calls."""
+    cases = JudgedCases.of(observations, task, pair)
+    if not len(cases.patients):
+        return np.zeros(1)
+    first, second = map(task.output.calls, cases.outputs)
+    return Patients(cases.patients, len(cases.patients)).mean(first != second).mean(axis=1)
+
+
 def _call_table(observations: Observations, name: str, pair: tuple[str, str]) -> CallTable:
     task = observations.tasks[name]
-    cases = scored(observations, task, pair)
-    counts = np.zeros((len(task.classes),) * 2, dtype=int)
-    np.add.at(counts, tuple(task.output.calls(scores_of(task, scanner, cases).mean(axis=0)) for scanner in pair), 1)
-    return CallTable(scanners=pair, task=name, counts=counts.tolist())
+    changed = _changed(observations, task, pair)
+    head, counts = int(changed.argmax()), np.zeros((len(task.classes),) * 2, dtype=int)
+    np.add.at(
+        counts, tuple(task.output.calls(own[head]) for own in JudgedCases.of(observations, task, pair).outputs), 1
+    )
+    return CallTable(scanners=pair, task=name, counts=counts.tolist(), head=head + 1 if len(changed) > 1 else None)
 
 
 def _curves(observations: Observations, name: str, pair: tuple[str, str], seed: int) -> Iterator[Curve]:

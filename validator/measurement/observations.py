@@ -3,12 +3,14 @@
 Every array has one entry per enrolled case, in the order of `cases`.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.metrics.strata import Strata
 from validator.profile.task_kinds import TaskKind, kind_of
 from validator.results.verdict import Sampling
 from validator.study import LEFT_OUT
@@ -35,6 +37,10 @@ class TaskScores:
     def output(self) -> TaskKind:
         return kind_of(self.classes, self.threshold)
 
+    @cached_property
+    def strata(self) -> Strata | None:
+        return None if self.routine is None else self.output.strata(self.routine)
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -52,6 +58,12 @@ class Observations:
     gone: int = 0  # cases that a lock or an earlier run had, and that now lack even the first scanner's scan
     with_finding: frozenset[str] = frozenset()  # cases
     looks: int = 1  # among which the error rate is divided
+
+
+def with_set_aside(observations: Observations) -> Observations:
+    """Return the study as if the laboratory had excluded nothing that could be measured."""
+    present = {name: own | observations.set_aside.get(name, False) for name, own in observations.present.items()}
+    return replace(observations, present=present)
 
 
 def analysed(observations: Observations, scanners: tuple[str, ...]) -> Mask:

@@ -5,7 +5,7 @@ gives each case's patient, by any ids; without it each case is its own. With sev
 each and averaged. The results depend on neither the order nor the names of the cases.
 """
 
-from validator.metrics.bias import logit_bias, score_bias, tissue_ratio
+from validator.metrics.bias import large_change_rate, logit_bias, score_bias, threshold_bias, tissue_ratio
 from validator.metrics.bounds import mean_of, share_of
 from validator.metrics.calibration import brier, calibration_intercept, calibration_slope, ece, reliability
 from validator.metrics.concordance import agreement, fleiss_kappa, negative_agreement, positive_agreement
@@ -39,6 +39,7 @@ __all__ = [
     "intra_scanner_distance",
     "iok",
     "iok_curve",
+    "large_change_rate",
     "logit_bias",
     "lowess",
     "lowess_band",
@@ -55,5 +56,6 @@ __all__ = [
     "reliability",
     "score_bias",
     "share_of",
+    "threshold_bias",
     "tissue_ratio",
 ]

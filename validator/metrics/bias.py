@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from validator.metrics.bounds import bootstrap_t, mean_of
+from validator.metrics.bounds import bootstrap_t, mean_of, share_of
 from validator.metrics.estimate import Estimate, UndefinedError, furthest
 from validator.metrics.patients import Floats, Patients, by_head
 
 CLIP = 1e-6
+LARGE_CHANGE = 0.2
 _FEW_CASES = 10
+_UNSEEN_JUMP = 4  # logits
 
 
 def tissue_ratio(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
@@ -67,6 +69,57 @@ def logit_bias(
         return found if shown[side].all() else _beyond_coin_tosses(found)
 
     return furthest({"below the threshold": lambda: bias(False), "above the threshold": lambda: bias(True)})
+
+
+def threshold_bias(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, threshold: float = 0.5, seed: int = 0
+) -> Estimate:
+    """Return the difference in logits at the threshold, from a line fitted over the mean of the two logits.
+
+    A case that both scanners put at the same end of the scale is left out. The bootstrap-t bounds are
+    widened for a rare jump that the sample did not hold.
+    """
+    scores = np.stack(by_head(first, second))
+    logits = clipped_logits(scores)
+    groups = Patients(patients, scores.shape[2])
+    exact = (scores[0] != scores[1]) & ((scores > 0) & (scores < 1)).all(axis=0)
+    saturated = ~exact & (logits[0] == logits[1]) & ((logits[0] == logits.min()) | (logits[0] == logits.max()))
+    logits[:, exact] = logit(scores[:, exact])
+    x, moved, weights = logits.mean(axis=0) - logit(threshold), logits[1] - logits[0], groups.weights * ~saturated
+    design = np.stack([np.ones_like(x), x], axis=-1)  # (heads, cases, 2)
+    information = np.einsum("hc,hci,hcj->ij", weights, design, design)
+    shown = groups.sum(weights.sum(axis=0)) > 0
+    if shown.sum() < _FEW_CASES or np.linalg.cond(information) > 1e12:
+        raise UndefinedError("Too few scores lie inside their scale, where a shift can be seen.")
+    pulls = weights[..., None] * design @ np.linalg.inv(information)
+    line = np.einsum("hci,hc->i", pulls, moved)
+    leverage = np.minimum((pulls * design).sum(axis=-1), 0.9)
+    influence = groups.sum((pulls[..., 0] * (moved - design @ line) / np.sqrt(1 - leverage)).sum(axis=0))[shown]
+    found = bootstrap_t(line[0] + len(influence) * (influence - influence.mean()), seed=seed)
+
+    def interval(level: float) -> tuple[float, float]:
+        unseen = -np.log(1 - level) * _UNSEEN_JUMP / found.patients
+        below, above = (float(np.hypot(bound - found.value, unseen)) for bound in found.bounds(level))
+        return found.value - below, found.value + above
+
+    def decisive(level: float) -> tuple[float, float]:
+        lowers, uppers = zip(_beyond_coin_tosses(found).fail_bounds(level), interval(0.95), strict=True)
+        return min(lowers), max(uppers)
+
+    return replace(found, interval=interval, decisive_interval=decisive)
+
+
+def large_change_rate(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, threshold: float = 0.5
+) -> Estimate:
+    """Return the share of patients whose score moves by more than 0.2, as if the threshold were a half."""
+    one, other = by_head(first, second)
+    return share_of(np.abs(centred(other, threshold) - centred(one, threshold)) > LARGE_CHANGE + 1e-9, patients)
+
+
+def centred(scores: Floats, threshold: float) -> Floats:
+    """Return expit(logit p − logit threshold), on which a move means the same at any threshold."""
+    return scores * (1 - threshold) / (scores * (1 - threshold) + (1 - scores) * threshold)
 
 
 def _beyond_coin_tosses(found: Estimate) -> Estimate:

@@ -1,15 +1,17 @@
 """Confidence bounds for shares, means and smooth statistics, with one observation per patient."""
 
+from functools import lru_cache
 from math import sqrt
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from validator.metrics.estimate import Estimate, unbounded
 from validator.metrics.patients import Floats, Patients, Resamples, by_head
 
 _DEEPEST_TAIL = 0.99
+_DIRICHLET_DRAWS = 2000
 
 
 def guarded(level: float) -> float:
@@ -19,18 +21,48 @@ def guarded(level: float) -> float:
 
 def share_of(values: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
     """Return the mean over patients of values between 0 and 1, with Clopper–Pearson bounds."""
-    means = _patient_means(values, patients)
-    return clopper_pearson(float(means.mean()), len(means))
+    (rows,) = by_head(values)
+    groups = Patients(patients, rows.shape[1])
+    if groups.drawn:
+        return stratified_share(rows.mean(axis=0), groups, np.ones(rows.shape[1], dtype=bool))
+    return clopper_pearson(float(groups.mean(rows.mean(axis=0)).mean()), groups.count)
 
 
 def mean_of(values: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
     """Return the mean over patients, with bootstrap-t bounds."""
-    return bootstrap_t(_patient_means(values, patients), seed=seed)
-
-
-def _patient_means(values: ArrayLike, patients: ArrayLike | None) -> Floats:
     (rows,) = by_head(values)
-    return Patients(patients, rows.shape[1]).mean(rows.mean(axis=0))
+    groups = Patients(patients, rows.shape[1])
+    if groups.drawn:
+        return bootstrap_t(*groups.mean_among(rows, np.ones(rows.shape, dtype=bool)), seed=seed)
+    return bootstrap_t(groups.mean(rows.mean(axis=0)), seed=seed)
+
+
+def stratified_share(values: Floats, groups: Patients, among: NDArray[np.bool_]) -> Estimate:
+    """Return the population's share, in the strata of the cases `among`.
+
+    The bounds give the patients of each stratum flat Dirichlet weights, and mix in one unseen patient at the bad
+    extreme. For values of 0 and 1 in one stratum, that is Clopper–Pearson.
+    """
+    assert groups.drawn
+    values, mass, strata = values[among], groups.mass[among], groups.drawn.strata[among]
+    _, patient = np.unique(groups.index[among], return_inverse=True)
+    order = np.lexsort([np.bincount(patient, key * mass).round(12) for key in (values, strata + 1)])
+    luck = _exponentials(len(order) + 1)
+    members = (strata == np.unique(strata)[:, None]) * mass / mass.sum()  # (strata, cases)
+    by_patient = np.zeros((len(order), 2 * len(members)))
+    np.add.at(by_patient, patient, np.vstack([members * values, members]).T)
+    hits, totals = np.split(by_patient[order].T.astype(np.float32) @ luck[1:], 2)
+    seen, unseen = members.sum(axis=1) @ (hits / totals), luck[0] / luck.sum(axis=0)
+    below, above = Tail(-seen * (1 - unseen)), Tail(seen * (1 - unseen) + unseen)
+    value = float(np.average(values, weights=mass))
+    return Estimate(value, len(order), lambda level: (min(-below(level), value), max(above(level), value)))
+
+
+@lru_cache(maxsize=8)
+def _exponentials(patients: int) -> NDArray[np.float32]:
+    """Return (patients, draws). Each patient's draws are spread evenly over the distribution, in a random order."""
+    quantiles = -np.log((np.arange(_DIRICHLET_DRAWS, dtype=np.float32) + 0.5) / _DIRICHLET_DRAWS)
+    return np.random.default_rng(0).permuted(np.tile(quantiles, (patients, 1)), axis=1)
 
 
 def clopper_pearson(share: float, patients: float) -> Estimate:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validator.metrics.bounds import Tail, clopper_pearson, guarded, share_of
+from validator.metrics.bounds import Tail, clopper_pearson, guarded, share_of, stratified_share
 from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.patients import Patients, Resamples, by_head
 
@@ -28,9 +28,12 @@ def negative_agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike 
 
 def _agreement_among(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None, *, positive: bool) -> Estimate:
     one, other = (calls.astype(bool) for calls in by_head(first, second))
-    values, weights = Patients(patients, one.shape[1]).mean_among(one == other, one == positive)
-    if not weights.any():
+    groups = Patients(patients, one.shape[1])
+    if not (one == positive).any():
         raise UndefinedError(f"The first scanner calls no case {'positive' if positive else 'negative'}.")
+    if groups.drawn:
+        return stratified_share((one == other).mean(axis=0), groups, one[0] == positive)
+    values, weights = groups.mean_among(one == other, one == positive)
     return clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
 
 

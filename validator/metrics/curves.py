@@ -146,16 +146,16 @@ def lowess_mean_deviation(
 
 def _distances(x: Floats, moved: Floats, groups: Patients) -> Floats:
     points = spread_among(x, _FITTED_POINTS)
-    return np.abs(np.interp(x, points, LocalLines(x, moved, groups.weights, points).heights))
+    return np.abs(np.interp(x, points, LocalLines(x, moved, groups.mass, points).heights))
 
 
 def _mean_of_head(x: Floats, moved: Floats, groups: Patients, resamples: Resamples) -> tuple[Floats, Floats, Floats]:
     """Return one value per patient that averages to the deviation, its resamples, and how far each resample strays."""
-    own = groups.mean(_distances(x, moved, groups))
+    own = groups.sum(_distances(x, moved, groups) * groups.mass)
     points = spread_among(x, _RESAMPLED_POINTS)
-    lines = LocalLines(x, moved, groups.weights, points)
+    lines = LocalLines(x, moved, groups.mass, points)
     nearest = np.searchsorted((points[1:] + points[:-1]) / 2, x)
-    mass = np.bincount(nearest, groups.weights, len(points)) / groups.count
+    mass = np.bincount(nearest, groups.mass, len(points)) / groups.count
     influence = groups.sum(lines.influence())
     sums = resamples.sums(np.vstack([own / groups.count, influence]))
     over_drawn_cases, errors = sums[0], sums[1:]
@@ -189,7 +189,7 @@ def lowess_max_deviation(
 
 def _largest_of_head(x: Floats, y: Floats, groups: Patients, resamples: Resamples) -> tuple[float, Floats, float]:
     points = np.union1d(spread_among(x, _RESAMPLED_POINTS), np.linspace(x.min(), x.max(), 9))
-    lines = LocalLines(x, y - x, groups.weights, points)
+    lines = LocalLines(x, y - x, groups.mass, points)
     noise = np.diff(clipped_logits(np.stack([x, y])), axis=0).std() * (x + y) / 2 * (1 - (x + y) / 2)
     errors = np.linalg.norm(groups.sum(lines.pull() * noise), axis=1)
     strays = np.abs(resamples.sums(groups.sum(lines.influence()))).max(axis=0)

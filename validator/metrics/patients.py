@@ -1,5 +1,6 @@
 """The patient is the unit of every estimate: slides and tiles are averaged within a patient first."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +10,18 @@ from validator.metrics.estimate import UndefinedError
 
 Floats = NDArray[np.float64]
 RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Patients' ids, for cases that were drawn from strata. Shares and mean differences then weigh them."""
+
+    ids: NDArray[np.integer]
+    strata: NDArray[np.intp]  # per case
+    shares: Floats  # of the population, per stratum
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> NDArray[np.integer]:
+        return self.ids
 
 
 class Patients:
@@ -29,6 +42,12 @@ class Patients:
         self.index[self._order] = np.cumsum(first) - 1
         self.sizes = np.bincount(self.index)
         self.weights = 1 / self.sizes[self.index]  # per case; a patient's add up to 1
+        self.drawn = ids if isinstance(ids, Drawn) else None
+        self.mass = self.weights  # per case, in the population; all add up to `count`
+        if self.drawn:
+            in_stratum = np.bincount(self.drawn.strata, self.weights)[self.drawn.strata]
+            mass = self.weights * self.drawn.shares[self.drawn.strata] / in_stratum
+            self.mass = mass * self.count / mass.sum()
 
     def sum(self, values: ArrayLike) -> Floats:
         """Turn (..., cases) into (..., patients)."""
@@ -44,6 +63,10 @@ class Patients:
         The weighted mean of the values is the mean over heads of the mean over patients. The weights add up to the
         number of patients that a head selects on average.
         """
+        if self.drawn:
+            mass = self.sum(among * self.mass).mean(axis=0)
+            means = self.sum(np.where(among, values, 0) * self.mass).mean(axis=0) / np.where(mass > 0, mass, 1)
+            return means, mass * np.count_nonzero(mass) / max(mass.sum(), 1e-300)
         counts = self.sum(among)
         selected = (counts > 0).sum(axis=1, keepdims=True)
         shares = (counts > 0) / np.maximum(selected, 1)

@@ -1,18 +1,26 @@
 """Generated studies with known truth: embeddings and scores, with no slides and no heads behind them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import logit, softmax
 
 from validator.acceptance import deciding_metrics, fail_level, judge
-from validator.measurement import LEFT_OUT, Observations, TaskScores, gather_evidence
+from validator.measurement import LEFT_OUT, UNLABELLED, Observations, TaskScores, gather_evidence
+from validator.metrics.bias import CLIP
+from validator.metrics.strata import NEAR
+from validator.planning.selection import NO_SCORE, draw
 from validator.profile import Profile, Task
-from validator.results.verdict import Judgement
+from validator.results.verdict import Evidence, Judgement
+
+Floats = NDArray[np.float64]
 
 REFERENCE = "reference"
+ROUTINE_PATIENTS = 1000  # or four times the cases, if that is more
+JUMP = 4
 _WITHIN_PATIENT = 0.7  # the share of every variance that a patient's slides have in common
 _BETWEEN_HEADS = 0.3  # the share of a case's spread on which heads differ
 
@@ -36,6 +44,15 @@ class Effect:
     shift: float = 0
     minority_shift: float = 0  # added for the first class only
     gain: float = 1  # multiplies the distance from the threshold
+    tails: float | None = None  # the noise follows Student's t with so many degrees of freedom
+    jumps: float = 0  # the share of cases that move by 4 logits more
+    reversals: float = 0  # the share of cases whose logits change sign
+    peak_noise: float = 0  # added at the threshold, and fading within about a logit of it
+    peak_shift: float = 0
+    broken_head_shift: float = 0  # added for the last head only
+    seen: Mapping[str, Floats] = field(
+        default_factory=dict
+    )  # by task: a pilot's (cases, classes) differences, resampled
     embedding_noise: float = 0.2
     offset: float = 0  # the same vector for every case
     tissue_ratio: float = 1
@@ -54,6 +71,10 @@ class Design:
     max_slides: int = 1  # each patient has from one to this many
     width: int = 32  # of the embeddings; 0 for none
     slides: bool = False  # whether there are tissue areas
+    surrogate: bool = True  # several heads were trained by a run; otherwise they are deployed, and each is judged
+    scores: Mapping[str, Floats] = field(default_factory=dict)  # by task: (patients, classes), resampled for `head`
+    cases: Literal["random", "drawn", "undeclared", "easy"] = "random"  # drawn from routine patients, as `select` does
+    looks: int = 1
 
 
 def class_counts(task: Task, patients: int, prevalence: float | None) -> dict[str, int]:
@@ -68,28 +89,48 @@ def class_counts(task: Task, patients: int, prevalence: float | None) -> dict[st
 def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observations:
     """Return one study, whose reference scanner is called "reference"."""
     rng = np.random.default_rng(seed)
-    draw = _Draws(rng, np.repeat(np.arange(design.patients), rng.integers(1, design.max_slides + 1, design.patients)))
-    cases = len(draw.patients)
+    picked = design.cases in {"drawn", "easy"}
+    count = max(ROUTINE_PATIENTS, 4 * design.patients) if picked else design.patients
+    draws = _Draws(rng, np.repeat(np.arange(count), rng.integers(1, design.max_slides + 1, count)))
+    resampled = rng.random(count) if design.scores else None
+    references = {name: _reference(design, name, task, draws, resampled) for name, task in design.tasks.items()}
+    routine = {}
+    if picked:
+        firsts = np.unique(draws.patients, return_index=True)[1]
+        past = {
+            name: _probabilities(design.tasks[name], logits[:, firsts]).mean(axis=0)
+            for name, (_, logits) in references.items()
+        }
+        chosen = _pick(design, past, {name: own[firsts] for name, (own, _) in references.items()}, rng)
+        cases = np.isin(draws.patients, chosen)
+        references = {name: (labels[cases], logits[:, cases]) for name, (labels, logits) in references.items()}
+        routine = past if design.cases == "drawn" else {}
+        draws = _Draws(rng, np.unique(draws.patients[cases], return_inverse=True)[1])
     return Observations(
-        cases=tuple(f"case-{index}" for index in range(cases)),
-        patients=draw.patients,
-        present={name: np.ones(cases, dtype=bool) for name in (REFERENCE, *sorted(design.scanners))},
+        cases=tuple(f"case-{index}" for index in range(len(draws.patients))),
+        patients=draws.patients,
+        present={name: np.ones(len(draws.patients), dtype=bool) for name in (REFERENCE, *sorted(design.scanners))},
         reference=REFERENCE,
-        tasks={name: _scores(design, name, task, draw) for name, task in design.tasks.items()},
-        embeddings=_embeddings(design, draw) if design.width else {},
-        tissue_mm2=_tissue(design, draw) if design.slides else {},
+        tasks={
+            name: replace(_scores(design, name, *references[name], draws), routine=routine.get(name))
+            for name in design.tasks
+        },
+        embeddings=_embeddings(design, draws) if design.width else {},
+        tissue_mm2=_tissue(design, draws) if design.slides else {},
+        sampling="random" if design.cases == "random" else None,
+        looks=design.looks,
     )
+
+
+def evidence_of(observations: Observations, profile: Profile, metrics: Collection[str]) -> Evidence:
+    trained = any(task.surrogate for task in observations.tasks.values())
+    level = fail_level(profile, len(observations.tasks))
+    return gather_evidence(observations, "training_cohort" if trained else "frozen", fail_level=level, metrics=metrics)
 
 
 def verdict_of(observations: Observations, profile: Profile) -> Judgement:
     """Judge a generated study by the whole rule, measuring only what can decide it."""
-    evidence = gather_evidence(
-        observations,
-        "training_cohort" if profile.tasks else "scores",
-        fail_level=fail_level(profile, len(observations.tasks)),
-        metrics=deciding_metrics(profile),
-    )
-    return judge(evidence, profile)
+    return judge(evidence_of(observations, profile, deciding_metrics(profile)), profile)
 
 
 @dataclass(frozen=True)
@@ -97,7 +138,7 @@ class _Draws:
     rng: np.random.Generator
     patients: NDArray[np.int64]
 
-    def normal(self, *shape: int) -> NDArray[np.float64]:
+    def normal(self, *shape: int) -> Floats:
         """Return standard normal values as (cases, *shape), correlated within a patient."""
         shared = self.rng.standard_normal((self.patients[-1] + 1, *shape))
         if len(shared) == len(self.patients):
@@ -105,7 +146,7 @@ class _Draws:
         own = self.rng.standard_normal((len(self.patients), *shape))
         return _WITHIN_PATIENT**0.5 * shared[self.patients] + (1 - _WITHIN_PATIENT) ** 0.5 * own
 
-    def by_head(self, heads: int, columns: int) -> NDArray[np.float64]:
+    def by_head(self, heads: int, columns: int) -> Floats:
         """Return standard normal values as (heads, cases, columns), correlated between heads too."""
         common = self.normal(1, columns)
         if heads > 1:
@@ -113,45 +154,87 @@ class _Draws:
         return common.swapaxes(0, 1)
 
 
-def _scores(design: Design, name: str, task: Task, draw: _Draws) -> TaskScores:
-    counts = list(class_counts(task, design.patients, design.prevalence).values())
-    truth = draw.rng.permutation(np.repeat(np.arange(len(counts)), counts))[draw.patients]
+def _reference(
+    design: Design, name: str, task: Task, draws: _Draws, resampled: Floats | None
+) -> tuple[NDArray[np.int64], Floats]:
+    """Return the labels, and (heads, cases, classes) logits that are equal on the threshold.
+
+    They are scaled so that the difference between two classes has the stated separation, spread and noise.
+    """
     classes = len(task.classes)
+    if resampled is not None and name in design.scores:
+        known = design.scores[name]
+        logits = np.log(np.clip(known[(resampled * len(known)).astype(int)[draws.patients]], CLIP, 1))
+        logits[:, -1] -= logit(task.threshold)
+        return np.full(len(logits), UNLABELLED), np.tile(logits, (design.heads, 1, 1))
+    counts = list(class_counts(task, draws.patients[-1] + 1, design.prevalence).values())
+    truth = draws.rng.permutation(np.repeat(np.arange(len(counts)), counts))[draws.patients]
     labels = np.where(truth < classes, truth, LEFT_OUT)
-    # The logit of each class, scaled so that the difference between two has the stated separation, spread and noise.
     own = design.head.separation * (labels[:, None] == np.arange(classes))
-    logits = own + design.head.spread * draw.by_head(design.heads, classes) / 2**0.5
+    return labels, own + design.head.spread * draws.by_head(design.heads, classes) / 2**0.5
 
-    def probabilities(values: NDArray[np.float64]) -> NDArray[np.float64]:
-        if classes > 2:
-            return softmax(values, axis=2)
-        positive = expit(values[..., 1] - values[..., 0] + np.log(task.threshold / (1 - task.threshold)))
-        return np.stack([1 - positive, positive], axis=2)
 
-    scores = {REFERENCE: probabilities(logits)}
+def _probabilities(task: Task, logits: Floats) -> Floats:
+    if len(task.classes) > 2:
+        return softmax(logits, axis=2)
+    return task.output.from_working(logits[..., 1:] - logits[..., :1] + logit(task.threshold))
+
+
+def _pick(
+    design: Design, past: Mapping[str, Floats], labels: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    kinds = {name: task.output for name, task in design.tasks.items()}
+    if design.cases == "easy":
+        margins = np.min([kind.margins(kind.to_working(past[name])) for name, kind in kinds.items()], axis=0)
+        return np.argsort(margins <= NEAR, kind="stable")[: design.patients]
+    strata = {name: kind.strata(past[name]) for name, kind in kinds.items()}
+    members = [(own, np.where(labels[name] == LEFT_OUT, NO_SCORE, own.members)) for name, own in strata.items()]
+    return draw(members, design.patients, rng)
+
+
+def _scores(design: Design, name: str, labels: NDArray[np.int64], logits: Floats, draws: _Draws) -> TaskScores:
+    task = design.tasks[name]
+    scores = {REFERENCE: _probabilities(task, logits)}
     for scanner, effect in design.scanners.items():
-        moved = effect.gain * logits + effect.noise * draw.by_head(design.heads, classes) / 2**0.5
-        moved[..., -1] += effect.shift + effect.minority_shift * (labels == 0)
-        scores[scanner] = probabilities(moved)
-    return TaskScores(task.title or name, task.classes, task.threshold, scores, labels)
+        scores[scanner] = _probabilities(task, _moved(effect, name, labels, logits, draws))
+    surrogate = design.surrogate and name not in design.scores
+    return TaskScores(task.title or name, task.classes, task.threshold, scores, labels, surrogate=surrogate)
 
 
-def _embeddings(design: Design, draw: _Draws) -> dict[str, NDArray[np.float64]]:
+def _moved(effect: Effect, name: str, labels: NDArray[np.int64], logits: Floats, draws: _Draws) -> Floats:
+    if name in effect.seen:
+        return logits + draws.rng.choice(effect.seen[name], len(labels))
+    noise = draws.by_head(len(logits), logits.shape[2]) / 2**0.5
+    if effect.tails:
+        noise *= np.sqrt((effect.tails - 2) / draws.rng.chisquare(effect.tails, (len(labels), 1)))
+    ranked = np.sort(logits, axis=2)
+    peak = np.exp(-((ranked[..., -1] - ranked[..., -2]) ** 2) / 2)
+    moved = effect.gain * logits + (effect.noise + effect.peak_noise * peak[..., None]) * noise
+    moved[..., -1] += effect.shift + effect.minority_shift * (labels == 0) + effect.peak_shift * peak
+    moved[-1, :, -1] += effect.broken_head_shift
+    if effect.jumps or effect.reversals:
+        luck = draws.rng.random(len(labels))
+        moved[..., -1] += JUMP * (luck < effect.jumps)
+        moved[:, luck > 1 - effect.reversals] *= -1
+    return moved
+
+
+def _embeddings(design: Design, draws: _Draws) -> dict[str, Floats]:
     """A few directions carry most of the variance, and some cases suffer more noise than others."""
     scales = np.arange(1, design.width + 1) ** -0.5
     scales /= np.linalg.norm(scales)
     centre = np.full(design.width, 1.5 / design.width**0.5)
     direction = np.resize([1.0, -1.0], design.width) / design.width**0.5
-    vectors = {REFERENCE: centre + scales * draw.normal(design.width)}
+    vectors = {REFERENCE: centre + scales * draws.normal(design.width)}
     for scanner, effect in design.scanners.items():
-        noise = effect.embedding_noise * np.exp(0.25 * draw.normal(1)) * scales * draw.normal(design.width)
+        noise = effect.embedding_noise * np.exp(0.25 * draws.normal(1)) * scales * draws.normal(design.width)
         vectors[scanner] = vectors[REFERENCE] + noise + effect.offset * direction
     return vectors
 
 
-def _tissue(design: Design, draw: _Draws) -> dict[str, NDArray[np.float64]]:
-    areas = {REFERENCE: 100 * np.exp(0.6 * draw.normal())}
+def _tissue(design: Design, draws: _Draws) -> dict[str, Floats]:
+    areas = {REFERENCE: 100 * np.exp(0.6 * draws.normal())}
     for scanner, effect in design.scanners.items():
-        missed = 0.03 * (draw.normal() ** 2 - 1)  # skewed: a few slides lose much
+        missed = 0.03 * (draws.normal() ** 2 - 1)  # skewed: a few slides lose much
         areas[scanner] = areas[REFERENCE] * effect.tissue_ratio * np.exp(-missed)
     return areas

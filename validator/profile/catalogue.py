@@ -26,6 +26,7 @@ class Metric:
     meaning: str
     per_class: bool = False  # each class is measured against the rest, and the worst counts
     labels: bool = False
+    averaged: bool = False  # over the heads, as in the paper, and not of the judged model
     own_scale: bool = False  # it is in the encoder's own units, so a collapse flatters it
     plain: str | None = None  # its name on page one, where a director would have to look the title up
 
@@ -131,6 +132,16 @@ METRICS = {
         plain="Shift in the score's log odds",
         meaning="The mean difference in logits, on the side of the threshold where it is larger.",
     ),
+    "threshold_bias": Metric(
+        "Bias at the threshold", "scores", "pair", -inf, inf, ideal=0, shown_as="decimals", per_class=True,
+        plain="Shift of borderline scores, in log odds",
+        meaning="The difference in logits at the threshold, where calls change, from a line through all cases.",
+    ),
+    "large_change_rate": Metric(
+        "Rate of large changes", "scores", "pair", 0, 1, ideal=0, shown_as="percent", per_class=True,
+        plain="Scores that move by more than 0.2",
+        meaning="The share of patients whose score moves by more than 0.2.",
+    ),
     "lowess_mean_deviation": Metric(
         "Mean LOWESS deviation", "scores", "pair", 0, 1, ideal=0, shown_as="decimals", per_class=True,
         plain="Typical drift across the scores",
@@ -147,12 +158,12 @@ METRICS = {
         meaning="The second scanner's AUC minus the first's.",
     ),
     "fleiss_kappa": Metric(
-        "Fleiss' κ", "calls", "all", -1, 1, ideal=1, shown_as="decimals",
+        "Fleiss' κ", "calls", "all", -1, 1, ideal=1, shown_as="decimals", averaged=True,
         plain="Agreement of all scanners beyond chance",
         meaning="How well all scanners agree on the calls, beyond chance.",
     ),
     "auc": Metric(
-        "AUC", "scores", "scanner", 0, 1, ideal=1, shown_as="decimals", labels=True,
+        "AUC", "scores", "scanner", 0, 1, ideal=1, shown_as="decimals", labels=True, averaged=True,
         plain="How well cases are ranked",
         meaning="How well the scores rank the cases against their labels.",
     ),

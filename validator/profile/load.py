@@ -6,14 +6,17 @@ from typing import Any
 import yaml
 
 from validator.errors import InputError
-from validator.profile.model import Departure, LoadedProfile, Profile
+from validator.profile.catalogue import METRICS
+from validator.profile.model import EDITION, Departure, LoadedProfile, Profile
 from validator.runtime.resources import bundled
 from validator.yamlfile import checked, known_keys, read_yaml, suggestion
 
 _PROSE = {"name", "version", "description", "origin", "rationale", "title"}
 _FLOORS = {"min", "observed_min", "min_cases", "min_per_class"}
-_CEILINGS = {"max", "max_excluded"}
+_CEILINGS = {"max", "observed_max", "max_excluded"}
 
+_FIRST_ON_SCORES = ("score_bias", "logit_bias", "lowess_mean_deviation")
+_ADDED_ON_SCORES = {"threshold_bias", "large_change_rate"}
 _EXPLANATION = {"origin", "rationale"}
 
 
@@ -56,14 +59,19 @@ def built_in_names() -> list[str]:
     return sorted(path.stem for path in bundled("profiles").glob("*.yaml"))
 
 
-def load_profile(name_or_path: str | Path) -> LoadedProfile:
-    """Return a built-in profile by name, or a laboratory's own from its file."""
-    return _load(str(name_or_path), Path(), ())
+def load_profile(name_or_path: str | Path, edition: int = EDITION) -> LoadedProfile:
+    """Return a built-in profile by name, or a laboratory's own from its file.
+
+    `edition` 1 takes the built-in profiles as release 1.0.0 had them, for a study that was locked then.
+    """
+    return _load(str(name_or_path), Path(), (), edition)
 
 
 def amended(loaded: LoadedProfile, changes: dict[str, Any], source: Path) -> LoadedProfile:
     """Return the profile with settings that `source` imposes. They count as departures like any other."""
-    return _with_departures(checked(Profile, _merged(loaded.profile.model_dump(), changes), source), loaded.base)
+    return _with_departures(
+        checked(Profile, _merged(loaded.profile.model_dump(), changes), source), loaded.base, loaded.edition
+    )
 
 
 def profile_yaml(profile: Profile) -> str:
@@ -76,9 +84,11 @@ def _built_in_name(name: str) -> str | None:
     return spelling if spelling in built_in_names() else None
 
 
-def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
+def _load(name: str, folder: Path, children: tuple[Path, ...], edition: int) -> LoadedProfile:
     built_in = _built_in_name(name)
     path = bundled("profiles") / f"{built_in}.yaml" if built_in else folder / name
+    if built_in and (earlier := path.parent / f"edition-{edition}" / path.name).is_file():
+        path = earlier
     if not path.is_file():
         names = built_in_names()
         fix = suggestion(name, names) or f"Give the path of a YAML file, or one of: {', '.join(names)}."
@@ -88,24 +98,27 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
 
     values = read_yaml(path)
     extends = values.pop("extends", None)
-    parent = _load(str(extends), path.parent, (*children, path)) if extends else None
+    parent = _load(str(extends), path.parent, (*children, path), edition) if extends else None
     inherited = parent.profile.model_dump(exclude={"name", "version", "description"}) if parent else {}
+    if parent and not built_in and edition > 1:
+        _keep_sense(values.get("criteria"), inherited["criteria"])
     _refuse_idle_removals(values, inherited, path)
     profile = checked(Profile, _merged(inherited, values), path)
     if built_in:
-        return LoadedProfile(profile=profile, base=built_in)
+        return LoadedProfile(profile=profile, base=built_in, edition=edition)
 
     if _built_in_name(profile.name):
         raise InputError(path, f'"{profile.name}" is the name of a built-in profile.', "Give yours a name of its own.")
     if parent:
-        _refuse_unexplained_changes(values, parent.profile, profile, path)
+        _refuse_unexplained_changes(values, inherited, parent.profile.name, profile, path)
         profile = _without_stale_reasons(values, parent.profile, profile)
-    return _with_departures(profile, parent.base if parent else None)
+    _refuse_limits_that_nothing_misses(profile, path)
+    return _with_departures(profile, parent.base if parent else None, edition)
 
 
-def _with_departures(profile: Profile, base: str | None) -> LoadedProfile:
-    departures = find_departures(load_profile(base).profile, profile) if base else ()
-    return LoadedProfile(profile=profile, base=base, departures=departures)
+def _with_departures(profile: Profile, base: str | None, edition: int) -> LoadedProfile:
+    departures = find_departures(load_profile(base, edition).profile, profile) if base else ()
+    return LoadedProfile(profile=profile, base=base, departures=departures, edition=edition)
 
 
 def _merged(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -120,6 +133,41 @@ def _merged(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         else:
             merged[key] = value
     return merged
+
+
+def _keep_sense(own: Any, inherited: dict[str, Any]) -> None:
+    """Change what is inherited, so that a profile means what it meant under the first edition of the built-in ones.
+
+    `logit_bias` was required then, and the criteria that have taken its place did not exist.
+    """
+    if not isinstance(own, dict):
+        return
+    mine, theirs = own.get("logit_bias"), inherited.get("logit_bias")
+    if (
+        isinstance(mine, dict)
+        and theirs
+        and theirs == load_profile("scores-only").profile.criteria["logit_bias"].model_dump()
+    ):
+        sets_limit = mine.keys() - _EXPLANATION - {"level"}
+        if mine.get("level", "required" if sets_limit else None) == "required":
+            inherited["logit_bias"] = theirs | {"level": "required"}
+    if all(name in own and own[name] is None for name in _FIRST_ON_SCORES):
+        for name in _ADDED_ON_SCORES - own.keys():
+            inherited.pop(name, None)
+
+
+def _refuse_limits_that_nothing_misses(profile: Profile, path: Path) -> None:
+    """Such a limit was meant in another unit. A stored profile is never held to this, so that its report verifies."""
+    for name, criterion in profile.criteria.items():
+        low, high = METRICS[name].lowest, METRICS[name].highest
+        if all(limit in (low, high) for limit in criterion.limits):
+            raise InputError(
+                f"{path}, criteria.{name}",
+                f"No data could miss this limit: {name} always lies between {low:g} and {high:g}, whatever the "
+                "range of the scores.",
+                "Write a share as a fraction, such as 0.01 for one percentage point. For a number in its own unit, "
+                'extend the profile "quantity".',
+            )
 
 
 def _refuse_idle_removals(values: dict[str, Any], inherited: dict[str, Any], path: Path) -> None:
@@ -140,13 +188,15 @@ def _without_stale_reasons(values: dict[str, Any], parent: Profile, profile: Pro
     return profile.model_copy(update={"cohort": profile.cohort.model_copy(update=own)})
 
 
-def _refuse_unexplained_changes(values: dict[str, Any], parent: Profile, profile: Profile, path: Path) -> None:
+def _refuse_unexplained_changes(
+    values: dict[str, Any], inherited: dict[str, Any], parent: str, profile: Profile, path: Path
+) -> None:
     for name, criterion in profile.criteria.items():
-        before = parent.criteria.get(name)
-        changed = before and before.model_dump(exclude=_EXPLANATION) != criterion.model_dump(exclude=_EXPLANATION)
+        before = inherited["criteria"].get(name)
+        changed = before and any(before[key] != now for key, now in criterion if key not in _EXPLANATION)
         if changed and not values["criteria"][name].keys() >= _EXPLANATION:
             raise InputError(
                 f"{path}, criteria.{name}",
-                f'Its limit or level differs from that of "{parent.name}", whose reasons no longer apply.',
+                f'Its limit or level differs from that of "{parent}", whose reasons no longer apply.',
                 'Give it an "origin" and a "rationale" of its own.',
             )

@@ -1,13 +1,17 @@
 """A profile: the protocol and the limits, with everything that it extends filled in."""
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from validator.profile.catalogue import METRICS, Metric
-from validator.profile.task_kinds import TaskKind, kind_of
 from validator.runtime.files import sha256_json
 from validator.yamlfile import Strict, suggestion
+
+if TYPE_CHECKING:
+    from validator.profile.task_kinds import TaskKind
+
+EDITION = 2
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 TaskName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
@@ -54,7 +58,9 @@ class Task(Strict):
         return self
 
     @property
-    def output(self) -> TaskKind:
+    def output(self) -> "TaskKind":
+        from validator.profile.task_kinds import kind_of  # not at the top: `verify` loads no numerical library
+
         return kind_of(self.classes, self.threshold)
 
 
@@ -71,6 +77,11 @@ class Scores(Strict):
 
     range: tuple[float, float] = (0, 1)
     threshold: float | None = Field(None, description="On the product's own scale; overrides the tasks' thresholds.")
+
+    @property
+    def probabilities(self) -> bool:
+        """Any other range holds a quantity, whose size says nothing of how sure a call is."""
+        return self.range in {(0, 1), (0, 100)}
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -101,9 +112,14 @@ class Criterion(Strict):
     min: float | None = None
     max: float | None = None
     observed_min: float | None = None
+    observed_max: float | None = None
     level: Literal["required", "advisory"] = "required"
     origin: Text
     rationale: Text
+
+    @property
+    def limits(self) -> list[float]:
+        return [limit for limit in (self.min, self.max, self.observed_min, self.observed_max) if limit is not None]
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -111,6 +127,8 @@ class Criterion(Strict):
             raise ValueError("A criterion needs a min or a max")
         if self.max is not None and any(low is not None and low >= self.max for low in (self.min, self.observed_min)):
             raise ValueError("min and observed_min must be below max")
+        if self.observed_max is not None and self.min is not None and self.observed_max <= self.min:
+            raise ValueError("observed_max must be above min")
         return self
 
 
@@ -144,7 +162,7 @@ class Profile(Strict):
             if name not in METRICS:
                 raise ValueError(f'"{name}" is not a metric. {suggestion(name, list(METRICS)) or ""}'.strip())
             low, high = METRICS[name].lowest, METRICS[name].highest
-            limits = [limit for limit in (criterion.min, criterion.max, criterion.observed_min) if limit is not None]
+            limits = criterion.limits
             if any(not low <= limit <= high for limit in limits) or criterion.min == high or criterion.max == low:
                 raise ValueError(f"{name} lies between {low:g} and {high:g}, so its bounds can never meet this limit")
         if not any(criterion.level == "required" for criterion in criteria.values()):
@@ -183,3 +201,4 @@ class LoadedProfile(Strict):
     profile: Profile
     base: str | None = Field(description="The built-in profile that it is or extends.")
     departures: tuple[Departure, ...] = ()
+    edition: int = Field(EDITION, description="Of the built-in profiles that it was resolved against.")

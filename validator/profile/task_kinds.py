@@ -1,27 +1,27 @@
 """The kinds of thing that a model predicts. A kind says how its outputs are read, called, measured and shown.
 
-A scan's outputs are one row of numbers; for classes, the probability of each. Arrays come from the caller, so that
-`verify` imports no numerical library.
+A scan's outputs are one row of numbers; for classes, the probability of each.
 """
-
-from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from scipy.special import expit, logit, softmax
 
 from validator.errors import InputError
+from validator.metrics.bias import centred, clipped_logits
+from validator.metrics.strata import Strata
 from validator.wording import quoted
-
-if TYPE_CHECKING:
-    from numpy import ndarray
 
 Outputs = tuple[float, ...]
 
 _SUM_TOLERANCE = 0.05  # for each class: what rounding to one decimal can cost
 _HAIR = 1e-9
+_REVERSAL = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,22 @@ class TaskKind(ABC):
         """Turn (..., outputs) into places in `classes`."""
 
     @abstractmethod
+    def to_working(self, outputs: ndarray) -> ndarray:
+        """Turn (..., outputs) into (..., columns) on the scale on which a scanner's differences add: logits."""
+
+    @abstractmethod
+    def from_working(self, working: ndarray) -> ndarray:
+        """Undo `to_working`."""
+
+    @abstractmethod
+    def margins(self, working: ndarray, like: ndarray | None = None) -> ndarray:
+        """Return how far each call lies from the next. With `like`, how far its call holds here: below 0 it is lost."""
+
+    @abstractmethod
+    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
+        """Tell which calls changed so far that no noise explains it."""
+
+    @abstractmethod
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
         """Return the outputs that a table's row gives as one `score`, or as one for `each` class."""
 
@@ -61,6 +77,10 @@ class TaskKind(ABC):
     @abstractmethod
     def rule(self, low: float = 0, high: float = 1) -> str:
         """Return what the call is, to end a sentence, for scores on a scale from `low` to `high`."""
+
+    def strata(self, routine: ndarray) -> Strata:
+        """Return the strata of routine patients, given their outputs."""
+        return Strata(self.calls(routine), self.margins(self.to_working(routine)), len(self.classes))
 
     @property
     def columns(self) -> dict[str, int]:
@@ -85,6 +105,21 @@ class TwoClasses(TaskKind):
 
     def calls(self, outputs: ndarray) -> ndarray:
         return (outputs[..., 1] >= self.threshold - 1e-12).astype(int)
+
+    def to_working(self, outputs: ndarray) -> ndarray:
+        return clipped_logits(outputs[..., 1:])
+
+    def from_working(self, working: ndarray) -> ndarray:
+        positive = expit(working)
+        return np.concatenate([1 - positive, positive], axis=-1)
+
+    def margins(self, working: ndarray, like: ndarray | None = None) -> ndarray:
+        side = (working if like is None else like)[..., 0] >= logit(self.threshold) - 1e-12
+        return np.where(side, 1, -1) * (working[..., 0] - logit(self.threshold))
+
+    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
+        moved = np.abs(centred(second[..., 1], self.threshold) - centred(first[..., 1], self.threshold))
+        return (self.calls(first) != self.calls(second)) & (moved > _REVERSAL + _HAIR)
 
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
         if score is None:
@@ -116,6 +151,19 @@ class SeveralClasses(TaskKind):
     def calls(self, outputs: ndarray) -> ndarray:
         return outputs.argmax(axis=-1)
 
+    def to_working(self, outputs: ndarray) -> ndarray:
+        return np.log(expit(clipped_logits(outputs)))
+
+    def from_working(self, working: ndarray) -> ndarray:
+        return softmax(working, axis=-1)
+
+    def margins(self, working: ndarray, like: ndarray | None = None) -> ndarray:
+        ranked = np.take_along_axis(working, np.argsort(-(working if like is None else like), kind="stable"), axis=-1)
+        return ranked[..., 0] - ranked[..., 1]
+
+    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
+        return (self.calls(first) != self.calls(second)) & (np.abs(second - first).max(axis=-1) > _REVERSAL + _HAIR)
+
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
         if score is None and all(one is None for one in each):
             return None
@@ -129,7 +177,7 @@ class SeveralClasses(TaskKind):
 
     def context(self, outputs: Sequence[ndarray], column: int) -> dict[str, Any]:
         """A probability below a half can be the call, so a case's side is that of the scanners' joint call."""
-        return {"above": self.calls(prod(outputs[1:], start=outputs[0])) == column}
+        return {"above": self.calls(np.prod(outputs, axis=0)) == column}
 
     def score(self, outputs: Outputs) -> float:
         return max(outputs)

@@ -1,11 +1,13 @@
 """What was measured, and how it was judged."""
 
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from pydantic import Field
 
-from validator.profile.task_kinds import TaskKind, kind_of
 from validator.yamlfile import Strict
+
+if TYPE_CHECKING:
+    from validator.profile.task_kinds import TaskKind
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 HeadSource = Literal["frozen", "training_cohort", "cross_validation", "scores", "none"]
@@ -14,8 +16,15 @@ NotAssessed = Literal["precondition_unmet", "undefined", "no_bounds"]
 ReasonCode = Literal[NotAssessed, "observed_outside", "bound_outside", "estimate_outside"]
 
 
+ALPHA = 0.05
+FEWEST_ROUTINE, FEWEST_IN_STRATUM = 200, 5  # patients, without which the cases cannot speak for routine ones
+
+
 class Measurement(Strict):
-    """`lower` and `upper` are one-sided 95% bounds. What is undefined is null, and `reason` says why."""
+    """`lower` and `upper` are one-sided 95% bounds, or stricter where a study has several `looks`.
+
+    What is undefined is null, and `reason` says why.
+    """
 
     metric: str
     scanners: tuple[str, ...]
@@ -26,7 +35,9 @@ class Measurement(Strict):
     n: int = Field(description="Patients.")
     fail_bounds: tuple[float | None, float | None] | None = Field(None, description="One-sided, at `fail_level`.")
     fail_level: float | None = None
-    detail: str | None = Field(None, description="The class or side of the threshold, where the worst is reported.")
+    detail: str | None = Field(
+        None, description="The head, class or side of the threshold, where the worst is reported."
+    )
     reason: str | None = None
 
 
@@ -92,7 +103,9 @@ class TaskRecord(Strict):
     routine: RoutineRecord | None = None
 
     @property
-    def output(self) -> TaskKind:
+    def output(self) -> "TaskKind":
+        from validator.profile.task_kinds import kind_of  # not at the top: `verify` loads no numerical library
+
         return kind_of(self.classes, self.threshold)
 
 
@@ -121,7 +134,7 @@ class Spectrum(Strict):
 class TaskFacts(Strict):
     patients: int
     patients_per_class: dict[str, int] = Field(description="By label.")
-    patients_per_call: dict[str, int] = Field({}, description="By the first scanner's call, on the heads' mean score.")
+    patients_per_call: dict[str, int] = Field({}, description="By the first scanner's call.")
     left_out: int = Field(0, description="Paired patients whose class takes no part in this task.")
     unscored: int = Field(0, description="Paired cases that some scanner scored, but not both of these.")
     score_sd: float | None = Field(description="On the pair's first scanner.")

@@ -1,0 +1,59 @@
+name: scores-only
+description: Scores from a closed product, given in scores.csv. Embeddings are not examined.
+
+cohort:
+  min_cases: 60
+  min_per_class: 20
+  max_excluded: 0.05
+  origin: 60 cases by analogy with CAP's whole-slide imaging guideline; the rest is a project default
+  rationale: Fewer cases, or a class that is nearly absent, cannot show that calls agree. Lost cases can hide a fault.
+
+criteria:
+  agreement:
+    min: 0.85
+    observed_min: 0.90
+    level: required
+    origin: The observed rate by analogy with CAP's immunohistochemistry guideline; the bound is a project default
+    rationale: A call should not depend on the scanner.
+  positive_agreement:
+    min: 0.75
+    level: required
+    origin: Project default
+    rationale: Overall agreement can hide changed calls among the positives.
+  negative_agreement:
+    min: 0.75
+    level: required
+    origin: Project default
+    rationale: Overall agreement can hide changed calls among the negatives.
+  score_bias:
+    min: -0.05
+    max: 0.05
+    level: required
+    origin: Project default
+    rationale: A shift of all scores moves every case near the threshold and leaves AUC unchanged.
+  logit_bias:
+    min: -0.5
+    max: 0.5
+    level: required
+    origin: Project default
+    rationale: Scores near 0 and 1 hide a shift that would change the call of a borderline case.
+  lowess_mean_deviation:
+    max: 0.05
+    level: required
+    origin: Project default
+    rationale: Shifts in opposite directions cancel in the bias and show in the curve.
+  lowess_max_deviation:
+    max: 0.10
+    level: advisory
+    origin: Project default
+    rationale: Shows a shift confined to one part of the score range. Noise inflates it in small studies.
+  fleiss_kappa:
+    min: 0.80
+    level: advisory
+    origin: Project default
+    rationale: Agreement beyond chance among all scanners. It depends on prevalence, so it decides nothing.
+  auc_difference:
+    min: -0.05
+    level: advisory
+    origin: Project default
+    rationale: A loss of ranking power. AUC can stay put while calls change, so it decides nothing.

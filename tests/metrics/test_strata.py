@@ -1,0 +1,68 @@
+"""The estimates for routine patients and the criteria of rules 2, each against an independent answer."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+from scipy.special import expit, logit
+
+from validator import metrics
+from validator.metrics.patients import Drawn
+from validator.metrics.strata import Strata, hesitant_change
+
+
+@pytest.mark.parametrize("misses", [0, 1, 4, 15])
+def test_one_stratum_of_hits_and_misses_gives_clopper_pearson(misses):
+    found = metrics.share_of(np.arange(60) >= misses, Drawn(np.arange(60), np.zeros(60, int), np.ones(1)))
+    exact = stats.binomtest(60 - misses, 60).proportion_ci(0.9)
+    assert found.bounds() == pytest.approx((exact.low, exact.high), abs=0.005)
+
+
+def test_strata_weigh_by_their_share_and_a_patient_counts_once():
+    drawn = Drawn(np.array([0, 0, 1, 2, 3, 4]), np.array([0, 0, 0, 1, 1, 1]), np.array([0.2, 0.8]))
+    values = [1, 0, 1, 0, 0, 1]
+    expected = 0.2 * (0.5 + 1) / 2 + 0.8 / 3
+    assert [metrics.share_of(values, drawn).value, metrics.mean_of(values, drawn).value] == pytest.approx(
+        [expected] * 2
+    )
+
+
+def test_each_call_has_its_nearest_15_percent_the_next_25_and_the_rest():
+    strata = Strata(np.repeat([0, 1], [100, 300]), np.append(np.arange(100.0), np.arange(300.0)), 2)
+    assert strata.shares * 400 == pytest.approx([15, 25, 60, 45, 75, 180])
+    assert strata.quotas == pytest.approx([0.15, 0.15, 0.2] * 2)
+    assert list(strata.of(np.array([0, 0, 1]), np.array([14, 1e9, 45]))) == [0, 2, 4]
+
+
+def test_tied_scores_leave_no_empty_stratum_to_be_filled():
+    strata = Strata(np.repeat([0, 1], 50), np.append(np.ones(50), np.repeat([1.0, 2], 25)), 2)
+    assert list(strata.shares[strata.needed]) == [0.5, 0.25, 0.25]
+    assert strata.quotas.sum() == pytest.approx(1)
+
+
+def test_the_calls_that_a_difference_changes_in_a_hesitant_head():
+    rng = np.random.default_rng(0)
+    logits = rng.choice([-1.2, 1.2], 400_000) + rng.standard_normal(400_000)
+    differences = np.array([0, 0.4, -1, 3])
+    simulated = [np.mean((logits > 0) != (logits + one > 0)) for one in differences]
+    assert hesitant_change(differences) == pytest.approx(simulated, abs=0.003)
+
+
+def test_threshold_bias_is_the_intercept_of_a_line_with_robust_bounds_and_room_for_a_jump():
+    rng = np.random.default_rng(0)
+    first = rng.normal(0, 2, 200)
+    second = 1.2 * first + 0.3 + rng.normal(0, 0.5, 200)
+    line = sm.OLS(second - first, sm.add_constant((first + second) / 2 - logit(0.3))).fit(cov_type="HC2")
+    found = metrics.threshold_bias(expit(first), expit(second), threshold=0.3)
+    assert found.value == pytest.approx(line.params[0])
+    margin = np.hypot(stats.norm.ppf(0.97) * line.bse[0], -np.log(0.05) * 4 / 200)
+    assert found.bounds() == pytest.approx((found.value - margin, found.value + margin), abs=0.01)
+
+
+def test_scores_at_the_end_of_their_scale_do_not_dilute_threshold_bias():
+    logits = np.append(np.linspace(-3, 3, 20), np.tile([-40, 40], 100))
+    assert metrics.threshold_bias(expit(logits), expit(logits + 1)).value == pytest.approx(1)
+
+
+def test_a_large_change_is_more_than_two_tenths():
+    assert metrics.large_change_rate([0.5, 0.5, 0.9, 0.1], [0.7, 0.71, 0.6, 0.1]).value == 0.5
