@@ -87,9 +87,44 @@ def test_patients_group_slides_under_any_profile(tmp_path):
 @pytest.mark.parametrize(
     ("table", "said"),
     [
-        ("slide_id,case_id\n007,P1\n", '"case_id" is not read'),
+        ("slide_id,MRN\n007,P1\n", '"MRN" is not read'),
         ("slide_id,patient\n007,P1\n012,p1\nNA,Q\n", "may be one"),
     ],
 )
 def test_what_could_count_one_patient_twice_is_pointed_out(tmp_path, table, said):
     assert said in problems(slides(tmp_path, files={"labels.csv": table}), "warning")[0]
+
+
+def test_results_in_other_languages_with_their_measurement_and_words_for_no_result(tmp_path):
+    cells = {"positiv": 1, "Positif": 1, "Positive (95%)": 1, "négatif": 0, "NEGATIVO": 0, "Negative, <1 %": 0}
+    cells |= dict.fromkeys(("[Not Evaluated]", "[Not Available]", "Indeterminate", "not done", "N/D"))
+    root, ids = labelled(tmp_path, "er", cells)
+    assert [load(root).labels["er"].get(key) for key in ids] == list(cells.values())
+    unclear = ["Positive (control 1)", "negative?", "not positive", "low positive", "1+"]
+    assert len(problems(labelled(tmp_path, "er", unclear)[0])) == len(unclear)
+
+
+def test_her2_scores_are_read_as_asco_and_cap_define_them(tmp_path):
+    root, ids = labelled(tmp_path, "her2", ["0", "1+", "2+", "3+", "Score 1", "Equivocal (2+)", "positive"])
+    assert [load(root, "breast-her2").labels["her2"].get(key) for key in ids] == [0, 0, None, 1, 0, None, 1]
+
+
+@pytest.mark.parametrize("cells", [["0", "1", "2", "3"], ["1.0", "3+"], ["0", "+", "+++"], ["0", "1\nother;3\nmore;2"]])
+def test_a_her2_score_of_1_is_never_taken_for_positive(tmp_path, cells):
+    (found,) = problems(labelled(tmp_path, "her2", cells)[0], chosen="breast-her2")
+    assert "seems to hold IHC scores from 0 to 3" in found
+
+
+def test_case_id_is_the_patient_where_no_patient_id_is_given(tmp_path):
+    scores = "slide_id,scanner,score,patient_id\n1,A,0,\n2,A,0,\n3,A,0,P\n"
+    write(tmp_path, {"labels.csv": ",case_id,slide_id\n0,C,1.svs\n1,C,2.svs\n2,D,3.svs\n", "scores.csv": scores})
+    assert load(tmp_path, "scores-only").patients == {"1": "C", "2": "C", "3": "P"}
+
+
+def test_rows_of_other_slides_are_no_error_unless_there_are_no_others(tmp_path):
+    strangers = "x,see addendum\ny,pos\ny,neg\n,pos\nz,-\nw,pos,spilled\n"
+    slides(tmp_path, files={"labels.csv": f"slide_id,er\n007,negative\n{strangers}"})
+    assert load(tmp_path).labels == {"er": {"007": 0}}
+    (found,) = problems(write(tmp_path, {"labels.csv": f"slide_id,er\n{strangers}"}))
+    assert "No row is about a slide of the study" in found
+    assert "row 2: It has more cells" in problems(write(tmp_path, {"labels.csv": "slide_id,er\n007,neg,pos"}))[0]

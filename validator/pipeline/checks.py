@@ -7,7 +7,7 @@ from pathlib import Path
 
 from validator.errors import InputError, Problem
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
-from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems
+from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.preflight.model import NoEncoderError, check_imported, unpublished_weights
 from validator.profile import load_profile
 from validator.report import check_renderer
@@ -81,4 +81,6 @@ def _examined(
     with guard():
         check_imported(checked.bags, inputs.heads, inputs.encoders, inputs.stated_encoder)
     disk = disk_problems(checked, [encoder.width for encoder in inputs.encoders], settings.out)
-    return replace(checked, problems=(*checked.problems, *disk, *unpublished_weights(inputs.encoders)))
+    beside_heads = [head.path.parent / (head.description.production_scores or "") for head in inputs.heads.values()]
+    unread = unread_tables(inputs.study, beside_heads)
+    return replace(checked, problems=(*checked.problems, *disk, *unread, *unpublished_weights(inputs.encoders)))

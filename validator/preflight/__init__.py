@@ -9,6 +9,7 @@ from validator.preflight.checks import (
     disk_note,
     disk_problems,
     refuse_one_scanner,
+    unread_tables,
 )
 from validator.preflight.identity import flag_problems
 from validator.preflight.summary import StudySummary
@@ -24,4 +25,5 @@ __all__ = [
     "disk_problems",
     "flag_problems",
     "refuse_one_scanner",
+    "unread_tables",
 ]

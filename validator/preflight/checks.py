@@ -153,7 +153,8 @@ def check_study(
     )
     usable = _usable(study, set(refusals))
     summary = summarise(study, usable, readable, bags, obstacles_to_passing(study, profile, usable, flags))
-    problems += _nothing_pairs(study)
+    if unpaired := _nothing_pairs(study):
+        return Checked(study, _by_severity([*problems, unpaired]), surveys, bags, flags)
     problems += _missing(study)
     problems += training_copies(copies)
     problems += flag_problems(study, flags)
@@ -190,13 +191,28 @@ def _usable(study: Study, refused: set[Scan]) -> dict[str, set[str]]:
     return usable
 
 
-def _nothing_pairs(study: Study) -> Iterator[Problem]:
+def _nothing_pairs(study: Study) -> Problem | None:
     """Names that differ on every slide, as with a scanner's suffix, should not cost a night of extraction."""
-    if len(study.scanners) > 1 and study.scans and len({scan.slide_id for scan in study.scans}) == len(study.scans):
-        examples = {scan.scanner: f'"{scan.slide_id}" on {scan.scanner}' for scan in reversed(study.scans)}
-        cause = f"No id is on two scanners. They look like {', '.join(reversed(examples.values()))}."
-        fix = 'The same slide needs the same id on each scanner. "validator init" proposes ids from file names.'
-        yield Problem(str(study.tables.get("manifest", study.root)), None, cause, fix, "error")
+    own = {name: cases for name, cases in _usable(study, set()).items() if cases and name not in study.repeats}
+    if len(own) < 2 or sum(map(len, own.values())) > len(set().union(*own.values())):
+        return None
+    examples = ", ".join(f'"{min(cases)}" on {name}' for name, cases in own.items())
+    cause = f"No slide is on two scanners, since scans are paired by their ids. They look like {examples}."
+    how = "Write it in slide_id." if study.kind == "scores" else '"validator init" proposes ids from file names.'
+    source = study.tables.get("scores") or study.tables.get("manifest") or study.root
+    return Problem(str(source), None, cause, f"The same slide needs the same id on each scanner. {how}", "error")
+
+
+def unread_tables(study: Study, also_read: Iterable[Path]) -> Iterator[Problem]:
+    """An export that lies in the folder is easily believed to be in use."""
+    read = {path.resolve() for path in (*study.tables.values(), *also_read)}
+    layout = Layout.of(study.root)
+    training = layout.folder("training") if study.training else None
+    for key, folder in (("labels", layout), ("training_labels", training and Layout.of(training))):
+        for path in folder.tables() if folder else ():
+            if path.resolve() not in read:
+                fix = f'If it holds labels, map it under "{key}" in study.yaml, which "validator init" drafts.'
+                yield Problem(str(path), None, "Nothing reads this table.", fix, "warning")
 
 
 def _missing(study: Study) -> Iterator[Problem]:

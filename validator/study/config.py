@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from validator.results.verdict import Sampling
+from validator.study.label_map import LabelMap
 from validator.study.names import tidy
 from validator.study.problems import Problems
 from validator.yamlfile import Strict, checked, read_yaml
@@ -126,6 +127,8 @@ class StudyConfig(Strict):
     exclusions: dict[Name, Text] = {}
     findings: dict[Name, tuple[Finding, ...]] = {}
     sampling: Sampling | None = None
+    labels: LabelMap = LabelMap()
+    training_labels: LabelMap = LabelMap()
     events: tuple[Event, ...] = ()
     maintains: Text | None = None
 
@@ -170,7 +173,7 @@ class StudyConfig(Strict):
     def declared(self) -> dict[str, str | None]:
         """The laboratory's statements, under the names that the results give them."""
         steering = {"site", "generated", "input", "encoder", "reference", "head", "scanners", "exclusions", "findings"}
-        steering |= {"events", "maintains", "sampling"}
+        steering |= {"events", "maintains", "sampling", "labels", "training_labels"}
         return {"site": self.site.name, "address": self.site.address, **self.model_dump(exclude=steering)}
 
     def finding(self, kind: str, cases: Iterable[str]) -> str | None:

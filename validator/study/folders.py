@@ -9,6 +9,7 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.profile import METRICS, Profile
+from validator.runtime.files import read_start
 from validator.slides.formats import SLIDE_SUFFIXES, data_folders, lost_file
 from validator.slides.formats.dicom import Series, group_series, is_dicom
 from validator.study.model import FileKind, Kind, Scan
@@ -25,6 +26,7 @@ _CLUTTER = re.compile(
 )
 
 _TABLE = (".csv", ".tsv", ".xlsx")
+_OWN_TABLES = ("manifest", "scores", "routine", "selection")
 YAML = (".yaml", ".yml")
 _LEFTOVER = (".bak", ".old", ".orig", ".zip", ".md", ".log")
 
@@ -49,17 +51,28 @@ class Layout:
     def file(self, name: str, suffixes: tuple[str, ...] = _TABLE) -> Path | None:
         named = [path for path in self.children if path.name.lower().startswith(f"{name}.") and not path.is_dir()]
         found = self._only([path for path in named if path.name.lower().removeprefix(name) in suffixes])
+        if not found and suffixes == _TABLE:  # Excel's "Unicode Text". Beside a table it would be someone's notes.
+            found = self._only([path for path in named if path.name.lower() == f"{name}.txt"])
         misnamed = [path for path in named if path.suffix.lower() not in _LEFTOVER]
         if misnamed and not found:
             fix = f"Save it as {' or '.join(name + suffix for suffix in suffixes)}, or move it out of the folder."
             raise InputError(misnamed[0], "A file with this extension is not read.", fix)
         return found
 
+    def tables(self) -> list[Path]:
+        """Return every file that looks like a table, apart from those whose names give them a part."""
+        files = [path for path in self.children if path.is_file() and path.stem.lower() not in _OWN_TABLES]
+        return [path for path in files if path.suffix.lower() in (*_TABLE, ".xls", ".ods") or _has_tabs(path)]
+
     def _only(self, paths: list[Path]) -> Path | None:
         if len(paths) > 1:
             cause = f"It holds {quoted(path.name for path in paths)}, and only one of them can be used."
             raise InputError(self.root, cause, "Keep the one that is current.")
         return paths[0] if paths else None
+
+
+def _has_tabs(path: Path) -> bool:
+    return path.suffix.lower() == ".txt" and os.access(path, os.R_OK) and read_start(path, 4096).count(b"\t") > 2
 
 
 def choose_input(layout: Layout, stated: Kind | None, profile: Profile, problems: Problems) -> tuple[str, Path]:

@@ -11,7 +11,7 @@ from validator.profile import METRICS, Profile, Task
 from validator.results.site import Exclusion
 from validator.study.config import StudyConfig, config_from
 from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
-from validator.study.labels import PatientIds, read_labels
+from validator.study.labels import LabelTable, label_file, open_labels, read_labels
 from validator.study.manifest import read_manifest
 from validator.study.model import (
     CARRIED_FILE,
@@ -26,11 +26,11 @@ from validator.study.model import (
     read_carried,
 )
 from validator.study.names import Lookalikes, difference, tidy
+from validator.study.patients import PatientIds
 from validator.study.problems import Problems
 from validator.study.routine import read_routine, routine_of
 from validator.study.scores import read_scores
 from validator.study.selection import read_selection
-from validator.study.tables import Table, read_table
 from validator.study.training import read_training, refuse_overlap
 from validator.wording import quoted
 from validator.yamlfile import suggestion
@@ -97,7 +97,7 @@ class _Reader:
 
     def read(self, reference: str | None) -> Study:
         config = self._config()
-        label_table = self._label_table()
+        label_table = self._label_table(config)
         selection = self._selection()
         awaited = self.locking and not _holds_input(self.layout)
         received = self._awaited(config, selection) if awaited else self._received(config, label_table)
@@ -118,11 +118,11 @@ class _Reader:
                 self.tables["study.yaml"] = path
         return config_from(self.tables.get("study.yaml"), self.problems)
 
-    def _label_table(self) -> Table | None:
+    def _label_table(self, config: StudyConfig) -> LabelTable | None:
         with self.problems.collecting():
-            if path := self.layout.file("labels"):
+            if path := label_file(self.layout.root, self.layout, config.labels, self.problems):
                 self.tables["labels"] = path
-                return read_table(path, ("slide_id",))
+                return open_labels(path, config.labels)
         return None
 
     def _selection(self) -> dict[str, Selected]:
@@ -143,7 +143,7 @@ class _Reader:
             tasks = {name: past.task for name, past in read_routine(path, self.profile).items()}
         return _Received(kind, self.tables["selection"], set(), tasks)
 
-    def _received(self, config: StudyConfig, labels: Table | None) -> _Received:
+    def _received(self, config: StudyConfig, labels: LabelTable | None) -> _Received:
         part, source = choose_input(self.layout, config.input, self.profile, self.problems)
         if part == "scores":
             self.tables["scores"] = source
@@ -261,7 +261,7 @@ class _Reader:
         with self.problems.collecting():
             folder = self.layout.folder("training")
             if folder and study.kind != "scores" and (study.tasks or self.extracting):
-                training = read_training(folder, study.kind, study.tasks, self.tables, self.problems)
+                training = read_training(folder, study, self.tables, self.problems)
                 if not self.extracting:
                     refuse_overlap(training, study.patients, folder, self.problems)
                 return replace(study, training=training)

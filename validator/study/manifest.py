@@ -9,9 +9,9 @@ from validator.errors import InputError
 from validator.slides.formats.dicom import group_series, is_dicom
 from validator.study.config import MPP_RANGE
 from validator.study.folders import FEATURE_SUFFIXES, Layout, entries, find_files
-from validator.study.labels import PatientIds
 from validator.study.model import FileKind, Scan
 from validator.study.names import check_name
+from validator.study.patients import PatientIds
 from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems
 from validator.study.tables import Table, TableRow, read_table
 from validator.wording import counted, quoted
@@ -24,7 +24,7 @@ def read_manifest(
 ) -> tuple[FileKind, list[Scan], set[tuple[str, str]]]:
     """Return the kind of its files, the scans, and each (scanner, slide id) that has a row, with a path or none."""
     table = read_table(path, ("slide_id", "scanner", "path"), CASES_AND_SCANNERS)
-    patients.look_for_column(table, problems)
+    patients.look_for_column(table)
     rows: dict[tuple[str, str], tuple[Scan | None, TableRow]] = {}
     for row in table.rows:
         with problems.collecting():

@@ -10,8 +10,8 @@ from scipy.special import logit
 
 from validator.errors import InputError
 from validator.profile import Profile, Task
-from validator.study.labels import PatientIds
 from validator.study.model import RoutineScores, Study
+from validator.study.patients import PatientIds
 from validator.study.problems import Problems
 from validator.study.scores import ProductScores, scores_in
 from validator.study.tables import read_table

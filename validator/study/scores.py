@@ -1,7 +1,7 @@
 """scores.csv: what a closed product said of each scan, as probabilities."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -11,10 +11,12 @@ import numpy as np
 
 from validator.errors import InputError
 from validator.profile import Profile, Task, load_profile
-from validator.study.labels import UNLABELLED, Classes, PatientIds
+from validator.study.classes import Classes, no_result
+from validator.study.labels import LabelTable
 from validator.study.manifest import CASES_AND_SCANNERS
 from validator.study.model import LEFT_OUT, ScoreTable
 from validator.study.names import check_name
+from validator.study.patients import PatientIds
 from validator.study.problems import MAX_TASKS, Problems, refuse_over
 from validator.study.tables import NO_VALUE, Table, TableRow, column_key, read_table
 from validator.wording import quoted
@@ -41,7 +43,7 @@ class _Reading(NamedTuple):
 
 
 def read_scores(
-    path: Path, profile: Profile, labels: Table | None, rescans: set[str], patients: PatientIds, problems: Problems
+    path: Path, profile: Profile, labels: LabelTable | None, rescans: set[str], patients: PatientIds, problems: Problems
 ) -> ProductScores:
     table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
     return scores_in(table, profile, labels, rescans, patients, problems)
@@ -50,7 +52,7 @@ def read_scores(
 def scores_in(
     table: Table,
     profile: Profile,
-    labels: Table | None,
+    labels: LabelTable | None,
     rescans: set[str],
     patients: PatientIds,
     problems: Problems,
@@ -62,7 +64,7 @@ def scores_in(
     if not table.has("call") and not any(key.startswith("score") for key in table.columns):
         fix = "Add a column score; with three or more classes, a column score_<class> for each."
         raise InputError(path, f"It has no column score or call; it has {quoted(table.header)}.", fix)
-    patients.look_for_column(table, problems)
+    patients.look_for_column(table)
     scores = ProductScores({}, {}, set())
     for name, (task, rows) in _rows_by_task(table, profile, labels, problems).items():
         reader = _TaskReader(table, task, profile)
@@ -174,7 +176,7 @@ class _TaskReader:
 
 
 def _rows_by_task(
-    table: Table, profile: Profile, labels: Table | None, problems: Problems
+    table: Table, profile: Profile, labels: LabelTable | None, problems: Problems
 ) -> dict[str, tuple[Task, list[TableRow]]]:
     """Return the profile's tasks or, where it has none, those of the table."""
     groups: dict[str, list[TableRow]] = defaultdict(list)
@@ -256,7 +258,7 @@ def _inferred(table: Table, rows: list[TableRow]) -> Task:
     matches = [] if filled("score") else [_CLASS_COLUMN.fullmatch(name) for name in table.header]
     names = [match[1] for match in matches if match and filled(match[0])]
     if not names and not filled("score"):
-        calls = {table.text(row, "call").casefold() for row in rows} - UNLABELLED
+        calls = {call for call in {table.text(row, "call").casefold() for row in rows} if not no_result(call)}
         grade = load_profile("breast-grade").profile.tasks["grade"]
         if not all(map(binary.fit, calls)) and all(map(Classes(grade).fit, calls)):
             return Task(classes=grade.classes)
@@ -270,21 +272,22 @@ def _inferred(table: Table, rows: list[TableRow]) -> Task:
     return checked(Task, {"classes": names}, table.path)
 
 
-def _only_fitting_column(labels: Table | None, task: Task, built_in: dict[str, Task], problems: Problems) -> str | None:
+def _only_fitting_column(
+    labels: LabelTable | None, task: Task, built_in: dict[str, Task], problems: Problems
+) -> str | None:
     """Scores that name no task belong to the labels' one column of such classes, if there is just one."""
     if not labels:
         return None
-    classes = Classes(task)
     fitting = []
-    for name in labels.header:
-        if column_key(name) not in ("", "slideid", "patientid") and len(labels.columns[column_key(name)]) == 1:
-            cells = [cell for row in labels.rows if (cell := labels.text(row, name))]
-            read = [classes.read(cell) for cell in cells if classes.fit(cell)]
-            known = _named(column_key(name), built_in)
-            # A column with a few slips still fits, so that they are refused by their rows and not passed over.
-            mostly = len(read) >= _MOST_CELLS * len(cells) and len(set(read) - {None}) > 1
-            if mostly or (known and built_in[known].classes == task.classes):
-                fitting.append(name)
+    for name in labels.names:
+        column = labels.column(name, task)
+        cells = Counter(filter(None, map(column.cell, labels.table.rows)))
+        read = {cell: column.read(cell) for cell in cells if column.fit(cell)}
+        known = _named(column_key(name), built_in)
+        # A column with a few slips still fits, so that they are refused by their rows and not passed over.
+        mostly = sum(cells[cell] for cell in read) >= _MOST_CELLS * cells.total() and len({*read.values()} - {None}) > 1
+        if mostly or (known and built_in[known].classes == task.classes):
+            fitting.append(name)
     if len(fitting) > 1:
         cause = f"Its labels are not used: scores.csv does not say which of {quoted(fitting)} it predicts."
         problems.warn(labels.path, cause, "Add a column task to scores.csv.")

@@ -8,7 +8,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import chain, islice
@@ -53,9 +53,19 @@ class Table:
     columns: dict[str, list[int]]
     _asked: dict[str, int] = field(default_factory=dict, repr=False)  # the place of each column, as callers spell it
 
+    def places(self, column: str) -> list[int]:
+        """Where "ER" and "ER %" are both there, they are two columns."""
+        places = self.columns.get(column_key(column), [])
+        return [at for at in places if ("%" in self.header[at]) == ("%" in column)] or places
+
+    def calling(self, column: str, name: str) -> "Table":
+        """Return the table with `name` standing for this column."""
+        self.has(column)
+        return replace(self, columns=self.columns | {column_key(name): self.places(column)}, _asked={})
+
     def has(self, column: str) -> bool:
         """Tell whether the column is there. One that is there twice is refused, but only if it is asked for."""
-        places = self.columns.get(column_key(column), [])
+        places = self.places(column)
         if len(places) > 1:
             raise InputError(self.path, f'It has {len(places)} columns called "{column}".', "Keep one of them.")
         return bool(places)
@@ -66,9 +76,13 @@ class Table:
     def text(self, row: TableRow, column: str) -> str:
         """Return the cell, or "" where there is no such column or the row ends before it."""
         if column not in self._asked:
-            self._asked[column] = self.columns[column_key(column)][0] if self.has(column) else sys.maxsize
+            self._asked[column] = self.places(column)[0] if self.has(column) else sys.maxsize
         at = self._asked[column]
         return row.cells[at] if at < len(row.cells) else ""
+
+    def refuse_spilled(self, row: TableRow) -> None:
+        if any(row.cells[len(self.header) :]) and self.path.suffix.lower() != ".xlsx":
+            raise _spilled(self.place(row))
 
     def decimal(self, row: TableRow, column: str, percent_of: int | None = None) -> Decimal | None:
         """Return a number with its digits as written, or None for an empty cell. "100%" is `percent_of`."""
@@ -91,12 +105,20 @@ class Table:
         return None if value is None else float(value)
 
 
-def read_table(path: Path, required: Sequence[str], distinct: dict[str, tuple[int, str]] | None = None) -> Table:
-    """Read the table whose header names the `required` columns.
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    distinct: dict[str, tuple[int, str]] | None = None,
+    *,
+    sheet: str | None = None,
+    keep_spilled: bool = False,
+) -> Table:
+    """Read the table whose header names the `required` columns or, with none, the widest.
 
     `distinct` limits the different values of a required column, as (limit, what they are called).
+    With `keep_spilled` a row with too many cells is for the caller to refuse, if it needs that row.
     """
-    rows, first = _find_header(path, required)
+    rows, first = _find_header(path, required, sheet)
     header = tuple(map(_cell, next(islice(rows, first - 1, None))))
     table = Table(path, header, [], {})
     spelled = set(map(_letters, header))
@@ -116,8 +138,8 @@ def read_table(path: Path, required: Sequence[str], distinct: dict[str, tuple[in
         row = TableRow(number, tuple(map(_cell, raw)))
         if _is_filler(row.cells, header):
             continue
-        if any(row.cells[len(header) :]) and path.suffix.lower() != ".xlsx":
-            raise _spilled(table.place(row))
+        if not keep_spilled:
+            table.refuse_spilled(row)
         table.rows.append(row)
         for column, (limit, things) in (distinct or {}).items():
             seen[column].add(table.text(row, column))
@@ -141,15 +163,19 @@ def _spilled(place: str) -> InputError:
     return InputError(place, "It has more cells than the header has columns.", fix)
 
 
-def _find_header(path: Path, required: Sequence[str]) -> tuple[Rows, int]:
+def _find_header(path: Path, required: Sequence[str], sheet: str | None) -> tuple[Rows, int]:
     """Return the rows of the one reading of the file that has the header, and the header's row number."""
     wanted = set(map(column_key, required))
     ways = _readings(path)
+    if sheet and path.suffix.lower() == ".xlsx":
+        if sheet not in ways:
+            raise InputError(path, f'It has no visible sheet "{sheet}"; it has {quoted(ways)}.', "Name one of them.")
+        ways = {sheet: ways[sheet]}
     best = {name: _best_row(rows, wanted) for name, rows in ways.items()}
-    fitting = [name for name, (matches, _, _) in best.items() if matches == len(wanted)]
-    if len(fitting) > 1 and path.suffix.lower() == ".xlsx":
+    fitting = [name for name, (matches, _, cells) in best.items() if cells and matches == len(wanted)]
+    if len(fitting) > 1 and wanted and path.suffix.lower() == ".xlsx":
         cause = f"The sheets {quoted(fitting)} all have the columns of this table."
-        raise InputError(path, cause, "Put all rows on one sheet, and delete or hide the others.")
+        raise InputError(path, cause, 'Delete or hide the others. For labels, "sheet" in study.yaml can name one.')
     if fitting:
         name = max(fitting, key=lambda name: len(best[name][2]))
         return ways[name](best[name][1]), best[name][1]
@@ -168,9 +194,11 @@ def _best_row(rows: Reading, wanted: set[str]) -> tuple[int, int, list[str]]:
         for number, raw in enumerate(islice(rows(HEADER_WITHIN_ROWS), HEADER_WITHIN_ROWS), 1):
             cells = [cell for cell in raw if cell.strip()] if len(raw) <= MAX_COLUMNS else []
             matches = len(wanted.intersection(column_key(cell[:200]) for cell in cells))
-            if matches > best[0] or (matches == best[0] and len(best[2]) < 2 and len(cells) > len(best[2])):
+            if matches > best[0] or (
+                matches == best[0] and (len(best[2]) < 2 or not wanted) and len(cells) > len(best[2])
+            ):
                 best = (matches, number, cells)
-            if matches == len(wanted) and len(cells) > 1:
+            if wanted and matches == len(wanted) and len(cells) > 1:
                 break
     except InputError:
         pass  # With the wrong separator a cell can seem endless. A true fault is met again when the rows are read.

@@ -5,25 +5,23 @@ from pathlib import Path
 from validator.errors import InputError
 from validator.profile import Task
 from validator.study.folders import Layout, read_folder
-from validator.study.labels import PatientIds, read_labels
-from validator.study.model import FileKind, Labels, TrainingCohort
+from validator.study.labels import LabelTable, label_file, open_labels, read_labels
+from validator.study.model import FileKind, Labels, Study, TrainingCohort
 from validator.study.names import Lookalikes, difference
+from validator.study.patients import PatientIds
 from validator.study.problems import Problems
-from validator.study.tables import read_table
 from validator.wording import counted, quoted
 
 
-def read_training(
-    folder: Path, site_kind: FileKind, tasks: dict[str, Task], tables: dict[str, Path], problems: Problems
-) -> TrainingCohort:
+def read_training(folder: Path, study: Study, tables: dict[str, Path], problems: Problems) -> TrainingCohort:
     """Return the cohort, and add its table to `tables`."""
-    layout = Layout.of(folder)
+    layout, tasks, declared = Layout.of(folder), study.tasks, study.config.training_labels
     kinds: tuple[FileKind, ...] = ("slides", "features")
     present = {kind: path for kind in kinds if (path := layout.folder(kind))}
     if not present:
         fix = "Put the cohort into training/slides/ or training/features/, or remove the folder."
         raise InputError(folder, "It holds no slides/ or features/.", fix)
-    kind = site_kind if site_kind in present else next(iter(present))
+    kind = next((kind for kind in present if kind == study.kind), next(iter(present)))
     for other in present.keys() - {kind}:
         problems.warn(present[other], f"It is not used, because the study's input is {kind}.", "Nothing, if so meant.")
 
@@ -32,22 +30,23 @@ def read_training(
     patients = PatientIds()
     labels: Labels = {name: {} for name in tasks}
     with problems.collecting():
-        if path := layout.file("labels"):
+        if path := label_file(study.root, layout, declared, problems):
             tables["training_labels"] = path
-            labels = _labels(path, tasks, slide_ids, patients, problems)
+            labels = _labels(open_labels(path, declared, "training_labels"), tasks, slide_ids, patients, problems)
         elif tasks:
-            problems.error(folder, "It holds no labels.csv.", "Add one with the column slide_id and a column per task.")
+            fix = 'Add one with slide_id and a column per task, or name a table as "training_labels" in study.yaml.'
+            problems.error(folder, "It holds no labels.csv.", fix)
     return TrainingCohort(kind, tuple(scans), patients.of(slide_ids, folder, problems), labels)
 
 
 def _labels(
-    path: Path, tasks: dict[str, Task], slide_ids: dict[str, None], patients: PatientIds, problems: Problems
+    table: LabelTable, tasks: dict[str, Task], slide_ids: dict[str, None], patients: PatientIds, problems: Problems
 ) -> Labels:
-    labels = read_labels(read_table(path, ("slide_id",)), tasks, slide_ids, patients, problems)
+    labels = read_labels(table, tasks, slide_ids, patients, problems)
     unlabelled = [key for key in slide_ids if not any(key in found for found in labels.values())]
     if tasks and unlabelled:
         cause = f"There is no label for {counted(len(unlabelled), 'training slide')}: {quoted(unlabelled)}."
-        problems.warn(path, cause, "Add the labels. Heads do not learn from a slide without one.")
+        problems.warn(table.path, cause, "Add the labels. Heads do not learn from a slide without one.")
     return labels
 
 

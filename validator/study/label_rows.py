@@ -1,0 +1,60 @@
+"""Which rows of a table of labels are about which slide: by its id, its accession or its patient."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from validator.study.folders import slide_id_of
+from validator.study.names import Lookalikes, loose
+from validator.study.patients import PATIENT_COLUMNS, PatientIds, tcga_patient
+from validator.study.tables import Table, TableRow
+
+# Where an accession can end in a slide's id: at a separator, or before the block in H26-7013A1.
+_END = re.compile(r"[\W_]+|(?<=\d{3})(?=[^\W\d_])|$")
+
+
+def written_id(table: Table, row: TableRow, columns: Sequence[str]) -> str:
+    return "-".join(filter(None, (table.text(row, column) for column in columns)))
+
+
+def starts(slide_id: str) -> list[str]:
+    """Return the id and each start of it that could be an accession, the longest first."""
+    return [slide_id[: end.start()] for end in _END.finditer(slide_id) if end.start()][::-1]
+
+
+def rows_of_slides(
+    table: Table, columns: Sequence[str], slide_ids: Collection[str], patients: PatientIds, *, declared: bool
+) -> dict[str, list[TableRow]]:
+    """Return each slide's most specific rows. Only `declared` columns may differ from an id, or be just its start."""
+    exact: dict[str, list[TableRow]] = defaultdict(list)
+    alike: dict[str, list[TableRow]] = defaultdict(list)
+    longer: dict[str, list[TableRow]] = defaultdict(list)  # by the first of several columns, for ids without a block
+    of_patient: dict[str, list[TableRow]] = defaultdict(list)
+    for row in table.rows:
+        written = written_id(table, row, columns)
+        if not written:
+            for patient in {table.text(row, column) for column in PATIENT_COLUMNS} - {""}:
+                of_patient[patient].append(row)
+            continue
+        written = written if written in slide_ids else slide_id_of(written)
+        exact[written].append(row)
+        if declared:
+            for key in {loose(written), loose("".join(table.text(row, column) for column in columns))}:
+                alike[key].append(row)
+            for count in range(1, len(columns)):
+                longer[loose(written_id(table, row, columns[:count]))].append(row)
+    # Slides and patients may both be numbered from 1, so a column that names slides does not also name patients.
+    if all(key in patients.names(key) for key in exact.keys() & slide_ids):
+        of_patient = exact | of_patient
+    twins = Lookalikes(slide_ids if declared else ())
+
+    def candidates(slide_id: str) -> Iterator[list[TableRow] | None]:
+        yield exact.get(slide_id)
+        if patient := tcga_patient(slide_id):
+            yield from (exact.get(start) for start in starts(slide_id) if len(start) >= len(patient))
+        elif declared and not twins.of(slide_id):
+            yield alike.get(loose(slide_id)) or longer.get(loose(slide_id))
+            yield from (exact.get(start) or alike.get(loose(start)) for start in starts(slide_id))
+        yield from map(of_patient.get, patients.names(slide_id))
+
+    return {key: rows for key in sorted(slide_ids) if (rows := next(filter(None, candidates(key)), None))}
