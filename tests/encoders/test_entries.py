@@ -61,10 +61,7 @@ def test_case_and_underscores_do_not_matter(typed):
     ("typed", "meant"),
     [
         ("virchov2", "virchow2"),
-        ("hoptimus1", "h-optimus-1"),
-        ("CONCHv1.5", "conch-v1.5"),
         ("MahmoodLab/UNI", "uni"),
-        ("resnet50", "resnet50-imagenet"),
         ("timm:resnet18.a1_in1", "resnet18.a1_in1k"),
     ],
 )

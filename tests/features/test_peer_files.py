@@ -89,3 +89,16 @@ def test_clam_checkpoints_give_clams_own_scores(peers, tmp_path):
         scores = [case.scores[name] for case in cases]
         ours = sorted([*score["clam"].probabilities, *score["trident"].probabilities] for score in scores)
         assert np.array(ours) == pytest.approx(np.array(theirs), abs=1e-6), name
+
+
+@pytest.mark.parametrize(
+    ("file", "said"),
+    [
+        (f"{TRIDENT}/features_resnet50/case00.h5", "128 µm wide (256 px at 20x)"),
+        (f"{TRIDENT_5X}/features_resnet50_pt/case00.pt", "512 µm wide (256 px at 5x)"),
+        ("stamp/AT2/resnet50-49b04e14/case00.h5", "256 µm wide (224 px at 1.14 µm/px)"),
+        ("clam/AT2/h5_files/case00.h5", "None"),
+    ],
+)
+def test_the_tiling_that_a_tool_records_is_read(peers, file, said):
+    assert str(inspect_bag(peers / file).tile_size) == said

@@ -1,6 +1,7 @@
 """From what a user types after --encoder to an entry."""
 
 import math
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,38 @@ from validator.errors import InputError
 from validator.yamlfile import checked, read_yaml, suggestion
 
 ENTRIES = Path(__file__).parent / "entries"
+# TRIDENT's, CLAM's and STAMP's names, where they differ from the listed ones by more than punctuation.
+_OTHER_NAMES = {
+    "univ1": "uni",
+    "univ2": "uni2-h",
+    "uni2": "uni2-h",
+    "conchv1": "conch",
+    "conch15": "conch-v1.5",
+    "gigapath": "prov-gigapath",
+    "virchowfull": "virchow",
+    "resnet50": "resnet50-imagenet",
+    "resnet50trunc": "resnet50-imagenet",
+}
 
 
 @cache
 def built_in_entries() -> tuple[Entry, ...]:
     files = sorted(ENTRIES.glob("*.yaml"), key=lambda path: path.stem)
     return tuple(checked(Entry, read_yaml(path), path) for path in files)
+
+
+def listed_name(name: str | None) -> str | None:
+    """Return the listed encoder that a name means, in any tool's spelling, or None."""
+    listed = {_letters(entry.name): entry.slug for entry in built_in_entries()}
+    return (_OTHER_NAMES | listed).get(_letters(name or ""))
+
+
+def same_encoder(first: str, second: str) -> bool:
+    return (listed_name(first) or _letters(first)) == (listed_name(second) or _letters(second))
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def find_entry(name: str, base: Path = Path()) -> Entry:
@@ -30,8 +57,8 @@ def find_entry(name: str, base: Path = Path()) -> Entry:
 
 def _built_in(name: str, source: str) -> Entry:
     entries = {entry.slug: entry for entry in built_in_entries()}
-    if plain(name) in entries:
-        return entries[plain(name)]
+    if listed := listed_name(name):
+        return entries[listed]
     model = plain(name).rpartition("/")[2]  # the name of a repository is a likely slip
     near = f'Did you mean "{model}"?' if model in entries else suggestion(model, list(entries))
     choices = 'Give a name that "validator encoders" lists, timm:MODEL, or a .yaml file.'

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from validator.errors import ScanError
 from validator.features.layouts import AGAIN, Stored, opened
 from validator.features.own_format import CHECKSUM, HEADER, Header, checksum
+from validator.features.tile_sizes import TileSize
 from validator.profile import Tiling
 
 MAX_TILES = 1_000_000
@@ -36,6 +37,7 @@ class Bag:
     header: Header | None = field(default=None, repr=False)
     probes: NDArray[np.float32] | None = field(default=None, repr=False)
     slide_level: bool = False  # the file holds one vector, and no rows of tiles
+    tile_size: TileSize | None = None
 
 
 def inspect_bag(path: Path) -> Bag:
@@ -61,7 +63,7 @@ def inspect_bag(path: Path) -> Bag:
     fingerprint, tiling = (origin.fingerprint, origin.tiling) if origin else (None, None)
     mean = total / n_tiles
     made = (stored.tool, stored.encoder_name, fingerprint, tiling, stored.header, probes)
-    return Bag(path, n_tiles, width, mean, sha256, *made, slide_level=slide_level)
+    return Bag(path, n_tiles, width, mean, sha256, *made, slide_level=slide_level, tile_size=stored.tile_size)
 
 
 def read_features(path: Path) -> NDArray[np.float32]:
@@ -77,7 +79,7 @@ def read_coords(path: Path, *, micrometres: bool = False) -> NDArray[np.float64]
         n_tiles, _ = _shape(stored, path)
         known = stored.coords is not None and stored.coords.shape == (n_tiles, 2)
         unit = stored.coords_um if micrometres else 1
-        return np.asarray(stored.coords, np.float64) * unit if known and unit else None
+        return np.asarray(stored.coords[:], np.float64) * unit if known and unit else None
 
 
 def sample_features(path: Path, count: int, rng: np.random.Generator) -> NDArray[np.float32]:

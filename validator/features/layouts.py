@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from validator.errors import ScanError
 from validator.features.own_format import HEADER, Header
+from validator.features.tile_sizes import TileSize, of_stamp, of_trident
 
 AGAIN = "Copy the file again, or extract this slide's features again."
 TORCH_SUFFIXES = {".pt", ".pth"}
@@ -30,6 +31,7 @@ class Stored:
     header: Header | None = None
     coords: Any = None
     coords_um: float | None = None  # micrometres in one unit of `coords`
+    tile_size: TileSize | None = None
 
     @property
     def slide_level(self) -> bool:
@@ -39,6 +41,20 @@ class Stored:
     def rows(self, which: slice | NDArray[np.int64]) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):  # too large for float32 becomes infinite, and is refused as that
             return np.ascontiguousarray((self.values[:][None] if self.slide_level else self.values)[which], "<f4")
+
+
+class _OnlyBatch:
+    """Values saved as a batch of one, (1, tiles, width), without that axis."""
+
+    def __init__(self, values: Any) -> None:
+        self.values, self.shape, self.dtype = values, tuple(values.shape[1:]), values.dtype
+
+    def __getitem__(self, which: Any) -> Any:
+        return self.values[0, which]
+
+
+def _unbatched(values: Any) -> Any:
+    return _OnlyBatch(values) if len(values.shape or ()) == 3 and values.shape[0] == 1 else values
 
 
 @contextmanager
@@ -52,7 +68,8 @@ def opened(path: Path) -> Iterator[Stored]:
         if path.suffix.lower() in TORCH_SUFFIXES:
             from validator.features.torch_files import load_torch_file
 
-            yield Stored(*load_torch_file(path))
+            values, tool = load_torch_file(path)
+            yield Stored(_unbatched(values), tool, tile_size=of_trident({}, path))
         else:
             # Without HDF5's lock, which read-only and network mounts refuse.
             with path.open("rb"), h5py.File(path, "r", locking=False) as file:
@@ -61,6 +78,15 @@ def opened(path: Path) -> Iterator[Stored]:
         raise ScanError(path, "The feature file may not be read.", "Give this user read permission.") from None
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise ScanError(path, "The feature file is damaged, cut short or not an HDF5 file.", AGAIN) from error
+
+
+def holds_only_coordinates(path: Path) -> bool:
+    """Tell a file of the patching step, which TRIDENT and CLAM leave beside their features."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return "coords" in file and not {"features", "feats"} & set(file)
+    except (OSError, KeyError, RuntimeError):
+        return False
 
 
 def _in_hdf5(file: h5py.File, path: Path) -> Stored:
@@ -74,21 +100,25 @@ def _in_hdf5(file: h5py.File, path: Path) -> Stored:
     values = _dataset(file, name, path)
     if values.size and not values.id.get_storage_size():
         raise ScanError(path, "The features were declared but never written.", AGAIN)
+    encoder, values = values.attrs.get("encoder"), _unbatched(values)
     coords = _dataset(file, "coords", path) if file.get("coords", getlink=True) else None
-    if coords is not None and coords.ndim == values.ndim == 2 and len(values) and len(coords) != len(values):
-        raise ScanError(path, f"The file has {len(values):,} feature vectors for {len(coords):,} tiles.", AGAIN)
+    patching, coords = ({}, None) if coords is None else (coords.attrs, _unbatched(coords))
+    if coords is not None and len(coords.shape or ()) == len(values.shape or ()) == 2:
+        vectors, tiles = values.shape[0], coords.shape[0]
+        if vectors and vectors != tiles:
+            raise ScanError(path, f"The file has {vectors:,} feature vectors for {tiles:,} tiles.", AGAIN)
     if HEADER in file.attrs:
         header = _own_header(file.attrs[HEADER], path)
-        tiling, pixels = header.origin.tiling, None if coords is None else coords.attrs.get("patch_size_level0")
-        unit = tiling.size_px * tiling.mpp / pixels if pixels else None
-        return Stored(values, "validator", header.origin.encoder_name, file, header, coords, unit)
+        tiling, pixels = header.origin.tiling, patching.get("patch_size_level0")
+        size = TileSize.of(tiling.size_px, tiling.mpp)
+        unit = size.width_um / pixels if pixels else None
+        return Stored(values, "validator", header.origin.encoder_name, file, header, coords, unit, size)
     if name == "feats":
         encoder = _word(file.attrs.get("encoder")) or _word(file.attrs.get("extractor"))  # a slide's, or its tiles'
         unit = 1.0 if _word(file.attrs.get("unit")) == "um" else None
-        return Stored(values, "STAMP", encoder, coords=coords, coords_um=unit)
-    if "encoder" in values.attrs or (coords is not None and "target_magnification" in coords.attrs):
-        return Stored(values, "TRIDENT", _word(values.attrs.get("encoder")), coords=coords)
-    return Stored(values, "CLAM", coords=coords)
+        return Stored(values, "STAMP", encoder, coords=coords, coords_um=unit, tile_size=of_stamp(file.attrs))
+    tool = "TRIDENT" if encoder is not None or "target_magnification" in patching else "CLAM"
+    return Stored(values, tool, _word(encoder), coords=coords, tile_size=of_trident(patching, path))
 
 
 def _dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:

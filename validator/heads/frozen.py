@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.encoders import EncoderChoice
+from validator.encoders.catalogue import same_encoder
 from validator.errors import InputError
 from validator.features import Bag
 from validator.heads.description import FrozenHead, read_head
@@ -129,15 +130,11 @@ def _check_encoder(head: FrozenHead, source: FeatureSource) -> bool:
             confirmed = True
     if made_for.fingerprint and source.fingerprint:
         return True
-    names = {_plain(name) for name in (made_for.name, *made_for.also_called) if name}
-    if names and source.name and _plain(source.name) not in names:
+    names = [name for name in (made_for.name, *made_for.also_called) if name]
+    if names and source.name and not any(same_encoder(source.name, name) for name in names):
         also = f'If they are the same, add "also_called: [{source.name}]" under "encoder".'
         raise InputError(head.path, f"{cause}.", f"{fix} {also}")
     return confirmed
-
-
-def _plain(name: str) -> str:
-    return "".join(character for character in name.casefold() if character.isalnum())
 
 
 def frozen_record(name: str, head: FrozenHead, study: Study, scores: Mapping[str, NDArray[np.float64]]) -> HeadRecord:

@@ -8,7 +8,7 @@ from pathlib import Path
 from validator.errors import InputError, Problem
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
-from validator.preflight.model import NoEncoderError, check_imported, unpublished_weights
+from validator.preflight.model import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
 from validator.profile import load_profile
 from validator.report import check_renderer
 from validator.runtime.progress import SILENT, Progress
@@ -78,6 +78,8 @@ def _examined(
         progress=progress,
         extracting=extracting,
     )
+    with guard():
+        check_tile_sizes(checked.bags, inputs.heads, inputs.profile.tiling if inputs.study.kind == "slides" else None)
     with guard():
         check_imported(checked.bags, inputs.heads, inputs.encoders, inputs.stated_encoder)
     disk = disk_problems(checked, [encoder.width for encoder in inputs.encoders], settings.out)

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 
+from validator.encoders.catalogue import listed_name
 from validator.errors import Problem, ScanError
-from validator.features import Bag, inspect_bag
+from validator.features import Bag, TileSize, inspect_bag
 from validator.profile import Tiling
 from validator.runtime.progress import Progress
 from validator.runtime.resources import cpu_count
 from validator.study import Scan
-from validator.wording import counted
+from validator.wording import counted, listed
 
 NAMED_SINGLY = 25
+_OTHER_NAME = 'It names the encoder "{}", and most files "{}".'
 _ONE_ENCODER = "Extract every slide with the same encoder and settings."
 
 
@@ -55,13 +58,15 @@ def mixed_features(outcomes: Mapping[Scan, Bag | ScanError], tiling: Tiling) -> 
         or _odd(bags, lambda bag: bag.fingerprint, "It was made with another encoder or weights than most files.")
         or _odd(bags, lambda bag: bag.tiling, "It was made with other tile settings than most files.")
         or _other_tiling(bags, tiling)
+        or _unlike_tiles(bags)
     )
     # Each tool has its own names for the encoders.
     tools = Counter(bag.tool for bag in bags.values())
     for tool in () if problems else tools:
         own = {scan: bag for scan, bag in bags.items() if bag.tool == tool and not bag.fingerprint}
-        problems += _odd(own, lambda bag: bag.encoder_name, 'It names the encoder "{}", and most files "{}".')
+        problems += _odd(own, lambda bag: bag.encoder_name, _OTHER_NAME)
     if len(tools) > 1:
+        problems = problems or _odd(bags, lambda bag: listed_name(bag.encoder_name), _OTHER_NAME)
         odd = min(bags.values(), key=lambda bag: tools[bag.tool])
         cause = f"The features are in the layouts of {' and '.join(tools)}, which cut tiles in different ways."
         problems.append(Problem(str(odd.path), None, cause, "Extract every slide with one tool.", "warning"))
@@ -81,6 +86,24 @@ def _other_tiling(bags: Mapping[Scan, Bag], tiling: Tiling) -> list[Problem]:
             cause = f"The features were extracted with the tiling {{{made}}}, which is not the profile's."
             fix = "Use the profile that they were extracted with, or extract them again with this one."
             return [Problem(str(scan.path), scan.scanner, cause, fix, "error")]
+    return []
+
+
+def _unlike_tiles(bags: Mapping[Scan, Bag]) -> list[Problem]:
+    """Tiles of another size give other features, and the difference would be put down to the scanner."""
+    groups: dict[TileSize, list[Scan]] = {}
+    for scan, bag in bags.items():
+        if bag.tile_size:
+            groups.setdefault(bag.tile_size, []).append(scan)
+
+    def described(size: TileSize) -> str:
+        places = listed(dict.fromkeys(scan.scanner or "the training cohort" for scan in groups[size]))
+        return f"{size} in {counted(len(groups[size]), 'file')} of {places}"
+
+    for usual, odd in combinations(sorted(groups, key=lambda size: -len(groups[size])), 2):
+        if not usual.fits(odd) or usual.overlap_px != odd.overlap_px:
+            cause = f"The tiles are {described(odd)}, such as this one, and {described(usual)}."
+            return [Problem(str(groups[odd][0].path), groups[odd][0].scanner, cause, _ONE_ENCODER, "error")]
     return []
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from validator.encoders import EncoderChoice, find_encoder
 from validator.errors import InputError, Problem, ScanError
-from validator.features import Bag
+from validator.features import Bag, TileSize
 from validator.heads.description import FrozenHead
 from validator.heads.frozen import FeatureSource, check_heads
+from validator.profile import Tiling
 from validator.study import Scan, Study
 
 Heads = Mapping[str, FrozenHead]
@@ -57,6 +58,18 @@ def unpublished_weights(encoders: Sequence[EncoderChoice]) -> Iterator[Problem]:
             cause = f"Its SHA-256 is not the one published for {encoder.name}, and page one will say so."
             fix = "Download it again, unless these are the weights that you deploy."
             yield Problem(str(encoder.weights_path), None, cause, fix, "warning")
+
+
+def check_tile_sizes(files: Mapping[Scan, Bag | ScanError], heads: Heads, of_slides: Tiling | None) -> None:
+    """Feature files must be of the tiles that the heads were made for, and that the study's slides are cut into."""
+    tilings = [(f"the head {head.path.name} was made for", head.description.tiling) for head in heads.values()]
+    sizes = {bag.tile_size: bag.path for bag in files.values() if isinstance(bag, Bag) and bag.tile_size}
+    for whose, tiling in (*tilings, ("the study's slides are cut into", of_slides)):
+        for size, path in sizes.items():
+            if tiling and not size.fits(wanted := TileSize.of(tiling.size_px, tiling.mpp)):
+                cause = f"Its tiles are {size}, and {whose} tiles {wanted}."
+                fix = "Extract the features again with that tiling, or use a head or profile made for theirs."
+                raise InputError(path, cause, fix)
 
 
 def check_imported(

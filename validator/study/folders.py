@@ -25,6 +25,12 @@ _CLUTTER = re.compile(
     re.IGNORECASE,
 )
 
+# What TRIDENT, CLAM and STAMP leave beside their features, by its path in a scanner's folder.
+_BY_PRODUCT = re.compile(
+    r"(.*/)?((contours|contours_geojson|thumbnails|visualization|masks|stitches|patches|wsi_states|runs)(/.*)?"
+    r"|_(config|logs)_[^/]*|process_list[^/]*\.csv|summary\.md|[^/]*\.(jpg|png|log))"
+)
+
 _TABLE = (".csv", ".tsv", ".xlsx")
 _OWN_TABLES = ("manifest", "scores", "routine", "selection")
 YAML = (".yaml", ".yml")
@@ -143,16 +149,36 @@ def find_files(
     for item in _walk(folder, kind, problems, visited={path.resolve() for path in skipped}, top=True):
         if isinstance(item, Found):
             found.append(item)
-            # CLAM writes each slide twice.
-            refuse_over(MAX_CASES, len(found) // scanners // (2 if kind == "features" else 1), "cases", folder)
-        else:
+            # CLAM writes each slide three times.
+            refuse_over(MAX_CASES, len(found) // scanners // (3 if kind == "features" else 1), "cases", folder)
+        elif kind == "slides" or not _BY_PRODUCT.fullmatch(item.relative_to(folder).as_posix()):
             others.append(item)
+    if kind == "features":
+        found = _without_other_steps(found, folder, problems, scanner)
     if others:
         names = quoted(_printable(path.relative_to(folder)) for path in others)
         what = "a slide" if kind == "slides" else "a feature file (.h5 or .pt)"
         cause = f"Not read, as hidden, empty or not {what}: {names}."
         problems.warn(folder, cause, "If one of them is a scan, convert it or name it in manifest.csv.", scanner)
     return found
+
+
+def _without_other_steps(found: list[Found], folder: Path, problems: Problems, scanner: str | None) -> list[Found]:
+    """A job's folder also holds the tiles' coordinates, and may hold a vector for each slide made from the tiles'."""
+    from validator.features.layouts import holds_only_coordinates
+
+    named = [one for one in found if one.path.parent.name == "patches" or one.slide_id.endswith("_patches")]
+    patched = {one for one in named if holds_only_coordinates(one.path)}
+    kept = [one for one in found if one not in patched]
+    if lacking := sorted({one.slide_id.removesuffix("_patches") for one in patched} - {one.slide_id for one in kept}):
+        cause = f"There are coordinates but no features for {counted(len(lacking), 'slide')}: {quoted(lacking)}."
+        problems.warn(folder, cause, "Extract their features, if they belong to the study.", scanner)
+    pooled = {one for one in kept if one.path.parent.name.startswith("slide_features_")}
+    if 0 < len(pooled) < len(kept):
+        cause = "It holds features of tiles and of whole slides, and those of tiles are used."
+        problems.warn(folder, cause, "To use the others, give only their folder slide_features_<encoder>.", scanner)
+        return [one for one in kept if one not in pooled]
+    return kept
 
 
 def _printable(path: Path) -> str:
@@ -216,8 +242,13 @@ def read_folder(folder: Path, kind: FileKind, scanner: str | None, problems: Pro
     if twins:
         cause = f"There is both an .h5 and a .pt file for {counted(len(twins), 'slide')}, and the .h5 is used."
         problems.warn(folder, cause, "Nothing, if they hold the same features, as CLAM's do.", scanner)
-    for slide_id, files in paths.items():
-        if len(files) > 1:
+    repeated = {slide_id: files for slide_id, files in paths.items() if len(files) > 1}
+    sets = sorted({file.parent.relative_to(folder) for files in repeated.values() for file in files})
+    if kind == "features" and len(repeated) > 1 and len(sets) > 1:
+        cause = f"There are several sets of features for {counted(len(repeated), 'slide')}, in {quoted(sets)}."
+        problems.error(folder, cause, "Keep the set under test, or list its files in manifest.csv.", scanner)
+    else:
+        for slide_id, files in repeated.items():
             names = quoted(file.relative_to(folder) for file in files)
             cause = f'There are {len(files)} scans with the id "{slide_id}": {names}.'
             fix = (
