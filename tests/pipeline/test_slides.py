@@ -40,6 +40,9 @@ def test_slides_become_a_report_that_verifies(study):
     assert 0 < 3 * distance["Reference", "Twin"] < distance["Reference", "Shifted"]
     assert {row.metric for row in results.measurements} >= {"tissue_ratio", "tile_cosine_distance", "auc", "mantel"}
     assert all(results.figures.tile_umap[scanner] for scanner in ("Reference", "Twin", "Shifted"))
+    for name, cases in results.figures.umap_cases.items():
+        assert len(cases["Twin"]) == len(getattr(results.figures, name)["Twin"])
+        assert set(cases["Reference"]) - set(cases["Twin"]) == {results.exclusions[0].case}
     certificate = data.parent / "out" / "private" / results.report_id / "cert.pem"
     assert command("verify", outcome.folder, "--trust", certificate).code == 0
     jsonschema.validate(results.model_dump(mode="json"), Results.model_json_schema())

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from validator.errors import ScanError
 from validator.features import Bag, sample_features
-from validator.measurement.observations import ByScanner
+from validator.measurement.observations import Observations
 from validator.runtime.progress import Progress
 from validator.runtime.subprocesses import Children
 from validator.study import Scan
+from validator.study.pseudonyms import Pseudonyms
 
 MOST_POINTS = 2000
 _TILES = 1500
@@ -31,40 +32,51 @@ class NoLayoutError(Exception):
     """The child process ended without an answer."""
 
 
-def umaps(embeddings: ByScanner, bags: Mapping[Scan, Bag], seed: int, progress: Progress) -> dict[str, Points]:
-    """Return the maps of the slides and of a sample of their tiles, under their names in `Figures`."""
-    if not embeddings:
+def umaps(
+    observations: Observations, bags: Mapping[Scan, Bag], names: Pseudonyms, seed: int, progress: Progress
+) -> dict[str, object]:
+    """Return the maps of the slides and of a sample of their tiles, and their cases, under their names in `Figures`."""
+    if not (embeddings := observations.embeddings):
         return {}
-    samples: dict[str, dict[str, NDArray[np.floating]]] = {
-        "slide_umap": {name: rows[np.isfinite(rows[:, 0])] for name, rows in embeddings.items()},
-        "tile_umap": _tile_sample(list(embeddings), bags, seed),
+    samples = {
+        "slide_umap": (dict(embeddings), dict.fromkeys(embeddings, observations.cases)),
+        "tile_umap": _tile_sample(list(embeddings), bags, names, seed),
     }
-    maps = {}
+    maps, cases = {}, {}
     with progress.stage("UMAP", len(samples), "maps") as advance:
-        for name, vectors in samples.items():
-            maps[name] = umap_points(vectors, seed)
+        for name, (vectors, owners) in samples.items():
+            maps[name], rows = umap_points(vectors, seed), _shown_rows(vectors, seed)
+            cases[name] = {scanner: tuple(owners[scanner][row] for row in rows[scanner]) for scanner in maps[name]}
             advance(1)
-    return maps
+    return {**maps, "umap_cases": cases}
 
 
-def _tile_sample(scanners: Sequence[str], bags: Mapping[Scan, Bag], seed: int) -> dict[str, NDArray[np.floating]]:
-    """Return as many tiles' features from each scanner, spread evenly over its slides."""
+def _tile_sample(
+    scanners: Sequence[str], bags: Mapping[Scan, Bag], names: Pseudonyms, seed: int
+) -> tuple[dict[str, NDArray[np.floating]], dict[str, tuple[str, ...]]]:
+    """Return as many tiles' features from each scanner, spread evenly over its slides, and the case of each tile."""
     rng, share = np.random.default_rng(seed), _TILES // len(scanners)
-    sample = {}
+    sample, owners = {}, {}
     for scanner in scanners:
-        if paths := [bag.path for scan, bag in bags.items() if scan.scanner == scanner]:
-            chosen = rng.permutation(len(paths))[:share]
-            sample[scanner] = np.concatenate([sample_features(paths[at], share // len(chosen), rng) for at in chosen])
-    return sample
+        if scans := [scan for scan in bags if scan.scanner == scanner]:
+            chosen = [scans[at] for at in rng.permutation(len(scans))[:share]]
+            tiles = {scan: sample_features(bags[scan].path, share // len(chosen), rng) for scan in chosen}
+            sample[scanner] = np.concatenate(list(tiles.values()))
+            owners[scanner] = tuple(names[scan.slide_id] for scan, rows in tiles.items() for _ in rows)
+    return sample, owners
+
+
+def _shown_rows(vectors: dict[str, NDArray[np.floating]], seed: int) -> dict[str, NDArray[np.intp]]:
+    shown = {}
+    for scanner, rows in vectors.items():
+        usable = np.flatnonzero(np.isfinite(rows).all(axis=1) & np.any(rows, axis=1))
+        shown[scanner] = np.sort(np.random.default_rng(seed).permutation(usable)[: MOST_POINTS // len(vectors)])
+    return shown
 
 
 def umap_points(vectors: dict[str, NDArray[np.floating]], seed: int) -> Points:
     """Return points for a bounded sample of each scanner's rows, or nothing if they are too few or all alike."""
-    samples = {}
-    for scanner, rows in vectors.items():
-        usable = np.flatnonzero(np.isfinite(rows).all(axis=1) & np.any(rows, axis=1))
-        chosen = np.random.default_rng(seed).permutation(usable)[: MOST_POINTS // len(vectors)]
-        samples[scanner] = np.asarray(rows[np.sort(chosen)], dtype=np.float64)
+    samples = {name: np.asarray(vectors[name][rows], np.float64) for name, rows in _shown_rows(vectors, seed).items()}
     sizes = [len(rows) for rows in samples.values()]
     if sum(sizes) < _FEWEST_POINTS:
         return {}

@@ -105,7 +105,7 @@ def analyse(
         )
     warnings = tuple(diagnosed.warnings) if diagnosed else ()
     try:
-        figures = figures.model_copy(update=umaps(shown.embeddings, features.bags, settings.seed, progress))
+        figures = figures.model_copy(update=umaps(shown, features.bags, names, settings.seed, progress))
     except NoLayoutError:
         warnings += ("The UMAP figures are missing: the process that lays them out stopped. They are never judged.",)
     return Analysis(

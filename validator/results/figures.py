@@ -67,3 +67,4 @@ class Figures(Strict):
     iok: IokCurve | None = None
     slide_umap: dict[str, tuple[tuple[float, float], ...]] = Field({}, description="Points by scanner.")
     tile_umap: dict[str, tuple[tuple[float, float], ...]] = Field({}, description="Points by scanner.")
+    umap_cases: dict[str, dict[str, tuple[str, ...]]] = Field({}, description="Of each point, by map and scanner.")
