@@ -26,6 +26,7 @@ _FEWEST_POINTS = 5
 _NEIGHBOURS = 15
 
 Points = dict[str, tuple[tuple[float, float], ...]]
+_Sample = tuple[dict[str, NDArray[np.floating]], dict[str, tuple[str, ...]]]  # by scanner: rows, and the case of each
 
 
 class NoLayoutError(Exception):
@@ -38,7 +39,7 @@ def umaps(
     """Return the maps of the slides and of a sample of their tiles, and their cases, under their names in `Figures`."""
     if not (embeddings := observations.embeddings):
         return {}
-    samples = {
+    samples: dict[str, _Sample] = {
         "slide_umap": (dict(embeddings), dict.fromkeys(embeddings, observations.cases)),
         "tile_umap": _tile_sample(list(embeddings), bags, names, seed),
     }
@@ -51,9 +52,7 @@ def umaps(
     return {**maps, "umap_cases": cases}
 
 
-def _tile_sample(
-    scanners: Sequence[str], bags: Mapping[Scan, Bag], names: Pseudonyms, seed: int
-) -> tuple[dict[str, NDArray[np.floating]], dict[str, tuple[str, ...]]]:
+def _tile_sample(scanners: Sequence[str], bags: Mapping[Scan, Bag], names: Pseudonyms, seed: int) -> _Sample:
     """Return as many tiles' features from each scanner, spread evenly over its slides, and the case of each tile."""
     rng, share = np.random.default_rng(seed), _TILES // len(scanners)
     sample, owners = {}, {}
