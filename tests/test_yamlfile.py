@@ -52,7 +52,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] 
         ("a: {min: 0,90, max: 1}", '"90" stands alone'),
         ("a: 1\nb: {repeat_of:AT2 }", 'line 2: Between the braces, "repeat_of:AT2" stands alone'),
         ("a: {make: Leica, Inc., model: AT2}", '"Inc." stands alone'),
-        ("site: Göteborg".encode("cp1252"), "not UTF-8"),
+        ("site: Göteborg".encode("utf-16-le"), "not text in UTF-8"),
         ("- a\n- b", "not a mapping"),
         (ALIASES, "limit of 1 MB"),
         ("a: &a [*a]", "limit of 1 MB"),
@@ -76,3 +76,10 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] 
 def test_refusals_name_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["é", "Göteborg", "négatif", "Œuvre à 5 €", "Århus ø", "São João"])
+def test_the_shortest_accented_text_is_read_as_windows_saved_it(tmp_path, encoding, word):
+    (tmp_path / "a.yaml").write_text(f"a: {word}", encoding=encoding)
+    assert read_yaml(tmp_path / "a.yaml") == {"a": word}

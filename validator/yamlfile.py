@@ -9,9 +9,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from validator.errors import InputError
 from validator.runtime.files import read_start
+from validator.runtime.text import as_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 30
+_SAVE_AS_UTF8 = "Save it again with the encoding UTF-8."
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -32,14 +34,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise _too_large(path)
     try:
-        root = yaml.compose(content, Loader=yaml.BaseLoader)
+        root = yaml.compose(as_text(content, path, _SAVE_AS_UTF8), Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         place = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
         fix = 'Indent with spaces, and put text that holds ":" or "#" in quotes.'
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise InputError(place, f"It is not valid YAML: {problem}.", fix) from None
     except yaml.YAMLError:
-        raise InputError(path, "It is not UTF-8 text.", "Save it again with the encoding UTF-8.") from None
+        raise InputError(path, "It holds a control character.", "Remove it, or type the line again.") from None
     except RecursionError:
         raise _too_large(path) from None
     value = _Expansion(path).value(root) if root else None

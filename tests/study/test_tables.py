@@ -16,6 +16,9 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "quoted decimal comma": CLEAN.replace("0.25", '"0,25"'),
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "a percentage beside the column": "slide_id,scanner,score %,score\n007,Zürich 1,25,0.25\nNA,B,100,1\n",
     "CR alone": CLEAN.replace("\n", "\r"),
     "headers as typed": CLEAN.replace("slide_id,scanner,score", " Slide ID , SCANNER,Score "),
     "spaces": CLEAN.replace(",", " , "),
@@ -45,8 +48,7 @@ def test_a_table_as_people_save_it_gives_the_clean_values(tmp_path, form):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (CLEAN.encode("cp1252"), "CSV UTF-8"),
-        (CLEAN.encode("utf-16"), "CSV UTF-8"),
+        (CLEAN.encode("cp1252") + b"\x81", "CSV UTF-8"),
         ("slide_id,scanner\n".encode("utf-16-le"), "CSV UTF-8"),
         ("", "empty"),
         ("Title\nid,scanner,score\n", 'no column "slide_id"; it has "id", "scanner", "score"'),

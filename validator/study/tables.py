@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from validator.errors import InputError
+from validator.runtime.text import as_text
 from validator.study.names import folded, tidy
 from validator.study.problems import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, MAX_TABLE_BYTES, MAX_WORKBOOK_TAGS, refuse_over
 from validator.wording import quoted
@@ -211,13 +212,9 @@ def _readings(path: Path) -> dict[str, Reading]:
         _refuse_large(path, path.stat().st_size)
         if path.suffix.lower() == ".xlsx":
             return _sheets(path)
-        text = path.read_text(encoding="utf-8-sig")
+        text = as_text(path.read_bytes(), path, _SAVE_AS_UTF8)
     except OSError as error:
         raise InputError(path, f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
-    except UnicodeDecodeError:
-        raise InputError(path, "It is not UTF-8 text.", _SAVE_AS_UTF8) from None
-    if "\0" in text:
-        raise InputError(path, "It is not UTF-8 text.", _SAVE_AS_UTF8)
     return {separator: partial(_text_rows, path, text, separator) for separator in ",;\t|"}
 
 
@@ -228,7 +225,7 @@ def _refuse_large(path: Path, size: int, state: str = "") -> None:
 
 
 def _text_rows(path: Path, text: str, separator: str, preamble: int) -> Rows:
-    reader = partial(csv.reader, io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = partial(csv.reader, io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     number = 0
     try:
         # Strict, because a quotation mark that is never closed would swallow the rows after it.
