@@ -31,12 +31,16 @@ def init(data: Path, out: Path, as_json: bool) -> Exit:
     questions = [one for one in draft.proposals if one.question]
     for one in questions:
         click.echo(f"question: {one.path}: {one.question}", err=True)
+    for question in draft.questions:
+        click.echo(f"question: {draft.written[-1]}, {question}", err=True)
     if as_json:
+        asked = [(one.path, one.scanner, one.question) for one in questions]
+        asked += [(draft.written[-1], "", question) for question in draft.questions]
         print_json(
             {
                 "written": draft.written,
                 "notes": draft.notes,
-                "questions": [{"file": one.path, "scanner": one.scanner, "reason": one.question} for one in questions],
+                "questions": [{"file": file, "scanner": scanner, "reason": reason} for file, scanner, reason in asked],
                 "problems": [asdict(problem) for problem in draft.problems],
             }
         )
@@ -54,6 +58,8 @@ def _print_draft(draft: "Draft", data: Path, questions: int) -> None:
     click.echo(f"Wrote {' and '.join(map(str, draft.written))}.")
     if questions:
         click.echo(f"Rows with a question in the column to_settle: {questions}. A run refuses them until it is empty.")
+    if draft.questions:
+        click.echo("study.yaml has questions under to_settle. A run refuses it until they are deleted.")
     click.echo(f'Check what was written, put it into {data}, and run "validator check".')
 
 

@@ -6,21 +6,27 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from validator.errors import InputError, Problem
+from validator.init.labels import draft_mapping
 from validator.init.pairing import NO_SCANNER, Proposal, by_scanner, folders_are_not_scanners, propose
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.resources import cpu_count
 from validator.runtime.subprocesses import run_isolated
 from validator.slides import Metadata, describe
-from validator.study import read_table
+from validator.study import Table, read_table
 from validator.study.folders import Found, Layout, find_files
 from validator.study.manifest import CASES_AND_SCANNERS
 from validator.study.model import FileKind
 from validator.study.names import check_name, tidy
+from validator.study.patients import PatientIds
 from validator.study.problems import MAX_SCANNERS, Problems, refuse_over
 from validator.wording import counted, inert, quoted
 
@@ -57,6 +63,8 @@ _TAIL = """
 
 DESCRIBED_PER_SCANNER = 24
 
+Mappings = dict[str, dict[str, Any]]  # by their key in study.yaml
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -64,6 +72,7 @@ class Draft:
     proposals: tuple[Proposal, ...]
     notes: tuple[str, ...]  # what was made of the names
     problems: tuple[Problem, ...]
+    questions: tuple[str, ...] = ()  # about the labels; those about a scan are in its proposal
 
 
 def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
@@ -74,8 +83,14 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
     problems = Problems()
     kind, files = _find_scans(layout, out, problems)
     if not files:
-        _write(targets[1], _study_yaml(dict.fromkeys(_scanners_of_scores(layout), ())))
-        return Draft(targets[1:], (), (), problems.all())
+        scores, patients = _scores(layout), PatientIds()
+        for row in scores.rows:
+            with suppress(InputError):  # for `check` to name
+                patients.note(scores.text(row, "slide_id"), scores, row)
+        scanners, slide_ids = ({scores.text(row, key) for row in scores.rows} - {""} for key in ("scanner", "slide_id"))
+        mappings = _mappings(layout, slide_ids, patients, problems)
+        _write(targets[1], _study_yaml(dict.fromkeys(scanners, ()), mappings))
+        return Draft(targets[1:], (), _mapped(mappings), problems.all(), _questions(mappings))
 
     described = _describe(_sample(files), progress) if kind == "slides" else {}
     if not_scanners := folders_are_not_scanners(files, _device_names(described)):
@@ -83,16 +98,17 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
         described |= _describe(rest, progress) if described else {}
     files, notes = by_scanner(files, _device_names(described), regroup=not_scanners)
     refuse_over(MAX_SCANNERS, len(files), "scanners", data)
-    proposals = [_ask_for_scanner(one) for one in propose(files, _labelled_ids(layout, problems))]
+    proposals = [_ask_for_scanner(one) for one in propose(files, _labelled_ids(layout))]
     devices = {
         scanner: [described[file.path] for file in found if file.path in described]
         for scanner, found in files.items()
         if scanner != NO_SCANNER
     }
     _write(targets[0], _manifest_csv(proposals, data))
-    _write(targets[1], _study_yaml(devices))
-    notes += _renamings(proposals)
-    return Draft(targets, tuple(proposals), tuple(notes), problems.all())
+    mappings = _mappings(layout, {one.slide_id for one in proposals}, PatientIds(), problems)
+    _write(targets[1], _study_yaml(devices, mappings))
+    notes += [*_renamings(proposals), *_mapped(mappings)]
+    return Draft(targets, tuple(proposals), tuple(notes), problems.all(), _questions(mappings))
 
 
 def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind, dict[str, list[Found]]]:
@@ -103,6 +119,7 @@ def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind
         skipped = [path for path in layout.children if path.name.lower() in ("training", "heads")]
         skipped += [path for path in layout.children if path.resolve() == out.resolve()]
         skipped += [path for path in layout.children if path.stem.lower() in ("labels", "scores", "study", "manifest")]
+        skipped += layout.tables()
         files: dict[str, list[Found]] = defaultdict(list)
         attempt = Problems()
         for file in find_files(parent, kind, attempt, skipped=skipped, scanners=MAX_SCANNERS):
@@ -116,17 +133,34 @@ def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind
     return "slides", {}
 
 
-def _scanners_of_scores(layout: Layout) -> list[str]:
+def _scores(layout: Layout) -> Table:
     path = layout.file("scores")
     if not path:
         fix = "Put each scanner's slides into a folder of its own there, or give another --data."
         raise InputError(layout.root, "It holds no slides, feature files or scores.csv.", fix)
-    table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
-    return sorted({table.text(row, "scanner") for row in table.rows} - {""})
+    return read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
 
 
-def _labelled_ids(layout: Layout, problems: Problems) -> set[str]:
+def _mappings(layout: Layout, slide_ids: set[str], patients: PatientIds, problems: Problems) -> Mappings:
+    drafts = {"labels": draft_mapping(layout.root, layout, slide_ids, patients, problems)}
     with problems.collecting():
+        if (folder := layout.folder("training")) and (training := Layout.of(folder)).tables():
+            _, files = _find_scans(training, folder, Problems())
+            cohort = {file.slide_id for found in files.values() for file in found}
+            drafts["training_labels"] = draft_mapping(layout.root, training, cohort, PatientIds(), problems)
+    return {key: mapping for key, mapping in drafts.items() if mapping}
+
+
+def _mapped(mappings: Mappings) -> tuple[str, ...]:
+    return tuple(f'"{key}" in study.yaml reads {mapping["file"]} as it is.' for key, mapping in mappings.items())
+
+
+def _questions(mappings: Mappings) -> tuple[str, ...]:
+    return tuple(f"{key}: {question}" for key, mapping in mappings.items() for question in mapping.get("to_settle", ()))
+
+
+def _labelled_ids(layout: Layout) -> set[str]:
+    with suppress(InputError):  # It may need a mapping, which is drafted once the ids are known.
         if path := layout.file("labels"):
             table = read_table(path, ("slide_id",))
             return {table.text(row, "slide_id") for row in table.rows}
@@ -190,7 +224,7 @@ def _yaml_text(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _study_yaml(devices: Mapping[str, Sequence[Metadata]]) -> str:
+def _study_yaml(devices: Mapping[str, Sequence[Metadata]], mappings: Mappings) -> str:
     """Return a commented study.yaml, with what each scanner's files say of it."""
     lines = []
     for scanner, files in sorted(devices.items()):
@@ -204,6 +238,8 @@ def _study_yaml(devices: Mapping[str, Sequence[Metadata]]) -> str:
         lines += ['    # settings: ""', '    # last_service: ""', '    # repeat_of: ""  # if these are rescans']
         if any(file.mpp is None for file in files):
             lines.append("    # mpp: 0.25  # Some files give no usable resolution. State it here, or in the manifest.")
+    for key, mapping in mappings.items():
+        lines += ["", yaml.safe_dump({key: mapping}, sort_keys=False, allow_unicode=True, width=200).rstrip()]
     return _HEAD + "".join(f"{line}\n" for line in lines) + _TAIL
 
 
