@@ -107,11 +107,11 @@ def extract(as_json: bool, **flags: Any) -> Exit:
 @options.timestamp_url
 @options.as_json
 def lock(as_json: bool, **flags: Any) -> None:
-    """Seal the profile, case list, encoder and seed before any result exists."""
+    """Seal the profile, cases, encoder and seed, best before any slide is scanned."""
     options.require_mounts(flags["data"])
     from validator import pipeline
 
-    folder = pipeline.lock(pipeline.RunSettings(**flags))
+    folder = pipeline.lock(pipeline.RunSettings(**flags), console_progress())
     if as_json:
         print_json({"lock_id": folder.name, "folder": folder})
     else:

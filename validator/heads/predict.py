@@ -17,6 +17,7 @@ from validator.profile import HeadTraining
 from validator.results.site import HeadRecord
 from validator.results.verdict import HeadSource
 from validator.runtime.progress import SILENT, Progress
+from validator.runtime.watch import unless_inputs_change
 from validator.study import Scan, Study
 
 if TYPE_CHECKING:
@@ -72,7 +73,8 @@ def _first(bags: Mapping[Scan, Bag]) -> Bag:
 
 
 def _stated_scores(study: Study, task: str) -> ByScanner:
-    rows, absent = study.scores[task].probabilities, (np.nan,) * len(study.tasks[task].classes)
+    table, absent = study.scores[task], (np.nan,) * len(study.tasks[task].classes)
+    rows = table.probabilities | table.set_aside
     return {
         scanner: np.array([[rows.get((scanner, slide_id), absent) for slide_id in study.slide_ids]])
         for scanner in study.scanners
@@ -104,9 +106,9 @@ def _with_surrogates(
 
     home = None if study.training else next(scanner for scanner in study.scanners if scanner not in study.repeats)
     owner, training, seed = study.training or study, settings.training, settings.seed
-    cohort = TrainingSet(
-        owner.patients, owner.labels, {s.slide_id: bag for s, bag in bags.items() if s.scanner == home}
-    )
+    aside = set(study.set_aside)
+    taught = {scan.slide_id: bag for scan, bag in bags.items() if scan.scanner == home and scan not in aside}
+    cohort = TrainingSet(owner.patients, owner.labels, taught)
     plans, warnings = {}, []
     place = "The training cohort" if study.training else "There is no frozen head or training cohort, and the study"
     for name, task in study.tasks.items():
@@ -123,7 +125,8 @@ def _with_surrogates(
     jobs = [head.job for planned in plans.values() for head in planned]
     in_order = [cohort.bags[slide] for slide in sorted(cohort.bags)]
     group = Group(jobs, in_order, training, seed, settings.device(), settings.workers)
-    trained = train_heads(group, settings.scheduler, settings.worker_device, progress)
+    with unless_inputs_change(job.path for job in jobs):
+        trained = train_heads(group, settings.scheduler, settings.worker_device, progress)
     ensembles = {name: ensemble_of(planned) for name, planned in plans.items()}
     scores = _score(ensembles, study, bags, settings, progress)
     rescore = partial(_score, ensembles, study, settings=settings, progress=SILENT)

@@ -1,6 +1,6 @@
 """The stages from one encoder's features and scores to evidence: registration, diagnosis, statistics, corrections."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from threadpoolctl import threadpool_limits
 
@@ -14,19 +14,23 @@ from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
 from validator.measurement.umap import NoLayoutError, umaps
 from validator.pipeline.inputs import Inputs
+from validator.pipeline.locks import StudyHistory
 from validator.records import pseudonymised
 from validator.registration.register import Registered, register
+from validator.results.audit import CaseHistory
 from validator.results.diagnosis import Correction, Diagnosis
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag
 from validator.runtime.progress import Progress
-from validator.study.pseudonyms import Pseudonyms
+from validator.signing.history import Trace
 
 
 @dataclass(frozen=True)
 class Analysis:
     evidence: Evidence
     figures: Figures
+    trace: Trace
+    case_history: CaseHistory
     diagnoses: tuple[Diagnosis, ...] = ()
     corrections: tuple[Correction, ...] = ()
     files: dict[str, bytes] = field(default_factory=dict)  # the corrections' weights
@@ -55,13 +59,13 @@ def analyse(
     inputs: Inputs,
     every: Features,
     predictions: Predictions,
-    names: Pseudonyms,
+    history: StudyHistory,
     flags: tuple[Flag, ...],
     registered: Registered | None,
     progress: Progress,
 ) -> Analysis:
     study, settings, encoder = inputs.study, inputs.settings, every.encoder
-    features = every.without(study.set_aside)
+    features, names = every.without(study.set_aside), history.names
     observations = observe(
         study,
         [names[slide_id] for slide_id in study.slide_ids],
@@ -71,6 +75,8 @@ def analyse(
         predictions.scores,
         {head.task for head in predictions.heads if head.surrogate},
     )
+    trace, since = history.account_for(observations)
+    observations = replace(observations, gone=since.gone, looks=since.planned_looks + since.unplanned_looks)
     shown = without_set_aside(observations)
     level = fail_level(inputs.profile, len(study.tasks))
     diagnosed = None
@@ -111,6 +117,8 @@ def analyse(
     return Analysis(
         evidence=evidence,
         figures=figures,
+        trace=trace,
+        case_history=since,
         diagnoses=tuple(diagnosed.diagnoses) if diagnosed else (),
         corrections=tuple(corrected.corrections) if corrected else (),
         files=corrected.files if corrected else {},

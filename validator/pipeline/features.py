@@ -12,6 +12,7 @@ from validator.preflight import Checked
 from validator.preflight.set_aside import with_set_aside
 from validator.provenance import Logbook
 from validator.runtime.progress import SILENT, Progress
+from validator.runtime.watch import inputs_watched, refuse_changed_inputs
 from validator.slides import Survey
 
 
@@ -25,11 +26,17 @@ class Exported:
 
 
 def export(settings: RunSettings, progress: Progress = SILENT) -> Exported:
+    with inputs_watched(settings.cache):
+        return _exported(settings, progress)
+
+
+def _exported(settings: RunSettings, progress: Progress) -> Exported:
     inputs = read_inputs(settings, extracting=True)
     if inputs.study.kind != "slides":
         raise InputError(settings.data, f"It holds {inputs.study.kind}, not slides.", 'Use "validator run" on it.')
     checked, logbook = inspect_files(inputs, progress, extracting=True), Logbook()
     by_encoder = embed(inputs, checked, logbook, progress)
+    refuse_changed_inputs()
     folders = tuple(settings.out / encoder.slug for encoder in inputs.encoders)
     for folder, features in zip(folders, by_encoder, strict=True):
         write_data_folder(folder, inputs.study, features, checked.flags)

@@ -1,17 +1,20 @@
 """What a run is given: its settings, the study and its profile, and the heads and encoders that they name."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from validator.encoders import EncoderChoice
+from validator.errors import InputError
 from validator.heads.description import FrozenHead, HeadDescription
 from validator.heads.frozen import bind_heads
 from validator.preflight import check_out, refuse_one_scanner
 from validator.preflight.model import find_encoders, try_encoder
 from validator.profile import LoadedProfile, Profile, load_profile
+from validator.profile.model import EDITION
 from validator.study import Study, load_study
+from validator.study.model import watch_scans
 from validator.study.routine import refuse_other_model
 
 Guard = Callable[[], AbstractContextManager[None]]
@@ -69,13 +72,20 @@ class Inputs:
         return next(iter(self.settings.encoders), self.study.config.encoder)
 
 
-def read_inputs(settings: RunSettings, *, extracting: bool = False) -> Inputs:
+def read_inputs(
+    settings: RunSettings, *, extracting: bool = False, locking: bool = False, edition: int = EDITION
+) -> Inputs:
     """Read the study, its profile, heads and encoders, and raise the first thing that is wrong."""
-    loaded = load_profile(settings.profile)
-    study = load_study(settings.data, loaded.profile, settings.reference, extracting=extracting)
-    if not extracting:
+    loaded = load_profile(settings.profile, edition)
+    study = load_study(settings.data, loaded.profile, settings.reference, extracting=extracting, locking=locking)
+    if not extracting and not (locking and study.selection):
         refuse_one_scanner(study)
     check_out(settings.out)
+    watch_scans(study)
+    if locking and not study.scanned and study.kind == "features" and not study.config.input:
+        # Nothing shows yet whether slides or features will come. Slides are taken where there is an encoder for them.
+        with nullcontext() if settings.encoders else suppress(InputError):
+            return with_model(Inputs(settings, replace(study, kind="slides"), loaded), nullcontext)
     return with_model(Inputs(settings, study, loaded), nullcontext, extracting=extracting)
 
 

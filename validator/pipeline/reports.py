@@ -11,16 +11,15 @@ from validator.errors import Problem
 from validator.extraction import Features
 from validator.heads.predict import Predictions
 from validator.pipeline.analysis import Analysis
-from validator.pipeline.inputs import Inputs
-from validator.pipeline.locks import protocol_of
+from validator.pipeline.locks import StudyHistory
 from validator.profile import profile_yaml
 from validator.provenance import Logbook
 from validator.report import check_renderer, render
 from validator.results import Results
 from validator.results.verdict import Judgement
 from validator.runtime.files import written_whole
-from validator.signing import earlier_runs, find_lock, load_key, publish, record_run
-from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
+from validator.runtime.watch import refuse_changed_inputs
+from validator.signing import load_key, publish, record_run
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,13 @@ class Report:
 
 
 class Issuer:
-    """Made before any long work, so that a bad key, a broken lock or a missing library costs no time."""
+    """Made before any long work, so that a bad key or a missing library costs no time."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        settings = inputs.settings
+    def __init__(self, history: StudyHistory) -> None:
+        settings = history.inputs.settings
         check_renderer()
-        self.inputs = inputs
+        self.history, self.inputs, self.names = history, history.inputs, history.names
         self.key = load_key(settings.key, settings.timestamp_url)
-        self.names: Pseudonyms = pseudonyms_of(inputs.study, settings.private)
-        self.lock = find_lock(settings.out, protocol_of(inputs, self.names))
-        cases = [self.names[slide_id] for slide_id in inputs.study.slide_ids]
-        self.earlier_runs = earlier_runs(settings.out, cases, inputs.profile.sha256)
         self.logbook = Logbook()
 
     def issue(
@@ -69,6 +64,7 @@ class Issuer:
                 *predictions.warnings,
                 *analysis.warnings,
                 *records.run_warnings(study, features, inputs.heads, cautions),
+                *records.unsealed(study, self.history.lock),
             ),
             study=records.study_record(study, equipment, names),
             equipment=equipment,
@@ -80,8 +76,9 @@ class Issuer:
             heads=predictions.heads,
             diagnoses=analysis.diagnoses,
             corrections=analysis.corrections,
-            lock=self.lock,
-            earlier_runs=self.earlier_runs,
+            lock=self.history.lock,
+            earlier_runs=self.history.earlier_runs,
+            case_history=analysis.case_history,
             seal=self.key.record,
             provenance=self.logbook.provenance(
                 inputs.settings.seed, inputs.profile.sha256, records.input_hashes(study, every, inputs.heads, names)
@@ -89,8 +86,11 @@ class Issuer:
             figures=analysis.figures,
             tissue_views=records.tissue_views(features, analysis.figures.cases, names),
         )
+        refuse_changed_inputs()
         self._keep_private(results.report_id, list(dict.fromkeys([*problems, *features.problems])))
-        return self._publish(results, analysis.files)
+        report = self._publish(results, analysis.files)
+        record_run(inputs.settings.out, results, analysis.trace)
+        return report
 
     def _keep_private(self, report_id: str, problems: list[Problem]) -> None:
         folder = self.inputs.settings.private / report_id
@@ -107,5 +107,4 @@ class Issuer:
         files = {"report.pdf": rendered.pdf, "report.html": rendered.html, "cases.csv": rendered.cases_csv}
         folder = settings.out / "reports" / results.report_id
         publish(folder, files | embedded | other_files, rendered.signature_boxes, self.key)
-        record_run(settings.out, results)
         return Report(folder, results)

@@ -13,9 +13,11 @@ from validator.measurement import warm_up_umap
 from validator.pipeline.analysis import analyse, register_scans
 from validator.pipeline.checks import inspect_files
 from validator.pipeline.features import embed
-from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
+from validator.pipeline.inputs import Inputs, RunSettings
+from validator.pipeline.locks import history_of
 from validator.pipeline.reports import Issuer, Report
 from validator.runtime.progress import SILENT, Progress
+from validator.runtime.watch import inputs_watched, refuse_changed_inputs
 
 
 def run_study(
@@ -61,20 +63,21 @@ def run_study(
 
 def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
     """Take a data folder to one sealed report for each encoder."""
-    inputs = read_inputs(settings)
-    issuer = Issuer(inputs)
-    with Cache(settings.cache).in_use():
-        return _stages(inputs, issuer, progress)
+    with inputs_watched(settings.cache):
+        issuer = Issuer(history_of(settings))
+        with Cache(settings.cache).in_use():
+            return _stages(issuer.inputs, issuer, progress)
 
 
 def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
-    logbook, names, aside = issuer.logbook, issuer.names, inputs.study.set_aside
+    logbook, history, aside = issuer.logbook, issuer.history, inputs.study.set_aside
     with logbook.timing("checks"):
         checked = inspect_files(inputs, progress)
     if inputs.study.kind != "scores":
         warm_up_umap()
     with logbook.timing("extraction"):
         by_encoder = embed(inputs, checked, logbook, progress)
+        refuse_changed_inputs()
         if inputs.study.kind != "scores":
             by_encoder[0].without(aside).refuse_if_empty(inputs.study.root)
     with logbook.timing("registration"):
@@ -83,11 +86,10 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     reports = []
     for features in by_encoder:
         with logbook.timing("heads"):
-            bags = features.without(aside).bags
-            predictions = predict(inputs.study, bags, features.encoder, _head_settings(inputs), progress)
+            predictions = predict(inputs.study, features.bags, features.encoder, _head_settings(inputs), progress)
             logbook.work |= predictions.work
         with logbook.timing("analysis"):
-            analysis = analyse(inputs, features, predictions, names, checked.flags, registered, progress)
+            analysis = analyse(inputs, features, predictions, history, checked.flags, registered, progress)
         judgement = judge(analysis.evidence, inputs.profile)
         progress.note("Writing and sealing the report")
         reports.append(issuer.issue(features, predictions, analysis, judgement, checked.problems))

@@ -8,6 +8,8 @@ from pydantic import Field
 from validator.results.verdict import Outcome, Sampling
 from validator.yamlfile import Strict
 
+LEFT_OUT_LABEL = "left out"
+
 
 class InputHash(Strict):
     role: str = Field(description='"slide", "features", "training", or the table or settings that it is.')
@@ -81,6 +83,7 @@ class LockRecord(Strict):
     lock_id: str
     created: datetime
     signer: SealRecord
+    format: int = Field(1, description="Format 1 is release 1.0.0's, and seals no sampling or routine scores.")
     matches: bool
     differences: tuple[str, ...] = ()
     other_locks: tuple[str, ...] = Field((), description="The study's locks that fix another protocol.")

@@ -9,10 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from validator.errors import InputError
+from validator.runtime.watch import watch
 
 
 def read_start(path: Path, size: int) -> bytes:
     """Return at most the first `size` bytes of a user's file, or refuse one that cannot be read."""
+    watch(path)
     try:
         with path.open("rb") as file:
             return file.read(size)
@@ -21,6 +23,7 @@ def read_start(path: Path, size: int) -> bytes:
 
 
 def sha256_file(path: Path) -> str:
+    watch(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

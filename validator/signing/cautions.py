@@ -8,7 +8,7 @@ from validator.errors import InputError
 from validator.results import Results
 from validator.results.changes import changed_calls
 from validator.signing.decisions import Statement
-from validator.signing.history import earlier_runs
+from validator.signing.history import earlier_runs, read_runs
 from validator.wording import counted, listed
 
 
@@ -48,7 +48,7 @@ def _later_reports(out: Path, results: Results) -> list[str]:
     known = {results.report_id, *(run.report_id for run in results.earlier_runs)}
     cases = {one.case for one in results.figures.cases}
     with suppress(OSError):
-        runs = earlier_runs(out, cases, results.provenance.profile_sha256)
+        runs = earlier_runs(read_runs(out), cases, results.provenance.profile_sha256)
         return [
             f"{run.report_id} ({', '.join(filter(None, (run.encoder, run.verdict.upper())))})"
             for run in runs

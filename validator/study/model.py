@@ -1,6 +1,7 @@
 """A study as it was received: which scans there are, which are missing, and what is known of each case."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,6 +14,8 @@ from validator.errors import InputError, Problem
 from validator.profile import Task
 from validator.results.site import Exclusion
 from validator.results.verdict import Flag
+from validator.runtime.watch import watch
+from validator.slides.formats import slide_files
 from validator.study.config import StudyConfig
 from validator.yamlfile import Strict
 
@@ -51,6 +54,7 @@ class Carried(Strict):
 
 
 def read_carried(path: Path) -> Carried:
+    watch(path)
     try:
         return Carried.model_validate_json(path.read_bytes())
     except (ValidationError, TypeError):
@@ -126,6 +130,7 @@ class Study:
     routine: dict[str, RoutineScores] = field(default_factory=dict)  # by task
     selection: dict[str, Selected] = field(default_factory=dict)  # by slide id, in the order of scanning
     scanned: frozenset[tuple[str, str]] = frozenset()  # each (scanner, slide id) with a file or a row, usable or not
+    as_first_read: tuple[dict[str, str], Labels] | None = None  # patients and labels, if release 1.0.0 read others
 
     def without(self, cases: Collection[str]) -> "Study":
         """Return the study as if these cases had never been enrolled."""
@@ -152,6 +157,15 @@ class Study:
             for name, table in self.scores.items()
         }
         return replace(self, scores=scores, set_aside=tuple(s for s in self.set_aside if s.slide_id not in cases))
+
+
+def watch_scans(study: Study) -> None:
+    """Scans are opened many times, in several processes, and hashed in one of them."""
+    for scan in (*study.scans, *study.set_aside, *(study.training.scans if study.training else ())):
+        watch(scan.path, content=False)
+        with suppress(InputError, OSError):  # it is excluded later, with the cause
+            for file in slide_files(scan.path):
+                watch(file, content=False)
 
 
 def _omitting(by_case: dict[str, Any], cases: Collection[str]) -> dict[str, Any]:

@@ -1,0 +1,159 @@
+"""Locks, exclusions and looks, tried as a laboratory that wants a pass would try them."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from tests.pipeline.sites import command, write_profile, write_table
+from validator.pipeline import RunSettings, lock, run
+from validator.pipeline.reports import Issuer, Report
+
+IDS = [f"s{number:03}" for number in range(160)]
+WORST = IDS[8:20]
+_RNG = np.random.default_rng(5)
+_LOGITS = (2 * (np.arange(160) % 2) - 1) * _RNG.uniform(0.5, 3, 160)
+SCORES = {
+    "A": expit(_LOGITS),
+    "B": expit(np.where(np.isin(IDS, WORST), -0.05 * _LOGITS, _LOGITS + 0.05 * _RNG.standard_normal(160))),
+}
+CASES, GOOD = IDS[:100], [case for case in IDS[:100] if case not in WORST]
+CLEAN = IDS[20:]
+
+
+class Site:
+    """Candidate B changes the call of twelve cases, and is otherwise a twin."""
+
+    def __init__(self, root, profile="cohort: {max_excluded: 0.2, origin: test, rationale: test}"):
+        self.data, self.out = root / "data", root / "out"
+        self.settings = RunSettings(profile=write_profile(root, profile, "scores-only"), data=self.data, out=self.out)
+        self.declare()
+
+    def declare(self, excluded=(), sampling="random"):
+        self.data.mkdir(exist_ok=True)
+        exclusions = ", ".join(f"{case}: Folded" for case in excluded)
+        (self.data / "study.yaml").write_text(f"reference: A\nsampling: {sampling}\nexclusions: {{{exclusions}}}\n")
+        return self
+
+    def scan(self, cases, on_candidate=None, prefix="", candidate="B", task="er"):
+        own = {"A": cases, "B": cases if on_candidate is None else on_candidate}
+        rows = [
+            (prefix + case, {"B": candidate}.get(name, name), task, SCORES[name][IDS.index(case)])
+            for name in own
+            for case in own[name]
+        ]
+        write_table(self.data / "scores.csv", "slide_id,scanner,task,score", rows)
+        return self
+
+    def select(self, cases, spares=()):
+        rows = [(case, "spare" if case in spares else "case", IDS.index(case) % 2) for case in (*cases, *spares)]
+        write_table(self.data / "selection.csv", "slide_id,role,replaces", rows)
+        return self
+
+    def lock(self):
+        lock(self.settings)
+        return self
+
+    def run(self):
+        """Nothing is rendered or sealed, which takes most of a run's time."""
+        with patch.object(Issuer, "_publish", lambda _, results, files: Report(self.out, results)):
+            return run(self.settings)[0].results
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+def test_the_good_cases_alone_would_pass(site):
+    assert site.scan(GOOD).run().verdict == "pass"
+
+
+@pytest.mark.parametrize("locked", [False, True])
+def test_an_exclusion_made_with_the_scans_at_hand_is_measured_all_the_same(site, locked):
+    site.scan(CASES).declare(WORST)
+    results = (site.lock() if locked else site).run()
+    assert (results.verdict, results.pair_facts[0].set_aside, results.pair_facts[0].paired) == ("inconclusive", 12, 88)
+    excluded = {one.case for one in results.exclusions}
+    assert len(excluded) == 12
+    assert not any(case.scores for case in results.figures.cases if case.case in excluded)
+
+
+def test_an_exclusion_sealed_before_the_scans_has_no_data(site):
+    results = site.select(CASES).declare(WORST).lock().scan(CASES).run()
+    assert (results.verdict, results.lock.matches, results.pair_facts[0].set_aside) == ("pass", True, 0)
+    assert (len(results.case_history.sealed_exclusions), results.case_history.gone) == (12, 0)
+
+
+@pytest.mark.parametrize("look", [Site.run, Site.lock])
+def test_hiding_the_scans_to_lock_again_seals_nothing(site, look):
+    look(site.scan(CASES))
+    results = site.scan(CASES, on_candidate=[]).declare(WORST).select(CASES).lock().scan(CASES).run()
+    assert (results.verdict, results.pair_facts[0].set_aside) == ("inconclusive", 12)
+    assert not results.case_history.locked_before_scans
+
+
+@pytest.mark.parametrize("disguise", [{}, {"prefix": "new-"}, {"candidate": "C"}, {"task": "pr"}])
+def test_cases_deleted_after_a_run_count_against_a_pass(site, disguise):
+    site.scan(CASES).declare(WORST).run()
+    for _ in range(2):
+        results = site.declare().scan(GOOD, **disguise).run()
+        assert (results.verdict, results.case_history.gone, results.looks) == ("inconclusive", 12, 1)
+
+
+def test_another_study_in_the_same_folder_has_lost_nothing(site):
+    site.scan(IDS[:80]).lock().run()
+    results = site.scan(IDS[80:]).run()
+    assert (results.verdict, results.case_history.gone, results.looks) == ("pass", 0, 1)
+
+
+def test_a_lock_replaces_an_earlier_one_only_before_the_scans(site):
+    site.select(IDS[:120]).lock().select(CASES).lock()
+    results = site.scan(GOOD).select(GOOD).lock().run()
+    assert (results.verdict, results.case_history.gone) == ("inconclusive", 12)
+    assert (results.lock.matches, len(results.lock.other_locks)) == (True, 2)
+
+
+def test_a_spare_replaces_glass_of_its_stratum_that_no_candidate_scanned(site):
+    cases, spares = CLEAN[:80], CLEAN[80:84]
+    site.select(cases, spares).lock()
+    results = site.scan([*cases, spares[0]], [*cases[1:], spares[0]]).declare(cases[:1]).run()
+    assert (results.verdict, results.lock.matches, results.enrolled, results.exclusions) == ("pass", True, 80, ())
+    assert [one.reason for one in results.case_history.replaced] == ["Folded"]
+
+    results = site.declare().scan([*cases[2:], *spares[:2]]).run()
+    assert (len(results.case_history.replaced), results.case_history.gone) == (1, 1)
+    assert results.lock.differences == ("The cases differ: 1 missing.",)
+
+
+def test_planned_looks_match_their_lock_and_others_cost_one_more(tmp_path):
+    site = Site(tmp_path, "looks: [60, 100]").select(CLEAN[:100]).lock()
+    seen = [site.scan(CLEAN[:count]).run() for count in (60, 60, 80, 100, 120)]
+    assert [(one.looks, one.lock.matches) for one in seen] == [(2, True), (2, True), (3, True), (3, True), (4, False)]
+    assert {one.case_history.gone for one in seen} == {0}
+
+
+def test_a_planned_look_matches_a_lock_that_has_only_the_first_cases(tmp_path):
+    results = Site(tmp_path, "looks: [60, 100]").scan(CLEAN[:60]).lock().scan(CLEAN[:100]).run()
+    assert (results.looks, results.lock.matches) == (2, True)
+
+
+def test_a_lock_seals_the_routine_scores_however_they_are_saved(site):
+    rows = list(zip(IDS, SCORES["A"], strict=True))
+    write_table(site.data / "routine.csv", "slide_id,score", rows)
+    site.select(GOOD).lock().scan(GOOD)
+    write_table(site.data / "routine.csv", "Score,Slide ID", [row[::-1] for row in reversed(rows)])
+    results = site.run()
+    assert (results.lock.matches, results.tasks["er"].routine.patients) == (True, 160)
+    write_table(site.data / "routine.csv", "slide_id,score", rows[1:])
+    assert site.declare(sampling="consecutive").run().lock.differences == (
+        "The locked sampling was random.",
+        "The routine scores differ from the locked ones.",
+    )
+
+
+def test_there_must_be_something_to_lock(site):
+    outcome = command("lock", "--profile", "scores-only", "--data", site.data, out=site.out)
+    assert outcome.code == 2
+    assert "selection.csv" in outcome.stderr
