@@ -48,7 +48,7 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     with noting():
         seal = load_key(settings.key, settings.timestamp_url).record
         notes.append("Key: none, so the seal will be self-issued." if seal.self_issued else f"Key: {seal.subject}")
-    study, problems = read_study(settings.data, loaded.profile, settings.reference)
+    study, problems = read_study(settings.data, loaded.profile, settings.reference, private=settings.private)
     if study is None:
         return Checked(None, (*found, *problems), notes=tuple(notes))
     inputs = with_model(Inputs(settings, study, loaded), noting)

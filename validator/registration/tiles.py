@@ -14,7 +14,7 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from validator.errors import ScanError
-from validator.registration.align import NOT_FOUND, Landmarks, NotAligned, Surface, align
+from validator.registration.align import NOT_FOUND, Aligned, Landmarks, NotAligned, Surface, align
 from validator.registration.transform import IDENTITY, Floats, Image, Orientation, Transform
 from validator.runtime.files import written_whole
 from validator.slides import Slide, Survey, open_slide
@@ -169,14 +169,20 @@ def cut_case(job: CutJob) -> Cut:
     return Cut(tiles=len(spots), placements=tuple(placements), picture=picture)
 
 
-def locate_spots(first: OpenScan, second: OpenScan, spots: Floats) -> tuple[Transform, Floats]:
-    """Return the transform between two scans and where `spots` are on the second, or raise NotAligned."""
+def align_scans(first: OpenScan, second: OpenScan) -> Aligned:
+    """Return how the second scan lies on the first, or raise NotAligned."""
     mpp = max(FINEST_OVERVIEW_MPP, float(np.sqrt(first.survey.tissue_mm2 * 1e6 / TISSUE_PX)))
     overviews = ((first.overview(each), second.overview(each)) for each in (mpp, mpp / 2))
     aligned = align(first.surface, second.surface, overviews)
     # A control section that two slides share matches cell for cell, while the rest of their tissue does not.
     if min(_missed(first, second, aligned.transform)) > 1 - MIN_OVERLAP:
         raise NotAligned(NOT_FOUND)
+    return aligned
+
+
+def locate_spots(first: OpenScan, second: OpenScan, spots: Floats) -> tuple[Transform, Floats]:
+    """Return the transform between two scans and where `spots` are on the second, or raise NotAligned."""
+    aligned = align_scans(first, second)
     return aligned.transform, np.array([aligned.find(spot) for spot in spots])
 
 

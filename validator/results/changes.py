@@ -22,6 +22,11 @@ class ChangedCall:
     def size(self) -> float:
         return _distance(*self.outputs) if self.outputs else 0
 
+    def column(self, kind: TaskKind) -> int:
+        """Return the measured output that moved most."""
+        before, after = self.outputs or ((), ())
+        return max(kind.measured.values(), key=lambda column: abs(after[column] - before[column]))
+
 
 def compared_pairs(results: Results) -> list[tuple[str, str]]:
     """Return the pairs that were judged, and then each scanner with its rescan."""

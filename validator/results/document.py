@@ -13,6 +13,7 @@ from validator.results.audit import CaseHistory, EarlierRun, LockRecord, Provena
 from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort, HandCorrection
 from validator.results.figures import Figures
 from validator.results.site import (
+    CasePicture,
     EncoderRecord,
     Equipment,
     Exclusion,
@@ -57,6 +58,7 @@ class Results(Evidence, Judgement, _Heading):
     provenance: Provenance
     figures: Figures = Figures()
     tissue_views: tuple[TissueView, ...] = ()
+    case_pictures: tuple[CasePicture, ...] = Field((), description="Of the worst changed calls, the worst first.")
 
     def correction_hashes(self, scanner: str) -> list[str]:
         return [one.sha256 for one in self.applied_corrections if one.scanner == scanner]

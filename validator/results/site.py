@@ -61,6 +61,20 @@ class TissueView(Strict):
     width_mm: float
 
 
+class CasePicture(Strict):
+    """A changed call on its two scanners, as base64 JPEGs."""
+
+    case: str
+    task: str
+    scanners: tuple[str, str]
+    scans: tuple[str, str] = Field(description="At low power, and in one frame if they are `aligned`.")
+    width_mm: float
+    aligned: bool
+    tiles: tuple[str, str] | None = Field(
+        description="Of the tiles that were tried, the one that moved the score most."
+    )
+
+
 class EncoderRecord(Strict):
     name: str
     architecture: str

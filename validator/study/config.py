@@ -64,6 +64,7 @@ class Finding(Strict):
     """What the review of a case found. With no kind it is a note, which settles no flag."""
 
     kind: Literal["swap", "wrong_device", "duplicate", "reversal"] | None = None
+    cause: Text | None = None
     text: Text
 
     @field_validator("kind", mode="before")
@@ -79,7 +80,8 @@ class Finding(Strict):
         return text
 
     def __str__(self) -> str:
-        return f"{self.kind.replace('_', ' ').capitalize()}: {self.text}" if self.kind else self.text
+        kind = self.kind and self.kind.replace("_", " ").capitalize()
+        return ": ".join(filter(None, (kind, self.cause, self.text)))
 
 
 class Event(Strict):

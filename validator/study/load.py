@@ -10,6 +10,7 @@ from validator.errors import InputError, Problem
 from validator.profile import METRICS, Profile, Task
 from validator.results.site import Exclusion
 from validator.study.config import StudyConfig, config_from
+from validator.study.findings import findings_file, with_findings
 from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
 from validator.study.labels import LabelTable, label_file, open_labels, read_labels
 from validator.study.manifest import read_manifest
@@ -28,6 +29,7 @@ from validator.study.model import (
 from validator.study.names import Lookalikes, difference, tidy
 from validator.study.patients import PatientIds
 from validator.study.problems import Problems
+from validator.study.pseudonyms import PSEUDONYM
 from validator.study.routine import read_routine, routine_of
 from validator.study.scores import read_scores
 from validator.study.selection import read_selection
@@ -39,14 +41,21 @@ Key = tuple[str, str]  # scanner, slide id
 
 
 def load_study(
-    root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False, locking: bool = False
+    root: Path,
+    profile: Profile,
+    reference: str | None = None,
+    *,
+    extracting: bool = False,
+    locking: bool = False,
+    private: Path | None = None,
 ) -> Study:
     """Return the study, or raise its first error.
 
     With `extracting` nothing is going to be judged: the training cohort is read whatever the profile needs.
     With `locking` the scans may be yet to come: selection.csv names the cases too, and study.yaml the scanners.
+    With `private`, the output's folder of that name, findings may name their cases by pseudonym.
     """
-    study, problems = read_study(root, profile, reference, extracting=extracting, locking=locking)
+    study, problems = read_study(root, profile, reference, extracting=extracting, locking=locking, private=private)
     _raise_first(problems)
     assert study
     return study
@@ -67,13 +76,19 @@ def _raise_first(problems: tuple[Problem, ...]) -> None:
 
 
 def read_study(
-    root: Path, profile: Profile, reference: str | None = None, *, extracting: bool = False, locking: bool = False
+    root: Path,
+    profile: Profile,
+    reference: str | None = None,
+    *,
+    extracting: bool = False,
+    locking: bool = False,
+    private: Path | None = None,
 ) -> tuple[Study | None, tuple[Problem, ...]]:
     """Return as much of the study as can be read, and every problem. With an error among them it must not be run."""
     problems = Problems()
     study = None
     with problems.collecting():
-        study = _Reader(Layout.of(root), profile, extracting, locking, problems).read(reference)
+        study = _Reader(Layout.of(root), profile, extracting, locking, problems).read(reference, private)
     warnings = tuple(problem for problem in problems.all() if problem.severity == "warning")
     return replace(study, warnings=warnings) if study else None, problems.all()
 
@@ -95,7 +110,7 @@ class _Reader:
         self.tables: dict[str, Path] = {}
         self.patients = PatientIds()
 
-    def read(self, reference: str | None) -> Study:
+    def read(self, reference: str | None, private: Path | None) -> Study:
         config = self._config()
         label_table = self._label_table(config)
         selection = self._selection()
@@ -110,7 +125,14 @@ class _Reader:
         study = replace(study, labels=labels, patients=patients)
         if not self.extracting and not awaited:
             self._refuse_pointless(study, received.source)
-        return self._with_training(self._with_routine(study))
+        return self._with_findings(self._with_training(self._with_routine(study)), private)
+
+    def _with_findings(self, study: Study, private: Path | None) -> Study:
+        with self.problems.collecting():
+            if path := findings_file(self.layout):
+                self.tables["findings"] = path
+            return with_findings(study, path, private, self.problems)
+        return study
 
     def _config(self) -> StudyConfig:
         with self.problems.collecting():
@@ -312,7 +334,8 @@ def _find_reference(
 
 
 def _refuse_unknown_ids(config: StudyConfig, slide_ids: Collection[str], source: Path, problems: Problems) -> None:
-    for section, named in (("exclusions", config.exclusions), ("findings", config.findings)):
+    by_id = [name for name in config.findings if not PSEUDONYM.fullmatch(name)]
+    for section, named in (("exclusions", list(config.exclusions)), ("findings", by_id)):
         unknown = [name for name in named if name not in slide_ids]
         lookalikes = Lookalikes(slide_ids if unknown else ())
         for name in unknown:

@@ -17,6 +17,9 @@ from validator.study.model import Study
 from validator.study.names import replace_ids
 from validator.wording import shown_as_text
 
+SECRET = "pseudonym-secret"
+PSEUDONYM = re.compile(r"C-([0-9a-f]{8}){1,2}", re.IGNORECASE)
+
 _DIGITS = 8
 _WITHHELD = "[withheld]"
 
@@ -70,7 +73,7 @@ def _unmistakable(name: str) -> bool:
 
 def _site_secret(private: Path) -> bytes:
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = private / "pseudonym-secret"
+    path = private / SECRET
     with FileLock(private / ".secret.lock"):
         if not path.exists():
             with written_whole(path) as scratch:
