@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from tests.correction.studies import change, corrected, observed, outcomes, tissue
 from validator import metrics
@@ -134,3 +135,27 @@ def test_with_no_reference_scanners_are_corrected_toward_the_first():
         ("a", "c", False),
     ]
     assert {row.scanners for row in found[0].criteria} == {("a", "b")}
+
+
+def test_one_that_brings_the_features_together_and_harms_the_calls_is_no_improvement():
+    """The scanner's fault raises positive scores alone, so taking its mean away also lowers the rest."""
+    rng = np.random.default_rng(10)
+    reference = tissue(rng, 80)
+    reference[:, 0] = rng.normal(0, 0.7, 80)
+    candidate = noisy(reference, rng, 0.01) + np.append(0, rng.normal(size=47))
+    candidate[:, 0] += np.where(reference[:, 0] > 0.5, 2, 0)
+
+    def head(rows):
+        return np.column_stack([np.zeros(80), 3 * rows[:, 0]])[None]
+
+    def rescore(maps):
+        rows = np.array([fit(row) for fit, row in zip(maps["new"], candidate, strict=True)])
+        return {"er": {"new": softmax(head(rows), axis=2)}}
+
+    study = observed({"ref": reference, "new": candidate}, {"ref": head(reference), "new": head(candidate)})
+    shift = corrected(study, "frozen", rescore=rescore).corrections[0]
+    assert change(shift)[1] < 0.2 * change(shift)[0]
+    assert change(shift, "agreement")[0] > change(shift, "agreement")[1]
+    assert (shift.improved, shift.meets_limits) == (False, False)
+    assert shift.summary.startswith("It harms the calls.")
+    assert "says nothing about the calls" in corrected(study).corrections[0].basis

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from scipy.special import expit
 
 from tests.correction.studies import corrected, observed, tissue
-from validator.correction.corrections import file_name
+from validator.correction.files import file_name
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "apply_correction.py"
 
@@ -27,7 +27,8 @@ def test_the_example_corrects_the_tiles_of_a_new_slide(tmp_path, monkeypatch, me
     found = corrected(observed({"ref": study, "GT 450": stretch * study + offset}), encoder="f00d")
     name = f"correction-{method}-gt-450.safetensors"
     assert name in [correction.file for correction in found.corrections]
-    (tmp_path / name).write_bytes(found.files[name])
+    content = found.files("20270101-090000-abcdef")[name]
+    (tmp_path / name).write_bytes(content)
     with h5py.File(tmp_path / "slide.h5", "w") as file:
         file["features"], file["coords"] = stretch * tiles + offset, np.zeros((10, 2), int)
         file["coords"].attrs["patch_size"] = 256
@@ -41,14 +42,17 @@ def test_the_example_corrects_the_tiles_of_a_new_slide(tmp_path, monkeypatch, me
         assert {
             "scanner": "GT 450",
             "reference": "ref",
+            "report": "20270101-090000-abcdef",
             "encoder_fingerprint": "f00d",
         }.items() <= file.metadata().items()
-    assert b"C-0000" not in found.files[name]
+    assert b"C-0000" not in content
 
 
 def test_the_example_corrects_scores(tmp_path, monkeypatch, capsys):
     logits = np.random.default_rng(1).normal(0, 2, (1, 40, 2))
-    ((name, content),) = corrected(observed(logits={"ref": logits, "new": logits + np.array([0, 1])})).files.items()
+    ((name, content),) = (
+        corrected(observed(logits={"ref": logits, "new": logits + np.array([0, 1])})).files("id").items()
+    )
     (tmp_path / name).write_bytes(content)
     run_example(monkeypatch, tmp_path / name, expit(1), expit(3))
     assert list(map(float, capsys.readouterr().out.split())) == pytest.approx([0.5, expit(2)], abs=1e-3)
@@ -64,7 +68,7 @@ def test_file_names_are_plain_and_never_collide():
 
 def test_a_fault_in_one_trial_leaves_the_others_and_names_no_file():
     class Unreadable:
-        def patients(self, pair):
+        def cases(self, pair):
             raise OSError("secret-id.svs")
 
     rows = tissue(np.random.default_rng(2), 20)

@@ -55,7 +55,8 @@ def test_independent_noise_shows_no_gain(noise):
 def test_a_head_with_no_signal_meets_no_criterion_however_it_is_corrected():
     rng = np.random.default_rng(4)
     logits = rng.normal(0, 3, (1, 100))
-    correction = recalibrated(binary(logits), binary(logits + 1), "frozen", labels=rng.integers(2, size=100))
+    labels = rng.integers(2, size=100)
+    correction = recalibrated(binary(logits), binary(logits + 1), "training_cohort", labels=labels, surrogate=True)
     assert set(outcomes(correction).values()) == {"inconclusive"}
 
 

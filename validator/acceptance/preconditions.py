@@ -29,6 +29,12 @@ PRECONDITIONS = {
     "flags_resolved": Requirement(
         "No doubt about which file is which", "open flags", "settle each open flag", ceiling=True
     ),
+    "new_patients": Requirement(
+        "The correction was fitted on other patients",
+        "patients that it was fitted on",
+        "run a study of patients that the correction was not fitted on",
+        ceiling=True,
+    ),
     "encoder_not_collapsed": Requirement(
         "The encoder has not collapsed",
         "intra-scanner distance",
@@ -89,6 +95,10 @@ def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[
     doubts = sum(_touches(flag, pair, evidence) for flag in evidence.flags if not (flag.finding or "").strip())
     reason = f"Suspected swaps, duplicates or files from another device have no finding of their kind ({doubts} open)."
     yield check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
+    # Only evidence of version 2 of the rules has corrected scanners.
+    if fitted := [evidence.fitted_patients[name] for name in pair if name in evidence.fitted_patients]:
+        reason = f"The correction was fitted on {max(fitted)} of these patients, so they cannot show that it works."
+        yield check("new_patients", pair, None, max(fitted), 0, not any(fitted), reason)
 
 
 def _not_copies(evidence: Evidence, facts: PairFacts) -> Precondition:

@@ -52,6 +52,7 @@ def summary(comparison: "Comparison") -> list[str]:
         for encoders in comparison.encoder_comparisons
         for collapse in encoders.collapses
     ]
+    lines += [f"{report.report_id} judges {name}." for report in comparison.reports for name in report.corrected]
     for step in (step for timeline in comparison.timelines for step in timeline.steps):
         found = f"{counted(len(step.drifts), 'change') if step.drifts else 'no change'} beyond sampling error"
         lines.append(f"{step.report_id}: {found if step.tested else 'not tested; it shares no measurement'}")

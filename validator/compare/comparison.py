@@ -164,4 +164,5 @@ def _described(results: Results, verification: Verification) -> ComparedReport:
         fingerprint=seal.fingerprint,
         trusted=seal.trusted,
         generated=results.study.generated,
+        corrected=[results.named(name) for name in results.scanners if results.correction_hashes(name)],
     )

@@ -33,6 +33,8 @@ def scanner_changes(before: Results, after: Results) -> Iterator[str]:
     if before.reference != after.reference:
         yield f"The reference is {after.reference or 'none'}; it was {before.reference or 'none'}."
     for name, earlier in earlier_name.items():
+        if before.correction_hashes(earlier) != after.correction_hashes(name):
+            yield f"The verdict is on {after.named(name)}; it was on {before.named(earlier)}."
         old, new = _facts(before.equipment.get(earlier)), _facts(after.equipment.get(name))
         for fact in old | new:
             if old.get(fact) != new.get(fact):

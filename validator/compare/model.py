@@ -27,6 +27,7 @@ class ComparedReport(Strict):
     fingerprint: str
     trusted: bool | None = Field(description="Null where no certificate was given to check the signer against.")
     generated: bool
+    corrected: tuple[str, ...] = Field((), description="Each scanner that it judged with a correction, and the hash.")
 
 
 class Subject(Strict):

@@ -33,6 +33,15 @@ class Recalibration:
         return np.exp(self.log(probabilities))
 
 
+@dataclass(frozen=True)
+class HeadRecalibrations:
+    heads: tuple[Recalibration, ...]
+
+    def __call__(self, probabilities: Floats) -> Floats:
+        """Correct (heads, ..., classes)."""
+        return np.array([fit(own) for fit, own in zip(self.heads, probabilities, strict=True)])
+
+
 def fit_recalibration(probabilities: Floats, wanted: Floats, weights: Floats) -> Recalibration:
     """Minimise the weighted cross-entropy against `wanted`. Both are (cases, classes)."""
     logs = _log(probabilities)

@@ -1,25 +1,28 @@
 """Trials of each correction, on tiles, features or scores, with every patient held out of the fit that corrects it."""
 
-import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.correction.fits import CLIP, FeatureMap, Floats, Recalibration, fit_recalibration
+from validator.correction.files import Fit
+from validator.correction.fits import FeatureMap, Floats, HeadRecalibrations, fit_linear_map, fit_recalibration
 from validator.correction.gain import MIN_PATIENTS, Gain, Mask, Paired, gain, held_out, patient_means, unit
-from validator.measurement import Observations, TaskScores, gather_evidence
+from validator.heads.predict import ByScanner
+from validator.measurement import Observations, TaskScores
 from validator.measurement.observations import embedded, scored
 from validator.metrics.patients import Patients
-from validator.profile import METRICS
+from validator.profile.task_kinds import SeveralClasses, TwoClasses
 from validator.results.verdict import Measurement
+from validator.slides.colour_table import ColourTable
+from validator.wording import counted
 
 Pair = tuple[str, str]
-
-# Those over all scanners are left out: they would need every scanner corrected at once.
-_MEASURED = [name for name, metric in METRICS.items() if metric.scope != "all"]
+CaseMaps = Mapping[str, Sequence[FeatureMap]]  # by scanner, one for each enrolled case
+Rescore = Callable[[CaseMaps], Mapping[str, ByScanner]]  # the run's heads on the mapped bags, by task
+Fitted = TypeVar("Fitted")
 
 
 class NotTried(Exception):
@@ -28,130 +31,144 @@ class NotTried(Exception):
 
 @dataclass(frozen=True)
 class Trial:
-    measurements: tuple[Measurement, ...]
+    embeddings: dict[str, Floats]  # of both scanners, corrected; empty where the correction leaves them alone
+    tasks: dict[str, TaskScores]  # those that it changes
     gain: Gain
-    fitted: bool = True
-    tensors: dict[str, NDArray] = field(default_factory=dict)  # the fit on all patients, where it can be saved
-    metadata: dict[str, str] = field(default_factory=dict)
-
-
-def _need_patients(patients: NDArray) -> None:
-    if (count := len(set(patients.tolist()))) < MIN_PATIENTS:
-        raise NotTried(f"It needs at least {MIN_PATIENTS} patients on both scanners, and there are {count}.")
+    fit: Fit | None  # on all patients
+    tiles: tuple[Measurement, ...] = ()
+    basis: str | None = None
 
 
 class Tiles(Protocol):
     """What is needed of the diagnosis's tile sample. Each array has a row for each tile pair."""
 
-    def patients(self, pair: Pair) -> NDArray[np.int64]: ...
+    def cases(self, pair: Pair) -> NDArray[np.int64]: ...
     def as_scanned(self, pair: Pair) -> Paired: ...
     def with_icc_profiles(self, pair: Pair) -> Paired | None: ...
     def with_fitted_colours(self, pair: Pair, folds: Sequence[Mask]) -> Paired: ...
+    def colour_table(self, pair: Pair) -> ColourTable: ...
     def measure(self, pair: Pair, vectors: Paired) -> tuple[Measurement, ...]: ...
 
 
+def gives_probabilities(task: TaskScores) -> bool:
+    return isinstance(task.output, TwoClasses | SeveralClasses) and not task.calls_only
+
+
 @dataclass(frozen=True)
-class TileTrials:
-    tiles: Tiles
+class Trials:
+    observations: Observations
     pair: Pair
     seed: int
-
-    def of_icc_profiles(self, already_applied: bool) -> Trial:
-        if already_applied:
-            raise NotTried("The run already applies the embedded profiles.")
-        _need_patients(self.tiles.patients(self.pair))
-        if (vectors := self.tiles.with_icc_profiles(self.pair)) is None:
-            raise NotTried("Neither scanner's files carry a usable ICC profile.")
-        return self._judged(vectors, fitted=False)
-
-    def of_colour_transform(self) -> Trial:
-        patients = self.tiles.patients(self.pair)
-        _need_patients(patients)
-        return self._judged(self.tiles.with_fitted_colours(self.pair, list(held_out(patients, self.seed))), fitted=True)
-
-    def _judged(self, after: Paired, fitted: bool) -> Trial:
-        before = self.tiles.as_scanned(self.pair)
-        change = gain(
-            (unit(before[0]), unit(before[1])), (unit(after[0]), unit(after[1])), self.tiles.patients(self.pair)
-        )
-        return Trial(self.tiles.measure(self.pair, after), change, fitted)
-
-
-@dataclass(frozen=True)
-class SlideTrials:
-    observations: Observations
-    pair: tuple[str, str]
-    fail_level: float
-    seed: int
+    rescore: Rescore | None
 
     def of_features(self, fit: Callable[[Floats, Floats], FeatureMap]) -> Trial:
         cases = embedded(self.observations, self.pair)
-        patients = self.observations.patients[cases]
-        _need_patients(patients)
+        patients = self._enough(self.observations.patients[cases])
         wanted, features = (self.observations.embeddings[scanner][cases] for scanner in self.pair)
 
         def fit_on(rows: Mask) -> FeatureMap:
             return fit(patient_means(features[rows], patients[rows]), patient_means(wanted[rows], patients[rows]))
 
-        corrected = np.empty_like(features)
-        for held in held_out(patients, self.seed):
-            corrected[held] = fit_on(~held)(features[held])
-        final = fit_on(np.ones(len(patients), np.bool_))
-        return Trial(
-            self._measure(cases, embeddings=dict(zip(self.pair, (wanted, corrected), strict=True))),
-            gain((unit(wanted), unit(features)), (unit(wanted), unit(corrected)), patients),
-            tensors={"shift": final.shift, "left": final.left, "right": final.right},
-            metadata={"formula": "x + shift + (x @ left) @ right"},
-        )
+        by_case, final = self._cross_fitted(fit_on, patients)
+        embeddings, tasks = self._carried({self.pair[1]: by_case})
+        change = gain((unit(wanted), unit(features)), (unit(wanted), unit(embeddings[self.pair[1]][cases])), patients)
+        return Trial(embeddings, tasks, change, final)
 
     def of_scores(self, name: str) -> Trial:
         task = self.observations.tasks[name]
-        if task.calls_only:
-            raise NotTried("The product gives calls and no scores.")
+        if not gives_probabilities(task):
+            gives = "calls and no scores" if task.calls_only else "a quantity, and this corrects probabilities"
+            raise NotTried(f"The product gives {gives}.")
         cases = scored(self.observations, task, self.pair)
-        patients = self.observations.patients[cases]
-        _need_patients(patients)
+        patients = self._enough(self.observations.patients[cases])
         wanted, scores = (task.probabilities[scanner][:, cases] for scanner in self.pair)
         weights = Patients(patients, len(patients)).weights
 
-        def fit_on(rows: Mask) -> list[Recalibration]:
-            return [
-                fit_recalibration(own[rows], aim[rows], weights[rows]) for own, aim in zip(scores, wanted, strict=True)
-            ]
+        def fit_on(rows: Mask) -> HeadRecalibrations:
+            heads = zip(scores, wanted, strict=True)
+            return HeadRecalibrations(
+                tuple(fit_recalibration(own[rows], aim[rows], weights[rows]) for own, aim in heads)
+            )
 
-        corrected = np.empty_like(scores)
-        for held in held_out(patients, self.seed):
-            corrected[:, held] = [fit(own[held]) for fit, own in zip(fit_on(~held), scores, strict=True)]
+        by_case, final = self._cross_fitted(fit_on, patients)
+        given = task.probabilities[self.pair[1]]
+        corrected = np.stack([fit(given[:, case]) for case, fit in enumerate(by_case)], axis=1)
+        change = gain((_by_case(wanted), _by_case(scores)), (_by_case(wanted), _by_case(corrected[:, cases])), patients)
+        return Trial({}, {name: with_scores(task, {self.pair[1]: corrected})}, change, final)
+
+    def of_icc_profiles(self, tiles: Tiles, already_applied: bool) -> Trial:
+        if already_applied:
+            raise NotTried("The run already applies the embedded profiles.")
+        patients = self._enough(self.observations.patients[tiles.cases(self.pair)])
+        if (vectors := tiles.with_icc_profiles(self.pair)) is None:
+            raise NotTried("Neither scanner's files carry a usable ICC profile.")
+        return self._of_tiles(tiles, vectors, [np.ones(len(patients), np.bool_)], None)
+
+    def of_colour_transform(self, tiles: Tiles) -> Trial:
+        folds = list(held_out(self._enough(self.observations.patients[tiles.cases(self.pair)]), self.seed))
+        return self._of_tiles(tiles, tiles.with_fitted_colours(self.pair, folds), folds, tiles.colour_table(self.pair))
+
+    def _of_tiles(self, tiles: Tiles, after: Paired, folds: Sequence[Mask], fit: Fit | None) -> Trial:
+        cases, before = tiles.cases(self.pair), tiles.as_scanned(self.pair)
+        maps = {
+            scanner: self._as_feature_maps(old, new, cases, folds)
+            for scanner, old, new in zip(self.pair, before, after, strict=True)
+            if not np.array_equal(old, new)
+        }
+        patients = self.observations.patients[cases]
+        change = gain((unit(before[0]), unit(before[1])), (unit(after[0]), unit(after[1])), patients)
+        basis = (
+            f"Only the {counted(len(cases), 'sampled tile')} of {counted(len(set(cases.tolist())), 'case')} were "
+            "embedded again, so the figures for whole slides and their calls are estimates: "
+            "each scan's features were moved as those tiles' were."
+        )
+        return Trial(*self._carried(maps), change, fit, tiles.measure(self.pair, after), basis)
+
+    def _as_feature_maps(self, old: Floats, new: Floats, cases: NDArray, folds: Sequence[Mask]) -> list[FeatureMap]:
+        """Return what recolouring does to each case's features, as far as the sampled tiles show it.
+
+        That is the linear map that its fold's tiles went through, and the mean of what this misses in its own. The
+        other scanner's features take no part, so this can add no agreement that the colours did not.
+        """
+        patients = self.observations.patients
+        fits = [fit_linear_map(old[held], new[held]) for held in folds]
+        fold_of = dict(zip(patients[cases].tolist(), np.argmax(folds, axis=0).tolist(), strict=True))
+        maps = []
+        for case, patient in enumerate(patients.tolist()):
+            fit, own = fits[fold_of.get(patient, 0)], cases == case
+            maps.append(replace(fit, shift=fit.shift + (new[own] - fit(old[own])).mean(axis=0)) if own.any() else fit)
+        return maps
+
+    def _cross_fitted(self, fit_on: Callable[[Mask], Fitted], patients: NDArray) -> tuple[list[Fitted], Fitted]:
+        """Return for each enrolled case a fit that never saw its patient, and the fit on all of `patients`."""
         final = fit_on(np.ones(len(patients), np.bool_))
-        probabilities = dict(zip(self.pair, (wanted, corrected), strict=True))
-        return Trial(
-            self._measure(cases, tasks={name: replace(task, probabilities=probabilities, labels=task.labels[cases])}),
-            gain((_by_case(wanted), _by_case(scores)), (_by_case(wanted), _by_case(corrected)), patients),
-            tensors={
-                "slope": np.array([fit.slope for fit in final]),
-                "intercept": np.array([fit.intercept for fit in final]),
-            },
-            metadata={
-                "formula": f"softmax(slope[head] * log(max(p, {CLIP:g})) + intercept[head])",
-                "task": name,
-                "classes": json.dumps(task.classes),
-            },
-        )
+        fits: dict[int, Fitted] = {}
+        for held in held_out(patients, self.seed):
+            fits |= dict.fromkeys(patients[held].tolist(), fit_on(~held))
+        return [fits.get(patient, final) for patient in self.observations.patients.tolist()], final
 
-    def _measure(
-        self, cases: Mask, embeddings: dict[str, Floats] | None = None, tasks: dict[str, TaskScores] | None = None
-    ) -> tuple[Measurement, ...]:
-        """Measure as the run did. The arrays hold only `cases`."""
-        corrected = Observations(
-            cases=tuple(name for name, taken in zip(self.observations.cases, cases, strict=True) if taken),
-            patients=self.observations.patients[cases],
-            present=dict.fromkeys(self.pair, cases[cases]),
-            reference=self.observations.reference,
-            embeddings=embeddings or {},
-            tasks=tasks or {},
-        )
-        found = gather_evidence(corrected, "none", fail_level=self.fail_level, seed=self.seed, metrics=_MEASURED)
-        return tuple(measurement for measurement in found.measurements if self.pair[1] in measurement.scanners)
+    def _carried(self, maps: CaseMaps) -> tuple[dict[str, Floats], dict[str, TaskScores]]:
+        """Return the pair's embeddings under the maps, and the scores that the run's heads then give."""
+        if not self.observations.embeddings:
+            return {}, {}
+        embeddings = {scanner: self.observations.embeddings[scanner] for scanner in self.pair}
+        for scanner, own in maps.items():
+            embeddings[scanner] = np.array([fit(row) for fit, row in zip(own, embeddings[scanner], strict=True)])
+        scores = self.rescore(maps) if self.rescore and maps else {}
+        return embeddings, {
+            name: with_scores(self.observations.tasks[name], {scanner: found[scanner] for scanner in maps})
+            for name, found in scores.items()
+        }
+
+    @staticmethod
+    def _enough(patients: NDArray[np.int64]) -> NDArray[np.int64]:
+        if (count := len(set(patients.tolist()))) < MIN_PATIENTS:
+            raise NotTried(f"It needs at least {MIN_PATIENTS} patients on both scanners, and there are {count}.")
+        return patients
+
+
+def with_scores(task: TaskScores, scores: ByScanner) -> TaskScores:
+    return replace(task, probabilities=task.probabilities | scores)
 
 
 def _by_case(scores: Floats) -> Floats:

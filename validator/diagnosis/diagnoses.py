@@ -1,6 +1,6 @@
 """From registered tiles and an encoder to the tile measurements and a diagnosis of each scanner."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -19,6 +19,7 @@ from validator.measurement import Observations
 from validator.measurement.observations import distinct_scanners
 from validator.registration.register import Pair, Registered, RegisteredCase
 from validator.registration.tiles import Picture, small_jpeg
+from validator.registration.transform import Floats
 from validator.results.diagnosis import Cause, CauseName, Diagnosis, DistanceMap, MapPoint, TilePair
 from validator.results.verdict import Measurement
 from validator.runtime.progress import SILENT, Progress
@@ -41,12 +42,14 @@ def diagnose(
     encoder: EncoderChoice,
     *,
     fail_level: float,
+    feature_maps: Mapping[str, Callable[[Floats], Floats]] | None = None,
     device: str = "auto",
     progress: Progress = SILENT,
 ) -> Diagnosed:
     """Measure every pair of scanners, and explain each scanner against the first, or a rescan against its original.
 
     A fault here becomes a warning and never ends a run. A required tile criterion is then inconclusive.
+    A scanner's tiles are measured through its entry in `feature_maps`, and explained without it.
     """
     cutter = registered.cutter
     embedder = Embedder(encoder, cutter.tiling, device, cutter.store, cutter.workers)
@@ -61,7 +64,9 @@ def diagnose(
     with progress.stage("Registered tiles", len(every) + len(explained), "steps") as advance:
         for pair in every:
             with _survived("The tile measurements", pair, warnings, progress):
-                measured[pair] = sample.measure(pair, sample.as_scanned(pair))
+                maps = [(feature_maps or {}).get(scanner, np.asarray) for scanner in pair]
+                scanned = sample.as_scanned(pair)
+                measured[pair] = sample.measure(pair, (maps[0](scanned[0]), maps[1](scanned[1])))
             advance(1)
         for pair in explained:
             with _survived("The diagnosis", pair, warnings, progress):

@@ -60,8 +60,10 @@ class ColourTransform:
         return cls(np.linalg.solve(terms.T @ terms + penalty, terms.T @ change))
 
     def __call__(self, image: Image) -> Image:
-        change = (_terms(image) @ (255 * self.coefficients).astype(np.float32)).reshape(image.shape)
-        return np.clip(np.rint(image + change), 0, 255).astype(np.uint8)
+        return np.clip(np.rint(self.unrounded(image)), 0, 255).astype(np.uint8)
+
+    def unrounded(self, colours: NDArray) -> NDArray:
+        return colours + (_terms(colours) @ (255 * self.coefficients).astype(np.float32)).reshape(colours.shape)
 
 
 def _terms(colours: NDArray) -> NDArray[np.float32]:

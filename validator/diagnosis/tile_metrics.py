@@ -21,6 +21,7 @@ from validator.metrics.distances import ROUNDING, row_blocks, unit_rows
 from validator.registration.register import Pair, Registered
 from validator.registration.transform import Floats, Image
 from validator.results.verdict import Measurement
+from validator.slides.colour_table import ColourTable
 
 Numbers = NDArray[np.int64]
 Paired = tuple[Floats, Floats]
@@ -90,9 +91,12 @@ class TileSample:
     def of(self, pair: Pair) -> TilePairs:
         return TilePairs(self._registered.cases, pair, self._embedder)
 
+    def cases(self, pair: Pair) -> NDArray[np.int64]:
+        return self.of(pair).case_indices
+
     def patients(self, pair: Pair) -> NDArray[np.int64]:
         """Return the patient of each tile pair."""
-        return self._patients[self.of(pair).case_indices]
+        return self._patients[self.cases(pair)]
 
     def as_scanned(self, pair: Pair) -> Paired:
         return self.of(pair).vectors
@@ -113,6 +117,11 @@ class TileSample:
             return (transforms[fold](tile) for fold, tile in zip(fold_of, tiles.pixels(1), strict=True))
 
         return tiles.vectors_of(0), self._embedder.vectors(recoloured, tiles.key, "cross-fitted colour", fold_of)
+
+    def colour_table(self, pair: Pair) -> ColourTable:
+        """Return the transform of the second scanner's colours that is fitted on every tile."""
+        tiles = self.of(pair)
+        return ColourTable.of(fit_colours(tiles, np.ones(len(tiles.spots), np.bool_)).unrounded)
 
     def measure(self, pair: Pair, vectors: Paired) -> tuple[Measurement, ...]:
         per_case = self._registered.budget.tiles_per_case

@@ -70,5 +70,8 @@ def _write_tables(folder: Path, study: Study, features: Features) -> None:
     declared |= (
         {"head": [str((study.root / name).absolute()) for name in study.config.head]} if study.config.head else {}
     )
+    for scanner in declared.get("scanners", {}).values():
+        if "correction" in scanner:
+            scanner["correction"] = [str((study.root / name).absolute()) for name in scanner["correction"]]
     with written_whole(folder / "study.yaml") as scratch:
         scratch.write_text(yaml.safe_dump(declared, sort_keys=False, allow_unicode=True), encoding="utf-8")

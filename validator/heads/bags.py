@@ -14,6 +14,7 @@ from torch import Tensor
 
 from validator.errors import InputError
 from validator.features import Bag, read_coords, read_features
+from validator.features.corrected import as_used
 from validator.runtime.resources import cpu_count, memory_bytes
 from validator.runtime.torch_threads import single_core_pool
 
@@ -76,8 +77,9 @@ class BagStore:
 
     def _load(self, index: int) -> LoadedBag:
         path = self.bags[index].path
+        features = as_used(self.bags[index], read_features(path))
         # The copy is aligned alike every time, so that BLAS rounds alike.
-        bag = LoadedBag(path, torch.from_numpy(read_features(path)).to(self.device, copy=True))
+        bag = LoadedBag(path, torch.from_numpy(features).to(self.device, copy=True))
         if bag.features.nbytes <= self.room:
             self.room -= bag.features.nbytes
             self.kept[index] = bag

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from validator.errors import ScanError
 from validator.features import Bag, sample_features
+from validator.features.corrected import as_used
 from validator.measurement.observations import Observations
 from validator.runtime.progress import Progress
 from validator.runtime.subprocesses import Children
@@ -60,7 +61,7 @@ def _tile_sample(scanners: Sequence[str], bags: Mapping[Scan, Bag], names: Pseud
         if scans := [scan for scan in bags if scan.scanner == scanner]:
             chosen = [scans[at] for at in rng.permutation(len(scans))[:share]]
             tiles = {scan: sample_features(bags[scan].path, share // len(chosen), rng) for scan in chosen}
-            sample[scanner] = np.concatenate(list(tiles.values()))
+            sample[scanner] = np.concatenate([as_used(bags[scan], rows) for scan, rows in tiles.items()])
             owners[scanner] = tuple(names[scan.slide_id] for scan, rows in tiles.items() for _ in rows)
     return sample, owners
 

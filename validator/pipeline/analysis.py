@@ -1,11 +1,21 @@
 """The stages from one encoder's features and scores to evidence: registration, diagnosis, statistics, corrections."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
 from validator.acceptance import fail_level
-from validator.correction import correct
+from validator.correction import Corrected, correct
+from validator.correction.apply import (
+    corrected_bags,
+    corrected_observations,
+    digests_beneath,
+    feature_maps,
+    rescorer,
+    with_copies_beneath,
+)
+from validator.correction.by_hand import FeatureSketch
+from validator.correction.overlap import applied_record, fitted_patients
 from validator.diagnosis import diagnose
 from validator.extraction import Features
 from validator.heads.predict import Predictions
@@ -13,12 +23,13 @@ from validator.measurement import figure_data, gather_evidence
 from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
 from validator.measurement.umap import NoLayoutError, umaps
+from validator.pipeline.corrections import corrected_by_hand, sketch_of
 from validator.pipeline.inputs import Inputs
 from validator.pipeline.locks import StudyHistory
 from validator.records import pseudonymised
 from validator.registration.register import Registered, register
 from validator.results.audit import CaseHistory
-from validator.results.diagnosis import Correction, Diagnosis
+from validator.results.diagnosis import AppliedCorrection, Diagnosis, HandCorrection
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag
 from validator.runtime.progress import Progress
@@ -32,8 +43,10 @@ class Analysis:
     trace: Trace
     case_history: CaseHistory
     diagnoses: tuple[Diagnosis, ...] = ()
-    corrections: tuple[Correction, ...] = ()
-    files: dict[str, bytes] = field(default_factory=dict)  # the corrections' weights
+    tried: Corrected | None = None
+    applied: tuple[AppliedCorrection, ...] = ()
+    by_hand: tuple[HandCorrection, ...] = ()
+    sketch: FeatureSketch | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -65,24 +78,32 @@ def analyse(
     progress: Progress,
 ) -> Analysis:
     study, settings, encoder = inputs.study, inputs.settings, every.encoder
-    features, names = every.without(study.set_aside), history.names
-    observations = observe(
+    features, names, saved = every.without(study.set_aside), history.names, inputs.corrections
+    given = observe(
         study,
         [names[slide_id] for slide_id in study.slide_ids],
         every.bags,
         {scan: survey.tissue_mm2 for scan, survey in every.surveys.items()},
-        copy_digests(study, every.bags, every.digests),
+        copy_digests(study, every.bags, digests_beneath(every.digests, every.surveys)),
         predictions.scores,
         {head.task for head in predictions.heads if head.surrogate},
     )
-    trace, since = history.account_for(observations)
+    trace, since = history.account_for(given)
+    applied = tuple(applied_record(one, study, names, given, every.bags) for one in saved)
+    observations = corrected_observations(given, saved)
     observations = replace(observations, gone=since.gone, looks=since.planned_looks + since.unplanned_looks)
     shown = without_set_aside(observations)
     level = fail_level(inputs.profile, len(study.tasks))
     diagnosed = None
     if registered and encoder:
         diagnosed = diagnose(
-            registered, shown, encoder, device=settings.own_device, fail_level=level, progress=progress
+            registered,
+            shown,
+            encoder,
+            device=settings.own_device,
+            fail_level=level,
+            feature_maps=feature_maps(saved),
+            progress=progress,
         )
     # One thread adds in one order, so the last digits do not depend on how many cores the run was given.
     with threadpool_limits(1):
@@ -97,7 +118,9 @@ def analyse(
             numerical_floor=features.floor,
             progress=progress,
         )
-    corrected = None
+    evidence = with_copies_beneath(evidence, given, saved)
+    evidence = evidence.model_copy(update={"fitted_patients": fitted_patients(applied, observations)})
+    sketch, corrected = sketch_of(every.bags, names), None
     if settings.corrections:
         corrected = correct(
             observations,
@@ -106,12 +129,15 @@ def analyse(
             fail_level=level,
             seed=settings.seed,
             tiles=diagnosed.tiles if diagnosed else None,
-            encoder=encoder.fingerprint if encoder else None,
+            rescore=rescorer(study, every.bags, predictions),
+            encoder=next((bag.fingerprint for scan, bag in every.bags.items() if scan.scanner), None),
+            applied=[(one.scanner, one.task) for one in applied],
             progress=progress,
         )
     warnings = tuple(diagnosed.warnings) if diagnosed else ()
     try:
-        figures = figures.model_copy(update=umaps(shown, features.bags, names, settings.seed, progress))
+        bags = corrected_bags(features.bags, saved)
+        figures = figures.model_copy(update=umaps(shown, bags, names, settings.seed, progress))
     except NoLayoutError:
         warnings += ("The UMAP figures are missing: the process that lays them out stopped. They are never judged.",)
     return Analysis(
@@ -120,7 +146,9 @@ def analyse(
         trace=trace,
         case_history=since,
         diagnoses=tuple(diagnosed.diagnoses) if diagnosed else (),
-        corrections=tuple(corrected.corrections) if corrected else (),
-        files=corrected.files if corrected else {},
+        tried=corrected,
+        applied=applied,
+        by_hand=corrected_by_hand(study, given, sketch, settings.out),
+        sketch=sketch,
         warnings=warnings,
     )

@@ -5,7 +5,11 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from validator.correction.overlap import overlap_warnings
+from validator.correction.saved import check_encoder
 from validator.errors import InputError, Problem
+from validator.features import Bag
+from validator.heads.frozen import FeatureSource
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.preflight.model import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
@@ -82,7 +86,13 @@ def _examined(
         check_tile_sizes(checked.bags, inputs.heads, inputs.profile.tiling if inputs.study.kind == "slides" else None)
     with guard():
         check_imported(checked.bags, inputs.heads, inputs.encoders, inputs.stated_encoder)
+    with guard():
+        if bag := next((bag for scan, bag in checked.bags.items() if scan.scanner and isinstance(bag, Bag)), None):
+            check_encoder(inputs.corrections, FeatureSource.of(bag, inputs.stated_encoder))
+    fitted = overlap_warnings(inputs.corrections, inputs.study, settings.private)
     disk = disk_problems(checked, [encoder.width for encoder in inputs.encoders], settings.out)
     beside_heads = [head.path.parent / (head.description.production_scores or "") for head in inputs.heads.values()]
     unread = unread_tables(inputs.study, beside_heads)
-    return replace(checked, problems=(*checked.problems, *disk, *unread, *unpublished_weights(inputs.encoders)))
+    return replace(
+        checked, problems=(*checked.problems, *fitted, *disk, *unread, *unpublished_weights(inputs.encoders))
+    )

@@ -5,10 +5,13 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from validator.correction.apply import Saved
+from validator.correction.saved import check_encoder
 from validator.encoders import EncoderChoice
 from validator.errors import InputError
 from validator.heads.description import FrozenHead, HeadDescription
-from validator.heads.frozen import bind_heads
+from validator.heads.frozen import FeatureSource, bind_heads
+from validator.pipeline.corrections import bind_corrections
 from validator.preflight import check_out, refuse_one_scanner
 from validator.preflight.model import find_encoders, try_encoder
 from validator.profile import LoadedProfile, Profile, load_profile
@@ -62,6 +65,7 @@ class Inputs:
     loaded: LoadedProfile
     heads: dict[str, FrozenHead] = field(default_factory=dict)
     encoders: tuple[EncoderChoice, ...] = ()
+    corrections: Saved = ()
 
     @property
     def profile(self) -> Profile:
@@ -94,15 +98,20 @@ def _judged_as_one(head: HeadDescription) -> bool:
 
 
 def with_model(inputs: Inputs, guard: Guard, *, extracting: bool = False) -> Inputs:
-    """Add the heads and encoders. Each step runs inside `guard`, which may note its error and let the rest go on."""
+    """Add the heads, corrections and encoders. Each step runs inside `guard`, which may note its error and go on."""
     with guard():
         study, loaded, heads = bind_heads(inputs.study, inputs.loaded, extracting=extracting)
         inputs = replace(inputs, study=study, loaded=loaded, heads=heads)
         refuse_other_model(study, {task: _judged_as_one(head.description) for task, head in heads.items()})
+    with guard():
+        tiling, out = inputs.profile.tiling, inputs.settings.out
+        study, corrections = bind_corrections(inputs.study, tiling, inputs.heads, out, extracting=extracting)
+        inputs = replace(inputs, study=study, corrections=corrections)
     with guard():
         encoders = find_encoders(inputs.study, inputs.heads, inputs.settings.encoders, inputs.settings.weights)
         inputs = replace(inputs, encoders=encoders)
     for encoder in inputs.encoders:
         with guard():
             try_encoder(encoder, inputs.heads)
+            check_encoder(inputs.corrections, FeatureSource.of(encoder))
     return inputs

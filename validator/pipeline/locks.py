@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from validator.correction.saved import hashes_by_scanner
 from validator.errors import InputError
 from validator.measurement import Observations
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
@@ -59,6 +60,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
         encoders={encoder.name: encoder.fingerprint for encoder in inputs.encoders},
         heads_sha256=sha256_json(heads) if heads else None,
         seed=inputs.settings.seed,
+        corrections=hashes_by_scanner(inputs.corrections),
         repeats=study.repeats,
         tasks=tuple(study.tasks),
         training_sha256=names.digest(sha256_json(taught)) if taught else None,

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from validator import records
+from validator.correction import Corrected
+from validator.correction.overlap import fitted_cohort
 from validator.errors import Problem
 from validator.extraction import Features
 from validator.heads.predict import Predictions
@@ -53,6 +55,7 @@ class Issuer:
         now = datetime.now(UTC).replace(microsecond=0)
         equipment = records.equipment_of(study, features, names)
         cautions = sum(problem.severity == "warning" for problem in problems)
+        tried = analysis.tried or Corrected()
         results = Results(
             report_id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
             created=now,
@@ -75,7 +78,10 @@ class Issuer:
             imported_features=records.imported_features(study, features, inputs.stated_encoder),
             heads=predictions.heads,
             diagnoses=analysis.diagnoses,
-            corrections=analysis.corrections,
+            corrections=tried.corrections,
+            fitted_cohort=fitted_cohort(study, names) if tried.fits else None,
+            applied_corrections=analysis.applied,
+            hand_corrections=analysis.by_hand,
             lock=self.history.lock,
             earlier_runs=self.history.earlier_runs,
             case_history=analysis.case_history,
@@ -88,7 +94,9 @@ class Issuer:
         )
         refuse_changed_inputs()
         self._keep_private(results.report_id, list(dict.fromkeys([*problems, *features.problems])))
-        report = self._publish(results, analysis.files)
+        if analysis.sketch:
+            analysis.sketch.save(inputs.settings.private / results.report_id)
+        report = self._publish(results, tried.files(results.report_id))
         record_run(inputs.settings.out, results, analysis.trace)
         return report
 

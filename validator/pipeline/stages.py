@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from validator.acceptance import judge
+from validator.correction.apply import corrected_bags
+from validator.correction.saved import check_heads
 from validator.extraction import first_device
 from validator.extraction.cache import Cache
 from validator.heads.predict import HeadSettings, predict
@@ -86,7 +88,9 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     reports = []
     for features in by_encoder:
         with logbook.timing("heads"):
-            predictions = predict(inputs.study, features.bags, features.encoder, _head_settings(inputs), progress)
+            bags = corrected_bags(features.bags, inputs.corrections)
+            predictions = predict(inputs.study, bags, features.encoder, _head_settings(inputs), progress)
+            check_heads(inputs.corrections, predictions.heads)
             logbook.work |= predictions.work
         with logbook.timing("analysis"):
             analysis = analyse(inputs, features, predictions, history, checked.flags, registered, progress)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from validator.report.format import moment, percent, plain_title
 from validator.report.index import SEVERITY, Reading
 from validator.report.reasons import in_sentence
+from validator.report.sections.remedies import correction_notes
 from validator.results import Results
 from validator.wording import counted, listed
 
@@ -27,7 +28,7 @@ class Note:
 def scope_notes(reading: Reading) -> list[Note]:
     """What the verdict does not cover. These stand directly under it."""
     results = reading.results
-    notes = []
+    notes = [Note(*note) for note in correction_notes(reading)]
     if reading.stand_in:
         text = "This tool trained the classifier behind these calls. The laboratory's own may differ."
         notes.append(Note("Stand-in model.", text))

@@ -5,6 +5,7 @@ from validator.profile import METRICS
 from validator.report.format import percent
 from validator.report.index import JudgedPair, Reading
 from validator.report.reasons import in_sentence
+from validator.report.sections.remedies import correction_steps
 from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
 from validator.wording import counted, listed
 
@@ -33,6 +34,7 @@ def next_steps(reading: Reading, most_names: int) -> list[str]:
         steps.append(f"Do not treat the inconclusive {noun} as passed. Section 1 says what each one needs.")
     else:
         steps += [f"Do not treat {one.name} as passed. {to_settle(reading, one)}" for one in undecided]
+    steps += correction_steps(reading, most_names)
     if not reading.comparisons:
         steps.append("There is no pair of scanners to judge. Add a second scanner that is not a rescan.")
     if passed:

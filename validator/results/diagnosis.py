@@ -25,6 +25,13 @@ METHOD_TITLES: dict[Method, str] = {
     "icc_profile": "Embedded ICC profiles",
     "colour_transform": "Fitted colour transform",
 }
+METHOD_NAMES: dict[Method, str] = {
+    "mean_shift": "shift of the features",
+    "linear_map": "linear map of the features",
+    "logistic_recalibration": "recalibration",
+    "icc_profile": "colour profile",
+    "colour_transform": "colour table",
+}
 
 
 class Unaligned(Strict):

@@ -14,6 +14,7 @@ from validator.signing.report_folder import PDF, Inspection, inspect_folder, ins
 from validator.signing.sealed_pdf import APPROVAL, SEAL
 from validator.signing.signature import Signature
 from validator.signing.trust import Paths, Trust
+from validator.wording import listed
 
 ONE_KEY = "One key signs both the review and the approval, so they do not show that two people looked."
 _GIVE_A_REPORT = "Give a report folder (reports/<run-id> in the output folder) or its PDF."
@@ -172,5 +173,8 @@ def _remarks(signatures: tuple[Signature, ...], record: Sealed | None) -> list[s
         notes.append("The seal's key was made for this one run. It proves integrity and not identity.")
     if len(people) == 2 and people[0].made_with(people[1].certificate):
         notes.append(ONE_KEY)
+    if isinstance(record, Results) and record.applied_corrections:
+        corrected = (record.named(name) for name in record.scanners if record.correction_hashes(name))
+        notes.append(f"The verdict is on {listed(corrected)}, and does not hold without it.")
     shared = [person.role for person in people if person.fingerprint == seal.fingerprint]
     return notes + [f"{role}: It was made with the seal's own key, not with a person's." for role in shared]

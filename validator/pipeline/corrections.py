@@ -1,0 +1,53 @@
+"""Where corrections meet the output folder: those that study.yaml names, and those that earlier runs betray."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from validator.correction.apply import Saved, with_colour_tables
+from validator.correction.by_hand import FeatureSketch, rescored_by_hand
+from validator.correction.saved import SavedCorrection, check_site, check_study, check_weights, named_files
+from validator.errors import InputError
+from validator.features import Bag
+from validator.heads.description import FrozenHead
+from validator.measurement import Observations
+from validator.profile import Tiling
+from validator.results.diagnosis import HandCorrection
+from validator.runtime.files import read_start
+from validator.signing.origins import origin_of, reports_in
+from validator.study import Scan, Study
+from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
+
+_MOST_BYTES = 64 << 20  # above the widest feature map
+
+
+def bind_corrections(
+    study: Study, tiling: Tiling, heads: Mapping[str, FrozenHead], out: Path, *, extracting: bool = False
+) -> tuple[Study, Saved]:
+    """Return the study with its colour tables, and every correction that it names. `extract` applies none."""
+    corrections = []
+    for scanner, path in named_files(study):
+        if not extracting:
+            content = read_start(path, _MOST_BYTES)
+            corrections.append(SavedCorrection.of(path, scanner, content, *origin_of(path, content, out)))
+        elif path.suffix.lower() == ".cube":
+            cause = "Features are extracted from the slides as they were scanned, with no colour table."
+            raise InputError(path, cause, 'Use "validator run" on the slides, or remove "correction".')
+    if not corrections:
+        return study, ()
+    check_study(corrections, study, tiling)
+    check_weights(corrections, {task: head.weights_sha256 for task, head in heads.items()})
+    check_site(corrections, pseudonyms_of(study, out / "private") if (out / "private").is_dir() else None)
+    return with_colour_tables(study, corrections), tuple(corrections)
+
+
+def sketch_of(bags: Mapping[Scan, Bag], names: Pseudonyms) -> FeatureSketch | None:
+    own = {(scan.scanner, names[scan.slide_id]): bag for scan, bag in bags.items() if scan.scanner}
+    return FeatureSketch(own) if own else None
+
+
+def corrected_by_hand(
+    study: Study, given: Observations, sketch: FeatureSketch | None, out: Path
+) -> tuple[HandCorrection, ...]:
+    """Only what the laboratory supplies can have been corrected by hand: its scores, and its feature files."""
+    found = rescored_by_hand(given, reports_in(out)) if study.scores else []
+    return (*found, *(sketch.mapped_by_hand(out / "private") if sketch and study.kind == "features" else ()))
