@@ -1,5 +1,6 @@
 """Locks, exclusions and looks, tried as a laboratory that wants a pass would try them."""
 
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -9,6 +10,11 @@ from scipy.special import expit
 from tests.pipeline.sites import command, write_profile, write_table
 from validator.pipeline import RunSettings, lock, run
 from validator.pipeline.reports import Issuer, Report
+from validator.profile import load_profile
+from validator.results.audit import Protocol
+from validator.runtime.files import sha256_json
+from validator.signing import load_key, locks
+from validator.study.pseudonyms import Pseudonyms
 
 IDS = [f"s{number:03}" for number in range(160)]
 WORST = IDS[8:20]
@@ -151,6 +157,39 @@ def test_a_lock_seals_the_routine_scores_however_they_are_saved(site):
         "The locked sampling was random.",
         "The routine scores differ from the locked ones.",
     )
+
+
+def as_release_1_locked(site, patients, labels):
+    """Write the lock that release 1.0.0 wrote of a study with no exclusions."""
+    names, profile = Pseudonyms(site.settings.private, ()), load_profile(site.settings.profile, 1).profile
+    protocol = Protocol(
+        profile_name=profile.name,
+        profile_sha256=profile.sha256,
+        cases=len(patients),
+        cases_sha256=names.digest(sha256_json([patients, labels, [], {}])),
+        scanners=("A", "B"),
+        reference="A",
+        encoders={},
+        seed=0,
+    )
+    with patch.object(locks, "Lock", partial(locks.Lock, format=1)):
+        locks.write_lock(site.out, protocol, load_key(None))
+
+
+def test_a_study_that_release_1_locked_keeps_its_limits_until_it_is_locked_again(site):
+    rows = [(case, f"p{at // 2}", at // 2 % 2) for at, case in enumerate(CLEAN)]
+    write_table(site.data / "labels.csv", "slide_id,case_id,er", rows)
+    as_release_1_locked(site, {case: case for case in CLEAN}, {"er": {case: label for case, _, label in rows}})
+    results = site.scan(CLEAN).run()
+    assert (results.lock.matches, results.study.patients, results.rules) == (True, 70, 2)
+    assert "threshold_bias" not in results.profile.criteria
+    assert any("did not seal the sampling" in warning for warning in results.warnings)
+
+    (site.out / "private/history.jsonl").unlink()
+    results = site.scan(CLEAN[3:]).run()
+    assert (results.case_history.gone, results.lock.matches) == (3, False)
+    assert "threshold_bias" not in results.profile.criteria
+    assert "threshold_bias" in site.lock().run().profile.criteria
 
 
 def test_there_must_be_something_to_lock(site):

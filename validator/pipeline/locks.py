@@ -127,9 +127,9 @@ class StudyHistory:
 
     @property
     def keeps_first_edition(self) -> bool:
-        """Release 1.0.0 locked this profile and these cases, and they have not been locked again since."""
-        sealed = {(lock.protocol.profile_sha256, lock.protocol.cases_sha256) for lock in self._past.first_edition}
-        return (self._protocol.profile_sha256, self._protocol.cases_sha256) in sealed and not self._past.locked
+        """Release 1.0.0 locked this study with this profile, and it has not been locked again since."""
+        sealed = {locked.profile_sha256 for locked in self._past.first_edition}
+        return self._protocol.profile_sha256 in sealed and not self._past.locked
 
     def account_for(self, observations: Observations) -> tuple[Trace, CaseHistory]:
         """Return what is noted of this run for later ones, and what the earlier ones mean for it."""

@@ -21,7 +21,6 @@ class Past:
     def __init__(self, locks: Sequence[Lock], runs: Sequence[Run], protocol: Protocol) -> None:
         self.protocol, self.runs = protocol, runs
         self.cases = {one.case: one for one in protocol.enrolled}
-        self.first_edition = [lock for lock in locks if lock.format == 1]
         own = [lock for lock in locks if self._is_own(lock.protocol)]
         # A run for another task saw the scans too.
         seen = [run.time for run in runs if self._shares_scans(run.traced)]
@@ -33,6 +32,7 @@ class Past:
         excluded = {one.case for one in self.blind.enrolled if one.excluded} if self.blind else set()
         self.sealed = {case for case in excluded if case not in self.cases or self.cases[case].excluded}
         self.replaced = self._replaced()
+        self.first_edition = [lock.protocol for lock in locks if lock.format == 1 and self._was_own(lock)]
 
     def _is_own(self, locked: Protocol) -> bool:
         same_tasks = _same_tasks(locked.tasks, self.protocol.tasks) or (
@@ -40,6 +40,13 @@ class Past:
         )
         shares_a_case = any(one.case in self.cases for one in locked.enrolled)
         return shares_a_case and same_tasks and self._shares_candidate(locked.candidates)
+
+    def _was_own(self, lock: Lock) -> bool:
+        """Release 1.0.0 sealed no list of cases. If they differ, its lock is this study's until another has run."""
+        locked, run = lock.protocol, self.protocol
+        alike = (locked.scanners, locked.profile_name) == (run.scanners, run.profile_name)
+        unclaimed = all(self._shares_scans(one.traced) for one in self.runs if one.time >= lock.created)
+        return not self.blind and (locked.cases_sha256 == run.cases_sha256 or (alike and unclaimed))
 
     def _shares_candidate(self, candidates: Collection[str]) -> bool:
         """A lock or run that names none may be of any."""
@@ -70,7 +77,7 @@ class Past:
 
     def history(self, now: Trace, reasons: Mapping[str, str]) -> CaseHistory:
         """`now` is this run, without the replaced cases. `reasons` are those of the laboratory's exclusions."""
-        earlier, others = self._own_runs(now)
+        earlier = self._own_runs(now)
         enrolled = {case for trace in earlier for case in trace.cases}
         measured = {case for trace in earlier for case in trace.on_first}
         renamed = {old: new for run in self.runs for old, new in _renames(run.traced, now).items()}
@@ -88,23 +95,21 @@ class Past:
             replaced=tuple(
                 Replacement(case=case, spare=spare, reason=reasons.get(case)) for case, spare in self.replaced.items()
             ),
-            gone=max(len(gone), self._short_of_first_edition(others)),
+            gone=max([len(gone), *(locked.cases - self.protocol.cases for locked in self.first_edition[-1:])]),
             gone_cases=tuple(sorted(gone)),
             planned_looks=planned,
             unplanned_looks=self._looks([*(trace.cases for trace in earlier), {*now.cases, *gone}], planned) - planned,
         )
 
-    def _own_runs(self, now: Trace) -> tuple[list[Trace], list[Run]]:
-        """Return this study's runs, with each case under its present name, and then the other runs."""
-        own, others = [], []
+    def _own_runs(self, now: Trace) -> list[Trace]:
+        """Return this study's runs, with each case under its present name."""
+        own = []
         for run in self.runs:
             trace = run.traced
             same_tasks = trace.tasks is None or _same_tasks(trace.tasks, self.protocol.tasks)
             if _same_scans(trace, now) or (self._shares_scans(trace) and same_tasks):
                 own.append(trace.renamed(_renames(trace, now)))
-            else:
-                others.append(run)
-        return own, others
+        return own
 
     def _looks(self, runs: Iterable[Collection[str]], planned: int) -> int:
         """A run with a case that none before it had is a look. A spare is the case that it replaces."""
@@ -116,20 +121,6 @@ class Past:
                 seen |= new
                 sizes.append(len(seen))
         return max(planned + sum(size not in self.protocol.looks for size in sizes[1:]), len(sizes))
-
-    def _short_of_first_edition(self, others: Sequence[Run]) -> int:
-        """Release 1.0.0 sealed only the number of cases. Its lock is taken for this study's until another has run."""
-        run = self.protocol
-        return max(
-            (
-                lock.protocol.cases - run.cases
-                for lock in self.first_edition[-1:]
-                if (lock.protocol.scanners, lock.protocol.profile_name) == (run.scanners, run.profile_name)
-                and not self.blind
-                and all(other.time < lock.created for other in others)
-            ),
-            default=0,
-        )
 
 
 def _same_tasks(one: Collection[str], other: Collection[str]) -> bool:

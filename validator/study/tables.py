@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from validator.errors import InputError
 from validator.runtime.text import as_text
+from validator.runtime.watch import watch
 from validator.study.names import folded, tidy
 from validator.study.problems import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, MAX_TABLE_BYTES, MAX_WORKBOOK_TAGS, refuse_over
 from validator.wording import quoted
@@ -208,6 +209,7 @@ def _best_row(rows: Reading, wanted: set[str]) -> tuple[int, int, list[str]]:
 
 def _readings(path: Path) -> dict[str, Reading]:
     """Return each way to see the file as rows: by separator for text, and by sheet for a workbook."""
+    watch(path)
     try:
         _refuse_large(path, path.stat().st_size)
         if path.suffix.lower() == ".xlsx":
