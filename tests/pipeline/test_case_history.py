@@ -178,8 +178,10 @@ def as_release_1_locked(site, patients, labels):
 
 def test_a_study_that_release_1_locked_keeps_its_limits_until_it_is_locked_again(site):
     rows = [(case, f"p{at // 2}", at // 2 % 2) for at, case in enumerate(CLEAN)]
-    write_table(site.data / "labels.csv", "slide_id,case_id,er", rows)
-    as_release_1_locked(site, {case: case for case in CLEAN}, {"er": {case: label for case, _, label in rows}})
+    write_table(site.data / "labels.csv", "slide_id,patient_id,er", rows)
+    as_release_1_locked(
+        site, {case: patient for case, patient, _ in rows}, {"er": {case: label for case, _, label in rows}}
+    )
     results = site.scan(CLEAN).run()
     assert (results.lock.matches, results.study.patients, results.rules) == (True, 70, 2)
     assert "threshold_bias" not in results.profile.criteria
