@@ -16,17 +16,54 @@ function sortBy(table, heading) {
   const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
   for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-  const rows = [...table.tBodies[0].rows].map((row) => ({ row, key: sortKey(row.cells[heading.cellIndex]) }));
-  rows.sort((a, b) => direction * compare(a.key, b.key));
-  table.tBodies[0].append(...rows.map(({ row }) => row));
+  // Where each entry has a body of its own, its pictures move with it.
+  const entries = table.tBodies.length > 1 ? [...table.tBodies] : [...table.tBodies[0].rows];
+  const keyed = entries.map((entry) => ({ entry, key: sortKey((entry.rows?.[0] ?? entry).cells[heading.cellIndex]) }));
+  keyed.sort((a, b) => direction * compare(a.key, b.key));
+  entries[0].parentElement.append(...keyed.map(({ entry }) => entry));
 }
 
+// The words stay outside the button, since a browser leaves buttons blank in the headers that it repeats in print.
 for (const heading of document.querySelectorAll("table.sortable thead th:not(.drawn)")) {
   const button = document.createElement("button");
-  button.append(...heading.childNodes);
-  button.addEventListener("click", () => sortBy(heading.closest("table"), heading));
+  button.setAttribute("aria-label", `Sort by ${heading.textContent.trim()}`);
+  heading.addEventListener("click", () => sortBy(heading.closest("table"), heading));
   heading.append(button);
 }
+
+const filter = document.getElementById("filter");
+
+function applyFilter() {
+  const words = filter.querySelector("input").value.toLowerCase().split(/\s+/).filter(Boolean).join(" ");
+  const choices = [...filter.querySelectorAll("select")].filter((select) => select.value);
+  const entries = [...document.getElementById("changed-calls").tBodies];
+  for (const entry of entries) {
+    const text = entry.textContent.toLowerCase().replace(/\s+/g, " ");
+    entry.hidden = !text.includes(words) || choices.some((select) => entry.dataset[select.name] !== select.value);
+  }
+  const shown = entries.filter((entry) => !entry.hidden).length;
+  filter.querySelector("output").value = shown < entries.length ? `${shown} of ${entries.length} shown` : "";
+}
+
+function clearFilter() {
+  if (!filter) return;
+  for (const control of filter.querySelectorAll("input, select")) control.value = "";
+  applyFilter();
+}
+
+filter?.addEventListener("input", applyFilter);
+// On paper, nothing would show that the list is filtered.
+addEventListener("beforeprint", clearFilter);
+
+// A link's case may be filtered out, or folded away.
+function reveal(hash) {
+  const target = document.getElementById(hash.slice(1));
+  if (target?.hidden) clearFilter();
+  target?.closest("details")?.setAttribute("open", "");
+}
+
+document.addEventListener("click", (event) => reveal(event.target.closest("a")?.getAttribute("href") ?? ""));
+reveal(location.hash);
 
 const reading = new IntersectionObserver(
   (entries) => {

@@ -1,5 +1,6 @@
 """Headless Chromium, driven over its DevTools pipe, so that no driver and no port is needed."""
 
+import base64
 import json
 import os
 import subprocess
@@ -50,6 +51,36 @@ class Tab:
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
+
+    def centre_of(self, expression):
+        """Scroll an element into view, and return its middle."""
+        return self.evaluate(f"""{{
+            const element = {expression};
+            element.scrollIntoView({{block: "center"}});
+            const box = element.getBoundingClientRect();
+            ({{x: box.x + box.width / 2, y: box.y + box.height / 2}})}}""")
+
+    def hover(self, at):
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **at)
+
+    def click(self, at):
+        for step in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=step, button="left", clickCount=1, **at)
+
+    def tap(self, at):
+        self.call("Emulation.setTouchEmulationEnabled", enabled=True)
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[at])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self.call("Emulation.setTouchEmulationEnabled", enabled=False)
+
+    def press(self, key):
+        code = {"Tab": 9, "Enter": 13, "ArrowRight": 39}[key]
+        for step in ("keyDown", "keyUp"):
+            self.call("Input.dispatchKeyEvent", type=step, key=key, windowsVirtualKeyCode=code)
+
+    def printed(self):
+        """Return the PDF that the browser prints with its default settings, which leave backgrounds out."""
+        return base64.b64decode(self.call("Page.printToPDF", preferCSSPageSize=True)["data"])
 
     def seen(self, *methods):
         return [event["params"] for event in self.events if event.get("method") in methods]

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -49,12 +50,16 @@ def build_results(
     flags=(),
     diagnosed=False,
     corrected=False,
+    deployed=False,
+    routine=False,
+    observed=None,
     seed=0,
     **fields,
 ):
     """`scanners` gives each one's shift in logits, which also moves its embeddings; the first is the reference.
 
-    `lost` is the number of cases that each scanner lacks, and `fields` replace those of the `Results`.
+    `lost` is the number of cases that each scanner lacks, `observed` replaces fields of the `Observations`, and
+    `fields` those of the `Results`.
     """
     loaded = load_profile(profile)
     rng = np.random.default_rng(seed)
@@ -75,10 +80,20 @@ def build_results(
             name: _scores(task, scanners, present, heads, noise, calls_only, labelled, rng)
             for name, task in tasks.items()
         },
+        sampling=None if routine else "random",
+    )
+    own = {"surrogate": kind != "scores" and not deployed}
+    observations = replace(
+        observations,
+        tasks={
+            name: replace(task, **own, routine=_routine(len(task.classes), rng) if routine else None)
+            for name, task in observations.tasks.items()
+        },
+        **observed or {},
     )
     evidence = gather_evidence(
         observations,
-        "scores" if kind == "scores" else "training_cohort" if tasks else "none",
+        "scores" if kind == "scores" else "frozen" if deployed else "training_cohort" if tasks else "none",
         fail_level=fail_level(loaded.profile, len(tasks)),
         seed=seed,
         numerical_floor=0.0 if kind == "slides" else None,
@@ -90,6 +105,8 @@ def build_results(
         for name, own in umap.items()
         if own
     }
+    owners = {name: tuple(np.array(names)[present[name]][:500].tolist()) for name in umap}
+    maps = {"slide_umap": umap, "tile_umap": tiles, "umap_cases": {"slide_umap": owners}}
     record = {
         "report_id": f"20260309-143000-{digest(seed)[:8]}",
         "created": CREATED,
@@ -101,9 +118,9 @@ def build_results(
         "profile": loaded.profile,
         "profile_base": loaded.base,
         "departures": loaded.departures,
-        "figures": figure_data(observations, seed).model_copy(update={"slide_umap": umap, "tile_umap": tiles}),
+        "figures": figure_data(observations, seed).model_copy(update=maps),
         **_site(kind, scanners, names, present),
-        **_model(kind, tasks, heads),
+        **_model(kind, tasks, heads, deployed),
         **_audit(loaded.profile, names, scanners),
     }
     if diagnosed:
@@ -141,6 +158,12 @@ def _scores(task, scanners, present, heads, noise, calls_only, labelled, rng):
         probabilities[name] = np.where(present[name][:, None], own, np.nan)
     labels = labels if labelled else np.full(cases, -1)
     return TaskScores(task.title, task.classes, task.threshold, probabilities, labels, calls_only)
+
+
+def _routine(classes, rng):
+    """Three quarters of the routine patients are of the last class."""
+    labels = np.minimum(np.arange(600) % (2 * classes), classes - 1)
+    return softmax(2.8 * np.eye(classes)[labels] + rng.normal(0, 1.3, (600, classes)), axis=-1)
 
 
 def _projected(vectors):
@@ -248,14 +271,14 @@ def _site(kind, scanners, names, present):
     }
 
 
-def _model(kind, tasks, heads):
+def _model(kind, tasks, heads, deployed):
     if kind == "scores":
         return {}
     trained = [
         HeadRecord(
             task=name,
             heads=heads,
-            surrogate=True,
+            surrogate=not deployed,
             weights_sha256=[digest((name, index)) for index in range(heads)],
             training_slides=240,
             training_patients=228,

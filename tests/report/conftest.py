@@ -1,9 +1,12 @@
 import pytest
 
-from tests.report.build import build_results
+from tests.report.build import build_results, encoded, tissue_picture
 from tests.report.reader import page_of
+from validator.results.changes import changed_calls
+from validator.results.site import CasePicture
 from validator.results.verdict import Flag
 
+MARKUP = """<b>bold</b> '"><script>document.title="ran"</script>"""
 HOSTILE = (
     "Aperio AT2 (Hauptgebäude, Raum 2.014, Institut für Pathologie)",
     "浜松 NanoZoomer",
@@ -11,6 +14,7 @@ HOSTILE = (
     "<img src=http://example.invalid/a>",
     "$a^2$ {{7*7}}",
     "=1+1",
+    "O'Neil's \"new\" one",
     "Hamamatsu_NanoZoomer_S360_second_floor_east_wing_room_204",
 )
 
@@ -26,8 +30,14 @@ def full():
         diagnosed=True,
         corrected=True,
     )
-    case = next(one for one in results.figures.cases if len({s.call for s in one.scores["er"].values()}) > 1)
-    return results.model_copy(update={"findings": {case.case: "Tumour at the edge; reviewed"}})
+    changes = changed_calls(results)
+    scans, tiles = ([encoded(tissue_picture(3, shift, size)[0]) for shift in (0, 1)] for size in ((240, 180), (96, 96)))
+    pictures = [
+        CasePicture(case=one.case, task="er", scanners=one.scanners, scans=scans, tiles=tiles, width_mm=9, aligned=True)
+        for one in changes[:6]
+    ]
+    findings = {changes[0].case: "Tumour at the edge; reviewed", changes[1].case: MARKUP}
+    return results.model_copy(update={"findings": findings, "case_pictures": pictures})
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +61,24 @@ _SHAPES = {
     "no reference": {"profile": "embedding-only", "scanners": dict.fromkeys("ABCDE", 0) | {"F": 2}, "reference": False},
     "collapsed": {"profile": "embedding-only", "collapsed": True},
     "few cases": {"cases": 24, "scanners": {"A": 0, "B": 0}, "heads": 1},
+    "routine": {
+        "profile": "scores-only",
+        "kind": "scores",
+        "cases": 120,
+        "routine": True,
+        "noise": 0.3,
+        "scanners": {"A": 0, "B": -1, "C": 0},
+    },
+    "each head": {"deployed": True, "heads": 3, "kind": "features", "noise": 0.5},
+    "inconclusive": {
+        "profile": "scores-only",
+        "kind": "scores",
+        "scanners": {"A": 0, "B": 0.4, "C": 0},
+        "cases": 70,
+        "noise": 0.35,
+        "lost": {"C": 2},
+        "observed": {"looks": 2},
+    },
     "nothing": {"lost": {"A": 64, "B": 64}},
 }
 

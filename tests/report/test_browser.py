@@ -1,10 +1,22 @@
+import io
+import re
 import shutil
+import subprocess
 
+import numpy as np
 import pytest
+from PIL import Image
+from pypdf import PdfReader
 
 from tests.report.browser import chromium
-from tests.report.conftest import HOSTILE
+from tests.report.conftest import HOSTILE, MARKUP
 from tests.report.reader import page_of
+
+# The first is a fail with exclusions, a flag and pictures.
+STUDIES = ("full", "inconclusive", "three classes")
+LAPTOP, PHONE = (1366, 650), (360, 740)
+TIP = "document.getElementById('tip')"
+SHOWN = "[...document.getElementById('changed-calls').tBodies].filter((one) => one.offsetHeight)"
 
 
 @pytest.fixture(scope="module")
@@ -17,14 +29,15 @@ def tab(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def files(tmp_path_factory, full_page, hostile):
+def files(tmp_path_factory, full_page, hostile, shapes):
     folder = tmp_path_factory.mktemp("pages")
-    for name, page in {"full": full_page, "hostile": page_of(hostile)}.items():
+    pages = {"full": full_page, "hostile": page_of(hostile)} | {name: page for name, (_, page) in shapes.items()}
+    for name, page in pages.items():
         (folder / f"{name}.html").write_text(page, encoding="utf-8")
     return folder
 
 
-@pytest.mark.parametrize(("name", "width"), [("full", 1400), ("full", 360), ("hostile", 360)])
+@pytest.mark.parametrize(("name", "width"), [("full", 1400), *((name, 360) for name in (*STUDIES, "hostile"))])
 def test_no_error_no_request_and_no_sideways_scroll(tab, files, name, width):
     tab.open(files / f"{name}.html", width)
     assert tab.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth") == 0
@@ -39,6 +52,10 @@ def test_names_are_shown_and_not_run(tab, files):
     text = tab.evaluate("document.body.innerText")
     assert all(name in text for name in HOSTILE)
     assert tab.evaluate("document.title").startswith("Scanner validation report")
+    labels = tab.evaluate("[...document.querySelectorAll('.ring')].map((ring) => ring.ariaLabel).join()")
+    assert all(name in labels for name in HOSTILE)
+    tab.open(files / "full.html", 1400)
+    assert MARKUP in tab.evaluate("document.getElementById('changes').innerText")
 
 
 def test_a_column_sorts_by_value_both_ways_and_a_link_goes_to_its_section(tab, files):
@@ -52,3 +69,128 @@ def test_a_column_sorts_by_value_both_ways_and_a_link_goes_to_its_section(tab, f
         assert values == sorted(values, reverse=descending)
     tab.evaluate("""document.querySelector('nav a[href="#methods"]').click()""")
     assert 0 <= tab.evaluate("document.getElementById('methods').getBoundingClientRect().top") < 100
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_verdict_and_what_to_do_fit_a_laptops_first_screen(tab, files, name):
+    tab.open(files / f"{name}.html", *LAPTOP)
+    assert tab.evaluate("document.getElementById('next-steps').getBoundingClientRect().bottom") <= LAPTOP[1]
+    assert tab.evaluate("""document.querySelector('a[href="report.pdf"]').offsetHeight""")
+
+
+def point_of(tab, full):
+    """Return the case with the lowest score on the reference, and where the first plot draws it."""
+    scored = [case for case in full.figures.cases if "GT450" in case.scores["er"]]
+    case = min(scored, key=lambda case: case.scores["er"]["AT2"].probabilities[1])
+    return case, tab.centre_of("document.querySelector('#predictions .ring')")
+
+
+def assert_told_and_led(tab, case, go):
+    text = tab.evaluate(f"{TIP}.hidden || {TIP}.innerText")
+    before, after = (case.scores["er"][name] for name in ("AT2", "GT450"))
+    assert text.splitlines()[:4] == [
+        case.case,
+        "GT450",
+        f"On AT2: {before.probabilities[1]:.2f}, called {before.call}",
+        f"On GT450: {after.probabilities[1]:.2f}, called {after.call}",
+    ]
+    go()
+    target = "document.querySelector(':target')"
+    assert case.case in tab.evaluate(f"{target}.innerText")
+    assert 0 < tab.evaluate(f"{target}.getBoundingClientRect().top") < 600
+
+
+def test_hovering_over_a_point_names_its_case_and_a_click_leads_there(tab, files, full):
+    tab.open(files / "full.html", *LAPTOP)
+    case, at = point_of(tab, full)
+    tab.hover(at)
+    assert_told_and_led(tab, case, lambda: tab.click(at))
+
+
+def test_tapping_a_point_names_its_case_and_a_second_tap_leads_there(tab, files, full):
+    tab.open(files / "full.html", *PHONE)
+    case, at = point_of(tab, full)
+    tab.tap(at)
+    assert_told_and_led(tab, case, lambda: tab.tap(tab.centre_of(TIP)))
+
+
+def test_tab_reaches_a_point_the_arrows_move_on_and_enter_leads_to_its_case(tab, files, full):
+    tab.open(files / "full.html", *LAPTOP)
+    case, _ = point_of(tab, full)
+    for moves in (0, 1):
+        tab.evaluate("location.hash = 'predictions'")
+        tab.press("Tab")
+        if moves:
+            tab.press("ArrowRight")
+            assert case.case not in tab.evaluate(f"{TIP}.hidden || {TIP}.innerText")
+        else:
+            assert_told_and_led(tab, case, lambda: tab.press("Enter"))
+
+
+def test_the_changed_calls_filter_and_sort_with_their_pictures_and_a_link_finds_a_hidden_one(tab, files, full):
+    tab.open(files / "full.html", *LAPTOP)
+    every = tab.evaluate(f"{SHOWN}.length")
+    tab.evaluate("document.querySelector('#filter input').focus()")
+    tab.call("Input.insertText", text="at the EDGE")
+    assert {case[:10] for case in tab.evaluate(f"{SHOWN}.map((one) => one.innerText)")} == {next(iter(full.findings))}
+    assert tab.evaluate("document.querySelector('#filter output').value").endswith(f"of {every} shown")
+    tab.evaluate(f"""document.querySelector('#all-cases a[href="#changed-{full.case_pictures[1].case}"]').click()""")
+    assert tab.evaluate(f"{SHOWN}.length") == every
+
+    tab.click(tab.centre_of("document.querySelectorAll('#changed-calls thead th')[3]"))
+    rows = tab.evaluate(
+        f"{SHOWN}.map((one) => [one.innerText, one.querySelector('img')?.alt, one.rows[0].cells[3].innerText])"
+    )
+    sizes = [float(size[:4]) for _, _, size in rows]
+    assert sizes == sorted(sizes) != sizes[::-1]
+    assert [text[:10] in picture for text, picture, _ in rows if picture] == [True] * len(full.case_pictures)
+
+
+def test_the_changed_calls_filter_by_task(tab, files, shapes):
+    results, _ = shapes["three classes"]
+    tab.open(files / "three classes.html", *LAPTOP)
+    for table in results.figures.call_tables:
+        tab.evaluate(f"""{{const choice = document.querySelector('[name=task]'); choice.value = '{table.task}';
+            choice.dispatchEvent(new Event('input', {{bubbles: true}}))}}""")
+        assert tab.evaluate(f"{SHOWN}.length") == np.sum(table.counts) - np.trace(table.counts)
+
+
+def test_on_a_phone_a_wide_table_keeps_its_first_column_in_view(tab, files):
+    tab.open(files / "full.html", *PHONE)
+    moved = tab.evaluate("""
+        [...document.querySelectorAll(".scroll")].flatMap((box) => {
+            box.scrollLeft = 99;
+            const cell = box.querySelector("tbody tr > *");
+            const left = (element) => Math.round(element.getBoundingClientRect().left);
+            return cell && box.scrollLeft ? [left(cell) - left(box)] : [];
+        })""")
+    assert len(moved) > 5
+    assert set(moved) == {0}
+
+
+@pytest.mark.skipif(not shutil.which("pdftoppm"), reason="needs pdftoppm (poppler-utils)")
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_browser_prints_it_as_faithfully_as_the_pdf(tab, files, full, name):
+    tab.open(files / f"{name}.html", *LAPTOP)
+    changes = tab.evaluate(f"{SHOWN}.length")
+    tab.evaluate("document.querySelector('#filter input').focus()")
+    tab.call("Input.insertText", text="nothing has this")
+    pdf = tab.printed()
+    pages = PdfReader(io.BytesIO(pdf)).pages
+    texts = subprocess.run(["pdftotext", "-layout", "-", "-"], input=pdf, capture_output=True, check=True)
+    texts = texts.stdout.decode().split("\f")[:-1]
+    assert "signature page" in " ".join(texts[0].split())
+    assert all("Generated data" in text for text in texts)
+
+    row = r"(?m)^ *C-\w{8} .* to "
+    listed = [text for text in texts if re.search(row, text)]
+    assert sum(len(re.findall(row, text)) for text in listed) == changes
+    assert all("Case and label" in text for text in listed)
+    if name == "full":
+        for picture in full.case_pictures:
+            page = next(at for at, text in enumerate(texts) if re.search(rf"{picture.case} .* to ", text))
+            assert re.search(rf"(?s){picture.case}(?:(?!C-\w{{8}}).)*· tile", texts[page])
+            assert pages[page].images
+        first = subprocess.run(["pdftoppm", "-r", "50", "-l", "1", "-"], input=pdf, capture_output=True, check=True)
+        red = (np.asarray(Image.open(io.BytesIO(first.stdout))) == (0xB0, 0x2A, 0x1E)).all(axis=-1)
+        assert red[:, : red.shape[1] // 6].sum() > 120, "the badge of a fail is filled"

@@ -140,7 +140,7 @@ def test_a_flag_that_the_laboratory_settled_is_on_it(full):
         ("no reference", "5 pairs fail. 10 pairs pass with calls not judged."),
         ("no reference", "F is in every one of them."),
         ("no reference", "Predictions were not examined."),
-        ("collapsed", "The encoder has collapsed on A"),
+        ("collapsed", "The model sees nearly the same thing in every slide."),
         ("few cases", "Too few cases: 24 patients"),
         ("few cases", "Do not treat B as passed. Add cases of the rarest class. It also needs"),
         ("nothing", "B is inconclusive."),

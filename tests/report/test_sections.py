@@ -21,7 +21,7 @@ AUDIT_ITEMS = {
     "reason": ("study", "Reason for the study New scanner Validation or verification Not stated"),
     "intended use": ("study", "Intended use Not stated"),
     "threshold": ("study", "The call is positive from a score of 0.5."),
-    "verdict by task": ("verdicts", "Fail for ER: score bias, logit bias"),
+    "verdict by task": ("verdicts", "Fail for ER: score bias, bias at the threshold"),
     "scanners": ("study", "Serial number SN-0 † SN-1 † SN-2 † SN-3 †"),
     "dates of scanning": ("study", "Scanned 2026-03-02 to 2026-03-04"),
     "reference": ("study", "Reference scanner AT2 Why this reference Not stated"),
@@ -33,14 +33,14 @@ AUDIT_ITEMS = {
     "class balance": ("cases", "negative: 48 · positive: 48"),
     "exclusions": ("cases", f"GT450 {LOST} C-5feceb66 C-6b86b273"),
     "failed registration": ("diagnosis", "Not aligned Too little tissue matches. C-ef2d127d"),
-    "profile": ("protocol", "breast-er, version 1"),
+    "profile": ("protocol", "breast-er, version 2"),
     "origin of limits": ("protocol", "Score bias required within ±0.05 Project default"),
     "decision rule": ("verdicts", "The unit of every bound is the patient."),
-    "multiple comparisons": ("verdicts", "a level of 99.38%"),
+    "multiple comparisons": ("verdicts", "a level of 99.44%"),
     "percent agreement": ("predictions", "PPA and NPA are positive and negative percent agreement"),
     "repeatability": ("criteria", "Repeatability"),
-    "findings": ("cases", "Tumour at the edge; reviewed"),
-    "flags": ("cases", "C-00000001 Their shapes cross. Open"),
+    "findings": ("changes", "Tumour at the edge; reviewed"),
+    "flags": ("cases", "C-00000001 Their shapes cross. Kind: swap Open"),
     "scope": ("limitations", "The results relate only to the slides, scanners, scan settings and model"),
     "declared or read": ("study", "A dagger (†) marks what the laboratory declared."),
     "revalidation": ("limitations", "Next review, as declared Not stated Supersedes, as declared Not stated"),
@@ -123,13 +123,17 @@ def test_the_laboratorys_own_exclusion_is_given_once_and_as_its_choice():
     declared = [Exclusion(case=case, scanner=name, reason="Cracked", declared=True) for name in "AB"]
     page = page_of(results.model_copy(update={"exclusions": declared}))
     assert "2 scans excluded. The laboratory chose to leave out 1 of 64 cases; the" in words_of(page, "summary")
-    assert words_of(page, "cases").count("Cracked") == 1
+    assert words_of(page, "cases").split("Every case,")[0].count("Cracked") == 1
     assert "Every scanner Cracked" in words_of(page, "cases")
-    assert "had changed its call" not in words_of(page, "cases")
 
 
-def test_the_worst_case_is_given_for_a_scanner_that_lost_cases(full_page):
-    assert re.search(r"had changed its call, overall agreement would be \S+ for GT450 \(ER\)\.", words_of(full_page))
+def test_every_case_that_is_named_or_plotted_leads_to_one_place(full_page):
+    places = re.findall(r' id="([^"]+)"', full_page)
+    assert len(places) == len(set(places))
+    assert set(re.findall(r'<a href="#([^"]+)"', full_page)) <= set(places)
+    assert {f"case-{case}" for case in re.findall(r"C-[0-9a-f]{8}", full_page)} <= set(places)
+    unlinked = re.sub(r'(?s)<svg.*?</svg>|<a .*?</a>|<tr id="case.*?</th>|<[^>]*>', "", full_page)
+    assert re.findall(r"C-[0-9a-f]{8}", unlinked) == []
 
 
 @pytest.mark.parametrize(
@@ -174,9 +178,9 @@ def test_thousands_of_cases_leave_the_report_small_and_say_what_is_left_out(full
         "exclusions": [Exclusion(case=case.case, scanner="GT450", reason=LOST) for case in cases],
     }
     page = page_of(full.model_copy(update=changes))
-    discordant = sum(min(own) < 0.5 <= max(own) for own in values)
-    assert len(page) < 2 * len(full_page)
-    assert f"{discordant:,} calls depend on the scanner" in words_of(page, "cases")
+    changed = sum((own[0] < 0.5) != (other < 0.5) for own in values for other in own[1:])
+    assert len(page) < 2_000_000
+    assert f"{changed:,} calls changed with the scanner" in words_of(page, "changes")
     assert "and 3500 more" in words_of(page, "cases")
     assert "an even sample" in section_of(page, "predictions")
 

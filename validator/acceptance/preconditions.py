@@ -17,6 +17,7 @@ class Requirement:
     remedy: str
     ceiling: bool = False  # its limit is a most, not a least
     gates: tuple[Family, ...] = ()
+    plain: str | None = None  # what page one says in place of a reason that a director would have to look up
 
 
 _A_BETTER_HEAD = "use a classifier that tells the classes apart"
@@ -38,7 +39,8 @@ PRECONDITIONS = {
     "encoder_not_collapsed": Requirement(
         "The encoder has not collapsed",
         "intra-scanner distance",
-        "check the encoder and its weights",
+        "check that the model's file is the right one",
+        plain="The model sees nearly the same thing in every slide.",
         gates=("geometry", "tiles"),
     ),
     "labels": Requirement(
@@ -46,12 +48,25 @@ PRECONDITIONS = {
     ),
     "min_per_class": Requirement("Enough cases per class", "patients", "add cases of the rarest class"),
     "head_auc": Requirement(
-        "The head separates the classes", "lower bound of AUC", _A_BETTER_HEAD, gates=("prediction",)
+        "The head separates the classes",
+        "lower bound of AUC",
+        _A_BETTER_HEAD,
+        gates=("prediction",),
+        plain="The classifier is not shown to tell the classes apart.",
     ),
-    "head_spread": Requirement("The head's scores vary", "standard deviation", _A_BETTER_HEAD, gates=("prediction",)),
+    "head_spread": Requirement(
+        "The head's scores vary",
+        "standard deviation",
+        _A_BETTER_HEAD,
+        gates=("prediction",),
+        plain="The classifier gives nearly the same score to every case.",
+    ),
     "scale": Requirement("The scores are probabilities", "", "judge the scores as a quantity, in their own unit"),
     "spectrum": Requirement(
-        "The cases can show a changed call", "", "draw the cases from routine.csv, or declare how they were sampled"
+        "The cases can show a changed call",
+        "",
+        "draw the cases from routine.csv, or declare how they were sampled",
+        plain="These cases do not show that borderline patients would keep their calls.",
     ),
     "no_reversal": Requirement(
         "No confident call reverses", "reversals", "find out why each call reversed", ceiling=True
@@ -60,10 +75,15 @@ PRECONDITIONS = {
         "The result holds with excluded and lost cases",
         "criteria missed",
         "scan the lost and excluded cases again",
+        plain="The result does not hold once the excluded and lost cases are put back.",
         ceiling=True,
     ),
     "single_heads": Requirement(
-        "No single trained head fails", "criteria failed", "repeat the study with the deployed head", ceiling=True
+        "No single trained head fails",
+        "criteria failed",
+        "repeat the study with the laboratory's own model",
+        ceiling=True,
+        plain="The stand-in classifiers agree on average, but one of them fails alone.",
     ),
 }
 MIN_AUC = {1: 0.65, 2: 0.55}  # by the version of the rules

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from validator.report.format import moment, percent, plain_title
+from validator.report.format import moment, plain_title
 from validator.report.index import SEVERITY, Reading
 from validator.report.reasons import in_sentence
 from validator.report.sections.remedies import correction_notes
@@ -73,7 +73,7 @@ def cautions(reading: Reading) -> list[Note]:
     results = reading.results
     notes = [*_limits(results), *_patients(reading), exclusions_note(results), *_absent_cases(reading), _lock(results)]
     if results.looks > 1:
-        text = f"Each is a chance to pass by luck, so the bounds are at {percent(reading.confidence, 2)}."
+        text = f"Each is a chance to pass by luck, so {100 * reading.confidence:.4g}% confidence is asked, not 95%."
         notes.append(Note(f"{results.looks} looks at the data.", text))
     if one_day := [reading.name(name) for name in reading.scanners if _on_one_day(results, name)]:
         text = f"All scans of {listed(one_day, 3)} are from one day, so changes from day to day were not seen."
@@ -112,7 +112,7 @@ def _patients(reading: Reading) -> list[Note]:
         text = f"Percentages of calls and average shifts are estimates for {patients}, and not the study's own counts."
         notes.append(Note("Routine patients.", text))
     if results.sampling:
-        notes.append(Note(f"{results.sampling.capitalize()} cases.", "The laboratory declares that it picked them so."))
+        notes.append(Note(f"{results.sampling.capitalize()} cases.", "As the laboratory declares."))
     return notes
 
 

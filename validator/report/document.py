@@ -16,7 +16,8 @@ from validator.report.index import Reading
 from validator.report.page_one import Summary, lengths_to_try, summarise
 from validator.report.pdf import Box, Printer
 from validator.report.reasons import by_task, reasons
-from validator.report.sections.cases import agreement_with_losses, discordant, losses, tissue_by_case
+from validator.report.sections.cases import listed_cases, losses, tissue_by_case, with_every_case
+from validator.report.sections.changes import changes_shown, other_reversals
 from validator.report.sections.criteria import conditions, criteria_blocks
 from validator.report.sections.diagnosis import corrections, explanations, with_mask
 from validator.report.sections.geometry import geometry_figures
@@ -36,6 +37,8 @@ _FORMATTERS = (
 
 # No font has these. Text pasted from a word processor holds some, and they stand for a break.
 _CONTROLS = {code: " " for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) != "\n"}
+
+_MOST_CHANGES = {"print": 80, "screen": 300}
 
 PAPERS = ("a4", "letter")
 
@@ -73,14 +76,28 @@ class Pages:
         return self._for_print(self._common | {"page_one_only": True}, summary)
 
     def for_screen(self, summary: Summary) -> str:
-        return _template().render(self._common | self._sections, summary=summary, medium="screen", missing=())
+        content = self._common | self._sections | self._cases("screen")
+        return _template().render(content, summary=summary, medium="screen", missing=())
 
     def for_print(self, summary: Summary) -> str:
-        return self._for_print(self._common | self._sections, summary)
+        return self._for_print(self._common | self._sections | self._cases("print"), summary)
 
     def _for_print(self, content: dict[str, Any], summary: Summary) -> str:
         html = _template().render(content, summary=summary, medium="print", missing=list(self._spelled.values()))
         return html.translate(_CONTROLS | self._spelled)
+
+    def _cases(self, medium: str) -> dict[str, Any]:
+        """A screen has room for more changed calls, and a row for each case."""
+        changes, in_all = changes_shown(self._reading, _MOST_CHANGES[medium])
+        first = {one.case: one for one in reversed(changes)}
+        rows = listed_cases(self._reading, first) if medium == "screen" else []
+        return {
+            "changes": changes,
+            "changes_in_all": in_all,
+            "first_changes": first,
+            "other_reversals": other_reversals(self._reading, changes),
+            "case_rows": {one.case: one for one in rows},
+        }
 
     @cached_property
     def _sections(self) -> dict[str, Any]:
@@ -92,8 +109,7 @@ class Pages:
             "predictions": prediction_figures(reading),
             "geometry": geometry_figures(reading),
             "losses": losses(reading),
-            "worst_case": agreement_with_losses(reading),
-            "discordant": discordant(reading),
+            "every_case": with_every_case(reading),
             "tissue": {case: [(one, with_mask(one)) for one in own] for case, own in tissue_by_case(reading).items()},
             "explanations": explanations(reading),
             "corrections": corrections(reading),

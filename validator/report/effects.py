@@ -30,7 +30,7 @@ def telling_tables(reading: Reading, comparison: JudgedPair) -> list[CallTable]:
     return sorted(tables, key=lambda one: (SEVERITY[comparison.tasks.get(one.task, "pass")], -changed_calls(one)[0]))
 
 
-def effect(reading: Reading, table: CallTable) -> str:
+def effect(reading: Reading, table: CallTable, *, reversals: bool) -> str:
     """Return the calls that changed in the study, and what to expect of routine patients where they are known."""
     changed, total = changed_calls(table)
     start = "It" if reading.results.reference else "Against {}, {}".format(*map(reading.name, table.scanners))
@@ -39,7 +39,9 @@ def effect(reading: Reading, table: CallTable) -> str:
     calls = reading.of_task(table.task, "calls" if total > 1 else "call")
     said = f"{start} changed {f'{changed:,}' if changed else 'none'} of {total:,} {calls}{head}"
     said += f": {_directions(reading, table)}." if changed else "."
-    return " ".join(filter(None, [said, _reversals(reading, table), _in_routine(reading, table)]))
+    return " ".join(
+        filter(None, [said, _reversals(reading, table) if reversals else None, _in_routine(reading, table)])
+    )
 
 
 def _directions(reading: Reading, table: CallTable) -> str:
@@ -66,7 +68,7 @@ def _reversals(reading: Reading, table: CallTable) -> str | None:
     facts = reading.task_facts(table.scanners, table.task)
     if not facts or not facts.reversals:
         return None
-    return f"In {counted(len(facts.reversals), 'case')} the call was reversed, with a score that moved by over 0.5."
+    return f"A confident call reversed in {counted(len(facts.reversals), 'case')}."
 
 
 def _in_routine(reading: Reading, table: CallTable) -> str | None:

@@ -64,7 +64,7 @@ def limits_of(criterion: Criterion | Measurement | None) -> list[float]:
 
 def observed_limits(criterion: Criterion | CriterionResult) -> list[float]:
     """Return the values that the estimate itself must reach."""
-    return [limit for limit in (criterion.observed_min, getattr(criterion, "observed_max", None)) if limit is not None]
+    return [limit for limit in (criterion.observed_min, criterion.observed_max) if limit is not None]
 
 
 def estimate(measurement: Measurement | None) -> str:

@@ -2,16 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import ceil
+from typing import TypeVar
 
-from validator.acceptance.criteria import ALPHA
+import numpy as np
+
 from validator.profile import METRICS
 from validator.report.plot import scanner_marks
 from validator.results import Results
-from validator.results.verdict import CriterionResult, Measurement, Outcome, PairFacts, Precondition, TaskFacts
+from validator.results.figures import CallTable, CaseRecord, CaseScore
+from validator.results.verdict import ALPHA, CriterionResult, Measurement, Outcome, PairFacts, Precondition, TaskFacts
+
+Item = TypeVar("Item")
 
 SEVERITY = {"fail": 0, "inconclusive": 1, "pass": 2}
+_MOST_PLOTTED = 400
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,7 @@ class Reading:
             self._by_metric[one.metric, one.task].append(one)
         self._facts = {one.scanners: one for one in results.pair_facts}
         self.tables = {(frozenset(one.scanners), one.task): one for one in results.figures.call_tables}
+        self.plotted = thinned(results.figures.cases, _MOST_PLOTTED)
         self.comparisons = self._comparisons()
         self._verdicts = {frozenset(one.scanners): one.verdict for one in self.comparisons}
         self._in_doubt = {
@@ -73,6 +81,21 @@ class Reading:
 
     def all_of(self, metric: str, task: str | None = None) -> list[Measurement]:
         return self._by_metric.get((metric, task), [])
+
+    def tables_of(self, task: str) -> list[CallTable]:
+        """Return the counts of calls of each judged pair, the worst verdict first, and then those of the rescans."""
+        pairs = [*(one.scanners for one in self.worst_first), *self.rescans]
+        tables = [self.tables.get((frozenset(pair), task)) for pair in pairs]
+        return [table for table in tables if table and any(map(any, table.counts))]
+
+    def counted(self, case: CaseRecord, table: CallTable) -> list[CaseScore]:
+        """Return a case's score on each scanner as the table counts it, which may be by one head; or nothing."""
+        scores = [score for name in table.scanners if (score := case.scores.get(table.task, {}).get(name))]
+        if len(scores) < 2 or table.head is None:
+            return scores if len(scores) == 2 else []
+        kind = self.results.tasks[table.task].output
+        outputs = [score.by_head[table.head - 1] for score in scores]
+        return [CaseScore(probabilities=one, call=kind.classes[int(kind.calls(np.array(one)))]) for one in outputs]
 
     def facts_of(self, *pair: str) -> PairFacts | None:
         return self._facts.get((pair[0], pair[-1])) or self._facts.get((pair[-1], pair[0]))
@@ -179,6 +202,11 @@ class Reading:
                     )
                 )
         return comparisons
+
+
+def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:
+    """Return at most `most` of the items, evenly spaced."""
+    return items[:: max(1, ceil(len(items) / most))]
 
 
 def shortfall(criterion: CriterionResult) -> float:

@@ -106,12 +106,12 @@ def lengths_to_try(reading: Reading) -> list[Length]:
 
 def summarise(reading: Reading, length: Length) -> Summary:
     if length.sentences:
-        full = [(one, reasons(reading, one)) for one in reading.worst_first]
+        full = [(one, reasons(reading, one, plain=True)) for one in reading.worst_first]
         entries = [
             VerdictEntry(one.verdict, [one.subject], 0, said[: length.sentences], _tasks(reading, one))
             for one, said in full
         ]
-        abridged = any(len(said) > length.sentences for _, said in full)
+        abridged = any(said[: length.sentences] != reasons(reading, one) for one, said in full)
     else:
         entries = [_group(reading, members, length) for members in _by_verdict(reading).values()]
         abridged = True
@@ -145,7 +145,7 @@ def _group(reading: Reading, members: list[JudgedPair], length: Length) -> Verdi
     worst = max(members, key=lambda one: len(one.required(one.verdict)))
     sentences = []
     if worst.verdict != "pass" and len(worst.name) <= length.letters:
-        said = " ".join(reasons(reading, worst)[:2])
+        said = " ".join(reasons(reading, worst, plain=True)[:2])
         sentences = [f"For example, {worst.name}: {said}" if len(members) > 1 else said]
     common = set.intersection(*(set(one.subject) for one in members))
     if worst.verdict != "pass" and len(members) > 2 and common and len(name := common.pop()) <= length.letters:

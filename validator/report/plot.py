@@ -1,14 +1,17 @@
 """Small SVG drawings, measured in points.
 
-They hold no user's text: names stand beside them as HTML, where they wrap and any script is shaped properly.
+They draw no user's text: names stand beside them as HTML, where they wrap and any script is shaped properly.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import Self
 
 from markupsafe import Markup, escape
+
+Told = tuple[float, float, str, Sequence[str]]  # a point's x and y, its case if it has one, and its values as shown
 
 INK = "#1c2430"
 MUTED = "#66707e"
@@ -93,6 +96,7 @@ class Plot:
         self._top, self._bottom = (4 if y else 0), height - (12 if labelled else 4 if y else 0)
         self._parts: list[str] = []
         self._shades: list[str] = []
+        self._told: list[object] = []
 
     def _at(self, x: float, y: float) -> tuple[float, float]:
         across = self._left + self.x.share(x) * (self._right - self._left)
@@ -137,6 +141,11 @@ class Plot:
             paint = filled if mark.glyph in "■▲◆▼" else f'{stroke} stroke-width="{radius * 0.45:.2f}"'
         self._parts.append(f'<path d="{path}" {paint}/>')
 
+    def tell(self, scanner: str, labels: Sequence[str], points: Iterable[Told]) -> None:
+        """Keep what a browser says of each point when a reader hovers over it, taps it or tabs to it."""
+        if rows := [[*(round(at, 1) for at in self._at(x, y)), case, *values] for x, y, case, values in points]:
+            self._told.append([scanner, labels, rows])
+
     def svg(self, description: str) -> Markup:
         """`description` is what a screen reader says in the drawing's place."""
         x, y = self.x, self.y
@@ -145,9 +154,12 @@ class Plot:
         lines = f'<path d="{"".join(grid)}" fill="none" stroke="{GRID}" stroke-width=".5"/>' if grid else ""
         labels = [_label(self._at(at, 0)[0], self._bottom + 9.5, text, "middle") for at, text in x.ticks if text]
         labels += [_label(self._left - 4, self._at(0, at)[1] + 2.3, text, "end") for at, text in y.ticks if text]
+        # In single quotes, the many double quotes of JSON need no entities.
+        data = str(escape(json.dumps(self._told, separators=(",", ":")))).replace("&#34;", '"')
+        told = f" data-points='{data}'" if self._told else ""
         return Markup(
             f'<svg class="plot" viewBox="0 0 {self.width} {self.height}" role="img" aria-label="{escape(description)}" '
-            f'font-family="{_FONT}" font-size="6.8" fill="{MUTED}">'
+            f'font-family="{_FONT}" font-size="6.8" fill="{MUTED}"{told}>'
             f"{''.join([*self._shades, lines, *self._parts, *labels])}</svg>"
         )
 

@@ -1,18 +1,22 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
-from validator.acceptance import cause_of
+from validator.acceptance import PRECONDITIONS, cause_of
 from validator.report.effects import effect, shift, telling_tables
 from validator.report.format import bound_text, estimate, interval, limit_value, observed_limits, plain_title, title
 from validator.report.index import JudgedPair, Reading
-from validator.results.verdict import CriterionResult, Outcome
+from validator.results.verdict import CriterionResult, Outcome, Precondition
 from validator.wording import counted, listed
 
 
-def reasons(reading: Reading, comparison: JudgedPair) -> list[str]:
-    """What it means for patients comes first, unless an unmet precondition puts that in doubt."""
-    unmet = list(dict.fromkeys(_precondition(reading, one.task, one.reason or one.name) for one in comparison.unmet))
+def reasons(reading: Reading, comparison: JudgedPair, *, plain: bool = False) -> list[str]:
+    """What it means for patients comes first, unless an unmet precondition puts that in doubt.
+
+    `plain` trades the figures behind such a precondition for words that need no looking up.
+    """
+    unmet = list(dict.fromkeys(_precondition(reading, one, plain) for one in comparison.unmet))
     tables = telling_tables(reading, comparison)
-    effects = [effect(reading, table) for table in tables]
+    told = comparison.verdict == "inconclusive" and any(one.name == "no_reversal" for one in comparison.unmet)
+    effects = [effect(reading, table, reversals=not told) for table in tables]
     if comparison.verdict == "pass":
         return [" ".join([*effects[:1], _met(reading, comparison)]), *_advisories(reading, comparison), *effects[1:]]
     if comparison.verdict == "inconclusive":
@@ -58,8 +62,9 @@ def in_sentence(name: str) -> str:
     return name if name.startswith(("AUC", "Mantel", "Fleiss", "Brier", "JPEG")) else name[0].lower() + name[1:]
 
 
-def _precondition(reading: Reading, task: str | None, reason: str) -> str:
-    task_title = reading.task_title(task)
+def _precondition(reading: Reading, unmet: Precondition, plain: bool) -> str:
+    reason = (PRECONDITIONS[unmet.name].plain if plain else None) or unmet.reason or unmet.name
+    task_title = reading.task_title(unmet.task)
     return f"{task_title}: {reason}" if len(reading.results.tasks) > 1 and task_title not in reason else reason
 
 

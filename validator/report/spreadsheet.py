@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
+from validator.report.index import Reading
 from validator.results import Results
 from validator.results.figures import CaseRecord
 from validator.wording import shown_as_text
@@ -17,6 +18,7 @@ _COLUMNS = (
 def cases_csv(results: Results) -> bytes:
     """UTF-8 with a byte-order mark, without which Excel garbles names that are not ASCII."""
     columns = [*_COLUMNS, *(name for task in results.tasks.values() for name in task.output.columns)]
+    columns += ["head"] * any(table.head for table in results.figures.call_tables)
     file = io.StringIO()
     writer = csv.DictWriter(file, list(dict.fromkeys(columns)))
     writer.writeheader()
@@ -25,6 +27,7 @@ def cases_csv(results: Results) -> bytes:
 
 
 def _rows(results: Results) -> Iterator[dict[str, object]]:
+    reading = Reading(results)
     excluded = {(one.case, one.scanner): one.reason for one in results.exclusions if one.scanner is not None}
     records = {case: CaseRecord(case=case) for case, _ in excluded} | {one.case: one for one in results.figures.cases}
     for case, record in sorted(records.items()):
@@ -41,7 +44,7 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
                     "intra_scanner_distance": record.intra_distance.get(scanner),
                     "exclusion_reason": reason,
                     "finding": results.findings.get(case),
-                    **_prediction(results, record, scanner, task),
+                    **_prediction(reading, record, scanner, task),
                 }
 
 
@@ -49,12 +52,17 @@ def _status(record: CaseRecord, scanner: str, task: str) -> str:
     return "analysed" if not task or scanner in record.scores.get(task, {}) else "not scored"
 
 
-def _prediction(results: Results, record: CaseRecord, scanner: str, task: str) -> dict[str, object]:
-    scores = record.scores.get(task, {})
+def _prediction(reading: Reading, record: CaseRecord, scanner: str, task: str) -> dict[str, object]:
+    """Where heads are judged one by one, a scanner's rows are of the head that its table of calls counts."""
+    results, scores = reading.results, record.scores.get(task, {})
     if scanner not in scores:
         return {}
+    cells: dict[str, object] = {}
+    table = reading.tables.get((frozenset((results.reference or scanner, scanner)), task))
+    if table and table.head and (pair := reading.counted(record, table)):
+        scores, cells["head"] = dict(zip(table.scanners, pair, strict=True)), table.head
     own = scores[scanner]
-    cells: dict[str, object] = {"call": own.call}
+    cells["call"] = own.call
     if results.reference in scores:
         reference_call = scores[results.reference].call
         cells |= {"reference_call": reference_call, "discordant": "no" if own.call == reference_call else "yes"}

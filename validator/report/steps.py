@@ -73,7 +73,7 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     undecided = comparison.required("inconclusive")
     facts = reading.facts_of(*comparison.scanners)
     advice = []
-    if facts and facts.lost:
+    if facts and facts.lost and all(one.name != "every_case" for one in comparison.unmet):
         advice.append(f"Scan the {counted(facts.lost, 'lost case')} again.")
     remedies = dict.fromkeys(PRECONDITIONS[one.name].remedy for one in comparison.unmet if one.name != "min_cases")
     if remedies:

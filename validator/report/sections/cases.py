@@ -1,19 +1,17 @@
-"""What became of the cases: which were lost and why, and which changed their call."""
+"""What became of the cases: which were lost and why, and each one's values."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from markupsafe import Markup
-
-from validator.report.format import percent
 from validator.report.index import Reading
-from validator.report.plot import GRID, INK, Axis, Plot
-from validator.results.figures import CaseScore
+from validator.results.figures import CaseRecord
 from validator.results.site import TissueView
+from validator.results.verdict import Measurement
 
 # cases.csv has every one. These keep a study of thousands of cases to a report that can be read.
-_MOST_DISCORDANT = 80
 _MOST_NAMED = 1500
+_MOST_LINKED = 400
 
 
 @dataclass(frozen=True)
@@ -23,16 +21,6 @@ class Loss:
     declared: bool
     cases: list[str]
     more: int
-
-
-@dataclass(frozen=True)
-class Discordance:
-    case: str
-    task: str
-    label: str | None
-    calls: dict[str, list[tuple[str, float | None]]]  # by call: the scanners that make it, with their scores
-    spread: float
-    strip: Markup | None = None
 
 
 def losses(reading: Reading) -> list[Loss]:
@@ -50,55 +38,6 @@ def losses(reading: Reading) -> list[Loss]:
     return sorted(found, key=lambda loss: order.index(loss.scanner))
 
 
-def discordant(reading: Reading) -> tuple[list[Discordance], int]:
-    """Return the cases to show whose call depends on the scanner, and how many there are in all.
-
-    Those with a finding come first and are always shown; then those whose scores lie furthest apart.
-    """
-    results = reading.results
-    found = [
-        _discordance(reading, case.case, task, case.labels.get(task), scores)
-        for case in results.figures.cases
-        for task, scores in case.scores.items()
-        if len({score.call for score in scores.values()}) > 1
-    ]
-    found.sort(key=lambda one: (one.case not in results.findings, -one.spread, one.case))
-    most = max(_MOST_DISCORDANT, sum(one.case in results.findings for one in found))
-    return [replace(one, strip=_strip(reading, one)) for one in found[:most]], len(found)
-
-
-def _strip(reading: Reading, discordance: Discordance) -> Markup | None:
-    task = reading.results.tasks[discordance.task]
-    if task.calls_only or not task.output.cutoffs:
-        return None
-    plot = Plot(Axis(0, 1, ((0, ""), (1, ""))), None, 80, 16)
-    plot.line((0, 1), (0, 0), GRID, 0.6)
-    for cutoff in task.output.cutoffs:
-        plot.line((cutoff, cutoff), (-1, 1), INK, 0.6)
-    for scanners in discordance.calls.values():
-        for scanner, score in scanners:
-            plot.points((score or 0,), (0,), reading.marks[scanner], 2.2, 0.85)
-    return plot.svg("Each scanner's score beside the threshold")
-
-
-def _discordance(
-    reading: Reading, case: str, task: str, label: str | None, scores: dict[str, CaseScore]
-) -> Discordance:
-    kind = reading.results.tasks[task].output
-    calls: dict[str, list[tuple[str, float | None]]] = defaultdict(list)
-    for scanner in reading.scanners:
-        if score := scores.get(scanner):
-            calls[score.call].append((scanner, kind.score(score.probabilities) if score.probabilities else None))
-    by_class = zip(*(score.probabilities for score in scores.values() if score.probabilities), strict=True)
-    return Discordance(
-        case,
-        task,
-        label,
-        {call: calls[call] for call in kind.classes if call in calls},
-        max((max(own) - min(own) for own in by_class), default=0),
-    )
-
-
 def tissue_by_case(reading: Reading) -> dict[str, list[TissueView]]:
     views: dict[str, list[TissueView]] = defaultdict(list)
     for view in reading.results.tissue_views:
@@ -106,14 +45,29 @@ def tissue_by_case(reading: Reading) -> dict[str, list[TissueView]]:
     return {case: sorted(own, key=lambda view: reading.scanners.index(view.scanner)) for case, own in views.items()}
 
 
-def agreement_with_losses(reading: Reading) -> list[str]:
-    """Return, for each pair and task with lost cases, the agreement if all of those had changed their call."""
-    analysed = reading.results.analysed
+def listed_cases(reading: Reading, changed: Iterable[str]) -> list[CaseRecord]:
+    """Return the cases that get a row on screen, for points and links to lead to: all, unless the study is large."""
+    results = reading.results
+    named = [
+        *results.findings,
+        *(case for flag in results.flags for case in flag.cases),
+        *(one.case for one in results.tissue_views),
+        *(one.case for found in results.diagnoses for one in found.maps),
+        *(one.case for found in results.diagnoses for one in found.discordant_tiles),
+        *(one.case for found in results.diagnoses for one in found.alignment.unaligned),
+        *(one.case for one in results.exclusions if one.scanner),
+    ]
+    wanted = {*changed, *(one.case for one in reading.plotted), *list(dict.fromkeys(named))[:_MOST_LINKED]}
+    records = {one.case: one for one in results.figures.cases}
+    return [records.get(case) or CaseRecord(case=case) for case in sorted(wanted)]
+
+
+def with_every_case(reading: Reading) -> list[tuple[Measurement | None, Measurement]]:
+    """Return each judged measurement without, and with, the cases that were set aside or lost."""
     return [
-        f"{percent(task.agreement_with_losses)} for {' with '.join(reading.subject(facts.scanners))} "
-        f"({reading.task_title(name)})"
-        for facts in reading.results.pair_facts
-        if reading.verdict_of(*facts.scanners) and reading.results.reference != facts.scanners[1]
-        for name, task in facts.tasks.items()
-        if task.agreement_with_losses is not None and (facts.paired < analysed[facts.scanners[0]] or task.unscored)
+        (reading.measured(one.metric, one.scanners, one.task), one)
+        for one in reading.results.with_every_case
+        if one.metric in reading.results.profile.required
+        and one.estimate is not None
+        and reading.verdict_of(*one.scanners)
     ]

@@ -122,4 +122,4 @@ def _remark(reading: Reading, one: Measurement) -> str:
         isinstance(one, CriterionResult) and one.level == "required" and reading.verdict_of(*one.scanners) != "fail"
     )
     needed = one.cases_needed if isinstance(one, CriterionResult) and decides else None
-    return "; ".join(filter(None, [one.detail, f"needs about {needed:,} cases" if needed else None]))
+    return "; ".join(filter(None, [one.detail, f"needs about {needed:,} cases in all" if needed else None]))

@@ -1,24 +1,18 @@
 """The figures of the embeddings: pair heat maps, distances between cases, shared neighbours and UMAP."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
-from typing import TypeVar
 
 from markupsafe import Markup
 
 from validator.profile import METRICS
 from validator.report.format import decimal, is_share, percent, significant
-from validator.report.index import Reading
+from validator.report.index import Reading, thinned
 from validator.report.plot import INK, MUTED, Axis, Plot, heat_colours
 from validator.report.strips import Scale, scale_for
 from validator.results.verdict import Measurement
 
-Item = TypeVar("Item")
-
 _LEAST_RANGE = 0.5  # of the colours, so that tiny differences do not look large
 _MOST_UMAP_POINTS = 4000
-_MOST_CASE_POINTS = 150
 
 
 @dataclass(frozen=True)
@@ -54,20 +48,14 @@ class Geometry:
 def geometry_figures(reading: Reading) -> Geometry | None:
     if not any(one.estimate is not None for one in reading.all_of("cosine_distance")):
         return None
-    figures = reading.results.figures
     mapped = [name for name, one in METRICS.items() if one.scope == "pair" and one.family in {"geometry", "tiles"}]
     return Geometry(
         heat_maps=[found for metric in mapped if (found := _heat_map(reading, metric))],
         spread=_spread(reading),
         iok=_iok(reading),
-        slide_umap=_umap(reading, figures.slide_umap, "UMAP of slide embeddings"),
-        tile_umap=_umap(reading, figures.tile_umap, "UMAP of tile embeddings"),
+        slide_umap=_umap(reading, "slide_umap", "UMAP of slide embeddings"),
+        tile_umap=_umap(reading, "tile_umap", "UMAP of tile embeddings"),
     )
-
-
-def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:
-    """Return at most `most` of the items, evenly spaced."""
-    return items[:: max(1, ceil(len(items) / most))]
 
 
 def _heat_map(reading: Reading, metric: str) -> HeatMap | None:
@@ -92,18 +80,21 @@ def _spread(reading: Reading) -> Spread | None:
     means = [one for one in reading.all_of("intra_scanner_distance") if one.estimate is not None]
     if not means:
         return None
-    cases = reading.results.figures.cases
     each = {
-        name: thinned([case.intra_distance[name] for case in cases if name in case.intra_distance], _MOST_CASE_POINTS)
+        name: {case.case: case.intra_distance[name] for case in reading.plotted if name in case.intra_distance}
         for name in reading.scanners
     }
-    scale = scale_for("intra_scanner_distance", means, None, 0, *(x for xs in each.values() for x in xs), width=240)
+    every = [value for own in each.values() for value in own.values()]
+    scale = scale_for("intra_scanner_distance", means, None, 0, *every, width=240)
     rows = []
     for mean in means:
-        mark, values = reading.marks[mean.scanners[0]], each[mean.scanners[0]]
-        plot = scale.blank(22)
+        scanner, plot = mean.scanners[0], scale.blank(22)
+        values = list(each[scanner].values())
         # Golden-ratio steps spread the cases evenly over the row's height, with no random numbers.
-        plot.points(values, [1.5 * (index * 0.618 % 1) - 0.75 for index in range(len(values))], mark, 1.1, 0.4)
+        heights = [1.5 * (index * 0.618 % 1) - 0.75 for index in range(len(values))]
+        plot.points(values, heights, reading.marks[scanner], 1.1, 0.4)
+        shown = ([significant(value)] for value in values)
+        plot.tell(reading.name(scanner), ["Mean distance"], zip(values, heights, each[scanner], shown, strict=True))
         plot.line((mean.estimate or 0,) * 2, (-0.85, 0.85), INK, 1.2)
         rows.append((mean, plot.svg("Each case's mean distance to the others")))
     return Spread(scale, rows)
@@ -121,7 +112,8 @@ def _iok(reading: Reading) -> Markup | None:
     return plot.svg("Shared neighbours against K, beside chance")
 
 
-def _umap(reading: Reading, points: dict[str, tuple[tuple[float, float], ...]], description: str) -> Markup | None:
+def _umap(reading: Reading, which: str, description: str) -> Markup | None:
+    points: dict[str, tuple[tuple[float, float], ...]] = getattr(reading.results.figures, which)
     shown = {name: thinned(own, _MOST_UMAP_POINTS // len(points)) for name, own in points.items() if own}
     if not shown:
         return None
@@ -131,6 +123,9 @@ def _umap(reading: Reading, points: dict[str, tuple[tuple[float, float], ...]], 
         room = (max(values) - min(values)) * 0.04 or 1
         axes.append(Axis(min(values) - room, max(values) + room))
     plot = Plot(axes[0], axes[1], 240, 190)
+    for name, cases in reading.results.figures.umap_cases.get(which, {}).items():
+        told = zip(shown.get(name, ()), thinned(cases, _MOST_UMAP_POINTS // len(points)), strict=True)
+        plot.tell(reading.name(name), (), ((x, y, case, ()) for (x, y), case in told))
     # Drawn in turns, or the last scanner would hide the others where they mix.
     for turn in range(6):
         for name, own in shown.items():

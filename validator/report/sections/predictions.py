@@ -1,27 +1,25 @@
 """The figures of each task: calls, scores against scores, differences, and each scanner against the labels."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import sub
 from statistics import fmean
 
 from markupsafe import Markup
 
-from validator.report.format import limits_of
+from validator.report.format import decimal, limits_of, number, percent
 from validator.report.index import Reading
 from validator.report.plot import INK, MUTED, UNIT, WITHIN, Axis, Mark, Plot
-from validator.report.sections.geometry import thinned
 from validator.report.strips import Scale, scale_for
-from validator.results.figures import CallTable, Curve, Reliability
+from validator.results.figures import CallTable, CaseScore, Curve, Reliability
 from validator.results.verdict import Measurement, TaskRecord
 
-Paired = Sequence[tuple[tuple[float, ...], tuple[float, ...]]]  # each case's probabilities on two scanners
+Paired = dict[str, list[CaseScore]]  # by case: its score on each of two scanners
 
 # Over all tasks. Pairs past the first bound keep their counts and agreement, in a table.
 _MOST_DRAWN = 60
 _MOST_TABULATED = 280
-_MOST_POINTS = 400
 _LEAST_IN_BIN = 10
 _WIDEST_GAP = 0.2
 _AGREEMENTS = ("agreement", "positive_agreement", "negative_agreement")
@@ -33,6 +31,7 @@ class ScorePlots:
     class_name: str
     curve: Markup
     difference: Markup
+    mean: Measurement | None  # the mean difference, as it was measured and signed
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,6 @@ class TaskFigures:
     drawn: list[PairFigures]
     tabulated: list[PairFigures]
     left_out: int
-    thinned: bool
     auc_scale: Scale
     aucs: list[tuple[Measurement, Markup, list[Measurement | None]]]
     kappa: tuple[Measurement, Scale, Markup] | None
@@ -64,9 +62,7 @@ def prediction_figures(reading: Reading) -> list[TaskFigures]:
 def _task_figures(reading: Reading, task: str) -> TaskFigures:
     results = reading.results
     record = results.tasks[task]
-    pairs = [*(one.scanners for one in reading.worst_first), *reading.rescans]
-    tables = [table for pair in pairs if (table := reading.tables.get((frozenset(pair), task)))]
-    tables = [table for table in tables if any(map(any, table.counts))]
+    tables = reading.tables_of(task)
     plots_each = len(record.output.measured)
     drawn = max(2, min(12, _MOST_DRAWN // len(results.tasks) // plots_each))
     tabulated = drawn + min(66, _MOST_TABULATED // len(results.tasks))
@@ -76,7 +72,13 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
 
     scores = [_paired_scores(reading, table) for table in tables[:drawn]]
     # One scale for the task's difference plots, or a twin's noise would look as large as a real shift.
-    reach = max([0.1, *(abs(b - a) for paired in scores for x, y in paired for a, b in zip(x, y, strict=True))])
+    moves = [_values(paired, index) for paired in scores for index in record.output.measured.values()]
+    means = [
+        abs(one.estimate or 0)
+        for table in tables[:drawn]
+        if (one := reading.measured("score_bias", table.scanners, task))
+    ]
+    reach = max([0.1, *means, *(abs(y - x) for xs, ys in moves for x, y in zip(xs, ys, strict=True))])
     aucs = [one for one in reading.all_of("auc", task) if one.estimate is not None]
     auc_scale = scale_for("auc", aucs, None, 0.55, 1, width=130)
     return TaskFigures(
@@ -88,7 +90,6 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
         ],
         tabulated=[figures(table, []) for table in tables[drawn:tabulated]],
         left_out=len(tables[tabulated:]),
-        thinned=len(results.figures.cases) > _MOST_POINTS,
         auc_scale=auc_scale,
         aucs=[
             (
@@ -104,13 +105,13 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
 
 
 def _paired_scores(reading: Reading, table: CallTable) -> Paired:
-    first, second = table.scanners
-    scored = [
-        (scores[first].probabilities, scores[second].probabilities)
-        for case in reading.results.figures.cases
-        if first in (scores := case.scores.get(table.task, {})) and second in scores
-    ]
-    return thinned([(x, y) for x, y in scored if x and y], _MOST_POINTS)
+    scores = {case.case: reading.counted(case, table) for case in reading.plotted}
+    return {case: pair for case, pair in scores.items() if pair and all(one.probabilities for one in pair)}
+
+
+def _values(paired: Paired, output: int) -> list[list[float]]:
+    """Return one output of every case on the first scanner, and on the second."""
+    return [[(pair[side].probabilities or ())[output] for pair in paired.values()] for side in (0, 1)]
 
 
 def _score_plots(reading: Reading, table: CallTable, paired: Paired, reach: float) -> list[ScorePlots]:
@@ -120,19 +121,52 @@ def _score_plots(reading: Reading, table: CallTable, paired: Paired, reach: floa
         for one in reading.results.figures.curves
         if one.task == table.task and one.scanners == table.scanners
     }
+    scanner, labels = (
+        reading.name(table.scanners[1]),
+        [*(f"On {reading.name(n)}" for n in table.scanners), "Difference"],
+    )
     plots = []
     for name, index in record.output.measured.items():
-        xs, ys = [x[index] for x, _ in paired], [y[index] for _, y in paired]
+        xs, ys = _values(paired, index)
+        middles, differences = [(x + y) / 2 for x, y in zip(xs, ys, strict=True)], list(map(sub, ys, xs))
+        shown = [
+            (_called(record, x, first), _called(record, y, second), decimal(y - x, signed=True))
+            for x, y, (first, second) in zip(xs, ys, paired.values(), strict=True)
+        ]
+        mean = _mean_difference(reading, table, name)
         curve = _curve_plot(xs, ys, curves.get(name), record, mark)
-        plots.append(ScorePlots(name, curve, _difference_plot(reading, record, xs, ys, reach, mark)))
+        curve.tell(scanner, labels, zip(xs, ys, paired, shown, strict=True))
+        difference = _difference_plot(reading, record, middles, differences, mean, reach, mark)
+        difference.tell(scanner, labels, zip(middles, differences, paired, shown, strict=True))
+        plots.append(
+            ScorePlots(
+                name,
+                curve.svg("Each case's score on the second scanner against the first, with the LOWESS curve"),
+                difference.svg("Each case's difference in score against its mean score"),
+                mean,
+            )
+        )
     return plots
+
+
+def _called(task: TaskRecord, value: float, score: CaseScore) -> str:
+    return f"{number('score', value, task.output.cutoffs)}, called {score.call}"
+
+
+def _mean_difference(reading: Reading, table: CallTable, output: str) -> Measurement | None:
+    """Of several classes, only the worst has a measurement."""
+    bias = reading.measured("score_bias", table.scanners, table.task)
+    if bias is None or bias.estimate is None or bias.scanners != table.scanners:
+        return None
+    several = len(reading.results.tasks[table.task].output.measured) > 1
+    return bias if not several or f"class {output}" in (bias.detail or "").split(", ") else None
 
 
 def _size(task: TaskRecord) -> tuple[int, int]:
     return (156, 122) if len(task.output.measured) == 1 else (112, 96)
 
 
-def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: TaskRecord, mark: Mark) -> Markup:
+def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: TaskRecord, mark: Mark) -> Plot:
     plot = Plot(UNIT, UNIT, *_size(task))
     for cutoff in task.output.cutoffs:
         plot.shade("#f1f2f5", x=(0, cutoff), y=(cutoff, 1))
@@ -144,7 +178,7 @@ def _curve_plot(xs: list[float], ys: list[float], curve: Curve | None, task: Tas
     plot.points(xs, ys, mark, 1.4, 0.6)
     for x, y, _, _ in parts:
         plot.line(x, y, INK, 1.1)
-    return plot.svg("Each case's score on the second scanner against the first, with the LOWESS curve")
+    return plot
 
 
 def stretches(curve: Curve) -> list[list[tuple[float, ...]]]:
@@ -157,18 +191,24 @@ def stretches(curve: Curve) -> list[list[tuple[float, ...]]]:
 
 
 def _difference_plot(
-    reading: Reading, task: TaskRecord, xs: list[float], ys: list[float], reach: float, mark: Mark
-) -> Markup:
-    differences = [y - x for x, y in zip(xs, ys, strict=True)]
+    reading: Reading,
+    task: TaskRecord,
+    middles: list[float],
+    differences: list[float],
+    mean: Measurement | None,
+    reach: float,
+    mark: Mark,
+) -> Plot:
     ticks = tuple(tick for tick in Axis.covering([-reach, reach], steps=6).ticks if abs(tick[0]) <= reach * 1.08)
     plot = Plot(UNIT, Axis(-reach * 1.08, reach * 1.08, ticks), *_size(task))
     limits = limits_of(reading.results.profile.criteria.get("score_bias"))
     if len(limits) == 2:
         plot.shade(WITHIN, y=(limits[0], limits[1]))
     plot.line((0, 1), (0, 0), MUTED, 0.6, dashed=True)
-    plot.points([(x + y) / 2 for x, y in zip(xs, ys, strict=True)], differences, mark, 1.4, 0.6)
-    plot.line((0, 1), (sum(differences) / len(differences),) * 2, INK, 1.1)
-    return plot.svg("Each case's difference in score against its mean score")
+    plot.points(middles, differences, mark, 1.4, 0.6)
+    if mean and mean.estimate is not None:
+        plot.line((0, 1), (mean.estimate,) * 2, INK, 1.1)
+    return plot
 
 
 def _kappa(reading: Reading, task: str) -> tuple[Measurement, Scale, Markup] | None:
@@ -188,6 +228,8 @@ def _reliability(reading: Reading, task: str) -> dict[str, Markup]:
             predicted, observed = pooled_bins(one)
             plot.line(predicted, observed, mark.colour, 0.9)
             plot.points(predicted, observed, mark, 2)
+            groups = ((x, y, "", (decimal(x), percent(y, 0))) for x, y in zip(predicted, observed, strict=True))
+            plot.tell(reading.name(one.scanner), ("Mean score of this group", "Share with the label"), groups)
     for plot in plots.values():
         plot.line((0, 1), (0, 1), MUTED, 0.6, dashed=True)
     return {name: plot.svg("Observed share against predicted probability") for name, plot in plots.items()}
