@@ -25,6 +25,7 @@ bench: $(INSTALLED)
 
 error-rates: $(INSTALLED)
 	$(BIN)/python -m benchmarks.error_rates
+	$(BIN)/python -m benchmarks.bound_errors
 
 image:
 	containers/build.sh

@@ -1,192 +1,265 @@
-"""How often the bounds and the verdict are wrong, in generated studies whose truth is known.
+"""How often the whole verdict is wrong, in generated studies whose truth is known.
 
-    python -m benchmarks.error_rates [--studies 1000] [--cells FILE]
+    python -m benchmarks.error_rates [--studies 1000] [--cells FILE] [--scores FILE]
 
-It prints the rates behind docs/error-rates.md, and exits 1 if a rate misses its target.
+A fault is turned up until the scanner reaches the first limit of the profile. That scanner must seldom pass and, being
+as good as the limits ask, seldom fail. It prints the tables of docs/error-rates.md, and exits 1 if a target is missed.
 """
 
 import argparse
+import csv
 import io
 import json
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import brentq
 from threadpoolctl import threadpool_limits
 
-from benchmarks.error_rates_truth import POPULATION, at_limit, truth
-from validator.acceptance import fail_level, obstacles
-from validator.measurement import gather_evidence
-from validator.planning import HEADS, Design, Effect, class_counts, simulate, verdict_of
-from validator.profile import METRICS, Cohort, Profile, load_profile
+from benchmarks.bound_errors import profile
+from benchmarks.error_rates_truth import POPULATION, of_scores
+from validator.acceptance.criteria import judge_criterion
+from validator.measurement import Observations
+from validator.planning import HEADS, Design, Effect, simulate, verdict_of
+from validator.planning.simulation import evidence_of
+from validator.profile import Profile
 
-SIZES = (30, 60, 100, 384)
-TARGETS = {"bound": 0.065, "outside_passes": 0.065, "inside_fails": 0.05}
-GOOD = {"candidate": Effect(noise=0.4)}
-COHORTS = {
-    "hesitant": Design(scanners=GOOD, head=HEADS["hesitant"]),
-    "confident": Design(scanners=GOOD, head=HEADS["confident"]),
-    "hesitant, 85% positive, 1-3 slides": Design(scanners=GOOD, head=HEADS["hesitant"], prevalence=0.85, max_slides=3),
-    "confident, 85% positive": Design(scanners=GOOD, head=HEADS["confident"], prevalence=0.85),
+MOST_WRONG_PASSES, MOST_WRONG_FAILS = 0.065, 0.05
+REAL_SCORES = Path(__file__).parents[2] / "shared" / "data" / "real-scores" / "breast.csv"
+GOOD = Effect(noise=0.4)
+
+# The scanner, the setting that is turned up from its value there, and how far it may go.
+FAULTS = {
+    "noise": (GOOD, "noise", 12),
+    "shift up": (GOOD, "shift", 6),
+    "shift down": (GOOD, "shift", -6),
+    "less confident": (GOOD, "gain", 0.02),
+    "heavy tails": (replace(GOOD, tails=3), "noise", 12),
+    "jumps": (GOOD, "jumps", 0.8),
+    "shift and 3% jumps": (replace(GOOD, jumps=0.03), "shift", 6),
+    "reversals": (GOOD, "reversals", 0.6),
+    "noise at the threshold": (GOOD, "peak_noise", 12),
+    "shift at the threshold": (GOOD, "peak_shift", 12),
+    "one broken head": (GOOD, "broken_head_shift", 12),
 }
+OF_ONE_HEAD = tuple(FAULTS)[:-1]
+OF_CALLS = ("noise", "shift down", "reversals", "noise at the threshold", "shift at the threshold")
+PLAIN = ("noise", "shift up", "shift and 3% jumps")
 
 
 @dataclass(frozen=True)
-class Limit:
-    """A limit, and the setting of the simulated scanner that is turned within `span` until the truth lies on it."""
-
-    metric: str
-    side: str
-    value: float
-    knob: str
-    span: tuple[float, float]
-
-    def __str__(self) -> str:
-        return f"`{self.metric}` {'≥' if self.side == 'min' else '≤'} {self.value:g}, by {self.knob.replace('_', ' ')}"
+class Setting:
+    design: Design
+    faults: tuple[str, ...] = ()
+    profile: str = "scores-only"
+    looks: tuple[int, ...] = ()
+    power: dict[int, float] | None = None  # the sizes at which a good scanner is tried, with any target
+    fails: tuple[
+        str, ...
+    ] = ()  # the faults for which wrong fails are counted too, which takes the whole rule each time
 
 
-LIMITS = (
-    Limit("agreement", "min", 0.85, "noise", (0.4, 6)),
-    Limit("positive_agreement", "min", 0.75, "shift", (-5, 0)),
-    Limit("negative_agreement", "min", 0.75, "shift", (0, 5)),
-    Limit("score_bias", "max", 0.05, "shift", (0, 6)),
-    Limit("score_bias", "min", -0.05, "shift", (-3, 0)),
-    Limit("logit_bias", "max", 0.5, "shift", (0.3, 0.7)),
-    Limit("logit_bias", "max", 0.5, "minority_shift", (0.3, 1.5)),
-    Limit("lowess_mean_deviation", "max", 0.05, "shift", (-3, 0)),
-    Limit("lowess_mean_deviation", "max", 0.05, "gain", (0.3, 1)),
-    Limit("lowess_max_deviation", "max", 0.1, "shift", (-2, 0)),
-    Limit("fleiss_kappa", "min", 0.8, "noise", (0.1, 4)),
-    Limit("auc_difference", "min", -0.05, "noise", (0.4, 6)),
-    Limit("auc", "min", 0.65, "separation", (0, 1)),
-    Limit("match_rate_30", "min", 0.8, "embedding_noise", (0.8, 1.6)),
-    Limit("mantel", "min", 0.8, "embedding_noise", (0.2, 0.7)),
-    Limit("distance_ratio", "max", 0.25, "embedding_noise", (0.4, 1)),
-    Limit("distance_ratio", "max", 0.25, "offset", (0.3, 1)),
-    Limit("tissue_ratio", "min", 0.9, "tissue_ratio", (0.8, 1)),
-)
+def real_scores(path: Path) -> dict[str, np.ndarray]:
+    with path.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    scores = {task: [float(row["score"]) for row in rows if row["task"] == task] for task in ("er", "pr", "her2")}
+    return {task: np.stack([1 - np.array(own), own], axis=1) for task, own in scores.items()}
 
 
-@cache
-def profile(name: str, any_size: bool = False) -> Profile:
-    """With `any_size` the minimum counts are lifted, so that they cannot hide a wrong pass in a small study."""
-    loaded = load_profile(name).profile
-    return loaded.model_copy(update={"cohort": Cohort(min_cases=2, min_per_class=0)}) if any_size else loaded
+def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
+    hesitant = Design(patients=60, head=HEADS["hesitant"], width=0)
+    drawn = {"hesitant head": (replace(hesitant, cases="drawn"), {60: 0.85, 100: 0})}
+    for task, scores in real.items():
+        size, power = (100, {60: 0, 100: 0.8}) if task == "her2" else (60, {60: 0.85, 100: 0})
+        drawn[f"real {task.upper()}"] = replace(hesitant, patients=size, scores={"er": scores}, cases="drawn"), power
+    found = {}
+    for name, (design, power) in drawn.items():
+        found[f"{name}, drawn"] = Setting(design, OF_ONE_HEAD, power=power, fails=("shift up", "less confident"))
+        found[f"{name}, drawn, judged on calls alone"] = Setting(design, OF_CALLS, "calls-only", fails=OF_CALLS[:2])
+    if real:
+        found["real ER, random"] = Setting(replace(drawn["real ER"][0], patients=100, cases="random"), OF_ONE_HEAD)
+    grade, panel = (
+        replace(hesitant, tasks=profile(name).tasks, head=HEADS["typical"]) for name in ("breast-grade", "breast-panel")
+    )
+    three = replace(grade, tasks={"grade": grade.tasks["grade"]}, patients=100)
+    sizes = dict.fromkeys((60, 100, 150), 0.0)
+    return found | {
+        "hesitant head, random": Setting(hesitant, OF_ONE_HEAD, power={60: 0, 100: 0}, fails=("noise", "heavy tails")),
+        "confident head, random": Setting(
+            replace(hesitant, head=HEADS["confident"]), OF_ONE_HEAD, power={60: 0}, fails=("jumps",)
+        ),
+        "hesitant head, 85% positive, 1-3 slides": Setting(
+            replace(hesitant, patients=384, prevalence=0.85, max_slides=3), PLAIN
+        ),
+        "hesitant head, sampling not declared": Setting(
+            replace(hesitant, patients=100, cases="undeclared"), PLAIN, power={100: 0}
+        ),
+        "hesitant head, easy cases": Setting(replace(hesitant, cases="easy"), OF_CALLS),
+        "five trained heads": Setting(replace(hesitant, heads=5, patients=100), PLAIN),
+        "five deployed heads": Setting(
+            replace(hesitant, heads=5, surrogate=False, patients=100), ("noise", "one broken head"), fails=("noise",)
+        ),
+        "three classes, random": Setting(three, PLAIN, fails=("noise",)),
+        "three classes, drawn": Setting(replace(three, cases="drawn"), PLAIN),
+        "five tasks, the first faulty": Setting(replace(panel, patients=150), PLAIN[:2], "breast-panel"),
+        "three planned looks": Setting(
+            replace(hesitant, patients=150, looks=3), PLAIN, looks=(60, 100, 150), fails=("shift up",)
+        ),
+        "`breast-grade`, drawn": Setting(replace(grade, cases="drawn"), profile="breast-grade", power=sizes),
+        "`breast-panel`, drawn": Setting(replace(panel, cases="drawn"), profile="breast-panel", power=sizes),
+    }
 
 
-def cohorts_for(limit: Limit) -> dict[str, Design]:
-    """Heads and classes do not touch the embeddings, so those metrics need only two cohorts."""
-    family = METRICS[limit.metric].family
-    if family == "prediction":
-        return {name: replace(design, width=0) for name, design in COHORTS.items()}
-    plain = Design(tasks={}, width=32 if family == "geometry" else 0, slides=family == "tissue")
-    return {"1 slide": plain, "1-3 slides": replace(plain, max_slides=3)}
+def on_predictions(name: str) -> Profile:
+    """Return the profile's required criteria on predictions, for whatever tasks a study has."""
+    whole = profile(name)
+    kept = {key: whole.criteria[key] for key, metric in whole.required.items() if metric.family == "prediction"}
+    return whole.model_copy(update={"criteria": kept, "tasks": {}})
 
 
-def rates_at_limit(limit: Limit, design: Design, studies: int) -> dict[str, float]:
-    """Return how often the bound that passes, the bound that fails, and the whole verdict are wrong.
+def on_first_limit(
+    design: Design, fault: str, rule: Profile, population: int = POPULATION
+) -> tuple[Effect, str] | None:
+    """Return the scanner whose truth, for the first task's routine patients, is on a limit and inside the rest."""
+    start, knob, end = FAULTS[fault]
+    everyone = replace(design, tasks=dict([*design.tasks.items()][:1]), cases="random", max_slides=1)
 
-    The verdict is that of `scores-only` or `embedding-only`; the breast profiles ask for more, and pass less often.
-    """
-    rule = profile("scores-only" if design.tasks else "embedding-only", any_size=True)
-    level = fail_level(profile("breast-er"), 1)
-    decides = limit.metric in rule.criteria and rule.criteria[limit.metric].level == "required"
-    sign, bad = (1, 0) if limit.side == "min" else (-1, 1)
-    wrong = np.zeros(3)
-    for seed in range(studies):
-        study = simulate(design, np.random.default_rng([seed, design.patients]))
-        found = gather_evidence(study, "scores", fail_level=level, metrics={limit.metric}).measurements[0]
-        bounds = ((found.lower, found.upper)[bad], (found.fail_bounds or (None, None))[1 - bad])
-        within = bounds[0] is not None and sign * bounds[0] >= sign * limit.value
-        outside = bounds[1] is not None and sign * bounds[1] < sign * limit.value
-        wrong += [within, outside, decides and within and verdict_of(study, rule).verdict == "pass"]
-    rates = dict(zip(("bound", "fail_bound", "outside_passes"), (wrong / studies).tolist(), strict=True))
-    return rates if decides else {name: rates[name] for name in ("bound", "fail_bound")}
+    def excesses(value: float, size: int) -> dict[str, float]:
+        scanners = {"candidate": replace(start, **{knob: value})}
+        (task,) = simulate(replace(everyone, patients=size, scanners=scanners), 1).tasks.values()
+        found = {}
+        for name, criterion in rule.criteria.items():
+            values = np.array(of_scores(name, task))
+            low, high = (
+                (criterion.min - values.min() if criterion.min else -1),
+                (values.max() - criterion.max if criterion.max else -1),
+            )
+            found[name] = max(low, high) / (criterion.max or 1 - criterion.min)
+        return found
 
+    def excess(value: float, size: int) -> float:
+        return max(excesses(value, size).values())
 
-def just_inside(design: Design, population: int = POPULATION) -> Design:
-    """Return a scanner at the limit of Mantel correlation, and shifted until it reaches its first limit on scores."""
-    scores = replace(design, width=0)
-    reached = [limit for limit in LIMITS if limit.knob == "shift" and limit.metric != "lowess_max_deviation"]
-
-    def inside(shift: float) -> bool:
-        shifted = replace(scores, scanners={"candidate": replace(GOOD["candidate"], shift=shift)})
-        values = ((limit, truth(shifted, limit.metric, population // 10)) for limit in reached)
-        return all(value > limit.value if limit.side == "min" else value < limit.value for limit, value in values)
-
-    low, high = 0.0, 0.512
-    while high - low > 0.005:
-        low, high = ((low + high) / 2, high) if inside((low + high) / 2) else (low, (low + high) / 2)
-    noise = _mantel_limit(population).scanners["candidate"].embedding_noise
-    return replace(design, scanners={"candidate": replace(GOOD["candidate"], shift=low, embedding_noise=0.995 * noise)})
-
-
-@cache
-def _mantel_limit(population: int) -> Design:
-    return at_limit(Design(tasks={}), "mantel", 0.8, "embedding_noise", (0.2, 0.7), population)
+    rough = population // 15
+    steps = getattr(start, knob) + (end - getattr(start, knob)) * np.array([0, 0.02, 0.06, 0.15, 0.4, 1])
+    beyond = next((at for at, value in enumerate(steps) if excess(value, rough) > 0), 0)
+    if not beyond:
+        return None
+    low, high = steps[beyond - 1 : beyond + 1]
+    value, step = brentq(excess, low, high, args=(rough,), xtol=abs(high - low) / 200), (high - low) / 10
+    slope = (excess(value + step, rough) - excess(value - step, rough)) / (2 * step)
+    value -= excess(value, population) / slope
+    at_limit = excesses(value, population)
+    value -= max(at_limit.values()) / slope
+    return replace(start, **{knob: value}), max(at_limit, key=at_limit.get)
 
 
-def share_with_verdict(verdict: str, design: Design, studies: int) -> float:
-    counts = {name: class_counts(task, design.patients, design.prevalence) for name, task in design.tasks.items()}
-    if verdict == "pass" and obstacles(profile("breast-er"), design.patients, counts):
-        return 0
-    generated = (simulate(design, np.random.default_rng([seed, design.patients])) for seed in range(studies))
-    return sum(verdict_of(study, profile("breast-er")).verdict == verdict for study in generated) / studies
+def looks_at(setting: Setting, effect: Effect, seed: int) -> list[Observations]:
+    def generated(effect: Effect) -> Observations:
+        return simulate(
+            replace(setting.design, scanners={"candidate": effect}),
+            np.random.default_rng([seed, setting.design.patients]),
+        )
+
+    study = generated(effect)
+    if setting.faults and len(study.tasks) > 1:
+        study = replace(study, tasks=generated(GOOD).tasks | dict([*study.tasks.items()][:1]))
+    return [_first_cases(study, count) for count in setting.looks] or [study]
 
 
-def cells(studies: int, done: set[tuple]) -> Iterator[dict]:
-    """Yield each cell that is not `done`. One that reads above the nominal 5% is taken on to five times the studies."""
-    for limit in LIMITS:
-        for cohort, design in cohorts_for(limit).items():
-            if sizes := [size for size in SIZES if (str(limit), cohort, size) not in done]:
-                tuned = at_limit(design, limit.metric, limit.value, limit.knob, limit.span, POPULATION)
-            for size in sizes:
-                for count in (studies, 5 * studies):
-                    rates = rates_at_limit(limit, replace(tuned, patients=size), count)
-                    if rates["bound"] <= 0.05:
-                        break
-                yield {"row": str(limit), "cohort": cohort, "size": size, "studies": count, **rates}
-    for cohort, design in COHORTS.items():
-        if sizes := [size for size in SIZES if (cohort, cohort, size) not in done]:
-            inside = just_inside(design)
-        for size in sizes:
-            rates = {
-                "inside_fails": share_with_verdict("fail", replace(inside, patients=size), studies),
-                "good_passes": share_with_verdict("pass", replace(design, patients=size), studies),
-            }
-            yield {"row": cohort, "cohort": cohort, "size": size, "studies": studies, **rates}
+def _first_cases(study: Observations, count: int) -> Observations:
+    tasks = {
+        name: replace(
+            task,
+            labels=task.labels[:count],
+            probabilities={key: own[:, :count] for key, own in task.probabilities.items()},
+        )
+        for name, task in study.tasks.items()
+    }
+    present = {name: own[:count] for name, own in study.present.items()}
+    return replace(study, cases=study.cases[:count], patients=study.patients[:count], present=present, tasks=tasks)
+
+
+def verdicts(setting: Setting, effect: Effect, seeds: range, only_if: str | None = None) -> Counter[str]:
+    """Count each study's first decisive verdict. With `only_if`, count only passes, which need that criterion's."""
+    rule, found = on_predictions(setting.profile), Counter[str]()
+
+    def may_pass(study: Observations) -> bool:
+        first = replace(study, tasks=dict([*study.tasks.items()][:1]))
+        measured = evidence_of(first, rule, {only_if}).measurements[0]
+        return judge_criterion(measured, rule.criteria[only_if]).outcome == "pass"
+
+    for seed in seeds:
+        judged = (
+            verdict_of(one, rule).verdict for one in looks_at(setting, effect, seed) if not only_if or may_pass(one)
+        )
+        found[next((verdict for verdict in judged if verdict != "inconclusive"), "inconclusive")] += 1
+    return found
+
+
+def cells(every: dict[str, Setting], studies: int, done: set[tuple]) -> Iterator[dict]:
+    """Yield each cell that is not `done`. One that reads above 5% is taken on to five times the studies."""
+    for name, setting in every.items():
+        for size, target in (setting.power or {}).items():
+            if (name, size) not in done:
+                sized = replace(setting, faults=(), design=replace(setting.design, patients=size))
+                passes = verdicts(sized, GOOD, range(studies))["pass"] / studies
+                yield {"setting": name, "column": size, "studies": studies, "good_passes": passes, "target": target}
+        for fault in (fault for fault in setting.faults if (name, fault) not in done):
+            cell = {"setting": name, "column": fault, "size": setting.design.patients}
+            if reached := on_first_limit(setting.design, fault, on_predictions(setting.profile)):
+                effect, limit = reached
+                only_if, count = None if fault in setting.fails else limit, studies
+                found = verdicts(setting, effect, range(count), only_if)
+                if max(found["pass"], found["fail"]) > 0.05 * count:
+                    found, count = found + verdicts(setting, effect, range(count, 5 * count), only_if), 5 * count
+                cell |= {"limit": limit, "at": getattr(effect, FAULTS[fault][1]), "studies": count}
+                cell |= {"passes": found["pass"] / count} | ({} if only_if else {"fails": found["fail"] / count})
+            yield cell
 
 
 def table(found: list[dict], rate: str) -> str:
-    """Return a Markdown table by size. Where a row has several cohorts, it shows the highest rate among them."""
-    lines = ["| | " + " | ".join(map(str, SIZES)) + " |", "|---" + "|---:" * len(SIZES) + "|"]
-    for row in dict.fromkeys(cell["row"] for cell in found if rate in cell):
-        worst = (max(cell[rate] for cell in found if (cell["row"], cell["size"]) == (row, size)) for size in SIZES)
-        lines.append(f"| {row} | " + " | ".join(f"{100 * value:.1f}" for value in worst) + " |")
-    return "\n".join(lines)
+    rated = {(cell["setting"], cell["column"]): f"{100 * cell[rate]:.1f}" for cell in found if rate in cell}
+    rows, columns = (list(dict.fromkeys(key[at] for key in rated)) for at in (0, 1))
+    lines = [["", *map(str, columns)], ["---", *["---:"] * len(columns)]]
+    lines += [[row, *(rated.get((row, column), "") for column in columns)] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def misses(cell: dict) -> bool:
+    wrong = cell.get("passes", 0) > MOST_WRONG_PASSES or cell.get("fails", 0) > MOST_WRONG_FAILS
+    return wrong or cell.get("good_passes", 1) < cell.get("target", 0)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--studies", type=int, default=1000, help="per cell")
     parser.add_argument("--cells", type=Path, help="keep each cell here as a line of JSON, and go on from those it has")
+    parser.add_argument("--scores", type=Path, default=REAL_SCORES, help="real scores of er, pr and her2: task,score")
+    parser.add_argument("--only", default="", help="the settings whose name holds this text")
     arguments = parser.parse_args()
+    if not arguments.scores.is_file():
+        print(f"There is no {arguments.scores}, so the settings with real scores are left out.", file=sys.stderr)
+    every = settings(real_scores(arguments.scores) if arguments.scores.is_file() else {})
+    chosen = {name: setting for name, setting in every.items() if arguments.only in name}
     with threadpool_limits(1), arguments.cells.open("a+") if arguments.cells else io.StringIO() as kept:
         kept.seek(0)
-        found = [json.loads(line) for line in kept]
-        for cell in cells(arguments.studies, {(cell["row"], cell["cohort"], cell["size"]) for cell in found}):
+        found, started = [json.loads(line) for line in kept], time.process_time()
+        for cell in cells(chosen, arguments.studies, {(cell["setting"], cell["column"]) for cell in found}):
+            cell["cpu_s"], started = round(time.process_time() - started, 1), time.process_time()
             for file in (kept, sys.stderr):
                 print(json.dumps(cell), file=file, flush=True)
             found.append(cell)
-    for rate in ("bound", "fail_bound", "outside_passes", "inside_fails", "good_passes"):
+    for rate in ("passes", "fails", "good_passes"):
         print(f"## {rate} (%)\n\n{table(found, rate)}\n")
-    missed = [cell for cell in found if any(cell.get(rate, 0) > target for rate, target in TARGETS.items())]
-    print(f"{len(missed)} of {len(found)} cells miss a target. {time.process_time() / 60:.0f} CPU-minutes.")
-    return int(bool(missed))
+    minutes = sum(cell["cpu_s"] for cell in found) / 60
+    print(f"{sum(map(misses, found))} of {len(found)} cells miss a target. {minutes:.0f} CPU-minutes.")
+    return int(any(map(misses, found)))
 
 
 if __name__ == "__main__":

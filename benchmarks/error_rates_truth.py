@@ -26,6 +26,22 @@ def truth(design: Design, metric: str, population: int = POPULATION) -> float:
     return float(_of_scores(metric, first, second, task.labels, study.patients))
 
 
+def of_scores(metric: str, task) -> list[float]:
+    """Return a metric of a pair for each judged head and class, where each patient has one case."""
+    first, second = (own.mean(axis=0, keepdims=True) if task.surrogate else own for own in task.probabilities.values())
+    patients, several = np.arange(first.shape[1]), first.shape[2] > 2
+    values = []
+    for one, other in zip(first, second, strict=True):
+        if several and metric == "agreement":
+            values.append(np.mean(one.argmax(axis=1) == other.argmax(axis=1)))
+            continue
+        for column in range(one.shape[1]) if several else [1]:
+            called = several and metric.endswith("agreement")
+            x, y = ((own.argmax(axis=1) == column if called else own[:, column]) for own in (one, other))
+            values.append(_of_scores(metric, x, y, task.labels, patients))
+    return values
+
+
 def at_limit(
     design: Design, metric: str, limit: float, knob: str, span: tuple[float, float], population: int
 ) -> Design:
@@ -75,6 +91,10 @@ def _of_scores(metric, first, second, labels, patients):
         one, other = (logit(np.clip(scores, 1e-6, 1 - 1e-6)) for scores in (first, second))
         return max(mean(other - one, one + other >= 0), mean(other - one, one + other < 0), key=abs)
 
+    def threshold_bias():
+        one, other = (logit(np.clip(scores, 1e-12, 1 - 1e-12)) for scores in (first, second))
+        return np.polyfit((one + other) / 2, other - one, 1)[1]
+
     positive, same = first >= 0.5, (first >= 0.5) == (second >= 0.5)
     called = (positive.mean() + (second >= 0.5).mean()) / 2
     return {
@@ -83,6 +103,8 @@ def _of_scores(metric, first, second, labels, patients):
         "negative_agreement": lambda: mean(same, ~positive),
         "score_bias": lambda: mean(second - first),
         "logit_bias": logit_bias,
+        "threshold_bias": threshold_bias,
+        "large_change_rate": lambda: mean(np.abs(second - first) > 0.2),
         "lowess_mean_deviation": lambda: deviations().mean(),
         "lowess_max_deviation": lambda: deviations().max(),
         "fleiss_kappa": lambda: 1 - mean(~same) / (2 * called * (1 - called)),

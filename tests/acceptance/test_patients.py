@@ -178,3 +178,10 @@ def test_looks_divide_the_error_rate():
     once, thrice = (row(judged(replace(twin, looks=looks), SCORES), "agreement") for looks in (1, 3))
     assert (once.lower, thrice.lower) == pytest.approx((0.05 ** (1 / 60), (0.05 / 3) ** (1 / 60)))
     assert 1 - thrice.fail_level == pytest.approx((1 - once.fail_level) / 3)
+
+
+@pytest.mark.parametrize(("patients", "expected"), [(60, ["spectrum"]), (200, [])])
+def test_a_small_draw_with_a_call_that_nearly_reversed_cannot_rule_reversals_out(patients, expected):
+    drawn = study(Effect(noise=0.1), cases="drawn", patients=patients, **HESITANT)
+    case = np.abs(positive_scores(drawn)[0] - 0.7).argmin()
+    assert verdict(moved(drawn, case, lambda logits: -2 * logits))[1] == expected

@@ -1,40 +1,32 @@
-"""A quick, seeded sample of benchmarks/error_rates.py, at the sizes and heads where the bounds are weakest."""
-
-from dataclasses import replace
+"""A quick, seeded sample of benchmarks/error_rates.py."""
 
 import pytest
-from scipy.stats import binom
 
 from benchmarks import error_rates
-from benchmarks.error_rates_truth import at_limit, truth
+from validator.planning import Effect
 
-STUDIES = 200
-LIMITS = {limit.metric: limit for limit in error_rates.LIMITS}
-
-
-def most(target, studies=STUDIES):
-    """The highest rate that so few studies show by chance when the true one is on target: 5% over all the limits."""
-    return binom.ppf(1 - 0.05 / len(LIMITS), studies, target) / studies
+SETTINGS = error_rates.settings({})
 
 
-@pytest.mark.parametrize("metric", LIMITS)
-def test_a_bound_is_seldom_wrong_when_the_truth_lies_at_the_limit(metric):
-    limit = LIMITS[metric]
-    design = list(error_rates.cohorts_for(limit).values())[1]
-    tuned = at_limit(design, limit.metric, limit.value, limit.knob, limit.span, 60_000)
-    assert truth(tuned, limit.metric, 60_000) == pytest.approx(limit.value, abs=0.003)
-    rates = error_rates.rates_at_limit(limit, replace(tuned, patients=60), STUDIES)
-    assert rates.get("outside_passes", 0) <= rates["bound"] <= most(0.05)
-    assert rates["fail_bound"] <= most(0.05 / 8)
+@pytest.mark.parametrize(
+    ("name", "fault", "limit"),
+    [
+        ("hesitant head, drawn", "shift up", "score_bias"),
+        ("hesitant head, drawn, judged on calls alone", "noise", "agreement"),
+        ("confident head, random", "shift and 3% jumps", "threshold_bias"),
+    ],
+)
+def test_a_scanner_on_a_limit_seldom_passes_and_seldom_fails(name, fault, limit):
+    setting = SETTINGS[name]
+    effect, reached = error_rates.on_first_limit(
+        setting.design, fault, error_rates.on_predictions(setting.profile), 60_000
+    )
+    found = error_rates.verdicts(setting, effect, range(80))
+    assert reached == limit
+    assert max(found["pass"], found["fail"]) <= 8  # the most that 80 studies show by chance, at 5%
 
 
-def test_the_benchmark_sees_a_bound_that_is_wrong():
-    limit = next(limit for limit in error_rates.LIMITS if limit.metric == "score_bias")
-    good = replace(error_rates.cohorts_for(limit)["confident"], patients=100)
-    assert error_rates.rates_at_limit(limit, good, 10) == {"bound": 1, "fail_bound": 0, "outside_passes": 1}
-
-
-def test_a_scanner_just_inside_every_limit_seldom_fails_and_a_good_one_passes():
-    design = replace(error_rates.COHORTS["confident"], patients=60)
-    assert error_rates.share_with_verdict("fail", error_rates.just_inside(design, 60_000), 80) <= 0.05
-    assert error_rates.share_with_verdict("pass", design, 30) >= 0.9
+def test_the_benchmark_sees_passes_and_fails():
+    setting = SETTINGS["hesitant head, drawn"]
+    assert error_rates.verdicts(setting, error_rates.GOOD, range(30), "agreement")["pass"] >= 24
+    assert error_rates.verdicts(setting, Effect(shift=1), range(5)) == {"fail": 5}

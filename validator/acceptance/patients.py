@@ -20,6 +20,7 @@ from validator.wording import counted, listed
 FEWEST_NEAR, FEWEST_NEAREST = 10, 5
 MOST_CHANGED, MOST_CHANGED_BOUND = 0.10, 0.15
 LEAST_NEAR_SHARE = 0.05
+FEWEST_CONFIDENT = 50
 PATIENTS_PER_REVERSAL = 100
 
 
@@ -67,6 +68,12 @@ def narrow_spectrum(spectrum: Spectrum | None, routine: RoutineRecord | None, sa
             return (
                 f"The cases do not cover the routine scores: one stratum has {counted(fewest, 'patient')}, "
                 f"and each needs {FEWEST_IN_STRATUM}."
+            )
+        # A draw holds few confident cases, so reversals that are common enough to matter can all be missed.
+        if spectrum.confident < FEWEST_CONFIDENT and spectrum.near_reversals:
+            return (
+                f"The score of {counted(spectrum.near_reversals, 'changed call')} moved by more than 0.3, and "
+                f"{spectrum.confident} confident cases are too few to rule out reversals: {FEWEST_CONFIDENT} are needed."
             )
         if routine.near_share >= LEAST_NEAR_SHARE:
             return None

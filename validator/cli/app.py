@@ -21,6 +21,7 @@ COMMANDS = {
     "init": "prepare",
     "check": "prepare",
     "plan": "plan",
+    "select": "plan",
     "lock": "run",
     "extract": "run",
     "verify": "sign",

@@ -1,7 +1,8 @@
-"""`validator plan`: how many cases a study needs."""
+"""`plan` and `select`: how many cases a study needs, and which."""
 
 import math
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,6 +27,10 @@ _SHARE = _Number(0, 1, min_open=True, max_open=True)
 
 @click.command(context_settings={"show_default": True})
 @options.profile
+@click.option("--data", type=options.PATH, help="A folder with routine.csv, in place of --head and --prevalence.")
+@click.option(
+    "--pilot", type=options.PATH, help="A pilot's report folder, in place of the guesses of how scanners differ."
+)
 @click.option("--noise", type=_Number(0.001, 10), default=0.3, help="Sd of the difference between scanners, in logits.")
 @click.option("--shift", type=_Number(-10, 10), default=0.0, help="Mean difference between scanners, in logits.")
 @click.option("--prevalence", type=_SHARE, help="Share of the positive (last) class. [default: equal classes]")
@@ -44,6 +49,8 @@ _SHARE = _Number(0, 1, min_open=True, max_open=True)
 @options.as_json
 def plan(
     profile: str,
+    data: Path | None,
+    pilot: Path | None,
     noise: float,
     shift: float,
     prevalence: float | None,
@@ -59,22 +66,56 @@ def plan(
     It simulates studies of a scanner as you expect it to be, and judges each by the profile's whole rule.
     """
     from validator.planning import HEADS, Design, Effect, plan_study
+    from validator.planning.selection import routine_in
+    from validator.planning.sizes import with_pilot, with_routine
     from validator.profile import load_profile
+    from validator.results import load_results
 
-    loaded = load_profile(profile).profile
+    loaded = load_profile(profile)
     effect = Effect(noise=noise, shift=shift, embedding_noise=embedding_noise)
     design = Design(scanners={"candidate": effect}, head=HEADS[head], prevalence=prevalence)
-    found = plan_study(loaded, design, chance=chance, studies=studies, seed=seed, progress=console_progress())
+    if data:
+        design = with_routine(design, routine_in(data, loaded))
+    if pilot:
+        design = with_pilot(design, load_results(pilot), pilot)
+    found = plan_study(loaded.profile, design, chance=chance, studies=studies, seed=seed, progress=console_progress())
     if as_json:
         assumed = {"noise": noise, "shift": shift, "prevalence": prevalence, "head": head}
         assumed |= {"embedding_noise": embedding_noise, "chance": chance, "studies": studies, "seed": seed}
-        print_json({"profile": loaded.name, "assumed": assumed, **asdict(found)})
+        assumed |= {"routine": data is not None, "pilot": pilot is not None}
+        print_json({"profile": loaded.profile.name, "assumed": assumed, **asdict(found)})
         return
     if found.sizes:
         rows = [[str(s.patients), f"{s.chance:.0%}", s.held_back_by or "-", _classes(s)] for s in found.sizes]
         print_table(["Cases", "Chance of a pass", "Most often unmet", "Per class"], rows)
         click.echo()
-    click.echo("\n".join(_advice(found, chance, studies)))
+    click.echo("\n".join(_advice(found, chance, studies, drawn=data is not None)))
+
+
+@click.command()
+@options.profile
+@options.data
+@click.option("--cases", type=click.IntRange(2, 20_000), help="[default: the profile's last look, or its fewest cases]")
+@options.seed
+@options.out
+@options.as_json
+def select(profile: str, data: Path, cases: int | None, seed: int, out: Path, as_json: bool) -> None:
+    """Draw the slides to pull and rescan from routine.csv, and write them to OUT/selection.csv."""
+    from validator.planning.selection import routine_in, select_cases
+    from validator.profile import load_profile
+
+    loaded = load_profile(profile)
+    cases = cases or max(loaded.profile.looks, default=loaded.profile.cohort.min_cases)
+    selection, path = select_cases(routine_in(data, loaded), loaded.profile, cases, seed), out / "selection.csv"
+    selection.write(path)
+    spares = len(selection.rows) - cases
+    for warning in selection.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    if as_json:
+        print_json({"file": str(path), "cases": cases, "spares": spares, "seed": seed, "warnings": selection.warnings})
+    else:
+        click.echo(f"Wrote {path}: {cases} cases to scan on every scanner, then {spares} spares for broken glass.")
+        click.echo('Keep it in the data folder, and run "validator lock" before the candidates scan anything.')
 
 
 def _classes(size: "Size") -> str:
@@ -85,7 +126,7 @@ def _classes(size: "Size") -> str:
     return "; ".join(text if len(tasks) == 1 else f"{', '.join(names)}: {text}" for text, names in tasks.items()) or "-"
 
 
-def _advice(found: "Plan", chance: float, studies: int) -> list[str]:
+def _advice(found: "Plan", chance: float, studies: int, drawn: bool) -> list[str]:
     from validator.planning.sizes import LARGEST
 
     if not found.sizes:
@@ -93,10 +134,12 @@ def _advice(found: "Plan", chance: float, studies: int) -> list[str]:
     last = found.sizes[-1]
     if not found.recommended:
         lines = [f"No cohort of up to {last.patients} cases gives this scanner a {chance:.0%} chance of a pass."]
+    elif drawn:
+        lines = [f'Pull {last.patients} cases. "validator select --cases {last.patients}" draws them from routine.csv.']
     elif last.per_class:
         lines = [
             f"Pull {last.patients} cases, one for each patient ({_classes(last)}), and a few more for failed scans.",
-            "Pick them by their call on the reference scanner, with some near the threshold.",
+            'Take them at random within each call of the reference, and write "sampling: random" in study.yaml.',
         ]
     else:
         lines = [f"Pull {last.patients} cases, one for each patient, and a few more for failed scans."]

@@ -27,7 +27,7 @@ def bind_heads(
         return study, loaded, {}
     described = {name: read_head(study.root / name) for name in study.config.head}
     if not study.tasks:  # no task asks for the heads yet, but the features must be the ones that they take
-        return study, _bound_profile(loaded, described), described
+        return study, bound_profile(loaded, described), described
     heads = {}
     for name, task in study.tasks.items():
         found = [head for head in described.values() if head.description.task.casefold() == name.casefold()]
@@ -39,7 +39,7 @@ def bind_heads(
         class_order(found[0], task)
         _check_unseen(found[0], study)
         _production_scores(found[0], task, study)
-    loaded = _bound_profile(loaded, heads)
+    loaded = bound_profile(loaded, heads)
     return replace(study, tasks=loaded.profile.tasks, training=None), loaded, heads
 
 
@@ -67,7 +67,7 @@ def _check_unseen(head: FrozenHead, study: Study) -> None:
         raise InputError(head.path, cause, "Take those cases out of the study, or use a head that never saw them.")
 
 
-def _bound_profile(loaded: LoadedProfile, heads: Mapping[str, FrozenHead]) -> LoadedProfile:
+def bound_profile(loaded: LoadedProfile, heads: Mapping[str, FrozenHead]) -> LoadedProfile:
     """Adopt the heads' tiling and thresholds. A laboratory's profile that sets others is a contradiction."""
     profile = loaded.profile
     tiling = profile.tiling.model_dump(exclude_defaults=True)

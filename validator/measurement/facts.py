@@ -22,6 +22,9 @@ from validator.metrics.patients import Patients
 from validator.metrics.strata import NEAR, NEAREST, hesitant_change
 from validator.results.verdict import PairFacts, RoutineRecord, Spectrum, TaskFacts, TaskRecord
 
+_CONFIDENT = 1.1  # logits
+_NEAR_REVERSAL = 0.3
+
 
 def head_count(task: TaskScores) -> int:
     return max(map(len, task.probabilities.values()), default=1)
@@ -133,6 +136,10 @@ def _spectrum(cases: JudgedCases) -> Spectrum:
         nearest=nearest,
         hesitant_change=change,
         hesitant_change_upper=upper,
+        confident=min(len(np.unique(cases.patients[own > _CONFIDENT])) for own in margins),
+        near_reversals=int(
+            (kind.reversed(cases.outputs[0], cases.outputs[1], by=_NEAR_REVERSAL).any(axis=0) & ~cases.reversed).sum()
+        ),
     )
 
 

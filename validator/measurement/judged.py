@@ -72,7 +72,7 @@ class JudgedCases:
 
     @cached_property
     def reversed(self) -> Mask:
-        return np.logical_or.reduce(self.task.output.reversed(*self.outputs))
+        return np.logical_or.reduce(self.task.output.reversed(self.outputs[0], self.outputs[1]))
 
     @cached_property
     def strata(self) -> NDArray[np.intp] | None:

@@ -35,6 +35,11 @@ class Strata:
     def of(self, calls: Places, margins: Floats) -> Places:
         return calls * len(_OF_A_DRAW) + (margins[:, None] > self._edges[calls]).sum(axis=1)
 
+    @staticmethod
+    def named(stratum: int, classes: tuple[str, ...]) -> str:
+        call, distance = divmod(stratum, len(_OF_A_DRAW))
+        return f"{classes[call]}, {('near', 'middle', 'far')[distance]}"
+
     @property
     def needed(self) -> NDArray[np.bool_]:
         """The strata in which a study must have cases."""

@@ -1,14 +1,113 @@
 """Drawing the cases of a study from the routine patients, mostly near the threshold."""
 
-from collections.abc import Sequence
+import csv
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.errors import InputError
+from validator.heads.description import read_head
+from validator.heads.frozen import bound_profile
 from validator.metrics.strata import Strata
+from validator.profile import LoadedProfile, Profile
+from validator.results.verdict import FEWEST_IN_STRATUM, FEWEST_ROUTINE
+from validator.runtime.files import written_whole
+from validator.study import read_config
+from validator.study.folders import Layout
+from validator.study.model import RoutineScores
+from validator.study.routine import read_routine
+from validator.wording import counted, inert, listed
 
 Places = NDArray[np.intp]
 NO_SCORE = -1
+_FEWEST_SPARES, _SPARE_SHARE = 6, 0.1
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: list[dict[str, str | int]]  # of selection.csv: the cases, then the spares
+    warnings: list[str]
+
+    def write(self, path: Path) -> None:
+        with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerows([list(self.rows[0]), *([inert(str(cell)) for cell in row.values()] for row in self.rows)])
+
+
+def routine_in(data: Path, loaded: LoadedProfile) -> dict[str, RoutineScores]:
+    """Return a data folder's routine scores, at the thresholds that a run will use, which its heads may set."""
+    if (path := Layout.of(data).file("routine")) is None:
+        fix = "Export the reference scanner's past scores as routine.csv, with the columns slide_id and score."
+        raise InputError(data, "It has no routine.csv.", fix)
+    heads = {
+        head.description.task.casefold(): head for head in (read_head(data / name) for name in read_config(data).head)
+    }
+    by_task = {name: heads[name.casefold()] for name in loaded.profile.tasks if name.casefold() in heads}
+    return read_routine(path, (bound_profile(loaded, by_task) if by_task else loaded).profile)
+
+
+def by_patient(routine: Mapping[str, RoutineScores]) -> tuple[dict[str, str], dict[str, Places]]:
+    """Return each patient's slide and, by task, each patient's row of the outputs or NO_SCORE."""
+    tasks_of = Counter(pair for past in routine.values() for pair in zip(past.patients, past.slide_ids, strict=True))
+    slides: dict[str, str] = {}
+    for patient, slide_id in sorted(tasks_of, key=lambda pair: (pair[0], -tasks_of[pair], pair[1])):
+        slides.setdefault(patient, slide_id)
+    rows = {name: {slide_id: row for row, slide_id in enumerate(past.slide_ids)} for name, past in routine.items()}
+    return slides, {name: np.array([own.get(one, NO_SCORE) for one in slides.values()]) for name, own in rows.items()}
+
+
+def select_cases(routine: Mapping[str, RoutineScores], profile: Profile, cases: int, seed: int) -> Selection:
+    slides, rows = by_patient(routine)
+    if len(slides) < max(cases, FEWEST_ROUTINE):
+        needed = f"{cases:,} cases were asked for" if cases > FEWEST_ROUTINE else f"a study needs {FEWEST_ROUTINE}"
+        fix = 'Export more past scores, or take consecutive cases and write "sampling: consecutive" in study.yaml.'
+        raise InputError("routine.csv", f"It has {counted(len(slides), 'patient')}, and {needed}.", fix)
+    strata = {name: past.task.output.strata(past.outputs) for name, past in routine.items()}
+    members = {
+        name: np.where(rows[name] == NO_SCORE, NO_SCORE, own.members[rows[name]]) for name, own in strata.items()
+    }
+    spares = max(_FEWEST_SPARES, round(_SPARE_SHARE * cases))
+    chosen = draw([(strata[name], members[name]) for name in routine], cases + spares, np.random.default_rng(seed))
+    patients = list(slides)
+
+    def stratum(patient: int) -> str:
+        places = {name: own[patient] for name, own in members.items() if own[patient] != NO_SCORE}
+        return "; ".join(f"{name} {Strata.named(at, routine[name].task.output.classes)}" for name, at in places.items())
+
+    table: list[dict[str, str | int]] = [
+        {
+            "slide_id": slides[patients[patient]],
+            "patient_id": patients[patient],
+            "role": "case" if order <= cases else "spare",
+            "order": order,
+            "replaces": stratum(patient),
+        }
+        for order, patient in enumerate(chosen, 1)
+    ]
+    warnings = [
+        f"{name}: {sentence} No pass is possible on these cases."
+        for name, past in routine.items()
+        for sentence in _shortfalls(past, strata[name], members[name][chosen[:cases]], profile)
+    ]
+    if cases < profile.cohort.min_cases:
+        warnings.append(f"The profile asks for {profile.cohort.min_cases} cases, so {cases} cannot pass.")
+    return Selection(table, warnings)
+
+
+def _shortfalls(past: RoutineScores, strata: Strata, drawn: Places, profile: Profile) -> Iterator[str]:
+    counts, classes = np.bincount(drawn[drawn != NO_SCORE], minlength=len(strata.shares)), past.task.output.classes
+    if len(past.patients) < FEWEST_ROUTINE:
+        yield f"routine.csv has {counted(len(past.patients), 'patient')}, and {FEWEST_ROUTINE} are needed."
+    elif thin := [
+        f'"{Strata.named(int(at), classes)}"' for at in np.flatnonzero(strata.needed & (counts < FEWEST_IN_STRATUM))
+    ]:
+        yield f"Fewer than {FEWEST_IN_STRATUM} cases are {listed(thin, 3)}: draw more, or export more past scores."
+    elif (fewest := counts.reshape(len(classes), -1).sum(axis=1).min()) < profile.cohort.min_per_class:
+        yield f"One call has {counted(fewest, 'case')}, and the profile asks for {profile.cohort.min_per_class}."
 
 
 def draw(tasks: Sequence[tuple[Strata, Places]], count: int, rng: np.random.Generator) -> Places:

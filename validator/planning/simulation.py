@@ -21,6 +21,7 @@ Floats = NDArray[np.float64]
 REFERENCE = "reference"
 ROUTINE_PATIENTS = 1000  # or four times the cases, if that is more
 JUMP = 4
+RATIO_PER_NOISE = 0.55  # the distance ratio that results, over the square of `embedding_noise`
 _WITHIN_PATIENT = 0.7  # the share of every variance that a patient's slides have in common
 _BETWEEN_HEADS = 0.3  # the share of a case's spread on which heads differ
 
@@ -50,9 +51,7 @@ class Effect:
     peak_noise: float = 0  # added at the threshold, and fading within about a logit of it
     peak_shift: float = 0
     broken_head_shift: float = 0  # added for the last head only
-    seen: Mapping[str, Floats] = field(
-        default_factory=dict
-    )  # by task: a pilot's (cases, classes) differences, resampled
+    seen: Mapping[str, Floats] = field(default_factory=dict)  # by task: a pilot's differences in logits, resampled
     embedding_noise: float = 0.2
     offset: float = 0  # the same vector for every case
     tissue_ratio: float = 1
@@ -203,7 +202,8 @@ def _scores(design: Design, name: str, labels: NDArray[np.int64], logits: Floats
 
 def _moved(effect: Effect, name: str, labels: NDArray[np.int64], logits: Floats, draws: _Draws) -> Floats:
     if name in effect.seen:
-        return logits + draws.rng.choice(effect.seen[name], len(labels))
+        seen = draws.rng.choice(effect.seen[name], len(labels))
+        return logits + np.pad(seen, ((0, 0), (logits.shape[2] - seen.shape[1], 0)))
     noise = draws.by_head(len(logits), logits.shape[2]) / 2**0.5
     if effect.tails:
         noise *= np.sqrt((effect.tails - 2) / draws.rng.chisquare(effect.tails, (len(labels), 1)))

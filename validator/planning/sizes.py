@@ -3,16 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from validator.acceptance import PRECONDITIONS, obstacles
-from validator.planning.simulation import Design, class_counts, simulate, verdict_of
+from validator.errors import InputError
+from validator.planning.selection import NO_SCORE, by_patient
+from validator.planning.simulation import RATIO_PER_NOISE, Design, class_counts, simulate, verdict_of
 from validator.profile import METRICS, Profile, Task
+from validator.results import Results
+from validator.results.verdict import FEWEST_ROUTINE
 from validator.runtime.progress import SILENT, Progress
+from validator.study.model import RoutineScores
+from validator.wording import quoted
 
 LARGEST = 2000
+_FEWEST_IN_PILOT = 10
 _GROWTH = (1, 4 / 3, 5 / 3, 2.5, 4, 6.5)  # from 60: 80, 100, 150, 240, 390
 _GIVE_UP_AFTER = 30  # studies without one pass
 
@@ -41,16 +49,71 @@ def plan_study(
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Plan:
-    """Try larger and larger cohorts until one passes with `chance`. The tasks are the profile's, not the design's."""
-    tasks = (profile.tasks or {"score": Task()}) if profile.predictions_decide else {}
+    """Try larger and larger cohorts until one passes with `chance`.
+
+    The tasks are the profile's, unless the design has real scores.
+    """
+    tasks = (
+        (design.tasks if design.scores else profile.tasks or {"score": Task()}) if profile.predictions_decide else {}
+    )
     not_simulated = tuple(name for name, metric in profile.required.items() if metric.family == "tiles")
     sizes = []
     for patients in _ladder(profile, tasks, design.prevalence):
         progress.note(f"Simulating studies of {patients} cases.")
-        sizes.append(_size(profile, replace(design, patients=patients, tasks=tasks), studies, seed))
+        sizes.append(
+            _size(
+                profile, replace(design, patients=patients, tasks=tasks, looks=len(profile.looks) or 1), studies, seed
+            )
+        )
         if sizes[-1].chance >= chance:
             return Plan(tuple(sizes), sizes[-1], not_simulated)
     return Plan(tuple(sizes), None, not_simulated)
+
+
+def with_routine(design: Design, routine: Mapping[str, RoutineScores]) -> Design:
+    """Return the design with the laboratory's own scores, from which its cases are drawn as `select` draws them."""
+    _, rows = by_patient(routine)
+    shared = np.all([own != NO_SCORE for own in rows.values()], axis=0)
+    # Where enough patients have every task, they keep how the tasks go together.
+    kept = {name: own[shared if shared.sum() >= FEWEST_ROUTINE else own != NO_SCORE] for name, own in rows.items()}
+    scores = {name: past.outputs[kept[name]] for name, past in routine.items()}
+    tasks = {name: past.task.model_copy(update={"left_out": ()}) for name, past in routine.items()}
+    return replace(design, tasks=tasks, scores=scores, cases="drawn", prevalence=None)
+
+
+def with_pilot(design: Design, pilot: Results, place: Path) -> Design:
+    """Return the design with each candidate of a pilot, differing as it did there, on the pilot's own scores."""
+    first, *others = (name for name in pilot.analysed if name not in pilot.repeats)
+    effects, scores = {}, {}
+    for other in others:
+        seen = {}
+        for name, record in pilot.tasks.items():
+            both = [own for case in pilot.figures.cases if (own := case.scores.get(name, {})).keys() >= {first, other}]
+            if len(both) >= _FEWEST_IN_PILOT and not record.calls_only:
+                outputs = np.array([[own[scanner].probabilities for own in both] for scanner in (first, other)])
+                before, after = record.output.to_working(outputs)
+                scores[name], seen[name] = outputs[0], after - before
+        ratio = next(
+            (
+                one.estimate
+                for one in pilot.measurements
+                if one.metric == "distance_ratio" and one.scanners == (first, other)
+            ),
+            None,
+        )
+        if seen or ratio is not None:
+            (assumed,) = design.scanners.values()
+            noise = assumed.embedding_noise if ratio is None else (ratio / RATIO_PER_NOISE) ** 0.5
+            effects[other] = replace(assumed, seen=seen, embedding_noise=noise)
+    if not effects:
+        cause = f"It has no {_FEWEST_IN_PILOT} cases with scores on two scanners, and no embeddings."
+        raise InputError(place, cause, "Give the report of a larger pilot, or state --noise and --shift.")
+    if design.scores and (unseen := design.scores.keys() - scores.keys()):
+        raise InputError(place, f"It has no scores for {quoted(sorted(unseen))}.", "Give a pilot of the same tasks.")
+    if design.scores or not scores:
+        return replace(design, scanners=effects)
+    tasks = {name: Task(**pilot.tasks[name].model_dump(include=set(Task.model_fields))) for name in scores}
+    return replace(design, scanners=effects, tasks=tasks, scores=scores, prevalence=None)
 
 
 def _per_class(tasks: Mapping[str, Task], patients: int, prevalence: float | None) -> dict[str, dict[str, int]]:
@@ -100,6 +163,9 @@ def _parts(profile: Profile, design: Design) -> Iterator[tuple[Profile, Design, 
 
     if (geometry := part("geometry", "tissue")).criteria:
         yield geometry, replace(design, tasks={}, slides="tissue_ratio" in geometry.criteria), 1
+    if design.scores and design.tasks:
+        yield part("prediction"), replace(design, width=0), 1  # one draw serves all the tasks
+        return
     kinds: dict[tuple[int, int, float], list[str]] = {}
     for name, task in design.tasks.items():
         kinds.setdefault((len(task.classes), len(task.left_out), task.threshold), []).append(name)

@@ -21,7 +21,6 @@ Outputs = tuple[float, ...]
 
 _SUM_TOLERANCE = 0.05  # for each class: what rounding to one decimal can cost
 _HAIR = 1e-9
-_REVERSAL = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,8 @@ class TaskKind(ABC):
         """Return how far each call lies from the next. With `like`, how far its call holds here: below 0 it is lost."""
 
     @abstractmethod
-    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
-        """Tell which calls changed so far that no noise explains it."""
+    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
+        """Tell which calls changed, with a score that moved by more than `by`."""
 
     @abstractmethod
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
@@ -117,9 +116,9 @@ class TwoClasses(TaskKind):
         side = (working if like is None else like)[..., 0] >= logit(self.threshold) - 1e-12
         return np.where(side, 1, -1) * (working[..., 0] - logit(self.threshold))
 
-    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
+    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
         moved = np.abs(centred(second[..., 1], self.threshold) - centred(first[..., 1], self.threshold))
-        return (self.calls(first) != self.calls(second)) & (moved > _REVERSAL + _HAIR)
+        return (self.calls(first) != self.calls(second)) & (moved > by + _HAIR)
 
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
         if score is None:
@@ -161,8 +160,8 @@ class SeveralClasses(TaskKind):
         ranked = np.take_along_axis(working, np.argsort(-(working if like is None else like), kind="stable"), axis=-1)
         return ranked[..., 0] - ranked[..., 1]
 
-    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
-        return (self.calls(first) != self.calls(second)) & (np.abs(second - first).max(axis=-1) > _REVERSAL + _HAIR)
+    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
+        return (self.calls(first) != self.calls(second)) & (np.abs(second - first).max(axis=-1) > by + _HAIR)
 
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
         if score is None and all(one is None for one in each):

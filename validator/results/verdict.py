@@ -120,15 +120,17 @@ class Flag(Strict):
 
 
 class Spectrum(Strict):
-    """Whether the cases could show a change of call. The last four fields are of the cases near the threshold."""
+    """Whether the cases could show a change of call."""
 
     fewest_in_stratum: int | None = Field(None, description="Patients, where there are routine scores.")
     near: int = Field(0, description="Patients within 1.5 logits of another call.")
     nearest: int = Field(0, description="Patients within 0.75.")
     hesitant_change: float | None = Field(
-        None, description="The share of a hesitant head's calls that they would change."
+        None, description="The share of a hesitant head's calls that the near would change."
     )
     hesitant_change_upper: float | None = None
+    confident: int = Field(0, description="Patients beyond 1.1 logits, whose mirrored score would be a reversal.")
+    near_reversals: int = Field(0, description="Changed calls whose score moved by over 0.3, and no more than 0.5.")
 
 
 class TaskFacts(Strict):
