@@ -73,7 +73,7 @@ def narrow_spectrum(spectrum: Spectrum | None, routine: RoutineRecord | None, sa
         if spectrum.confident < FEWEST_CONFIDENT and spectrum.near_reversals:
             return (
                 f"The score of {counted(spectrum.near_reversals, 'changed call')} moved by more than 0.3, and "
-                f"{spectrum.confident} confident cases are too few to rule out reversals: {FEWEST_CONFIDENT} are needed."
+                f"{spectrum.confident} confident cases cannot rule out reversals: {FEWEST_CONFIDENT} are needed."
             )
         if routine.near_share >= LEAST_NEAR_SHARE:
             return None
