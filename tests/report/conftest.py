@@ -37,7 +37,7 @@ def full():
         for one in changes[:6]
     ]
     findings = {changes[0].case: "Tumour at the edge; reviewed", changes[1].case: MARKUP}
-    return results.model_copy(update={"findings": findings, "case_pictures": pictures})
+    return results.model_copy(update={"findings": findings, "case_pictures": tuple(pictures)})
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def test_it_is_an_a4_archive_with_its_attachments(full, rendered):
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext (poppler-utils)")
-@pytest.mark.parametrize(("box", "words"), [("Review", "discordant cases."), ("Approval", "into a pass.")])
+@pytest.mark.parametrize(("box", "words"), [("Review", "changed calls."), ("Approval", "into a pass.")])
 def test_a_signature_box_is_where_the_page_draws_it_and_holds_no_words_to_outlast_a_signature(rendered, box, words):
     page, (left, bottom, right, top) = rendered.signature_boxes[box]
 
