@@ -60,7 +60,13 @@ def test_a_mapping_that_does_not_fit_is_refused(tmp_path, columns, more, said):
 
 
 @pytest.mark.parametrize(
-    ("cells", "said"), [(("5-20%", "90"), "one side of the cut-off 10"), (("0.95", "0"), "shares and not percentages")]
+    ("cells", "said"),
+    [
+        (("5-20%", "90"), "one side of the cut-off 10"),
+        (("#DIV/0!", "90"), "not a number"),
+        (("Allred 8", "9.0E+01"), "row 2"),
+        (("0.95", "0"), "shares and not percentages"),
+    ],
 )
 def test_a_number_that_could_be_on_either_side_of_the_cut_off_is_refused(tmp_path, cells, said):
     files = {"labels.csv": "slide_id,er\n007,{}\n012,{}".format(*cells)}

@@ -109,7 +109,16 @@ def test_her2_scores_are_read_as_asco_and_cap_define_them(tmp_path):
     assert [load(root, "breast-her2").labels["her2"].get(key) for key in ids] == [0, 0, None, 1, 0, None, 1]
 
 
-@pytest.mark.parametrize("cells", [["0", "1", "2", "3"], ["1.0", "3+"], ["0", "+", "+++"], ["0", "1\nother;3\nmore;2"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["0", "1", "2", "3"],
+        ["1.0", "3+"],
+        ["0", "1", "equivocal", "positive"],
+        ["0", "+", "+++"],
+        ["0", "1\nother;3\nmore;2"],
+    ],
+)
 def test_a_her2_score_of_1_is_never_taken_for_positive(tmp_path, cells):
     (found,) = problems(labelled(tmp_path, "her2", cells)[0], chosen="breast-her2")
     assert "seems to hold IHC scores from 0 to 3" in found

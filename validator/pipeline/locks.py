@@ -47,7 +47,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
     study, training = inputs.study, inputs.study.training
     taught = [training.patients, training.labels] if training else []
     read = study.as_first_read or (study.patients, study.labels)
-    cases = [*read, sorted(study.config.exclusions), study.repeats, *taught]
+    cases = [*read, sorted(study.config.exclusions), study.repeats, *((training and training.as_first_read) or taught)]
     heads = {task: [sha256_file(head.path), head.weights_sha256] for task, head in inputs.heads.items()}
     routine = sorted(sha256_json([past.slide_ids, past.outputs.round(9).tolist()]) for past in study.routine.values())
     return Protocol(

@@ -16,8 +16,8 @@ _NO_RESULT = re.compile(
     r"|no (result|data)|performed but not available|unlabell?ed|null|n\.?[ad]\.?|n/[ad]|gx|'?--)[\])>]?"
 )
 DASHES = frozenset("-−–")
-_NEGATIVE = r"n[eé]gati(?:ve?|f|v[oat]|ef)|neg\.?"
-_POSITIVE = r"positi(?:ve?|f|v[oat]|ef)|pos\.?"
+_NEGATIVE = r"(?:n[eé]gati(?:ve?|f|v[oat]|ef)|neg)\.?"
+_POSITIVE = r"(?:positi(?:ve?|f|v[oat]|ef)|pos)\.?"
 _POLES = (
     re.compile(rf"{_NEGATIVE}|-ve|0([.,]0+)?|no?|false|[-−–]"),
     re.compile(rf"{_POSITIVE}|\+ve|1([.,]0+)?|y(es)?|true|\+"),
@@ -27,8 +27,11 @@ _DETAILED = re.compile(rf"({_NEGATIVE}|{_POSITIVE}|equivocal)(?=\W.*\d)(?:[^\w?]
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 _GRADE = re.compile(r"(?:g|grade)?\s*(?:0*([0-9]+?)(?:[.,]0+)?(?:e\+?0+)?|(i{1,3}|iv|v))")
 _IHC = re.compile(r"(?:(?:ihc|score)\W*)*([0-3])(?:[.,]0+)? ?(\+?)")
-_NUMBER = r"(\d{1,9}(?:[.,]\d{1,20})?)"
-_AMOUNT = re.compile(rf"[^\d<>≤≥]*([<>]=?|[≤≥])? ?{_NUMBER} ?%?(?: ?(?:-|–|to) ?{_NUMBER})?[^\d<>≤≥+]*")
+_NUMBER = r"(\d{1,9}(?:[.,]\d{1,20})?(?:e[-+]\d\d)?)"
+_AMOUNT = re.compile(
+    rf"(?:(?:{_NEGATIVE}|{_POSITIVE})[ (,:;]*)?(?:~|ca\.?|approx\.?)? ?([<>]=?|[≤≥])? ?{_NUMBER} ?%?"
+    rf"(?: ?(?:-|–|to) ?{_NUMBER} ?%?)?\)?"
+)
 
 
 class Classes:
@@ -88,7 +91,7 @@ def ihc_score(cell: str) -> tuple[int, bool] | None:
 def amount(cell: str) -> tuple[float, float] | None:
     """Return the least and the most that "95", "<1%", "10-19%" or "Positive (95%)" can be."""
     match = _AMOUNT.fullmatch(words(cell)[:200])
-    if not match or re.search(r"less|more|under|over|below|above|up to|most|least|^[-−.,]\d", match[0]):
+    if not match:
         return None
     first, last = (float(number.replace(",", ".")) for number in (match[2], match[3] or match[2]))
     if match[1]:

@@ -87,7 +87,10 @@ class LabelColumn:
         cells = map(self.cell, self.table.rows)
         telling = [cell for cell in cells if ihc_score(cell) not in (None, (0, True), (1, False))]
         # One odd row of another case may be a slip.
-        if len(telling) < 2 and not set(telling) & set(own) and "score" not in column_key(self.header):
+        scored = len(telling) > 1 or set(telling) & set(own) or "score" in column_key(self.header)
+        # What is left of scores once someone has written out the 3s.
+        worded = {self.classes.read(cell) for cell in own if cell[:1].isalpha() and self.classes.fit(cell)} - {None}
+        if not scored and not ("0" in own and worded == {self.classes.poles[True]}):
             return []
         return sorted(cell for cell in own if (score := ihc_score(cell)) and not score[1])
 

@@ -122,7 +122,8 @@ class _Reader:
             with self.problems.collecting():
                 labels = read_labels(label_table, study.tasks, set(study.slide_ids), self.patients, self.problems)
         patients = self.patients.of(study.slide_ids, self.tables.get("labels", received.source), self.problems)
-        study = replace(study, labels=labels, patients=patients)
+        first = self.patients.as_first_read(study.slide_ids, labels)
+        study = replace(study, labels=labels, patients=patients, as_first_read=first)
         if not self.extracting and not awaited:
             self._refuse_pointless(study, received.source)
         return self._with_findings(self._with_training(self._with_routine(study)), private)

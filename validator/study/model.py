@@ -104,6 +104,7 @@ class TrainingCohort:
     scans: tuple[Scan, ...]
     patients: dict[str, str]
     labels: Labels
+    as_first_read: tuple[dict[str, str], Labels] | None = None  # as for the study
 
 
 @dataclass(frozen=True)
