@@ -185,3 +185,8 @@ def test_other_tools_names_mean_the_listed_encoders():
     names |= {"conch1_5": "conch-v1.5", "gigapath": "prov-gigapath", "hoptimus0": "h-optimus-0"}
     assert {name: find_entry(name).name for name in names} == names
     assert [same_encoder("UNI2-h", name) for name in ("uni_v2", "uni2", "uni_v1")] == [True, True, False]
+
+
+def test_a_head_that_learns_from_other_tools_tiles_is_made_for_those(tmp_path):
+    tiled(features(tmp_path, 1).glob("features/*/*"), **AT_20X)
+    assert {one.tile_size.tiling for one in checked(tmp_path).bags.values()} == {Tiling(size_px=256, mpp=0.5)}

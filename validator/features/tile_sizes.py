@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from validator.profile import Tiling
+
 MPP_AT_1X = 10.0
 # TRIDENT calls anything from 0.2 to 0.3 µm/px 40x, so its widths are known to a fifth. Others' are rounded at most.
 _NOMINAL_SLACK, _MEASURED_SLACK = 0.2, 0.02
@@ -30,6 +34,14 @@ class TileSize:
         nominal, measured = (self, other) if self.magnification else (other, self)
         slack = _NOMINAL_SLACK if nominal.magnification and not measured.magnification else _MEASURED_SLACK
         return abs(measured.width_um / nominal.width_um - 1) <= slack + 1e-9
+
+    @property
+    def tiling(self) -> Tiling | None:
+        """What a head that learns from these tiles is made for, if a profile could state it."""
+        try:
+            return Tiling(size_px=self.size_px, mpp=self.width_um / self.size_px) if self.size_px else None
+        except ValidationError:
+            return None
 
     def __str__(self) -> str:
         if not self.size_px:

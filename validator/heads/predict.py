@@ -131,10 +131,12 @@ def _with_surrogates(
     scores = _score(ensembles, study, bags, settings, progress)
     rescore = partial(_score, ensembles, study, settings=settings, progress=SILENT)
 
+    first = _first(bags)
+    tiling = first.tiling or (first.tile_size.tiling if first.tile_size else None)
     records = tuple(surrogate_record(name, study.tasks[name], planned, cohort) for name, planned in plans.items())
     for record in records:
         task = study.tasks[record.task]
-        path = save_heads(settings.out, record, task, plans[record.task], cohort, source, _first(bags).tiling)
+        path = save_heads(settings.out, record, task, plans[record.task], cohort, source, tiling)
         progress.note(f"The {task.title or record.task} heads are saved as {path}")
     work = {"heads_trained": trained, "heads_reused": len(jobs) - trained}
     return Predictions(

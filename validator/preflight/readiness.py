@@ -47,9 +47,10 @@ def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
                 f"The task {name} has calls but no scores, and the profile requires {', '.join(needs_scores)}. "
                 "The profile calls-only judges calls alone."
             )
+    table_name = study.config.labels.file or "labels.csv"
     for name, task in study.tasks.items():
         if study.kind != "scores" and profile.judges_predictions and not study.labels[name]:
-            yield f'No slide has a label for the task {name}, in the column "{task.column or name}" of labels.csv.'
+            yield f'No slide has a label for the task {name}, in the column "{task.column or name}" of {table_name}.'
 
 
 def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[str]) -> Iterator[str]:
