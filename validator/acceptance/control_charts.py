@@ -20,8 +20,8 @@ SINGLE_ALLOWANCES = 4  # how many allowances one control may move
 # Chances per visit, over all of a scanner's charts. The first two hold for tails as heavy as Student's t with 3 degrees
 # of freedom; limits for normal tails would let one poor scan in fifty stop a good scanner.
 _MEAN_RATE = 0.005
-_CONTROL_RATE = 0.004
-_RUN_RATE = 0.0015
+_CONTROL_RATE = 0.003
+_RUN_RATE = 0.001
 _SCATTER_RATE = 0.001
 _WARNING_RATE = 0.04
 # Westgard's rules of runs: so many visits in a row, on one side, beyond so many standard deviations.
@@ -29,6 +29,7 @@ _RUNS = {"2-2s": (2, 2.0), "4-1s": (4, 1.0), "10x": (10, 0.0)}
 _FEWEST_VALUES = 3
 _MAD_TO_SD = 1.4826
 _SCATTER_CAP = 4.0
+_LOPSIDED = 1.7  # a distance has all its tail on one side, so its standard deviation understates that tail
 WARNINGS = frozenset({"1-2s", "control-2s"})
 
 
@@ -101,7 +102,8 @@ def _chart(
     of_own = _mean(own**2, counted, -1) / controls
     between = _mean(mean**2, fitted, -2) * visits / freedom
     of_day = np.fmax(between - _mean(of_own, fitted, -2), 0)
-    spread = np.sqrt(of_day + of_own)
+    lopsided = _LOPSIDED if rising_only else 1
+    spread, own = lopsided * np.sqrt(of_day + of_own), lopsided * own
 
     sides = 1 if rising_only else 2
     beyond = np.where(early, np.nan, mean if rising_only else np.abs(mean))
@@ -120,7 +122,7 @@ def _chart(
     many = np.maximum(judged.sum(-1, keepdims=True), 1)
     pooled = np.minimum(freedom, scans - 1) * np.maximum(many - 1, 1)
     limit = _wide_limit(share * _CONTROL_RATE / many, pooled)
-    unusual = np.abs(apart) > 1.25 * stdtrit(pooled, 1 - share * _WARNING_RATE / 4 / many / 2)
+    unusual = np.abs(apart) > 1.4 * stdtrit(pooled, 1 - share * _WARNING_RATE / 4 / many / 2)
     side = np.nan_to_num(np.sign(apart))
     side = np.maximum(side, 0) if rising_only else side
     outside = judged & ((moved if rising_only else np.abs(moved)) > SINGLE_ALLOWANCES * allowance)
@@ -132,7 +134,7 @@ def _chart(
     }
     scatter = _mean(np.minimum(np.abs(apart), _SCATTER_CAP), judged, -1)
     error = np.sqrt(0.6 / many + 1.5 / pooled)
-    of_mean["scatter"] = (scatter > 0.75 - ndtri(share * _SCATTER_RATE) * error) & (many > 2)
+    of_mean["scatter"] = (scatter > 0.75 - ndtri(share * _SCATTER_RATE) * error) & (many > 2) & (not rising_only)
     return Chart(
         centre=centre[..., 0, :],
         mean=mean[..., 0],
@@ -183,11 +185,13 @@ def _far_from_the_rest(values: Floats, floor: Floats, free: Mask, share: float, 
     moved = np.where(free, values - np.nanmedian(values[odd], axis=-2, keepdims=True), np.nan)
     apart = np.abs(moved - np.nanmedian(moved, axis=-1, keepdims=True))
     each = np.nanmedian(apart, axis=-2, keepdims=True)
-    own = np.fmax(2 * np.fmax(each, np.nanmean(each, axis=-1, keepdims=True)), floor)
+    own = np.fmax(2 * np.fmax(0.7 * each, np.nanmean(each, axis=-1, keepdims=True)), floor)
     mean = _mean(moved, free, -1)
+    # A step widens the distances from the median, and hardly those between neighbours.
+    between = 1.5 * np.nanmedian(np.abs(np.diff(mean, axis=-2)), axis=-2, keepdims=True)
     mean = np.abs(mean - np.nanmedian(mean[odd], axis=-2, keepdims=True))
     least = np.sqrt(_mean(own**2, free, -1) / free.sum(-1, keepdims=True))
-    spread = np.fmax(_MAD_TO_SD * np.nanmedian(mean[odd], axis=-2, keepdims=True), least)
+    spread = np.fmax(np.fmin(_MAD_TO_SD * np.nanmedian(mean[odd], axis=-2, keepdims=True), between), least)
     limit = _wide_limit(share * _MEAN_RATE, np.array(max(count - 1, 1)))
     single = np.minimum(2 * limit * own, SINGLE_ALLOWANCES * allowance)
     far = (mean > np.minimum(1.5 * limit * spread, allowance)) | (apart > single).any(axis=-1, keepdims=True)

@@ -10,7 +10,7 @@ from validator.acceptance.control_charts import LEAST_VISITS, WARNINGS, Chart, F
 from validator.results.qc import Family, Measure, Period, Status, VisitStatus
 
 QC_RULES = 1
-_WEIGHTS: dict[Family, int] = {"score": 2, "embedding": 1, "pixels": 1}  # of the false alarms
+_WEIGHTS: dict[Family, int] = {"score": 4, "embedding": 1, "pixels": 1}  # of the false alarms
 _ENOUGH_CONTROLS = 3
 
 Arrays = tuple[Floats, Floats, Mask | None]  # values, steps and saturation, as `chart` takes them
@@ -49,6 +49,9 @@ def examine(period: Period, measures: Mapping[str, Measure], baseline: int) -> E
         name: (np.array(one.values, float), np.array(one.steps), np.array(one.saturated))
         for name, one in period.readings.items()
     }
+    if not arrays:
+        nothing = (VisitStatus(date=visit.date, status="incomplete", rules=("missing",)) for visit in period.visits)
+        return Examined(period, baseline, {}, tuple(nothing))
     # Visits that gave little or nothing cannot make a baseline, which then runs on until five have given more.
     present = np.logical_or.reduce([np.isfinite(values) for values, _, _ in arrays.values()])
     useful = np.cumsum(2 * present.sum(axis=1) > present.sum(axis=1).max())

@@ -27,6 +27,7 @@ COMMANDS = {
     "verify": "sign",
     "keygen": "sign",
     "approve": "sign",
+    "qc": "qc",
     "compare": "compare",
     "profiles": "listings",
     "encoders": "listings",

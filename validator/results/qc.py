@@ -51,6 +51,9 @@ class ChartEvent(Strict):
     text: str
     declared: bool = Field(description="From study.yaml, and not from the files.")
 
+    def __str__(self) -> str:
+        return f"{self.date}, {self.kind}{'' if self.declared else ' (from the files)'}: {self.text}"
+
 
 class VisitStatus(Strict):
     date: datetime.date

@@ -1,0 +1,49 @@
+from datetime import date
+
+import pytest
+
+from validator.errors import InputError
+from validator.qc.dates import read_dates
+
+
+def read(*texts):
+    return list(read_dates(dict.fromkeys(texts, "here")).values())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2026-03-04", "2026/3/4", "20260304", "2026.03.04", "2026_03_04", "2026-03-04T09:30:00Z", "2026-03-04_0930"),
+        *("2026-03-04 9:30 PM", "4.3.2026", "04.03.26", "4. 3. 2026", "4 March 2026", "March 4th, 2026", "04-Mar-26"),
+        *("Wed, 4 Mar 2026", "Mar. 4, 2026", "2026年3月4日", "２０２６-０３-０４", "2026-Mar-04", "04Mar2026"),
+    ],
+)
+def test_a_date_is_read_as_people_type_it(text):
+    assert read(text) == [date(2026, 3, 4)]
+
+
+def test_the_other_dates_of_a_list_settle_the_order():
+    assert read("03/04/2026", "25/04/2026")[0] == date(2026, 4, 3)
+    assert read("3/4/26", "4/25/26")[0] == date(2026, 3, 4)
+    assert read("14/03/26", "21/03/26", "04/04/26")[0] == date(2026, 3, 14)
+    assert read("05/05/2026") == [date(2026, 5, 5)]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("03/04/2026",),
+        ("03/04/2026", "2026-04-25"),
+        ("03/04/2026", "25/04/2026", "04/26/2026"),
+        ("26-03-04", "26-03-18"),
+    ],
+)
+def test_an_ambiguous_date_is_refused_by_name(texts):
+    with pytest.raises(InputError, match=f'"{texts[0]}" is ambiguous'):
+        read(*texts)
+
+
+@pytest.mark.parametrize("text", ["2026-09", "2026-02-30", "46085", "March", "2026-13-01", "0226-03-04", "visit 1 2"])
+def test_what_is_no_date_is_refused(text):
+    with pytest.raises(InputError, match="is not a date"):
+        read(text)

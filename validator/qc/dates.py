@@ -1,0 +1,67 @@
+"""Dates as people type them. One that could be two days is refused, unless the others of its list settle the order."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date
+
+from validator.errors import InputError
+from validator.study.names import folded
+
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
+_TIME = r"(t|[ ,_]+)\d{1,2}[:.h-]?\d\d([:.-]?\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-]\d\d:?\d\d)?"
+_PART = r"(\d+|[a-z]{3,})(?:st|nd|rd|th)?"
+_GAP = r"(?:[-/._ ,年月]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
+_DATE = re.compile(rf"{_PART}({_GAP}){_PART}{_GAP}{_PART}[.日]?(?:{_TIME})?")
+_COMPACT = re.compile(rf"(\d{{4}})()(\d\d)(\d\d)(?:{_TIME})?")
+_WRITE_ISO = "Write it as year, month and day: 2026-03-14."
+
+
+def read_dates(places: Mapping[str, str]) -> dict[str, date]:
+    """Return the day that each text means. `places` says where each was typed."""
+    readings, alike = {}, defaultdict(list)
+    for text, place in places.items():
+        form, readings[text] = _readings(text)
+        if not readings[text]:
+            raise InputError(place, f'"{text[:80]}" is not a date.' if text else "The date is empty.", _WRITE_ISO)
+        alike[form].append(text)
+    days = {}
+    for texts in alike.values():
+        orders = set.intersection(*(set(readings[text]) for text in texts))
+        # Of numbers that could each be the year, it is the one that changes less.
+        if {"ymd"} < orders and _years(texts, readings, "ymd") > _years(texts, readings, min(orders)):
+            orders.remove("ymd")
+        for text in texts:
+            first, *others = sorted({readings[text][order] for order in orders or readings[text]})
+            if others:
+                cause = f'The date "{text}" is ambiguous: it could be {first:%-d %B %Y} or {others[0]:%-d %B %Y}.'
+                raise InputError(places[text], cause, _WRITE_ISO)
+            days[text] = first
+    return days
+
+
+def _years(texts: list[str], readings: Mapping[str, Mapping[str, date]], order: str) -> int:
+    years = [readings[text][order].year for text in texts]
+    return max(years) - min(years)
+
+
+def _readings(text: str) -> tuple[tuple[object, ...], dict[str, date]]:
+    """Return the text's form, and the day that it means in each order of its parts that gives one."""
+    plain = re.sub(_WEEKDAY, "", folded(text).strip())
+    if not (match := _COMPACT.fullmatch(plain) or _DATE.fullmatch(plain)):
+        return (), {}
+    parts, separator = match.group(1, 3, 4), match[2].strip(" ")
+    orders = ["dmy"] if separator == "." and parts[0].isdigit() else ["dmy", "mdy"]
+    if len(parts[0]) == 4 or (len(parts[2]) == 2 and separator != "." and all(map(str.isdigit, parts))):
+        orders.append("ymd")
+    found = {}
+    for order in orders:
+        typed = dict(zip(order, parts, strict=True))
+        named = (number for number, name in enumerate(_MONTHS, 1) if name.startswith(typed["m"]))
+        with suppress(ValueError):
+            year = int(typed["y"]) + 2000 * (len(typed["y"]) == 2)
+            if year >= 1990:
+                found[order] = date(year, next(named, 0) or int(typed["m"]), int(typed["d"]))
+    return (separator, *(len(part) == 4 if part.isdigit() else None for part in parts)), found

@@ -1,0 +1,164 @@
+"""The order of the stages of `validator qc`."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from validator.acceptance.control_status import QC_RULES, statuses
+from validator.errors import InputError
+from validator.extraction.cache import Cache
+from validator.pipeline import RunSettings
+from validator.preflight import check_out
+from validator.profile import load_profile
+from validator.provenance import Logbook
+from validator.qc.controls import Controls, read_controls
+from validator.qc.events import chart_events, declared_events
+from validator.qc.files import Embedded, embed_controls
+from validator.qc.history import changes_since, maintained
+from validator.qc.page import render
+from validator.qc.periods import EMBEDDING, Measured, unusable
+from validator.qc.pixels import PIXELS, pixel_values
+from validator.qc.roster import rosters
+from validator.qc.scores import table_outputs
+from validator.report import check_renderer
+from validator.results.audit import InputHash
+from validator.results.qc import WORST_FIRST, ControlSeries, QcRecord
+from validator.runtime.files import sha256_file, sha256_json
+from validator.runtime.progress import SILENT, Progress
+from validator.signing import load_key, publish
+from validator.signing.record_kinds import QC
+from validator.study.problems import Problems
+from validator.study.pseudonyms import Pseudonyms
+from validator.wording import listed, quoted
+
+NO_PROFILE = "embedding-only"  # for its defaults: it has no tasks, and none of its criteria is used
+
+
+@dataclass(frozen=True)
+class ControlRun:
+    folder: Path
+    record: QcRecord
+    slide_ids: dict[str, str]  # by pseudonym, for the operator alone
+
+
+def quality_control(settings: RunSettings, progress: Progress = SILENT) -> ControlRun:
+    """Chart every visit so far, and seal the record. `settings.profile` may be empty."""
+    loaded, problems, logbook = load_profile(settings.profile or NO_PROFILE), Problems(), Logbook()
+    controls = read_controls(settings.data, problems)
+    events = declared_events(controls)
+    stated = table_outputs(controls, loaded.profile, problems, guessing=loaded.profile.scores.range == (0, 1))
+    for problem in problems.all():
+        progress.note(f"warning: {problem.file}: {problem.reason}")
+    check_out(settings.out)
+    check_renderer()
+    key = load_key(settings.key, settings.timestamp_url)
+    slide_ids = {slide_id for _, slide_id in controls.received} | {one.by for one in controls.config.events if one.by}
+    names = Pseudonyms(settings.private, slide_ids, [scan.path.name for scan in controls.scans.values()])
+
+    with Cache(settings.cache).in_use():
+        embedded = embed_controls(controls, loaded, settings, logbook, progress)
+        profile, features = embedded.profile, embedded.features
+        both = [replace(one, title=f"{one.title} (scores.csv)") for one in stated] if embedded.outputs else stated
+        outputs = {f"score-{number}": one for number, one in enumerate([*embedded.outputs, *both], 1)}
+        if idle := profile.qc.allowance.keys() - {one.task for one in outputs.values()}:
+            fix = f"The tasks with scores are {quoted(dict.fromkeys(one.task for one in outputs.values())) or 'none'}."
+            raise InputError(f"{settings.profile}, qc.allowance", f"There are no scores for {quoted(idle)}.", fix)
+        measured = Measured(controls, features, outputs, unusable(controls, features, stated), names)
+        baseline = profile.qc.baseline_visits
+        laid_out = {scanner: list(rosters(scanner, controls, own, baseline)) for scanner, own in events.items()}
+        firsts = {
+            scan: first for own in laid_out.values() for one in own for scan, first in measured.firsts(one).items()
+        }
+        pixels = pixel_values(firsts, features, profile.tiling, settings, progress) if features.surveys else {}
+
+    measures = {name: one.measure(profile) for name, one in outputs.items()}
+    measures |= ({"embedding": EMBEDDING} if controls.scans else {}) | (PIXELS if pixels else {})
+    scanners, reports = {}, maintained(controls, settings.out, names)
+    for scanner, own in laid_out.items():
+        periods = tuple(measured.period(roster, pixels, baseline) for roster in own)
+        visits = statuses(periods, measures, baseline)
+        scanners[scanner] = ControlSeries(
+            status=visits[-1].status,
+            visits=visits,
+            periods=periods,
+            events=chart_events(scanner, events[scanner], controls, features, names),
+            maintains=reports.get(scanner),
+        )
+    now, config = datetime.now(UTC).replace(microsecond=0), controls.config
+    model, model_sha256 = _model(controls, embedded, settings)
+    record = QcRecord(
+        rules=QC_RULES,
+        report_id=f"qc-{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
+        created=now,
+        verdict=min((series.status for series in scanners.values()), key=WORST_FIRST.index),
+        site=config.site.name and names.withhold(config.site.name),
+        operator=config.operator and names.withhold(config.operator),
+        generated=config.generated,
+        input=controls.kind if controls.scans and controls.kind else "scores",
+        model=names.withhold(model),
+        model_sha256=model_sha256,
+        profile=profile.name if settings.profile else None,
+        settings=profile.qc,
+        measures=measures,
+        scanners=scanners,
+        seal=key.record,
+        provenance=logbook.provenance(0, profile.sha256, tuple(_hashes(controls, embedded, names))),
+    )
+    notes = (*changes_since(_previous(settings.out), record), *_cautions(controls, embedded, record, problems))
+    record = record.model_copy(update={"notes": notes})
+
+    progress.note("Writing and sealing the record")
+    attached = {QC.file: record.to_json()}
+    sheet = render(record, attached, settings.paper)
+    names.write_table(settings.private / record.report_id / "pseudonyms.csv")
+    folder = settings.out / "qc" / record.report_id
+    publish(folder, {"report.pdf": sheet.pdf, "report.html": sheet.html, **attached}, sheet.signature_boxes, key)
+    return ControlRun(folder, record, {names[slide_id]: slide_id for slide_id in slide_ids})
+
+
+def _previous(out: Path) -> QcRecord | None:
+    for path in sorted(out.glob(f"qc/[!.]*/{QC.file}"), key=lambda path: path.stat().st_mtime_ns, reverse=True):
+        with suppress(OSError, ValidationError):
+            return QcRecord.model_validate_json(path.read_bytes())
+    return None
+
+
+def _model(controls: Controls, embedded: Embedded, settings: RunSettings) -> tuple[str, str]:
+    """Return the model in words, and a hash of all that is known of it."""
+    config, features = controls.config, embedded.features
+    parts, known = [], []
+    if bag := next(iter(features.bags.values()), None):
+        name = bag.encoder_name or next(iter(settings.encoders), config.encoder)
+        parts.append(name or f"unnamed features of width {bag.width}")
+        known = [bag.fingerprint, bag.tiling and bag.tiling.model_dump()]
+    if embedded.heads:
+        parts.append(f"heads for {listed(embedded.heads)}")
+    if controls.table:
+        parts.append(config.product or "the scores of scores.csv")
+    return "; ".join(parts), sha256_json([parts, known, [head.weights_sha256 for head in embedded.heads.values()]])
+
+
+def _hashes(controls: Controls, embedded: Embedded, names: Pseudonyms) -> Iterator[InputHash]:
+    if controls.table:
+        yield InputHash(role="scores", sha256=sha256_file(controls.table.path))
+    role = "slide" if controls.kind == "slides" else "features"
+    for (occasion, slide_id), scan in controls.scans.items():
+        if digest := embedded.features.digests.get(scan):
+            yield InputHash(role=role, scanner=str(occasion), case=names[slide_id], sha256=digest)
+
+
+def _cautions(controls: Controls, embedded: Embedded, record: QcRecord, problems: Problems) -> Iterator[str]:
+    config, scanners = controls.config, record.scanners
+    if controls.scans and not embedded.heads and not controls.table:
+        yield 'No score is charted, since study.yaml names no "head".'
+    if absent := [name for name, one in config.scanners.items() if name not in scanners and not one.repeat_of]:
+        yield f"study.yaml lists {listed(absent)}, with no control scans."
+    if corrected := [name for name in scanners if config.scanner(name).correction]:
+        yield f"The charts of {listed(corrected)} are of the scans as they are, without the correction."
+    if problems.all():
+        yield "Some of the data folder was not read. The warnings name files, so they were only printed."
