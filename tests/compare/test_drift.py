@@ -84,11 +84,21 @@ def test_only_the_run_that_moved_is_flagged():
     assert ("AT2",) not in {drift.scanners for drift in moved.drifts}
 
 
-def test_rescans_named_by_their_date_are_one_series():
-    timeline = timeline_of(run_of(0, {"AT2": 0, "March": 0}), run_of(6, {"AT2": 0, "GT450": 1.4}))
-    assert all(None not in row.values for row in timeline.rows)
-    assert timeline.steps[0].changes == ("The candidate is GT450; it was March. The two are drawn as one series.",)
-    assert timeline.steps[0].drifts
+def with_serial(results, serial):
+    name = list(results.scanners)[-1]
+    scanner = changed(results.equipment[name], declared={"serial": serial} if serial else {}, from_files={})
+    return changed(results, equipment=results.equipment | {name: scanner})
+
+
+@pytest.mark.parametrize(
+    ("name", "serials", "joined"),
+    [("March", "77", True), ("March", "78", False), ("March", (None, None), False), ("GT450", "78", False)],
+)
+def test_only_one_device_is_one_series(name, serials, joined):
+    runs = run_of(0, {"AT2": 0, name: 0}), run_of(6, {"AT2": 0, "GT450": 1.4})
+    timeline = timeline_of(*map(with_serial, runs, serials))
+    assert {None not in row.values for row in timeline.rows if row.scanners == ("AT2", "GT450")} == {joined}
+    assert any("GT450" in drift.scanners for drift in timeline.steps[0].drifts) == joined
 
 
 def test_runs_with_nothing_in_common_are_not_called_unchanged():

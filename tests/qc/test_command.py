@@ -72,6 +72,7 @@ def test_verify_and_approve_take_it_like_a_report(done, tmp_path):
     found = command("verify", folder, "--json").json
     assert (found["ok"], found["kind"], found["verdict"]) == (True, "qc", "out_of_control")
     assert (verify(folder / "report.pdf").ok, verify(folder).results) == (True, None)
+    assert "no validation report" in command("compare", folder, out=tmp_path).stderr
     generate_key(tmp_path / "key", "A Director")
     accept = ("approve", folder, "--key", tmp_path / "key", "--decision", "AT2=accept")
     assert "verdict OUT OF CONTROL" in command(*accept).stderr

@@ -21,7 +21,7 @@ DRIFTS_SHOWN = 8
 @trust_option
 @options.as_json
 def compare(folders: tuple[Path, ...], out: Path, trust: tuple[Path, ...], as_json: bool) -> Exit:
-    """Verify reports and set them side by side: several encoders, or the same scanners over time.
+    """Verify reports and set them side by side: several encoders, or whole studies over time.
 
     The page is written under OUT/comparisons, or to --out itself if that ends in .html.
     """
@@ -58,4 +58,8 @@ def summary(comparison: "Comparison") -> list[str]:
         lines.append(f"{step.report_id}: {found if step.tested else 'not tested; it shares no measurement'}")
         lines += [f"  {drift_text(drift)}" for drift in step.drifts[:DRIFTS_SHOWN]]
         lines += [f"  Also changed: {sentence}" for sentence in step.changes]
+    if comparison.timelines:
+        lines.append(
+            'This compares whole studies. For control slides use "validator qc", which sees far smaller changes.'
+        )
     return [*lines, f"Comparison: {comparison.path}"]

@@ -104,6 +104,9 @@ def compare_reports(folders: Iterable[str | os.PathLike[str]], out: Path, *, tru
     verifications = [verify(path, trust) for folder in folders for path in _reports_in(Path(folder))]
     if failed := [verification for verification in verifications if not verification.ok]:
         raise UnverifiedReports(failed)
+    if other := next((item for item in verifications if item.results is None), None):
+        fix = 'Give validation reports. Each record of "validator qc" already charts every visit so far.'
+        raise InputError(other.path, "It is a sealed record, and no validation report.", fix)
     distinct = {
         (item.results.report_id, item.results.seal.fingerprint): (item.results, item)
         for item in verifications

@@ -25,7 +25,7 @@ def scanner_changes(before: Results, after: Results) -> Iterator[str]:
     for was, now in successor(before, after).items():
         earlier_name[now] = was
         if was != now:
-            yield f"The candidate is {now}; it was {was}. The two are drawn as one series."
+            yield f"The candidate is {now}; it was {was}. They have one serial number, and are one series."
     if added := [name for name in after.scanners if name not in earlier_name]:
         yield f"Scanners added: {listed(added)}."
     if removed := [name for name in before.scanners if name not in earlier_name.values()]:

@@ -117,13 +117,16 @@ def cases_of(results: Results) -> set[str]:
 
 
 def successor(before: Results, after: Results) -> dict[str, str]:
-    """Map the one candidate of a run to that of the next, where both are judged against the same reference.
-
-    A periodic check often names each rescan by its date, and those are one series.
-    """
+    """Map the one candidate of a run to that of the next, where its serial number shows one device under two names."""
     was, now = ([name for name in results.scanners if name != results.reference] for results in (before, after))
     alike = before.reference == after.reference and len(was) == len(now) == 1
-    return {was[0]: now[0]} if alike else {}
+    return {was[0]: now[0]} if alike and _serials(before, was[0]) & _serials(after, now[0]) else {}
+
+
+def _serials(results: Results, scanner: str) -> set[str]:
+    equipment = results.equipment.get(scanner)
+    stated = [equipment.declared.get("serial"), *equipment.from_files.get("serial", ())] if equipment else []
+    return {serial.upper() for serial in stated if serial}
 
 
 def line_up(reports: Sequence[Results]) -> tuple[Row, ...]:
@@ -156,9 +159,16 @@ def line_up(reports: Sequence[Results]) -> tuple[Row, ...]:
 
 
 def _latest_names(reports: Sequence[Results]) -> list[dict[str, str]]:
+    """Return each report's scanners by their series. A name that passed to another device starts another series."""
     names: list[dict[str, str]] = [{}]
     for before, after in reversed(list(pairwise(reports))):
         names.insert(0, {was: names[0].get(now, now) for was, now in successor(before, after).items()})
+    latest: dict[str, set[str]] = {}
+    for results, renamed in reversed(list(zip(reports, names, strict=True))):
+        for scanner in results.scanners:
+            name, serials = renamed.get(scanner, scanner), _serials(results, scanner)
+            if serials and not serials & latest.setdefault(name, serials):
+                renamed[scanner] = f"{name} (serial {min(serials)})"
     return names
 
 

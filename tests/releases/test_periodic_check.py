@@ -1,8 +1,10 @@
+"""A site's copy of the recipe and the profile that release 1.0.0 shipped as examples."""
+
 import h5py
 import numpy as np
 import pytest
 
-from examples.periodic_check import main
+from tests.releases.recipe.periodic_check import main
 from validator.results import load_results
 
 
