@@ -26,15 +26,19 @@ BLOCK_BYTES = 256 * 2**20
 class LoadedBag:
     path: Path
     features: Tensor  # (tiles, width)
+    rows: NDArray[np.int64] | None = None  # which of the file's tiles these are, where they are not all
 
     @cached_property
     def coords(self) -> NDArray[np.float64] | None:
         """Read only for a head that asks."""
-        return read_coords(self.path)
+        return self._own(read_coords(self.path))
 
     @cached_property
     def coords_um(self) -> NDArray[np.float64] | None:
-        return read_coords(self.path, micrometres=True)
+        return self._own(read_coords(self.path, micrometres=True))
+
+    def _own(self, coords: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+        return coords if coords is None or self.rows is None else coords[self.rows]
 
 
 def memory_budget(device: torch.device) -> int:

@@ -69,7 +69,7 @@ class HeadDescription(Strict):
     surrogate: bool = False
     trained_on: TrainedOn | None = None
     production_scores: Text | None = None
-    tolerance: float = Field(0.02, gt=0, le=0.1)
+    tolerance: float | None = Field(None, gt=0, description="On each production score, whatever the scan's size.")
 
     @model_validator(mode="after")
     def _ensemble_is_defined(self) -> Self:
@@ -84,6 +84,8 @@ class HeadDescription(Strict):
             raise ValueError('List at least two "classes", or write "output: value" for a head that gives a quantity')
         if self.output == "value" and (self.classes or self.threshold):
             raise ValueError('"output: value" is for a quantity, which has no "classes" or "threshold"')
+        if self.output != "value" and (self.tolerance or 0) > 0.1:
+            raise ValueError('The "tolerance" on a probability is at most 0.1')
         return self
 
     @property

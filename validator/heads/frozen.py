@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +13,12 @@ from validator.encoders.catalogue import same_encoder
 from validator.errors import InputError
 from validator.features import Bag
 from validator.heads.description import FrozenHead, read_head
+from validator.heads.production_scores import HALVES, default_tolerance, read_production_scores, reproduction_error
 from validator.profile import LoadedProfile, Task
 from validator.profile.load import amended
 from validator.profile.task_kinds import SeveralClasses, TwoClasses
 from validator.results.site import HeadRecord
-from validator.study import Study, read_table
+from validator.study import Scan, Study
 
 
 def bind_heads(
@@ -38,7 +40,7 @@ def bind_heads(
         heads[name] = found[0]
         class_order(found[0], task)
         _check_unseen(found[0], study)
-        _production_scores(found[0], task, study)
+        read_production_scores(found[0], task, study)
     loaded = bound_profile(loaded, heads)
     return replace(study, tasks=loaded.profile.tasks, training=None), loaded, heads
 
@@ -137,27 +139,26 @@ def _check_encoder(head: FrozenHead, source: FeatureSource) -> bool:
     return confirmed
 
 
-def frozen_record(name: str, head: FrozenHead, study: Study, scores: Mapping[str, NDArray[np.float64]]) -> HeadRecord:
+def frozen_record(
+    name: str, head: FrozenHead, study: Study, scores: Mapping[str, NDArray[np.float64]], bags: Mapping[Scan, Bag]
+) -> HeadRecord:
     """`scores` are the head's, by scanner. Refuse it if they are not those that the site's own pipeline gave."""
-    stated = _production_scores(head, study.tasks[name], study)
-    cases = {slide_id: case for case, slide_id in enumerate(study.slide_ids)}
-    errors = {}
-    for (scanner, slide_id), given in stated.items():
-        computed = scores[scanner][:, cases[slide_id], -len(given) :].mean(axis=0)
-        if np.isfinite(computed).all():
-            errors[scanner, slide_id] = float(np.abs(computed - given).max())
-    if stated and not errors:
+    from validator.heads.score import Ensemble, tile_spreads
+
+    stated = read_production_scores(head, study.tasks[name], study)
+    own = {(str(scan.scanner), scan.slide_id): bag for scan, bag in bags.items()}
+    keys = [key for key in stated if key in own]
+    if stated and not keys:
         raise InputError(head.path, "Every scan with a production score was excluded.", "List scores of other scans.")
-    worst = max(errors.values(), default=None)
-    if worst and worst > head.description.tolerance:
-        scanner, slide_id = max(errors, key=errors.__getitem__)
-        raise InputError(
-            head.path,
-            f'It does not reproduce the production scores: that of "{slide_id}" on {scanner} is off by {worst:.3f}, '
-            f"and the tolerance is {head.description.tolerance:g}.",
-            "Check the encoder, tiling, colour policy, order of classes and ensemble rule against the deployed ones. "
-            "If the deployed pipeline cuts other tiles, supply its features/ or its scores.csv.",
-        )
+    worst, allowed = None, False
+    if keys:
+        cases = {slide_id: case for case, slide_id in enumerate(study.slide_ids)}
+        given = np.array([stated[key] for key in keys])
+        computed = np.array([scores[scanner][:, cases[slide_id]].mean(axis=0) for scanner, slide_id in keys])
+        ensemble = Ensemble.frozen(head, class_order(head, study.tasks[name]))
+        spreads = partial(tile_spreads, ensemble, [own[key] for key in keys], HALVES)
+        worst = reproduction_error(head, keys, given, computed, spreads)
+        allowed = worst > (head.description.tolerance or default_tolerance(given))
     return HeadRecord(
         task=name,
         heads=len(scores[study.scanners[0]]),
@@ -165,33 +166,10 @@ def frozen_record(name: str, head: FrozenHead, study: Study, scores: Mapping[str
         combine=head.description.combine or "separate",
         weights_sha256=head.weights_sha256,
         overlap_checked=head.description.trained_on is not None,
-        reproduced_scores=len(errors),
+        reproduced_scores=len(keys),
         reproduction_error=worst,
+        tiles_allowed_for=allowed,
     )
-
-
-def _production_scores(head: FrozenHead, task: Task, study: Study) -> dict[tuple[str, str], tuple[float, ...]]:
-    """Return each listed scan's probabilities: of the positive class alone, or of each of three or more classes."""
-    if head.description.production_scores is None:
-        return {}
-    columns = ["score"] if len(task.classes) == 2 else [f"score_{name}" for name in task.classes]
-    table = read_table(head.path.parent / head.description.production_scores, ["slide_id", *columns])
-    scans = {(scan.scanner, scan.slide_id) for scan in study.scans}
-    stated: dict[tuple[str, str], tuple[float, ...]] = {}
-    for row in table.rows:
-        key = (table.text(row, "scanner") or study.reference or "", table.text(row, "slide_id"))
-        if key not in scans:
-            fix = "List scans of this study only. Without a scanner column, the reference scanner is meant."
-            raise InputError(table.place(row), f'The study has no scan of "{key[1]}" on "{key[0]}".', fix)
-        numbers = [table.number(row, column) for column in columns]
-        scores = tuple(number for number in numbers if number is not None and 0 <= number <= 1)
-        if len(scores) < len(columns):
-            raise InputError(table.place(row), "A score is empty or outside 0 to 1.", "Give the head's probabilities.")
-        if stated.setdefault(key, scores) != scores:
-            raise InputError(table.place(row), f'An earlier row gives "{key[1]}" another score.', "Keep one of them.")
-    if not stated:
-        raise InputError(table.path, "It holds no scores.", 'Add some, or remove "production_scores".')
-    return stated
 
 
 def doubts(title: str, head: FrozenHead, record: HeadRecord, source: FeatureSource) -> Iterator[str]:
@@ -201,3 +179,8 @@ def doubts(title: str, head: FrozenHead, record: HeadRecord, source: FeatureSour
         yield f"The {title} head lists no training cases, so an overlap with this study's patients was not checked."
     if not record.surrogate and not record.reproduced_scores:
         yield f"No production scores were given, so it was not checked that the {title} head runs here as deployed."
+    if record.tiles_allowed_for:
+        yield (
+            f"The {title} head's production scores were reproduced only to within {record.reproduction_error:.2g}. "
+            "The position of the tiles can do that to small scans, but so can a slightly different preprocessing."
+        )

@@ -90,7 +90,7 @@ def _with_frozen(
         name: Ensemble.frozen(head, class_order(head, study.tasks[name])) for name, head in settings.frozen.items()
     }
     scores = _score(ensembles, study, bags, settings, progress)
-    records = tuple(frozen_record(name, head, study, scores[name]) for name, head in settings.frozen.items())
+    records = tuple(frozen_record(name, head, study, scores[name], bags) for name, head in settings.frozen.items())
     warnings: list[str] = []
     for record in records:
         warnings += doubts(study.tasks[record.task].title or record.task, settings.frozen[record.task], record, source)

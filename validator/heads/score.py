@@ -172,3 +172,21 @@ def score_bags(
         task: {scanner: ensembles[task].probabilities(found) for scanner, found in own.items()}
         for task, own in outputs.items()
     }
+
+
+def tile_spreads(ensemble: Ensemble, bags: Sequence[Bag], halves: int) -> tuple[NDArray[np.float64], ...]:
+    """Return the standard deviations over random halves of each bag, (bags, classes), and the bags' tile counts."""
+    cpu, heads = torch.device("cpu"), [member.load() for member in ensemble.members]
+
+    def of_half(bag: LoadedBag, seed: int) -> NDArray[np.float64]:
+        tiles = len(bag.features)
+        rows = np.sort(np.random.default_rng(seed).permutation(tiles)[: (tiles + 1) // 2])
+        half = LoadedBag(bag.path, bag.features[rows], rows)
+        outputs = [[ensemble.widened(head.score(half).values.double().numpy())] for head in heads]
+        return ensemble.probabilities(np.array(outputs)).mean(axis=(0, 1))
+
+    spreads = []
+    with head_threads(cpu, None) as each:
+        for block in BagStore(bags, cpu, memory_budget(cpu), keep=False).blocks(range(len(bags))):
+            spreads += [np.std(list(each(partial(of_half, bag), range(halves))), axis=0) for bag in block.values()]
+    return np.array(spreads), np.array([bag.n_tiles for bag in bags], float)

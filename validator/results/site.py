@@ -112,3 +112,4 @@ class HeadRecord(Strict):
     overlap_checked: bool = Field(description="No patient of the study was among those it is known to be trained on.")
     reproduced_scores: int = Field(0, description="Production scores that the run reproduced.")
     reproduction_error: float | None = Field(None, description="The largest difference from them.")
+    tiles_allowed_for: bool = Field(False, description="It is beyond the tolerance, as the tiles' position explains.")
