@@ -69,7 +69,7 @@ def _from_files(described: Sequence[Description]) -> dict[str, tuple[str, ...]]:
 
 def exclusions_of(study: Study, features: Features, names: Pseudonyms) -> tuple[Exclusion, ...]:
     lost = [one.model_copy(update={"reason": names.scrub(one.reason)}) for one in study.exclusions]
-    lost += features.refusals
+    lost += () if study.scores_beside else features.refusals
     lost += [one for one in study.carried.refusals if one.scanner is None and study.training]
     named = (one.model_copy(update={"case": names[one.case]}) for one in lost)
     return tuple(sorted(named, key=lambda one: (one.scanner is None, one.case, one.scanner or "")))
@@ -77,6 +77,17 @@ def exclusions_of(study: Study, features: Features, names: Pseudonyms) -> tuple[
 
 def findings_of(study: Study, names: Pseudonyms) -> dict[str, str]:
     return {names[case]: names.scrub(" / ".join(map(str, own))) for case, own in study.config.findings.items()}
+
+
+def scores_without_scan(study: Study, features: Features, names: Pseudonyms) -> tuple[Exclusion, ...]:
+    """Such a score is judged all the same: otherwise deleting a slide would take its changed call out of the study."""
+    scored = {key for table in study.scores.values() for key in table.probabilities} if study.scores_beside else set()
+    reasons = study.carried.reasons | {(one.scanner, one.case): one.reason for one in features.refusals}
+    found = (
+        Exclusion(case=names[case], scanner=scanner, reason=reasons.get((scanner, case), "There is no scan."))
+        for scanner, case in scored - features.site.keys()
+    )
+    return tuple(sorted(found, key=lambda one: (one.case, one.scanner)))
 
 
 def pseudonymised(flags: Sequence[Flag], names: Pseudonyms) -> tuple[Flag, ...]:
@@ -109,14 +120,18 @@ def tissue_views(features: Features, cases: Sequence[CaseRecord], names: Pseudon
     )
 
 
-def imported_features(study: Study, features: Features, stated_encoder: str | None) -> ImportedFeatures | None:
+def imported_features(
+    study: Study, features: Features, stated_encoder: str | None, heads: Mapping[str, FrozenHead]
+) -> ImportedFeatures | None:
     if study.kind != "features":
         return None
     bags = list(features.bags.values())
+    made_for = [head.description.encoder.name for head in heads.values()]
     return ImportedFeatures(
         tools=tuple(sorted({bag.tool for bag in bags})),
         width=bags[0].width,
-        encoder_name=bags[0].encoder_name or stated_encoder,
+        encoder_name=next(filter(None, [*(bag.encoder_name for bag in bags), stated_encoder, *made_for]), None),
+        slide_level=all(bag.n_tiles == 1 for bag in bags),
     )
 
 
@@ -153,7 +168,7 @@ def run_warnings(
             "and not by measured resolution, so a difference in scale may be mixed into the scanner effect."
         )
     for name, task in study.tasks.items():
-        if study.kind == "scores" and "labels" in study.tables and not study.labels[name]:
+        if study.own_scores and "labels" in study.tables and not study.labels[name]:
             yield f"The table of labels has none for {task.title or name}, so the product's AUC was not examined."
     if study.config.head and not heads:
         yield "study.yaml names a head, which this run did not use."

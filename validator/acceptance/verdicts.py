@@ -34,7 +34,7 @@ def judge(evidence: Evidence, profile: Profile, rules: int = RULES) -> Judgement
     if not 1 <= rules <= RULES:
         cause = f"Its verdicts follow version {rules} of the rules, which this release does not know."
         raise InputError("results.json", cause, "Use the release that wrote it, or a later one.")
-    study = _Study(evidence, profile, rules)
+    study = _Study(evidence, profile.as_judged(evidence.stand_in_encoder), rules)
     criteria: dict[Key, CriterionResult] = {}
     conditions: list[Precondition] = []
     verdicts: list[PairVerdict] = []
@@ -110,15 +110,18 @@ class _Study:
         rows: dict[Key, CriterionResult] = {}
         for direction in [pair] if self.evidence.reference is not None else [pair, (pair[1], pair[0])]:
             own = list(self._preconditions(direction))
-            checks += [
-                check for check in own if self.profile.predictions_decide or check.name == "encoder_not_collapsed"
-            ]
+            checks += filter(self._decides, own)
             results = list(self._criteria(direction, own))
             for row, assessed in results:
                 if assessed or (row.metric, row.scanners, row.task) not in rows:
                     rows[row.metric, row.scanners, row.task] = row
             checks += self._challenges(direction, [row for row, _ in results if row.level == "required"])
         return list(rows.values()), checks
+
+    def _decides(self, check: Precondition) -> bool:
+        if check.name == "encoder_not_collapsed":
+            return not self.evidence.stand_in_encoder
+        return self.profile.predictions_decide
 
     def _facts(self, pair: Pair) -> PairFacts:
         nothing = PairFacts(scanners=pair, enrolled=self.evidence.enrolled, paired=0, patients=0, copied=0)

@@ -62,10 +62,11 @@ def _write_tables(folder: Path, study: Study, features: Features) -> None:
                 writer.writerow(map(inert, cells))
 
     for role, path in study.tables.items():
-        if role in ("labels", "routine", "selection") or (role == "training_labels" and study.training):
+        if role in ("labels", "scores", "routine", "selection") or (role == "training_labels" and study.training):
             with written_whole(folder / path.relative_to(study.root)) as scratch:
                 shutil.copyfile(path, scratch)
     declared = study.config.model_dump(mode="json", exclude_defaults=True, exclude={"input", "encoder", "head"})
+    declared |= {"input": ["features", "scores"]} if study.scores_beside else {}
     declared |= {"reference": study.reference} if study.reference else {}
     declared |= (
         {"head": [str((study.root / name).absolute()) for name in study.config.head]} if study.config.head else {}

@@ -25,7 +25,7 @@ def bind_heads(
     study: Study, loaded: LoadedProfile, *, extracting: bool = False
 ) -> tuple[Study, LoadedProfile, dict[str, FrozenHead]]:
     """Return the study and the profile as the heads that the study names change them, and those heads by task."""
-    if not study.config.head or study.kind == "scores" or not (study.tasks or extracting):
+    if not study.config.head or study.own_scores or not (study.tasks or extracting):
         return study, loaded, {}
     described = {name: read_head(study.root / name) for name in study.config.head}
     if not study.tasks:  # no task asks for the heads yet, but the features must be the ones that they take

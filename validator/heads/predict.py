@@ -60,7 +60,7 @@ def predict(
     progress: Progress = SILENT,
 ) -> Predictions:
     """`bags` holds the usable scans, with the training cohort's. `encoder` made them, unless they came as files."""
-    if study.kind == "scores":
+    if study.own_scores:
         return Predictions("scores", {task: _stated_scores(study, task) for task in study.scores})
     if not study.tasks:
         return Predictions("none")

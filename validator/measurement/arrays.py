@@ -41,6 +41,7 @@ def observe(
         tissue_mm2=_by_scanner(scans, tissue_mm2),
         digests={name: tuple(digests[scan] if scan else None for scan in own) for name, own in scans.items() if bags},
         tasks={name: _task_scores(study, name, scores.get(name), name in surrogates) for name in study.tasks},
+        stand_in_encoder=study.stand_in_encoder,
         sampling=study.config.sampling,
         set_aside={name: own & excluded for name, own in measured.items()},
         with_finding=frozenset(named[slide_id] for slide_id in study.config.findings),

@@ -45,6 +45,7 @@ def gather_evidence(
         reference=observations.reference,
         repeats=observations.repeats,
         head_source=head_source,
+        stand_in_encoder=observations.stand_in_encoder,
         tasks={name: task_record(task) for name, task in observations.tasks.items()},
         enrolled=len(observations.cases),
         analysed={scanner: int(observations.present[scanner].sum()) for scanner in scanner_order(observations)},

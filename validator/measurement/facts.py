@@ -60,7 +60,8 @@ def _routine_record(task: TaskScores) -> RoutineRecord | None:
 
 
 def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
-    paired = (embedded if observations.embeddings.keys() >= set(pair) else analysed)(observations, pair)
+    by_embeddings = observations.embeddings.keys() >= set(pair) and not observations.stand_in_encoder
+    paired = (embedded if by_embeddings else analysed)(observations, pair)
     copies = find_copies(observations, pair)
     whole = with_set_aside(observations)
     lost = analysed(whole, pair[:1]) & ~analysed(whole, pair)

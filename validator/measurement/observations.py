@@ -53,6 +53,7 @@ class Observations:
     tissue_mm2: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # slides only
     digests: dict[str, tuple[str | None, ...]] = field(default_factory=dict)  # of each scan's file, to find copies
     tasks: dict[str, TaskScores] = field(default_factory=dict)
+    stand_in_encoder: bool = False  # the embeddings are not what the scores come from, and a case needs none
     sampling: Sampling | None = None
     set_aside: dict[str, Mask] = field(default_factory=dict)  # by scanner: excluded by the laboratory, yet measured
     gone: int = 0  # cases that a lock or an earlier run had, and that now lack even the first scanner's scan

@@ -93,7 +93,7 @@ def analyse(
     observations = corrected_observations(given, saved)
     observations = replace(observations, gone=since.gone, looks=since.planned_looks + since.unplanned_looks)
     shown = without_set_aside(observations)
-    level = fail_level(inputs.profile, len(study.tasks))
+    level = fail_level(inputs.profile.as_judged(study.stand_in_encoder), len(study.tasks))
     diagnosed = None
     if registered and encoder:
         diagnosed = diagnose(

@@ -67,6 +67,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
         sampling=study.config.sampling,
         routine_sha256=names.digest(sha256_json(routine)) if routine else None,
         looks=inputs.profile.looks,
+        beside_scores="stand_in" if study.stand_in_encoder else "own_encoder" if study.scores_beside else None,
         enrolled=tuple(_locked_cases(study, names)),
     )
 
@@ -153,7 +154,7 @@ class StudyHistory:
             measured = [observations.present[name] | observations.set_aside[name] for name in pair]
             for at in np.flatnonzero(measured[0] & measured[1]):
                 data: list[object]
-                if observations.digests:
+                if not self.inputs.study.own_scores:
                     data = [*(observations.digests[name][at] for name in pair), *observations.tasks]
                 else:
                     tasks = observations.tasks.values()

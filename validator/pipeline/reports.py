@@ -62,6 +62,7 @@ class Issuer:
             **dict(analysis.evidence),
             **dict(judgement),
             exclusions=records.exclusions_of(study, features, names),
+            without_scan=records.scores_without_scan(study, features, names),
             findings=records.findings_of(study, names),
             warnings=(
                 *predictions.warnings,
@@ -75,7 +76,7 @@ class Issuer:
             profile_base=inputs.loaded.base,
             departures=inputs.loaded.departures,
             encoder=features.record,
-            imported_features=records.imported_features(study, features, inputs.stated_encoder),
+            imported_features=records.imported_features(study, features, inputs.stated_encoder, inputs.heads),
             heads=predictions.heads,
             diagnoses=analysis.diagnoses,
             corrections=tried.corrections,

@@ -151,7 +151,7 @@ def check_study(
         *swap_flags(study, readable),
         *carried_flags(study),
     )
-    usable = _usable(study, set(refusals))
+    usable = _usable(study, set() if study.stand_in_encoder else set(refusals))
     summary = summarise(study, usable, readable, bags, obstacles_to_passing(study, profile, usable, flags))
     if unpaired := _nothing_pairs(study):
         return Checked(study, _by_severity([*problems, unpaired]), surveys, bags, flags)
@@ -198,7 +198,7 @@ def _nothing_pairs(study: Study) -> Problem | None:
         return None
     examples = ", ".join(f'"{min(cases)}" on {name}' for name, cases in own.items())
     cause = f"No slide is on two scanners, since scans are paired by their ids. They look like {examples}."
-    how = "Write it in slide_id." if study.kind == "scores" else '"validator init" proposes ids from file names.'
+    how = "Write it in slide_id." if study.own_scores else '"validator init" proposes ids from file names.'
     source = study.tables.get("scores") or study.tables.get("manifest") or study.root
     return Problem(str(source), None, cause, f"The same slide needs the same id on each scanner. {how}", "error")
 

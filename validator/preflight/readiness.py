@@ -20,7 +20,7 @@ NO_PASS = "No pass is possible."
 def obstacles_to_passing(
     study: Study, profile: Profile, usable: Mapping[str, set[str]], flags: Sequence[Flag]
 ) -> list[str]:
-    pairs = compared_pairs(study)
+    pairs, profile = compared_pairs(study), profile.as_judged(study.stand_in_encoder)
     if not pairs:
         return [f"There is only one scanner{', apart from rescans' if study.repeats else ''}, and a run needs two."]
     found = list(_unmeasurable(study, profile))
@@ -49,7 +49,7 @@ def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
             )
     table_name = study.config.labels.file or "labels.csv"
     for name, task in study.tasks.items():
-        if study.kind != "scores" and profile.judges_predictions and not study.labels[name]:
+        if not study.own_scores and profile.judges_predictions and not study.labels[name]:
             yield f'No slide has a label for the task {name}, in the column "{task.column or name}" of {table_name}.'
 
 
@@ -60,7 +60,7 @@ def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[
     counts = {
         name: _patients_per_class(study, name, task, pair[0], paired)
         for name, task in study.tasks.items()
-        if study.kind == "scores" or study.labels[name]
+        if study.own_scores or study.labels[name]
     }
     for name, table in study.scores.items():
         both = [key for key in paired if all((scanner, key) in table.probabilities for scanner in pair)]
@@ -69,13 +69,13 @@ def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[
             yield f"The scores of {counted(copied, 'case')} for the task {name} are copies: the same on both scanners."
     patients, enrolled = len({study.patients[slide_id] for slide_id in paired}), len(study.slide_ids)
     lost = enrolled - len(paired)
-    yield from obstacles(profile, patients, counts, lost=lost, enrolled=enrolled, by_call=study.kind == "scores")
+    yield from obstacles(profile, patients, counts, lost=lost, enrolled=enrolled, by_call=study.own_scores)
 
 
 def _patients_per_class(study: Study, name: str, task: Task, first: str, paired: set[str]) -> dict[str, int]:
     """A closed product's classes are its calls on the first scanner. Otherwise they are the labels."""
     classes = study.labels[name]
-    if study.kind == "scores":
+    if study.own_scores:
         scores = study.scores[name].probabilities
         rows = {key: scores[first, key] for key in paired if (first, key) in scores and classes.get(key) != LEFT_OUT}
         classes = {key: int(task.output.calls(np.array(row))) for key, row in rows.items()}
@@ -90,7 +90,7 @@ def advice(study: Study, profile: Profile, summary: StudySummary) -> Iterator[Pr
     if summary.obstacles:
         fix = 'Mend these before the run. "validator plan" says how many cases a study needs.'
         yield Problem(root, None, " ".join([NO_PASS, *summary.obstacles]), fix, "warning")
-    if study.kind == "scores" or study.config.head or not profile.judges_predictions:
+    if study.own_scores or study.config.head or not profile.judges_predictions:
         return
     if not study.training and any(study.labels.values()):
         cause = (

@@ -62,7 +62,7 @@ def summarise(
         )
     training = study.training
     return StudySummary(
-        input=study.kind,
+        input=f"{study.kind} and scores" if study.scores_beside else study.kind,
         cases=len(study.slide_ids),
         patients=len(set(study.patients.values())),
         on_every_scanner=len(set.intersection(*usable.values())),

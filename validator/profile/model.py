@@ -174,6 +174,15 @@ class Profile(Strict):
         """The metrics that decide a verdict."""
         return {name: METRICS[name] for name, criterion in self.criteria.items() if criterion.level == "required"}
 
+    def as_judged(self, stand_in_encoder: bool) -> Self:
+        """What a stand-in encoder makes of the scans is advisory, since the product under test does not use it."""
+        advisory = {
+            name: criterion.model_copy(update={"level": "advisory"})
+            for name, criterion in self.criteria.items()
+            if stand_in_encoder and METRICS[name].family in ("geometry", "tiles")
+        }
+        return self.model_copy(update={"criteria": self.criteria | advisory}) if advisory else self
+
     @property
     def predictions_decide(self) -> bool:
         return any(metric.family == "prediction" for metric in self.required.values())

@@ -32,6 +32,9 @@ def scope_notes(reading: Reading) -> list[Note]:
     if reading.stand_in:
         text = "This tool trained the classifier behind these calls. The laboratory's own may differ."
         notes.append(Note("Stand-in model.", text))
+    if results.stand_in_encoder:
+        text = "The verdict is on the product's own scores. The embeddings are another model's, and decide nothing."
+        notes.append(Note("Stand-in encoder.", text))
     if not reading.examined_predictions or not results.profile.judges_predictions:
         lead = "Predictions were not judged." if reading.examined_predictions else "Predictions were not examined."
         notes.append(Note(lead, "This report does not show that scores or calls agree between scanners."))
@@ -90,9 +93,13 @@ def cautions(reading: Reading) -> list[Note]:
         notes.append(Note("Other weights.", "The model's file is not the one that its makers published."))
     if results.imported_features:
         notes.append(Note("Imported features.", "Another program read the slides, unseen by this run."))
-    if results.study.input == "scores":
+    if results.head_source == "scores":
         supplied = "calls" if all(task.calls_only for task in results.tasks.values()) else "scores"
-        notes.append(Note(f"Supplied {supplied}.", "The laboratory gave them; no slide was examined."))
+        unseen = "no slide was examined" if results.study.input == "scores" else "this run did not see them made"
+        notes.append(Note(f"Supplied {supplied}.", f"The laboratory gave them; {unseen}."))
+    if results.without_scan:
+        lead = f"{counted(len(results.without_scan), 'score')} without a scan."
+        notes.append(Note(lead, "Judged with the others, but left out of the embeddings; see “Cases”."))
     if results.warnings:
         notes.append(Note(f"{counted(len(results.warnings), 'warning')}.", "See “Deviations and limitations”."))
     return notes

@@ -161,9 +161,11 @@ class Reading:
     @property
     def model(self) -> str | None:
         results = self.results
+        if results.stand_in_encoder or (results.head_source == "scores" and results.study.product):
+            return results.study.product
         if results.encoder:
             return results.encoder.name
-        return results.imported_features.encoder_name if results.imported_features else results.study.product
+        return results.imported_features.encoder_name if results.imported_features else None
 
     @property
     def rescans(self) -> list[tuple[str, str]]:

@@ -175,7 +175,7 @@ def _key_figures(reading: Reading) -> list[KeyFigure]:
     """The required criteria, each at its worst over the tasks and directions."""
     figures = []
     worst = [one.worst_of_each(one.required()) for one in reading.worst_first]
-    for metric, criterion in reading.results.profile.criteria.items():
+    for metric, criterion in reading.results.judged_profile.criteria.items():
         results = [own.get(metric) for own in worst]
         drawn = [one for one in results if one and one.assessed]
         if criterion.level == "required":

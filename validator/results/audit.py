@@ -71,6 +71,7 @@ class Protocol(Strict):
     sampling: Sampling | None = None
     routine_sha256: str | None = Field(None, description="Over the slides, patients and scores of routine.csv.")
     looks: tuple[int, ...] = ()
+    beside_scores: Literal["stand_in", "own_encoder"] | None = Field(None, description="What embeds the scans.")
     enrolled: tuple[LockedCase, ...] = Field((), description="Those of the selection come first, in its order.")
 
     @property

@@ -36,6 +36,7 @@ class Results(Evidence, Judgement, _Heading):
     """One run of one encoder."""
 
     exclusions: tuple[Exclusion, ...] = ()
+    without_scan: tuple[Exclusion, ...] = Field((), description="Own scores that were judged, and have no usable scan.")
     findings: dict[str, str] = Field({}, description="The laboratory's notes, by case.")
     warnings: tuple[str, ...] = Field((), description="Deviations and cautions, a sentence each.")
     study: StudyRecord
@@ -68,6 +69,10 @@ class Results(Evidence, Judgement, _Heading):
         hashes = [sha256[:8] for sha256 in self.correction_hashes(scanner)]
         these = "these corrections" if len(hashes) > 1 else "this correction"
         return f"{scanner} with {these} ({', '.join(hashes)})" if hashes else scanner
+
+    @property
+    def judged_profile(self) -> Profile:
+        return self.profile.as_judged(self.stand_in_encoder)
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"

@@ -96,7 +96,8 @@ class ImportedFeatures(Strict):
 
     tools: tuple[str, ...]
     width: int
-    encoder_name: str | None = Field(description="As the files or the laboratory state it.")
+    encoder_name: str | None = Field(description="As the files, the laboratory or a head's description state it.")
+    slide_level: bool = Field(False, description="Each file holds one vector, for the whole slide.")
 
 
 class HeadRecord(Strict):

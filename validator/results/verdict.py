@@ -168,6 +168,9 @@ class Evidence(Strict):
     reference: str | None
     repeats: dict[str, str] = Field({}, description="Each rescan, and the scanner that it repeats.")
     head_source: HeadSource
+    stand_in_encoder: bool = Field(
+        False, description="The scores are a product's own, and it does not use this encoder, which decides nothing."
+    )
     tasks: dict[str, TaskRecord] = {}
     enrolled: int
     analysed: dict[str, int] = Field(description="Cases per scanner, the reference first.")

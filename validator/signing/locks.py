@@ -114,6 +114,7 @@ def _differences(lock: Lock, run: Protocol, excused: Collection[str]) -> tuple[s
         (bool(locked.encoders) and not run.encoders, f"The locked encoder was {', '.join(locked.encoders)}."),
         (locked.heads_sha256 != run.heads_sha256, "The frozen heads differ from the locked ones."),
         (locked.corrections != run.corrections, "The scanners' corrections differ from the locked ones."),
+        (locked.beside_scores != run.beside_scores, 'Its "input" or "product_uses_encoder" is not as it was locked.'),
         (locked.seed != run.seed, f"The locked seed was {locked.seed}, not {run.seed}."),
     ]
     of_cases = _count_differences(locked, run) if lock.format == 1 else _case_differences(locked, run, excused)

@@ -121,7 +121,8 @@ class StudyConfig(Strict):
     supersedes: Text | None = None
     generated: bool = False
 
-    input: Literal["slides", "features", "scores"] | None = None
+    input: tuple[Literal["slides", "features", "scores"], ...] = ()  # one kind, or scans and then "scores"
+    product_uses_encoder: bool = False  # beside own scores, the encoder is otherwise a stand-in
     encoder: Name | None = None
     reference: Name | None = None
     head: tuple[Name, ...] = ()
@@ -138,6 +139,15 @@ class StudyConfig(Strict):
     @classmethod
     def _name_alone(cls, site: Any) -> Any:
         return {"name": site} if isinstance(site, str) else site
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _one_kind_or_scores_beside(cls, given: Any) -> Any:
+        named = given.split(",") if isinstance(given, str) else given if isinstance(given, list | tuple) else [given]
+        kinds = sorted({str(name).strip().casefold() for name in named}, key="scores".__eq__)
+        if kinds[1:] not in ([], ["scores"]):
+            raise ValueError("Write slides, features or scores; or [slides, scores], or [features, scores]")
+        return kinds
 
     @field_validator("head", mode="before")
     @classmethod
@@ -175,7 +185,7 @@ class StudyConfig(Strict):
     def declared(self) -> dict[str, str | None]:
         """The laboratory's statements, under the names that the results give them."""
         steering = {"site", "generated", "input", "encoder", "reference", "head", "scanners", "exclusions", "findings"}
-        steering |= {"events", "maintains", "sampling", "labels", "training_labels"}
+        steering |= {"product_uses_encoder", "events", "maintains", "sampling", "labels", "training_labels"}
         return {"site": self.site.name, "address": self.site.address, **self.model_dump(exclude=steering)}
 
     def finding(self, kind: str, cases: Iterable[str]) -> str | None:

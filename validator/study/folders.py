@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,8 +81,11 @@ def _has_tabs(path: Path) -> bool:
     return path.suffix.lower() == ".txt" and os.access(path, os.R_OK) and read_start(path, 4096).count(b"\t") > 2
 
 
-def choose_input(layout: Layout, stated: Kind | None, profile: Profile, problems: Problems) -> tuple[str, Path]:
-    """Return "slides", "features", "manifest" or "scores", and its path. What is passed over is said."""
+def choose_input(layout: Layout, stated: Sequence[Kind], profile: Profile, problems: Problems) -> tuple[str, Path]:
+    """Return "slides", "features", "manifest" or "scores", and its path. What is passed over is said.
+
+    Where scores are `stated` beside scans, it is the scans that are returned.
+    """
     manifest = layout.file("manifest")
     files = {"manifest": manifest} if manifest else {name: layout.folder(name) for name in ("slides", "features")}
     present = {name: path for name, path in (files | {"scores": layout.file("scores")}).items() if path}
@@ -91,8 +94,8 @@ def choose_input(layout: Layout, stated: Kind | None, profile: Profile, problems
         raise InputError(layout.root, "It holds no slides/, features/, manifest.csv or scores.csv.", fix)
 
     if stated:
-        choices = [name for name in present if name == stated or (name == "manifest" and stated != "scores")]
-        why = f'study.yaml says "input: {stated}"'
+        choices = [name for name in present if name == stated[0] or (name == "manifest" and stated[0] != "scores")]
+        why = f"study.yaml says {_input_line(*stated)}"
     elif all(METRICS[name].family == "prediction" for name in profile.criteria):
         choices = ["scores"] if "scores" in present and not profile.tasks else list(present)
         why = f'the profile "{profile.name}" judges scores'
@@ -100,14 +103,28 @@ def choose_input(layout: Layout, stated: Kind | None, profile: Profile, problems
         choices = [name for name in present if name != "scores"] or ["scores"]
         why = f'the profile "{profile.name}" judges embeddings'
     if not choices:
-        raise InputError(layout.root, f"It holds no {stated}, but {why}.", 'Add them, or correct "input".')
+        raise InputError(layout.root, f"It holds no {stated[0]}, but {why}.", 'Add them, or correct "input".')
     if len(choices) > 1:
-        cause = f"It holds {quoted(present[name].name for name in choices)}, and a run takes one kind of input."
-        raise InputError(layout.root, cause, 'Choose in study.yaml with "input: slides", "features" or "scores".')
+        cause = f"It holds {quoted(present[name].name for name in choices)}, and nothing says which to use."
+        fix = 'Choose in study.yaml with "input: slides", "features" or "scores".'
+        raise InputError(layout.root, cause, f"{fix} {_both(present, choices[0])}" if "scores" in present else fix)
     for name, path in present.items():
-        if name != choices[0]:
-            problems.warn(path, f"It is not used, because {why}.", 'To use it, set "input" in study.yaml.')
+        if name not in (choices[0], *stated):
+            scans = choices[0] if name == "scores" else name
+            both = f" {_both(present, scans)}" if "scores" in (name, choices[0]) else ""
+            problems.warn(path, f"It is not used, because {why}.{both}", 'To use it, set "input" in study.yaml.')
     return choices[0], present[choices[0]]
+
+
+def _input_line(*kinds: str) -> str:
+    return f'"input: {kinds[0]}"' if len(kinds) == 1 else f'"input: [{", ".join(kinds)}]"'
+
+
+def _both(present: dict[str, Path], scans: str) -> str:
+    if scans == "manifest":
+        listed = present[scans].read_bytes().lower()
+        scans = "features" if any(suffix.encode() in listed for suffix in FEATURE_SUFFIXES) else "slides"
+    return f"To judge the scores and examine the {scans} too, write {_input_line(scans, 'scores')} in study.yaml."
 
 
 @dataclass(frozen=True)

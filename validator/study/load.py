@@ -9,6 +9,7 @@ from pathlib import Path
 from validator.errors import InputError, Problem
 from validator.profile import METRICS, Profile, Task
 from validator.results.site import Exclusion
+from validator.study.beside import match_scores
 from validator.study.config import StudyConfig, config_from
 from validator.study.findings import findings_file, with_findings
 from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
@@ -160,30 +161,48 @@ class _Reader:
         if not selection:
             fix = 'List the cases under slide_id in selection.csv, or draw them with "validator select".'
             raise InputError(self.layout.root, "It holds no scans, scores or selection.csv to lock.", fix)
-        kind = config.input or ("features" if self.profile.tasks or not self.profile.predictions_decide else "scores")
+        likely: Kind = "features" if self.profile.tasks or not self.profile.predictions_decide else "scores"
+        kind = config.input[0] if config.input else likely
         tasks = dict(self.profile.tasks)
-        if not tasks and kind == "scores" and (path := self.layout.file("routine")):
+        if not tasks and "scores" in (kind, *config.input) and (path := self.layout.file("routine")):
             tasks = {name: past.task for name, past in read_routine(path, self.profile).items()}
         return _Received(kind, self.tables["selection"], set(), tasks)
 
     def _received(self, config: StudyConfig, labels: LabelTable | None) -> _Received:
         part, source = choose_input(self.layout, config.input, self.profile, self.problems)
         if part == "scores":
-            self.tables["scores"] = source
-            rescans = {name for name, scanner in config.scanners.items() if scanner.repeat_of}
-            scores = read_scores(source, self.profile, labels, rescans, self.patients, self.problems)
-            return _Received("scores", source, scores.rows, scores.tasks, scores=scores.tables)
+            return self._scores(source, config, labels)
         kind: FileKind = "features" if part == "features" else "slides"
         if part == "manifest":
             self.tables["manifest"] = source
             kind, scans, keys = read_manifest(source, self.layout, self.patients, self.problems)
-            if config.input not in (None, kind):
-                cause = f'It lists {kind}, but study.yaml says "input: {config.input}".'
+            if config.input and kind not in config.input:
+                cause = f'It lists {kind}, but "input" in study.yaml says {config.input[0]}.'
                 raise InputError(source, cause, 'Correct "input", or move the manifest out of the folder.')
         else:
             scans = read_scanners(source, kind, self.problems)
             keys = {(str(scan.scanner), scan.slide_id) for scan in scans}
-        return _Received(kind, source, keys, dict(self.profile.tasks), scans)
+        received = _Received(kind, source, keys, dict(self.profile.tasks), scans)
+        return self._with_scores(received, config, labels) if "scores" in config.input else received
+
+    def _scores(self, source: Path, config: StudyConfig, labels: LabelTable | None) -> _Received:
+        self.tables["scores"] = source
+        rescans = {name for name, scanner in config.scanners.items() if scanner.repeat_of}
+        scores = read_scores(source, self.profile, labels, rescans, self.patients, self.problems)
+        return _Received("scores", source, scores.rows, scores.tasks, scores=scores.tables)
+
+    def _with_scores(self, scans: _Received, config: StudyConfig, labels: LabelTable | None) -> _Received:
+        """Slides may be extracted before the product has scored them."""
+        source = self.layout.file("scores")
+        if self.extracting:
+            self.tables |= {"scores": source} if source else {}
+            return scans
+        if not source:
+            cause = 'It holds no scores.csv, but "input" in study.yaml lists scores.'
+            raise InputError(self.layout.root, cause, 'Add it, or correct "input".')
+        scores = self._scores(source, config, labels)
+        match_scores(scores.keys, scans.keys, source, self.problems)
+        return replace(scans, keys=scans.keys | scores.keys, tasks=scores.tasks, scores=scores.scores)
 
     def _enrolled(
         self, received: _Received, config: StudyConfig, flag: str | None, selection: dict[str, Selected]
@@ -204,9 +223,9 @@ class _Reader:
         reference = _find_reference(wanted, place, names, repeats, problems)
         scanners = tuple(sorted(names, key=lambda name: (name != reference, name)))
 
-        usable = {(str(scan.scanner), scan.slide_id) for scan in received.scans}
-        usable.update(key for table in received.scores.values() for key in table.probabilities)
-        missing = f"There is no {'score' if received.kind == 'scores' else 'scan'} of this case from this scanner."
+        usable = {key for table in received.scores.values() for key in table.probabilities}
+        usable |= set() if received.scores else {(str(scan.scanner), scan.slide_id) for scan in received.scans}
+        missing = f"There is no {'score' if received.scores else 'scan'} of this case from this scanner."
         gaps = _gaps_in_scores(received.scores, scanners)
         carried = self._carried(received.kind)
         refused, lost = carried.reasons, {}
@@ -248,7 +267,7 @@ class _Reader:
             carried=carried,
             set_aside=tuple(scan for scan in scans if scan.slide_id in config.exclusions),
             selection=selection,
-            scanned=frozenset(received.keys if received.kind == "scores" else received.keys & {*usable, *refused}),
+            scanned=frozenset(received.keys if received.scores else received.keys & {*usable, *refused}),
         )
 
     def _carried(self, kind: Kind) -> Carried:
@@ -262,7 +281,10 @@ class _Reader:
         """Refuse a study of which no criterion could be measured."""
         name, problems = self.profile.name, self.problems
         only_predictions = all(METRICS[metric].family == "prediction" for metric in self.profile.criteria)
-        if study.kind == "scores" and not self.profile.judges_predictions:
+        if study.scores_beside and not self.profile.predictions_decide:
+            cause = f'The profile "{name}" requires nothing of scores, so they would have no say in the verdict.'
+            problems.error(self.tables["scores"], cause, "Use a profile such as scores-only or breast-er.")
+        elif study.kind == "scores" and not self.profile.judges_predictions:
             cause = f'The profile "{name}" judges only embeddings, and scores have none.'
             problems.error(source, cause, "Use the profile scores-only, or supply slides or features.")
         elif study.kind != "scores" and only_predictions and not study.tasks:
@@ -283,7 +305,7 @@ class _Reader:
     def _with_training(self, study: Study) -> Study:
         with self.problems.collecting():
             folder = self.layout.folder("training")
-            if folder and study.kind != "scores" and (study.tasks or self.extracting):
+            if folder and not study.own_scores and (study.tasks or self.extracting):
                 training = read_training(folder, study, self.tables, self.problems)
                 if not self.extracting:
                     refuse_overlap(training, study.patients, folder, self.problems)

@@ -133,6 +133,20 @@ class Study:
     scanned: frozenset[tuple[str, str]] = frozenset()  # each (scanner, slide id) with a file or a row, usable or not
     as_first_read: tuple[dict[str, str], Labels] | None = None  # patients and labels, if release 1.0.0 read others
 
+    @property
+    def own_scores(self) -> bool:
+        """The predictions are a product's own, so no head is run."""
+        return "scores" in (self.kind, *self.config.input)
+
+    @property
+    def scores_beside(self) -> bool:
+        return self.own_scores and self.kind != "scores"
+
+    @property
+    def stand_in_encoder(self) -> bool:
+        """The scans are embedded by something that did not make the scores."""
+        return self.scores_beside and not self.config.product_uses_encoder
+
     def without(self, cases: Collection[str]) -> "Study":
         """Return the study as if these cases had never been enrolled."""
         study, config = self.unmeasured(cases), self.config

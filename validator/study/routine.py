@@ -95,7 +95,7 @@ def routine_of(study: Study, path: Path, profile: Profile, problems: Problems) -
 
 def refuse_other_model(study: Study, judged_as_one: Mapping[str, bool]) -> None:
     """Past scores describe one model that gives one score for each scan. Only tasks with a frozen head are given."""
-    if study.kind == "scores" or not (study.scanned or study.config.input or judged_as_one):
+    if study.own_scores or not (study.scanned or study.config.input or judged_as_one):
         return  # The study holds scores, or they may be what is yet to come.
     for name in sorted(study.routine.keys() - study.scores.keys()):
         if name not in judged_as_one:
