@@ -9,6 +9,7 @@ import torch
 import yaml
 from scipy.special import expit
 
+from tests.extraction.material import small_encoder
 from tests.heads.networks import write_onnx
 from tests.heads.reference import ReferenceHead, as_clam_sb
 from tests.heads.test_model import lightning
@@ -170,7 +171,8 @@ def test_scores_beside_slides_get_the_tissue_and_the_diagnosis_and_survive_extra
     write_study(data := tmp_path / "data", cases=4, training=0)
     shutil.rmtree(data / "slides/Twin")
     settings = yaml.safe_load((data / "study.yaml").read_text())
-    settings |= {"input": ["slides", "scores"], "scanners": {}}
+    small_encoder(data, "small", 0)
+    settings |= {"input": ["slides", "scores"], "scanners": {}, "encoder": "small.yaml"}
     (data / "study.yaml").write_text(yaml.safe_dump(settings))
     cases = sorted(path.stem for path in (data / "slides/Reference").iterdir())
     rows = [(case, name, (n + len(name) / 10) / 5) for n, case in enumerate(cases) for name in ("Reference", "Shifted")]
