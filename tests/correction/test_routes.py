@@ -10,8 +10,9 @@ from safetensors.numpy import save_file
 from scipy.interpolate import RegularGridInterpolator
 
 from tests.extraction.material import small_encoder
-from tests.pipeline.sites import WIDTH, command, make_bags, write_bag, write_profile
+from tests.pipeline.sites import WIDTH, command, feature_site, make_bags, write_bag, write_profile
 from validator.diagnosis.differences import ColourTransform
+from validator.features import read_features
 from validator.slides import write_slide
 from validator.slides.colour_table import ColourTable
 
@@ -78,6 +79,14 @@ class TestFeatureMap:
         outcome = run(features(tmp_path, 1, fitted[2], slide="renamed", noise=0), fitted[1])
         assert {"new_patients": 72, "not_copies": 72}.items() <= unmet(outcome).items()
 
+    def test_the_same_features_shifted_by_hand_are_said_to_be(self, fitted, tmp_path):
+        data = features(tmp_path, 1)
+        for path in data.glob("features/new/*"):
+            write_bag(path, read_features(path) - SHIFT)
+        assert (
+            f"new’s features are those of report {fitted[0].folder.name}, changed by a map" in run(data, fitted[1]).text
+        )
+
     def test_it_is_refused_for_another_scanner_encoder_head_or_input(self, fitted, tmp_path):
         first, out, file = fitted
         assert 'made for the scanner "new"' in run(features(tmp_path / "a", 3, file, cases=3, name="other"), out).stderr
@@ -97,6 +106,10 @@ class TestFeatureMap:
         data = features(tmp_path / "data", 2, RELEASED / "correction-linear_map-new.safetensors")
         outcome = run(data, tmp_path / "out")
         assert (outcome.code, outcome.results.applied_corrections[0].report_id) == (0, "20261226-120314-7dd132")
+
+        its_own = feature_site(tmp_path / "again", {"new": lambda bags: bags + SHIFT}, training=0, labelled=False)
+        probe(its_own, 3 * np.eye(WIDTH)[0], file=RELEASED / "correction-mean_shift-new.safetensors")
+        assert unmet(run(its_own, tmp_path / "out"))["new_patients"] == 72
 
 
 def test_the_cube_file_gives_the_fitted_colours_to_a_reader_of_the_format():

@@ -1,5 +1,6 @@
 """From a fail to a pass with a recalibration, and the ways in which someone who wants a pass might get there."""
 
+import csv
 import shutil
 from hashlib import sha256
 
@@ -66,6 +67,9 @@ def test_page_one_names_the_recalibration_and_new_patients_pass_with_it(fitted, 
     assert (applied.report_id, applied.fitted_on, applied.by_patient) == (fitted.results.report_id, 100, True)
     assert (results.hand_corrections, [one.tried for one in results.corrections]) == ((), [False])
     assert all(text in outcome.text for text in (name, digest, "does not hold without it"))
+    with (outcome.folder / "cases.csv").open(encoding="utf-8-sig") as table:
+        hashes = {(row["scanner"], row["correction_sha256"]) for row in csv.DictReader(table)}
+    assert hashes == {("ref", ""), ("new", digest)}
     verified, compared = command("verify", outcome.folder), command("compare", fitted.folder, outcome.folder, out=out)
     assert (verified.code, compared.code) == (0, 0)
     assert all(name in one.stdout for one in (outcome, verified, compared))

@@ -19,6 +19,7 @@ def cases_csv(results: Results) -> bytes:
     """UTF-8 with a byte-order mark, without which Excel garbles names that are not ASCII."""
     columns = [*_COLUMNS, *(name for task in results.tasks.values() for name in task.output.columns)]
     columns += ["head"] * any(table.head for table in results.figures.call_tables)
+    columns += ["correction_sha256"] * bool(results.applied_corrections)
     file = io.StringIO()
     writer = csv.DictWriter(file, list(dict.fromkeys(columns)))
     writer.writeheader()
@@ -32,7 +33,7 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
     records = {case: CaseRecord(case=case) for case, _ in excluded} | {one.case: one for one in results.figures.cases}
     for case, record in sorted(records.items()):
         for scanner in results.scanners:
-            reason = excluded.get((case, scanner))
+            reason, hashes = excluded.get((case, scanner)), results.correction_hashes(scanner)
             for task in results.tasks or [""]:
                 yield {
                     "case": case,
@@ -44,6 +45,7 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
                     "intra_scanner_distance": record.intra_distance.get(scanner),
                     "exclusion_reason": reason,
                     "finding": results.findings.get(case),
+                    **({"correction_sha256": " ".join(hashes)} if hashes else {}),
                     **_prediction(reading, record, scanner, task),
                 }
 
