@@ -1,4 +1,4 @@
-"""What this process has at hand: CPUs and memory within its container's limits, and the files shipped with it."""
+"""What this process has at hand: CPUs and memory within its cgroup's limits, and the files shipped with it."""
 
 import math
 import os
@@ -6,26 +6,48 @@ from pathlib import Path
 from typing import Literal
 
 CGROUP = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def _text(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
 
 
 def _numbers(path: Path) -> list[int]:
     """Return the positive numbers of a cgroup file; "max" and -1 both mean no limit."""
-    return [int(word) for word in path.read_text().split() if word.isdigit()] if path.is_file() else []
+    return [int(word) for word in _text(path).split() if word.isdigit()]
 
 
-def cpu_count(cgroup: Path = CGROUP) -> int:
-    """Return the cores that may be used: the smaller of the affinity mask and the cgroup (v2 or v1) quota."""
+def _groups(controller: str, cgroup: Path, membership: Path) -> list[Path]:
+    """Return the folders whose limits bind this process: its own cgroup and every ancestor, in v2 and in v1.
+
+    Slurm and systemd set a limit partway down the tree. A container sees its own cgroup as the root.
+    """
+    rows = [line.split(":", 2) for line in _text(membership).splitlines()]
+    own = {name: Path(path.lstrip("/")) for _, names, path in rows for name in names.split(",")}
+    trees = [(cgroup, own.get("", Path())), (cgroup / controller, own.get(controller, Path()))]
+    return [root / group for root, path in trees for group in (path, *path.parents)]
+
+
+def cpu_count(cgroup: Path = CGROUP, membership: Path = MEMBERSHIP) -> int:
+    """Return the cores that may be used: the smallest of the affinity mask and the cgroups' quotas."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _numbers(cgroup / "cpu.max") or (
-        _numbers(cgroup / "cpu/cpu.cfs_quota_us") + _numbers(cgroup / "cpu/cpu.cfs_period_us")
-    )
-    return min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else cores
+    quotas = [
+        _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
+        for group in _groups("cpu", cgroup, membership)
+    ]
+    return min([cores, *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2)])
 
 
-def memory_bytes(cgroup: Path = CGROUP) -> int:
-    """Return the memory that may be used: the smaller of the machine's and the cgroup (v2 or v1) limit."""
+def memory_bytes(cgroup: Path = CGROUP, membership: Path = MEMBERSHIP) -> int:
+    """Return the memory that may be used: the smallest of the machine's and the cgroups' limits."""
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([installed, *_numbers(cgroup / "memory.max"), *_numbers(cgroup / "memory/memory.limit_in_bytes")])
+    names = ("memory.max", "memory.high", "memory.limit_in_bytes")  # above `high` a process is slowed to a crawl
+    groups = _groups("memory", cgroup, membership)
+    return min([installed, *(limit for group in groups for name in names for limit in _numbers(group / name))])
 
 
 def bundled(name: Literal["profiles", "templates"]) -> Path:
