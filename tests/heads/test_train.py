@@ -10,7 +10,6 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from tests.heads.reference import ReferenceHead
-from validator.errors import InputError
 from validator.features import inspect_bag, read_features
 from validator.heads import bags as bag_module
 from validator.heads import train as training
@@ -176,11 +175,3 @@ def test_no_head_is_planned_where_a_class_is_missing(cohort, tmp_path):
     one_class = replace(cohort, labels={"er": dict.fromkeys(cohort.bags, 1)})
     assert plan_heads("er", Task(), one_class, SMALL, 0, tmp_path, cross_validate=False) == []
     assert plan_heads("pr", Task(), cohort, SMALL, 0, tmp_path, cross_validate=True) == []
-
-
-def test_a_device_that_runs_out_of_memory_is_named():
-    def exhaust(_):
-        raise torch.OutOfMemoryError
-
-    with pytest.raises(InputError, match="not enough memory"), bag_module.head_threads(torch.device("cpu"), 1) as each:
-        list(each(exhaust, [0]))

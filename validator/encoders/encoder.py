@@ -13,6 +13,7 @@ from validator.encoders.weights import configured_norm_eps, file_kind, find_weig
 from validator.errors import InputError
 from validator.results.site import EncoderRecord
 from validator.runtime.files import sha256_file
+from validator.runtime.full_device import is_full
 
 if TYPE_CHECKING:
     import torch
@@ -155,9 +156,9 @@ class Encoder:
         grey = torch.full((1, 3, entry.input.resize, entry.input.resize), 128, dtype=torch.uint8, device=self.device)
         try:
             shape = tuple(self(grey).shape[1:])
-        except torch.OutOfMemoryError:
-            raise
         except (AssertionError, IndexError, RuntimeError) as error:
+            if is_full(error):
+                raise
             cause = f"{entry.architecture} cannot embed a tile of {entry.input.size} px on {self.device}: {error}"
             raise InputError(entry.name, cause, "Check input, architecture.img_size and pooling.") from None
         if shape != (entry.width,):

@@ -1,6 +1,5 @@
 """One device with the encoders on it: native pixels in, features out. The same code serves a CPU and a GPU."""
 
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,15 +11,13 @@ import torch
 from numpy.typing import NDArray
 
 from validator.encoders import EncoderChoice
-from validator.errors import InputError
 from validator.extraction.pixels import resize, sharpness
 from validator.profile import Tiling
+from validator.runtime.full_device import is_full, needing_room, no_room
 
 CPU_BATCH = 4
 GPU_BATCH = 64
 STREAMS_PER_GPU = 2
-# Only torch's own allocator raises OutOfMemoryError. These are the words of CUDA, cuBLAS and cuDNN.
-_NO_MEMORY = re.compile(r"out of memory|ALLOC(ATION)?_FAILED|unable to find an engine")
 
 
 @dataclass(frozen=True)
@@ -39,11 +36,9 @@ class Station:
         self._fitting = self.batch
         self._streams: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
         self._one_stream = threading.Lock()  # taken once, and never given back
-        try:
-            with torch.accelerator.device_index(device.index):  # autocast asks the current GPU whether it has bf16
-                self.encoders = {choice.slug: choice.load(device) for choice in choices}
-        except torch.OutOfMemoryError:
-            raise self._no_room("the weights") from None
+        # Autocast asks the current GPU whether it has bf16.
+        with needing_room(device, "the weights"), torch.accelerator.device_index(device.index):
+            self.encoders = {choice.slug: choice.load(device) for choice in choices}
         if self.is_gpu:
             torch.cuda.synchronize(device)  # the weights came on the default stream, and are used on others
             for _ in range(STREAMS_PER_GPU):
@@ -65,7 +60,7 @@ class Station:
                 with torch.inference_mode(), self._stream():
                     pieces.append(self._embed_piece(piece, slugs, sharp_only))
             except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and not _NO_MEMORY.search(str(error)):
+                if not is_full(error):
                     raise
             else:
                 done += len(piece)
@@ -109,10 +104,6 @@ class Station:
             for _ in range(STREAMS_PER_GPU - 1):
                 self._streams.get()
         elif failed == 1:
-            raise self._no_room("one tile")
+            raise no_room(self.device, "one tile")
         else:
             self._fitting = min(self._fitting, failed // 2)
-
-    def _no_room(self, what: str) -> InputError:
-        fix = "Run fewer encoders at once, stop what else uses the device, or choose another with --device."
-        return InputError(f"--device {self.device}", f"There is not enough memory on it for {what}.", fix)

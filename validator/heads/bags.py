@@ -12,9 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from validator.errors import InputError
 from validator.features import Bag, read_coords, read_features
 from validator.features.corrected import as_used
+from validator.runtime.full_device import needing_room
 from validator.runtime.resources import cpu_count, memory_bytes
 from validator.runtime.torch_threads import single_core_pool
 
@@ -96,9 +96,7 @@ def head_threads(device: torch.device, workers: int | None) -> Iterator[Callable
     count = 1 if device.type == "cuda" else min(workers or cpu_count(), cpu_count())
     pool = single_core_pool(count, flush_denormals=True)  # Adam's moments of dead units decay into slow denormals
     try:
-        yield pool.map
-    except torch.OutOfMemoryError:
-        fix = "Stop what else uses the device, or choose another with --device. Finished heads are kept."
-        raise InputError(f"--device {device}", "There is not enough memory on it for the heads.", fix) from None
+        with needing_room(device, "the heads"):
+            yield pool.map
     finally:
         pool.shutdown(cancel_futures=True)

@@ -20,6 +20,7 @@ from validator.heads.files import EXPORT, is_onnx
 from validator.heads.linear import load_linear
 from validator.heads.model import Head, WeightFile
 from validator.heads.onnx_head import load_onnx
+from validator.runtime.full_device import needing_room
 from validator.runtime.progress import SILENT, Progress
 
 # What a checkpoint is, by one of its keys. Weights do not say how they are used, so these come as ONNX.
@@ -53,7 +54,8 @@ LOADERS: tuple[Callable[[WeightFile, torch.device], Head | None], ...] = (
 
 def load_head(path: Path, device: str = "cpu", *, micrometres: bool = False) -> Head:
     file = WeightFile(path, micrometres)
-    return next(head for load in LOADERS if (head := load(file, torch.device(device))) is not None)
+    with needing_room(device, "the heads"):
+        return next(head for load in LOADERS if (head := load(file, torch.device(device))) is not None)
 
 
 @dataclass(frozen=True)
