@@ -54,6 +54,18 @@ def test_ten_cases_near_the_threshold_must_themselves_hold_still(noise, expected
     assert verdict(with_scores(easy, first, second))[1] == expected
 
 
+def test_excluding_the_near_cases_that_moved_does_not_meet_the_spectrum():
+    easy = study(cases="undeclared", head=Confidence(7, 1), width=0)
+    first, second = positive_scores(easy)
+    near = np.append(np.linspace(-1.2, 1.2, 10), [1.4, -1.4, 1.3, -1.3])
+    first[:14], second[:14] = expit(near), expit(near * np.where(np.arange(14) < 10, 1.05, 3))
+    trimmed = with_scores(easy, first, second)
+    for scanner in PAIR:
+        trimmed = without(trimmed, scanner, range(10, 14))
+    aside = dict.fromkeys(PAIR, np.isin(np.arange(100), range(10, 14)))
+    assert (verdict(trimmed)[1], verdict(replace(trimmed, set_aside=aside))[1]) == ([], ["spectrum"])
+
+
 def test_bare_calls_and_other_scales_say_nothing_of_the_spectrum():
     good = study(cases="undeclared", **HESITANT)
     calls = with_scores(good, *[positive_scores(good)[0].round()] * 2, calls_only=True)
@@ -169,8 +181,10 @@ def test_trained_heads_are_judged_by_their_mean_so_that_the_counts_give_the_perc
 def test_only_trained_heads_must_show_that_they_carry_signal():
     unlabelled = with_task(study(**SURE), labels=np.full(100, UNLABELLED))
     assert verdict(with_task(unlabelled, surrogate=False), source="frozen") == ("pass", [])
-    assert verdict(with_task(unlabelled, held_out_auc=0.54), source="training_cohort")[1] == ["labels"]
-    assert verdict(with_task(unlabelled, held_out_auc=0.56), source="training_cohort") == ("pass", [])
+    assert verdict(with_task(unlabelled, held_out_auc=0.9), source="training_cohort")[1] == ["labels"]
+    unrelated = with_task(unlabelled, labels=np.random.default_rng(0).permutation(100) % 2)
+    assert verdict(with_task(unrelated, held_out_auc=0.54), source="training_cohort")[1] == ["head_auc"]
+    assert verdict(with_task(unrelated, held_out_auc=0.56), source="training_cohort") == ("pass", [])
 
 
 def test_looks_divide_the_error_rate():

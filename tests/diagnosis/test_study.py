@@ -36,7 +36,7 @@ class Study:
     encoder: object
     cache: object
 
-    def run(self, profile=PROFILE, workers=1, **design):
+    def run(self, profile=PROFILE, workers=1, set_aside=None, **design):
         present = {name: np.array([scan is not None for scan in own]) for name, own in self.scans.items()}
         count = len(present["ref"])
         embeddings = {name: np.eye(count) + 1 for name in present}
@@ -44,7 +44,8 @@ class Study:
         observations = Observations(CASES[:count], np.arange(count), present, "ref", embeddings=embeddings)
         observations = replace(observations, **design)
         registered = register_files(self.scans, profile, cache=self.cache, workers=workers)
-        return observations, diagnose(registered, observations, self.encoder, fail_level=0.99, device="cpu")
+        found = diagnose(registered, observations, self.encoder, fail_level=0.99, set_aside=set_aside, device="cpu")
+        return observations, found
 
     def corrections(self, profile=PROFILE):
         observations, found = self.run(profile)
@@ -106,9 +107,22 @@ def test_the_pair_that_is_not_the_same_slide_is_named(found):
     assert warning.startswith("1 of 12 scans on new")
 
 
-def test_a_rescan_is_explained_against_the_scanner_that_it_repeats(study, found):
-    diagnoses = study.run(repeats={"twin": "new"})[1].diagnoses
-    assert [diagnosis.scanners for diagnosis in diagnoses] == [("ref", "new"), ("new", "twin")]
+@pytest.fixture(scope="module")
+def otherwise(study, found):
+    aside = dict.fromkeys(study.scans, np.arange(12) == ABSENT)
+    return study.run(repeats={"twin": "new"}, looks=2, set_aside=aside)[1]
+
+
+def test_a_rescan_is_explained_against_the_scanner_that_it_repeats(otherwise):
+    assert [diagnosis.scanners for diagnosis in otherwise.diagnoses] == [("ref", "new"), ("new", "twin")]
+
+
+def test_looks_widen_the_bounds_of_tiles_and_an_excluded_case_counts_as_a_miss(otherwise):
+    shown, again = (
+        next(row for row in rows if (row.metric, row.scanners) == ("tile_match_rate", ("ref", "twin")))
+        for rows in (otherwise.measurements, otherwise.with_every_case)
+    )
+    assert (shown.lower, shown.fail_level, again.estimate) == pytest.approx((0.025 ** (1 / 11), 0.995, 11 / 12))
 
 
 def test_tissue_that_a_scanner_and_its_rescan_both_lack_is_no_difference_between_them(study, generated, tmp_path):

@@ -4,6 +4,7 @@ from scipy.stats import beta
 
 from validator.acceptance.criteria import judge_criterion
 from validator.diagnosis.tile_metrics import measure_tiles
+from validator.measurement import Meter
 from validator.profile import Criterion
 from validator.registration.register import Budget
 
@@ -11,7 +12,9 @@ NONE = np.array([], int)
 
 
 def measured(first, second, patients, lost=NONE):
-    return measure_tiles(("a", "b"), (np.array(first, float), np.array(second, float)), np.array(patients), lost, 0.99)
+    return measure_tiles(
+        ("a", "b"), (np.array(first, float), np.array(second, float)), np.array(patients), lost, Meter(0.95, 0.99)
+    )
 
 
 def outcome(measurement, **limit):

@@ -1,9 +1,25 @@
 from collections import Counter
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
-from validator.heads.surrogates import NO_CLASS, fold_splits, holdout_split, patient_strata
+from tests.pipeline.sites import write_bag
+from validator.features import inspect_bag
+from validator.heads.score import score_bags
+from validator.heads.surrogates import (
+    NO_CLASS,
+    TrainingSet,
+    ensemble_of,
+    fold_splits,
+    held_out_aucs,
+    holdout_split,
+    patient_strata,
+    plan_heads,
+)
+from validator.heads.train import Group, train_heads
+from validator.profile import HeadTraining, Task
 
 cohorts = st.dictionaries(st.text(min_size=1, max_size=4), st.integers(NO_CLASS, 2), min_size=1, max_size=60)
 
@@ -39,3 +55,18 @@ def test_splits_are_stratified_and_differ():
 def test_a_patient_takes_the_commonest_class_of_their_slides():
     patients = {"a1": "a", "a2": "a", "a3": "a", "b1": "b", "c1": "c"}
     assert patient_strata(patients, {"a1": 0, "a2": 0, "a3": 1, "c1": -2}) == {"a": 0, "b": NO_CLASS, "c": NO_CLASS}
+
+
+def test_held_out_patients_are_scored_only_by_heads_that_did_not_learn_from_them(tmp_path):
+    """Each bag is its own axis, so a head can learn any labels by heart and carries them to no other patient."""
+    for number, row in enumerate(5 * np.eye(24)):
+        write_bag(tmp_path / f"s{number}.h5", row[None])
+    bags = {f"s{number}": inspect_bag(tmp_path / f"s{number}.h5") for number in range(24)}
+    cohort = TrainingSet({slide: slide for slide in bags}, {"er": {f"s{n}": n % 2 for n in range(24)}}, bags)
+    settings = HeadTraining(splits=3, max_epochs=3, learning_rate=0.03, hidden_width=16, attention_width=4)
+    planned = plan_heads("er", Task(), cohort, settings, 0, tmp_path, cross_validate=False)
+    in_order = [bags[slide] for slide in sorted(bags)]
+    train_heads(Group([head.job for head in planned], in_order, settings, 0, "cpu"))
+    by_all = score_bags({"er": ensemble_of(planned)}, {"": in_order}, sorted(bags))["er"][""].mean(axis=0)[:, 1]
+    assert roc_auc_score([cohort.labels["er"][slide] for slide in sorted(bags)], by_all) > 0.9
+    assert held_out_aucs({"er": planned}, cohort, "cpu", 1)["er"] < 0.55

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.pipeline.sites import command, write_profile, write_table
+from tests.pipeline.sites import command, feature_site, write_profile, write_table
 from validator.pipeline import RunSettings, lock, run
 from validator.pipeline.reports import Issuer, Report
 from validator.profile import load_profile
@@ -106,6 +106,16 @@ def test_cases_deleted_after_a_run_count_against_a_pass(site, disguise):
     for _ in range(2):
         results = site.declare().scan(GOOD, **disguise).run()
         assert (results.verdict, results.case_history.gone, results.looks) == ("inconclusive", 12, 1)
+
+
+def test_deleted_cases_count_as_exclusions_where_no_call_is_judged(tmp_path):
+    data = feature_site(tmp_path / "data", {"new": np.copy}, cases=40, training=0)
+    settings = RunSettings(profile="embedding-only", data=data, out=tmp_path / "out")
+    lock(settings)
+    for path in data.glob("features/*/slide-00[0-3].h5"):
+        path.unlink()
+    results = command("--profile", "embedding-only", "--data", data, out=settings.out).results
+    assert [(one.name, one.value) for one in results.preconditions if not one.met] == [("max_excluded", 0.1)]
 
 
 def test_another_study_in_the_same_folder_has_lost_nothing(site):

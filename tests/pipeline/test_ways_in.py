@@ -70,6 +70,7 @@ def test_a_later_study_can_name_the_saved_heads(trained, tmp_path):
     outcome = run("breast-er", later)
     assert (outcome.results.head_source, outcome.results.heads[0].surrogate) == ("frozen", True)
     assert estimates(outcome) == estimates(first)
+    assert 0.8 < outcome.results.tasks["er"].held_out_auc == first.results.tasks["er"].held_out_auc < 1
 
     shutil.copy(data / "training/features/train-001.h5", later / "features/ref")
     refused = run("breast-er", later)

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -160,4 +161,6 @@ def test_the_order_of_rows_changes_nothing(tmp_path):
     rows = [f"{key},{scanner},{task},0.{key}" for key in range(9) for scanner in "AB" for task in ("er", "own")]
     first = load(scored(tmp_path, "task,score", *rows), "scores-only")
     random.Random(0).shuffle(rows)
-    assert repr(load(scored(tmp_path, "task,score", *rows), "scores-only")) == repr(first)
+    second = load(scored(tmp_path, "task,score", *rows), "scores-only")
+    assert second.scanned == first.scanned
+    assert repr(replace(second, scanned=first.scanned)) == repr(first)

@@ -109,7 +109,7 @@ def check(
 def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[Precondition]:
     pair = facts.scanners
     yield enough_cases(pair, None, facts.patients, cohort, "have a scan on both scanners")
-    yield few_exclusions(pair, None, facts.enrolled - facts.paired, facts.enrolled, cohort)
+    yield _excluded(facts, None, 0, cohort)
 
     yield _not_copies(evidence, facts)
     doubts = sum(_touches(flag, pair, evidence) for flag in evidence.flags if not (flag.finding or "").strip())
@@ -157,6 +157,11 @@ def few_exclusions(pair: tuple[str, str], task: str | None, lost: int, enrolled:
     return check("max_excluded", pair, task, share, cohort.max_excluded, share <= cohort.max_excluded, reason)
 
 
+def _excluded(facts: PairFacts, task: str | None, unscored: int, cohort: Cohort) -> Precondition:
+    enrolled = facts.enrolled + facts.vanished
+    return few_exclusions(facts.scanners, task, enrolled - facts.paired + unscored, enrolled, cohort)
+
+
 def of_encoder(evidence: Evidence, pair: tuple[str, str], spread: Measurement) -> Precondition:
     limit = max(MIN_SPREAD, ABOVE_FLOOR * (evidence.numerical_floor or 0))
     if spread.estimate is None:
@@ -175,8 +180,7 @@ def of_task(
     record = evidence.tasks.get(task or "")
     closed = evidence.head_source == "scores"
     if rules > 1 and record and not closed:
-        trained = record.surrogate or evidence.head_source != "frozen"
-        closed = not trained or (record.held_out_auc or 0) >= MIN_AUC[rules]
+        closed = evidence.head_source == "frozen" and not record.surrogate
     labelled = sum(record.label_counts.get(name, 0) for name in record.classes) if record else 0
     no_labels = f"No case has a label{f' for {record.title}' if record else ''}, and the profile needs labels."
     if task is None or record is None or task not in facts.tasks or not facts.tasks[task].patients:
@@ -188,7 +192,7 @@ def of_task(
     if counts.patients + counts.left_out < facts.patients:
         yield enough_cases(pair, task, counts.patients + counts.left_out, cohort, "have a score on both scanners")
     if counts.unscored:
-        yield few_exclusions(pair, task, facts.enrolled - facts.paired + counts.unscored, facts.enrolled, cohort)
+        yield _excluded(facts, task, counts.unscored, cohort)
     if not closed:
         yield check("labels", pair, task, labelled, 1, labelled > 0, no_labels)
     if closed or labelled:
@@ -196,7 +200,7 @@ def of_task(
             pair, task, counts.patients_per_call if closed else counts.patients_per_class, cohort, by_call=closed
         )
     if labelled and not record.calls_only and (rules == 1 or not closed):
-        yield _separates(pair, task, auc, MIN_AUC[rules])
+        yield _separates(pair, task, auc, record.held_out_auc or 0, MIN_AUC[rules])
     spread, least = (counts.score_sd or 0, MIN_SCORE_SD) if rules == 1 else (counts.logit_sd or 0, MIN_LOGIT_SD)
     reason = f"The head gives nearly the same score to every case on {pair[0]}: the standard deviation is {spread:.2g}."
     yield check("head_spread", pair, task, spread, least, spread > least, reason)
@@ -211,7 +215,11 @@ def enough_per_class(
     return check("min_per_class", pair, task, fewest, cohort.min_per_class, fewest >= cohort.min_per_class, reason)
 
 
-def _separates(pair: tuple[str, str], task: str, auc: Measurement | None, least: float) -> Precondition:
+def _separates(
+    pair: tuple[str, str], task: str, auc: Measurement | None, held_out: float, least: float
+) -> Precondition:
+    if held_out >= max(least, (auc.lower or 0) if auc else 0):
+        return check("head_auc", pair, task, held_out, least, True, "")
     if auc is None or auc.lower is None:
         reason = (
             f"The head is not shown to carry signal: its AUC on {pair[0]} has no bound. {auc.reason if auc else ''}"

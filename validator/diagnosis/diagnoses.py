@@ -15,8 +15,8 @@ from validator.diagnosis.findings import REMEDIES, describe_alignment, describe_
 from validator.diagnosis.pairs import TilePairs
 from validator.diagnosis.tile_metrics import TileSample
 from validator.encoders import EncoderChoice
-from validator.measurement import Observations
-from validator.measurement.observations import distinct_scanners
+from validator.measurement import Meter, Observations
+from validator.measurement.observations import Mask, distinct_scanners
 from validator.registration.register import Pair, Registered, RegisteredCase
 from validator.registration.tiles import Picture, small_jpeg
 from validator.registration.transform import Floats
@@ -34,6 +34,7 @@ class Diagnosed:
     diagnoses: tuple[Diagnosis, ...]
     warnings: tuple[str, ...]
     tiles: TileSample | None
+    with_every_case: tuple[Measurement, ...] = ()
 
 
 def diagnose(
@@ -43,6 +44,7 @@ def diagnose(
     *,
     fail_level: float,
     feature_maps: Mapping[str, Callable[[Floats], Floats]] | None = None,
+    set_aside: Mapping[str, Mask] | None = None,
     device: str = "auto",
     progress: Progress = SILENT,
 ) -> Diagnosed:
@@ -53,12 +55,13 @@ def diagnose(
     """
     cutter = registered.cutter
     embedder = Embedder(encoder, cutter.tiling, device, cutter.store, cutter.workers)
-    sample = TileSample(registered, embedder, observations.patients, fail_level)
+    sample = TileSample(registered, embedder, observations.patients, Meter.of(observations, fail_level))
     every = list(combinations(registered.scanners, 2))
     first = distinct_scanners(observations)[0]
     wanted = [{observations.repeats.get(scanner, first), scanner} for scanner in registered.scanners]
     explained = [pair for pair in every if set(pair) in wanted]
     measured: dict[Pair, tuple[Measurement, ...]] = {}
+    again: list[Measurement] = []
     diagnoses: list[Diagnosis] = []
     warnings: list[str] = []
     with progress.stage("Registered tiles", len(every) + len(explained), "steps") as advance:
@@ -66,7 +69,10 @@ def diagnose(
             with _survived("The tile measurements", pair, warnings, progress):
                 maps = [(feature_maps or {}).get(scanner, np.asarray) for scanner in pair]
                 scanned = sample.as_scanned(pair)
-                measured[pair] = sample.measure(pair, (maps[0](scanned[0]), maps[1](scanned[1])))
+                vectors = maps[0](scanned[0]), maps[1](scanned[1])
+                if set_aside and (both := np.flatnonzero(set_aside[pair[0]] & set_aside[pair[1]]).tolist()):
+                    again += sample.measure(pair, vectors, both)
+                measured[pair] = sample.measure(pair, vectors)
             advance(1)
         for pair in explained:
             with _survived("The diagnosis", pair, warnings, progress):
@@ -74,7 +80,8 @@ def diagnose(
             advance(1)
     warnings += [_unaligned(diagnosis) for diagnosis in diagnoses if diagnosis.alignment.unaligned]
     measurements = tuple(measurement for found in measured.values() for measurement in found)
-    return Diagnosed(measurements, tuple(diagnoses), tuple(warnings), sample if len(measured) == len(every) else None)
+    whole = sample if len(measured) == len(every) else None
+    return Diagnosed(measurements, tuple(diagnoses), tuple(warnings), whole, tuple(again))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from validator import metrics
 from validator.diagnosis.embed import Embedder
 from validator.diagnosis.experiments import fit_colours
 from validator.diagnosis.pairs import TilePairs
-from validator.measurement import record
+from validator.measurement import Meter, record
 from validator.metrics import Estimate, UndefinedError
 from validator.metrics.distances import ROUNDING, row_blocks, unit_rows
 from validator.registration.register import Pair, Registered
@@ -28,11 +28,11 @@ Paired = tuple[Floats, Floats]
 
 
 def measure_tiles(
-    pair: tuple[str, str], vectors: tuple[Floats, Floats], patients: Numbers, lost: Numbers, fail_level: float
+    pair: tuple[str, str], vectors: tuple[Floats, Floats], patients: Numbers, lost: Numbers, meter: Meter
 ) -> tuple[Measurement, ...]:
     """`patients` has an entry for each tile pair, and `lost` one for each that an unaligned case would have given."""
     return tuple(
-        record(name, pair, partial(compute, *vectors, patients, lost), fail_level=fail_level)
+        record(name, pair, partial(compute, *vectors, patients, lost), level=meter.level, fail_level=meter.fail_level)
         for name, compute in (("tile_cosine_distance", tile_cosine_distance), ("tile_match_rate", tile_match_rate))
     )
 
@@ -83,10 +83,8 @@ def _enclosing(estimate: Estimate, others: tuple[Estimate, ...], detail: str) ->
 
 
 class TileSample:
-    def __init__(
-        self, registered: Registered, embedder: Embedder, patients: NDArray[np.int64], fail_level: float
-    ) -> None:
-        self._registered, self._embedder, self._patients, self._fail_level = registered, embedder, patients, fail_level
+    def __init__(self, registered: Registered, embedder: Embedder, patients: NDArray[np.int64], meter: Meter) -> None:
+        self._registered, self._embedder, self._patients, self._meter = registered, embedder, patients, meter
 
     def of(self, pair: Pair) -> TilePairs:
         return TilePairs(self._registered.cases, pair, self._embedder)
@@ -123,9 +121,9 @@ class TileSample:
         tiles = self.of(pair)
         return ColourTable.of(fit_colours(tiles, np.ones(len(tiles.spots), np.bool_)).unrounded)
 
-    def measure(self, pair: Pair, vectors: Paired) -> tuple[Measurement, ...]:
+    def measure(self, pair: Pair, vectors: Paired, set_aside: Sequence[int] = ()) -> tuple[Measurement, ...]:
+        """Cases that were set aside are not registered, so they count as unaligned."""
         per_case = self._registered.budget.tiles_per_case
-        lost = np.array(
-            [case.index for case in self.of(pair).unaligned for _ in range(case.cut.tiles or per_case)], int
-        )
-        return measure_tiles(pair, vectors, self.patients(pair), self._patients[lost], self._fail_level)
+        unaligned = [case.index for case in self.of(pair).unaligned for _ in range(case.cut.tiles or per_case)]
+        lost = np.array(unaligned + [*set_aside] * per_case, int)
+        return measure_tiles(pair, vectors, self.patients(pair), self._patients[lost], self._meter)

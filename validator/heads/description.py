@@ -67,6 +67,7 @@ class HeadDescription(Strict):
     weights: Texts = Field(min_length=1, max_length=2000)
     combine: Literal["separate", "mean_probability", "mean_logit", "mean_value"] | None = None
     surrogate: bool = False
+    held_out_auc: float | None = Field(None, ge=0, le=1, description="Written by a run, for the heads that it trained.")
     trained_on: TrainedOn | None = None
     production_scores: Text | None = None
     tolerance: float | None = Field(None, gt=0, description="On each production score, whatever the scan's size.")

@@ -163,6 +163,7 @@ def frozen_record(
         task=name,
         heads=len(scores[study.scanners[0]]),
         surrogate=head.description.surrogate,
+        held_out_auc=head.description.held_out_auc,
         combine=head.description.combine or "separate",
         weights_sha256=head.weights_sha256,
         overlap_checked=head.description.trained_on is not None,

@@ -101,7 +101,14 @@ def _with_frozen(
 def _with_surrogates(
     study: Study, bags: Mapping[Scan, Bag], source: FeatureSource, settings: HeadSettings, progress: Progress
 ) -> Predictions:
-    from validator.heads.surrogates import TrainingSet, ensemble_of, plan_heads, save_heads, surrogate_record
+    from validator.heads.surrogates import (
+        TrainingSet,
+        ensemble_of,
+        held_out_aucs,
+        plan_heads,
+        save_heads,
+        surrogate_record,
+    )
     from validator.heads.train import Group, train_heads
 
     home = None if study.training else next(scanner for scanner in study.scanners if scanner not in study.repeats)
@@ -133,7 +140,8 @@ def _with_surrogates(
 
     first = _first(bags)
     tiling = first.tiling or (first.tile_size.tiling if first.tile_size else None)
-    records = tuple(surrogate_record(name, study.tasks[name], planned, cohort) for name, planned in plans.items())
+    held = held_out_aucs(plans, cohort, settings.device(), settings.workers) if study.training else {}
+    records = tuple(surrogate_record(name, study.tasks[name], plans[name], cohort, held.get(name)) for name in plans)
     for record in records:
         task = study.tasks[record.task]
         path = save_heads(settings.out, record, task, plans[record.task], cohort, source, tiling)

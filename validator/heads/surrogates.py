@@ -8,17 +8,20 @@ import secrets
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from validator.features import Bag
 from validator.heads.abmil import AbmilShape
 from validator.heads.description import HeadDescription, HeadTiling, MadeFor, TrainedOn, salted
 from validator.heads.frozen import FeatureSource
-from validator.heads.score import Ensemble, Member
+from validator.heads.score import Ensemble, Member, score_bags
 from validator.heads.train import TRAINER_VERSION, HeadJob, derived_seed
+from validator.metrics import UndefinedError, auc
 from validator.profile import HeadTraining, Task, Tiling
 from validator.results.site import HeadRecord
 from validator.runtime.files import sha256_file, sha256_json, written_whole
@@ -139,7 +142,34 @@ def ensemble_of(planned: Sequence[PlannedHead]) -> Ensemble:
     return Ensemble(members, range(planned[0].job.shape.classes))
 
 
-def surrogate_record(name: str, task: Task, planned: Sequence[PlannedHead], cohort: TrainingSet) -> HeadRecord:
+def held_out_aucs(
+    plans: Mapping[str, Sequence[PlannedHead]], cohort: TrainingSet, device: str, workers: int | None
+) -> dict[str, float]:
+    """Return the lower bound of each task's AUC, with each patient scored by the heads that did not learn from them.
+
+    Those patients decided when the heads stopped, which flatters the figure a little.
+    """
+    slides = sorted(cohort.bags)
+    patients = [cohort.patients[slide] for slide in slides]
+    ensembles = {}
+    for name, planned in plans.items():
+        held = [frozenset(patients[index] for index in head.job.validation) for head in planned]
+        members = [Member(head.job.path, row, held[row]) for row, head in enumerate(planned)]
+        ensembles[name] = Ensemble(members, range(planned[0].job.shape.classes))
+    scores = score_bags(ensembles, {"": [cohort.bags[slide] for slide in slides]}, patients, device, workers)
+    bounds = {}
+    for name, planned in plans.items():
+        labels = {index: label for head in planned for index, label in head.job.validation.items()}
+        mean = np.nanmean(scores[name][""][:, list(labels)], axis=0, keepdims=True)
+        with suppress(UndefinedError):
+            lower, _ = auc(mean, list(labels.values()), [patients[index] for index in labels]).bounds(0.95)
+            bounds[name] = round(max(float(lower), 0), 4)
+    return bounds
+
+
+def surrogate_record(
+    name: str, task: Task, planned: Sequence[PlannedHead], cohort: TrainingSet, held_out_auc: float | None
+) -> HeadRecord:
     labelled = cohort.labelled(name)
     counts = Counter(labelled.values())
     return HeadRecord(
@@ -151,6 +181,7 @@ def surrogate_record(name: str, task: Task, planned: Sequence[PlannedHead], coho
         training_patients=len({cohort.patients[slide] for slide in labelled}),
         training_classes={title: counts[index] for index, title in enumerate(task.classes)},
         best_epochs=tuple(head.job.best_epoch() or 0 for head in planned),
+        held_out_auc=held_out_auc,
         overlap_checked=True,
     )
 
@@ -187,6 +218,7 @@ def save_heads(
         weights=names,
         combine="separate",
         surrogate=True,
+        held_out_auc=record.held_out_auc,
         trained_on=TrainedOn(salt=salt, hashes=tuple(sorted(salted(salt, item) for item in ids))),
     )
     values = {"format": description.format} | description.model_dump(mode="json", exclude_defaults=True)

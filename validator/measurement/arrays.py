@@ -1,6 +1,6 @@
 """A study, its features and its scores, laid out as the arrays that the statistics take."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +19,11 @@ def observe(
     tissue_mm2: Mapping[Scan, float],
     digests: Mapping[Scan, str],
     scores: Mapping[str, ByScanner],
-    surrogates: Collection[str] = (),
+    surrogates: Mapping[str, float | None],
 ) -> Observations:
-    """`cases` are the pseudonyms of the slides, `scores` are by task, and `surrogates` the tasks with trained heads.
+    """`cases` are the pseudonyms of the slides, and `scores` are by task.
 
+    `surrogates` are the tasks with trained heads, each with the bound of its held-out AUC if there is one.
     The scans of cases that were set aside come with the others.
     """
     site = {(scan.scanner, scan.slide_id): scan for scan in bags}
@@ -40,7 +41,7 @@ def observe(
         embeddings=_by_scanner(scans, {scan: bag.mean for scan, bag in bags.items()}),
         tissue_mm2=_by_scanner(scans, tissue_mm2),
         digests={name: tuple(digests[scan] if scan else None for scan in own) for name, own in scans.items() if bags},
-        tasks={name: _task_scores(study, name, scores.get(name), name in surrogates) for name in study.tasks},
+        tasks={name: _task_scores(study, name, scores.get(name), surrogates) for name in study.tasks},
         stand_in_encoder=study.stand_in_encoder,
         sampling=study.config.sampling,
         set_aside={name: own & excluded for name, own in measured.items()},
@@ -56,7 +57,9 @@ def _by_scanner(scans: Mapping[str, Sequence[Scan | None]], values: Mapping[Scan
     return {name: np.array([values[scan] if scan else absent for scan in own]) for name, own in scans.items()}
 
 
-def _task_scores(study: Study, name: str, scores: ByScanner | None, surrogate: bool) -> TaskScores:
+def _task_scores(
+    study: Study, name: str, scores: ByScanner | None, surrogates: Mapping[str, float | None]
+) -> TaskScores:
     task, past = study.tasks[name], study.routine.get(name)
     unscored = dict.fromkeys(study.scanners, np.full((1, len(study.slide_ids), len(task.classes)), np.nan))
     if past and scores and study.reference:
@@ -70,7 +73,8 @@ def _task_scores(study: Study, name: str, scores: ByScanner | None, surrogate: b
         probabilities=scores or unscored,
         labels=np.array([study.labels[name].get(slide_id, UNLABELLED) for slide_id in study.slide_ids]),
         calls_only=name in study.scores and study.scores[name].calls_only,
-        surrogate=surrogate,
+        surrogate=name in surrogates,
+        held_out_auc=surrogates.get(name),
         routine=past.outputs if past else None,
     )
 

@@ -20,7 +20,7 @@ from validator.measurement.observations import (
 from validator.metrics import Estimate, UndefinedError
 from validator.metrics.estimate import extreme, furthest
 from validator.profile import METRICS
-from validator.results.verdict import Measurement
+from validator.results.verdict import ALPHA, Measurement
 
 _CALLS_ONLY = "The product gives calls and no scores. The profile calls-only judges it on agreement alone."
 
@@ -31,7 +31,13 @@ class Meter:
 
     level: float
     fail_level: float
-    seed: int
+    seed: int = 0
+
+    @classmethod
+    def of(cls, observations: Observations, fail_level: float, seed: int = 0) -> "Meter":
+        """The looks share every error rate. With no reference, a pair's two directions share that of a fail too."""
+        shared = observations.looks * (2 if observations.reference is None else 1)
+        return cls(1 - ALPHA / observations.looks, 1 - (1 - fail_level) / shared if shared > 1 else fail_level, seed)
 
     def of_scans(self, observations: Observations, name: str, scanners: tuple[str, ...]) -> Measurement | None:
         """Return nothing where the study does not hold what the metric takes."""

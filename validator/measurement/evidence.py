@@ -8,7 +8,7 @@ from validator.measurement.facts import head_count, pair_facts, task_record
 from validator.measurement.judged import JudgedCases
 from validator.measurement.observations import Observations, distinct_scanners, pairs_of, scanner_order, with_set_aside
 from validator.profile import METRICS
-from validator.results.verdict import ALPHA, Evidence, Flag, HeadSource, Measurement, PairFacts
+from validator.results.verdict import Evidence, Flag, HeadSource, Measurement, PairFacts
 from validator.runtime.progress import SILENT, Progress
 
 Scanners = tuple[str, ...]
@@ -26,13 +26,8 @@ def gather_evidence(
     numerical_floor: float | None = None,
     progress: Progress = SILENT,
 ) -> Evidence:
-    """Measure those of `metrics` that the observations allow. The registered `tiles` come measured.
-
-    The study's looks share every error rate. With no reference a pair is judged in both directions, which share that
-    of `fail_level` too.
-    """
-    shared = observations.looks * (2 if observations.reference is None else 1)
-    meter = Meter(1 - ALPHA / observations.looks, 1 - (1 - fail_level) / shared if shared > 1 else fail_level, seed)
+    """Measure those of `metrics` that the observations allow. The registered `tiles` come measured."""
+    meter = Meter.of(observations, fail_level, seed)
     groups, turned = _groups(observations), _turned(observations)
     measurements: list[Measurement] = []
     with progress.stage("Statistics", len(groups), "steps") as advance:

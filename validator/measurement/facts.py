@@ -1,5 +1,7 @@
 """The counts that the preconditions are decided on."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from validator.measurement.copies import find_copies
@@ -77,6 +79,7 @@ def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
         tasks={name: _task_facts(observations, task, pair, paired) for name, task in observations.tasks.items()},
         set_aside=int((analysed(whole, pair) & ~analysed(observations, pair)).sum()),
         lost=int(lost.sum()) + observations.gone,
+        vanished=observations.vanished,
     )
 
 
@@ -93,7 +96,8 @@ def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, s
         }
 
     graded = cases.any() and not task.calls_only
-    reversals = _reversals(with_set_aside(observations), task, pair)
+    whole = with_set_aside(observations)
+    reversals = _reversals(whole, task, pair)
     return TaskFacts(
         patients=count_patients(observations, cases),
         patients_per_class=per_class(judged.labels[None]),
@@ -104,7 +108,7 @@ def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, s
         logit_sd=float(judged.working[0].std(axis=1).max(axis=-1).min()) if cases.any() else None,
         agreement_with_losses=_agreement_with_losses(observations, task, pair),
         weighted=judged.drawn is not None,
-        spectrum=_spectrum(judged) if graded else None,
+        spectrum=spectrum_of(judged, JudgedCases.of(whole, task, pair)) if graded else None,
         reversals=tuple(observations.cases[case] for case in np.flatnonzero(reversals)),
         unexplained_reversals=sum(
             observations.cases[case] not in observations.with_finding for case in np.flatnonzero(reversals & cases)
@@ -118,18 +122,14 @@ def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, st
     return found
 
 
-def _spectrum(cases: JudgedCases) -> Spectrum:
-    kind, (first, second) = cases.task.output, cases.working
-    margins = kind.margins(first)
+def spectrum_of(cases: JudgedCases, whole: JudgedCases) -> Spectrum:
+    """`whole` has the cases that were set aside too. They fill no count, and their differences can bar a pass."""
+    kind = cases.task.output
+    margins = kind.margins(cases.working[0])
     near, nearest = (
         min(len(np.unique(cases.patients[own <= reach + 1e-9])) for own in margins) for reach in (NEAR, NEAREST)
     )
-    changes = []
-    for own, moved in zip(margins, kind.margins(second, like=first) - margins, strict=True) if near > 1 else ():
-        close = own <= NEAR + 1e-9
-        shares = Patients(cases.patients[close], close.sum()).mean(hesitant_change(moved[close]))
-        found = student_t(shares.mean(), shares.std(ddof=1) / len(shares) ** 0.5, len(shares))
-        changes.append((found.value, found.bounds()[1]))
+    changes = [*_hesitant_changes(cases), *_hesitant_changes(whole)] if near > 1 else []
     change, upper = np.max(changes, axis=0).tolist() if changes else (None, None)
     return Spectrum(
         fewest_in_stratum=cases.fewest_in_stratum,
@@ -139,9 +139,20 @@ def _spectrum(cases: JudgedCases) -> Spectrum:
         hesitant_change_upper=upper,
         confident=min(len(np.unique(cases.patients[own > _CONFIDENT])) for own in margins),
         near_reversals=int(
-            (kind.reversed(cases.outputs[0], cases.outputs[1], by=_NEAR_REVERSAL).any(axis=0) & ~cases.reversed).sum()
+            (kind.reversed(whole.outputs[0], whole.outputs[1], by=_NEAR_REVERSAL).any(axis=0) & ~whole.reversed).sum()
         ),
     )
+
+
+def _hesitant_changes(cases: JudgedCases) -> Iterator[tuple[float, float]]:
+    """Yield, for each judged head, the share of a hesitant head's calls that the near cases change, and its bound."""
+    kind, (first, second) = cases.task.output, cases.working
+    margins = kind.margins(first)
+    for own, moved in zip(margins, kind.margins(second, like=first) - margins, strict=True):
+        close = own <= NEAR + 1e-9
+        shares = Patients(cases.patients[close], close.sum()).mean(hesitant_change(moved[close]))
+        found = student_t(shares.mean(), shares.std(ddof=1) / len(shares) ** 0.5, len(shares))
+        yield found.value, found.bounds()[1]
 
 
 def _agreement_with_losses(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> float | None:

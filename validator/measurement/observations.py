@@ -57,6 +57,7 @@ class Observations:
     sampling: Sampling | None = None
     set_aside: dict[str, Mask] = field(default_factory=dict)  # by scanner: excluded by the laboratory, yet measured
     gone: int = 0  # cases that a lock or an earlier run had, and that now lack even the first scanner's scan
+    vanished: int = 0  # those of them that are not among `cases` at all
     with_finding: frozenset[str] = frozenset()  # cases
     looks: int = 1  # among which the error rate is divided
 

@@ -86,12 +86,16 @@ def analyse(
         {scan: survey.tissue_mm2 for scan, survey in every.surveys.items()},
         copy_digests(study, every.bags, digests_beneath(every.digests, every.surveys)),
         predictions.scores,
-        {head.task for head in predictions.heads if head.surrogate},
+        {head.task: head.held_out_auc for head in predictions.heads if head.surrogate},
     )
     trace, since = history.account_for(given)
     applied = tuple(applied_record(one, study, names, given, every.bags) for one in saved)
-    observations = corrected_observations(given, saved)
-    observations = replace(observations, gone=since.gone, looks=since.planned_looks + since.unplanned_looks)
+    observations = replace(
+        corrected_observations(given, saved),
+        gone=since.gone,
+        vanished=since.gone - len({*since.gone_cases} & {*given.cases}),
+        looks=since.planned_looks + since.unplanned_looks,
+    )
     shown = without_set_aside(observations)
     level = fail_level(inputs.profile.as_judged(study.stand_in_encoder), len(study.tasks))
     diagnosed = None
@@ -103,6 +107,7 @@ def analyse(
             device=settings.own_device,
             fail_level=level,
             feature_maps=feature_maps(saved),
+            set_aside=observations.set_aside,
             progress=progress,
         )
     # One thread adds in one order, so the last digits do not depend on how many cores the run was given.
@@ -119,7 +124,11 @@ def analyse(
             progress=progress,
         )
     evidence = with_copies_beneath(evidence, given, saved)
-    evidence = evidence.model_copy(update={"fitted_patients": fitted_patients(applied, observations)})
+    added = {
+        "fitted_patients": fitted_patients(applied, observations),
+        "with_every_case": evidence.with_every_case + (diagnosed.with_every_case if diagnosed else ()),
+    }
+    evidence = evidence.model_copy(update=added)
     sketch, corrected = sketch_of(every.bags, names), None
     if settings.corrections:
         corrected = correct(

@@ -110,6 +110,7 @@ class HeadRecord(Strict):
     training_patients: int | None = None
     training_classes: dict[str, int] = {}
     best_epochs: tuple[int, ...] = ()
+    held_out_auc: float | None = Field(None, description="Its lower bound, on the training cohort's held-out patients.")
     overlap_checked: bool = Field(description="No patient of the study was among those it is known to be trained on.")
     reproduced_scores: int = Field(0, description="Production scores that the run reproduced.")
     reproduction_error: float | None = Field(None, description="The largest difference from them.")

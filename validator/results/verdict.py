@@ -160,6 +160,7 @@ class PairFacts(Strict):
     tasks: dict[str, TaskFacts] = {}
     set_aside: int = Field(0, description="Cases that the laboratory excluded, and that were measured all the same.")
     lost: int = Field(0, description="Cases that count against a pass as changed calls.")
+    vanished: int = Field(0, description="Cases that a lock or an earlier run had, and that are no longer enrolled.")
 
 
 class Evidence(Strict):
