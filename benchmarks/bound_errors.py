@@ -33,6 +33,14 @@ COHORTS = {
     "hesitant, 85% positive, 1-3 slides": Design(scanners=GOOD, head=HEADS["hesitant"], prevalence=0.85, max_slides=3),
     "confident, 85% positive": Design(scanners=GOOD, head=HEADS["confident"], prevalence=0.85),
 }
+KI67 = str(Path(__file__).parents[1] / "examples" / "ki67.yaml")
+STEADY = Effect(noise=1.5, shift=0.2)  # in points
+READERS = {
+    "even spread": (STEADY, 1),
+    "spread grows with the value": (replace(STEADY, growth=0.8), 1),
+    "spread grows, 1-3 slides": (replace(STEADY, growth=0.8), 3),
+    "heavy tails": (replace(STEADY, tails=5), 1),
+}
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,14 @@ LIMITS = (
     Limit("fleiss_kappa", "min", 0.8, "noise", (0.1, 4)),
     Limit("auc_difference", "min", -0.05, "noise", (0.4, 6)),
     Limit("auc", "min", 0.65, "separation", (0, 1)),
+    Limit("mean_difference", "max", 2, "shift", (1, 3)),
+    Limit("cutoff_bias", "max", 2, "shift", (1, 3)),
+    Limit("cutoff_bias", "max", 2, "gain", (1, 1.2)),
+    Limit("limits_of_agreement", "max", 6, "shift", (1, 5)),
+    Limit("limits_of_agreement", "max", 6, "noise", (1, 6)),
+    Limit("deming_slope", "max", 1.1, "gain", (1, 1.2)),
+    Limit("deming_intercept", "max", 2, "shift", (1, 3)),
+    Limit("weighted_kappa", "min", 0.8, "noise", (1, 20)),
     Limit("match_rate_30", "min", 0.8, "embedding_noise", (0.8, 1.6)),
     Limit("mantel", "min", 0.8, "embedding_noise", (0.2, 0.7)),
     Limit("distance_ratio", "max", 0.25, "embedding_noise", (0.4, 1)),
@@ -81,6 +97,11 @@ def profile(name: str) -> Profile:
 def cohorts_for(limit: Limit) -> dict[str, Design]:
     """Heads and classes do not touch the embeddings, so those metrics need only two cohorts."""
     family = METRICS[limit.metric].family
+    if METRICS[limit.metric].takes == "values" or limit.metric == "weighted_kappa":
+        return {
+            name: Design(tasks=profile(KI67).tasks, scanners={"candidate": effect}, max_slides=slides, width=0)
+            for name, (effect, slides) in READERS.items()
+        }
     if family == "prediction":
         return {name: replace(design, width=0) for name, design in COHORTS.items()}
     plain = Design(tasks={}, width=32 if family == "geometry" else 0, slides=family == "tissue")
@@ -102,9 +123,9 @@ def rates_at_limit(limit: Limit, design: Design, studies: int) -> dict[str, floa
     return dict(zip(("bound", "fail_bound"), (wrong / studies).tolist(), strict=True))
 
 
-def cells(studies: int, done: set[tuple]) -> Iterator[dict]:
+def cells(studies: int, done: set[tuple], only: str = "") -> Iterator[dict]:
     """Yield each cell that is not `done`. One that reads above the nominal 5% is taken on to five times the studies."""
-    for limit in LIMITS:
+    for limit in (limit for limit in LIMITS if only in limit.metric):
         for cohort, design in cohorts_for(limit).items():
             if sizes := [size for size in SIZES if (str(limit), cohort, size) not in done]:
                 tuned = at_limit(design, limit.metric, limit.value, limit.knob, limit.span, POPULATION)
@@ -129,11 +150,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--studies", type=int, default=1000, help="per cell")
     parser.add_argument("--cells", type=Path, help="keep each cell here as a line of JSON, and go on from those it has")
+    parser.add_argument("--only", default="", help="the metrics whose name holds this text")
     arguments = parser.parse_args()
     with threadpool_limits(1), arguments.cells.open("a+") if arguments.cells else io.StringIO() as kept:
         kept.seek(0)
         found = [json.loads(line) for line in kept]
-        for cell in cells(arguments.studies, {(cell["row"], cell["cohort"], cell["size"]) for cell in found}):
+        for cell in cells(
+            arguments.studies, {(cell["row"], cell["cohort"], cell["size"]) for cell in found}, arguments.only
+        ):
             for file in (kept, sys.stderr):
                 print(json.dumps(cell), file=file, flush=True)
             found.append(cell)

@@ -21,7 +21,7 @@ import numpy as np
 from scipy.optimize import brentq
 from threadpoolctl import threadpool_limits
 
-from benchmarks.bound_errors import profile
+from benchmarks.bound_errors import KI67, STEADY, profile
 from benchmarks.error_rates_truth import POPULATION, of_scores
 from validator.acceptance.criteria import judge_criterion
 from validator.measurement import Observations
@@ -48,6 +48,15 @@ FAULTS = {
     "one broken head": (GOOD, "broken_head_shift", 12),
 }
 OF_ONE_HEAD = tuple(FAULTS)[:-1]
+GROWING = replace(STEADY, growth=0.8)
+OF_VALUES = {
+    "even noise": (STEADY, "noise", 12),
+    "growing noise": (GROWING, "noise", 12),
+    "heavy-tailed noise": (replace(STEADY, tails=5), "noise", 12),
+    "reads higher": (GROWING, "shift", 12),
+    "reads lower in proportion": (GROWING, "gain", 0.4),
+}
+FAULTS |= OF_VALUES
 OF_CALLS = ("noise", "shift down", "reversals", "noise at the threshold", "shift at the threshold")
 PLAIN = ("noise", "shift up", "shift and 3% jumps")
 
@@ -88,6 +97,8 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
     )
     three = replace(grade, tasks={"grade": grade.tasks["grade"]}, patients=100)
     sizes = dict.fromkeys((60, 100, 150), 0.0)
+    ki67 = replace(hesitant, tasks=profile(KI67).tasks, patients=100, scanners={"candidate": GROWING})
+    of_values = {"faults": tuple(OF_VALUES), "profile": KI67, "power": sizes, "fails": tuple(OF_VALUES)[1::2]}
     return found | {
         "hesitant head, random": Setting(hesitant, OF_ONE_HEAD, power={60: 0, 100: 0}, fails=("noise", "heavy tails")),
         "confident head, random": Setting(
@@ -112,6 +123,8 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
         ),
         "`breast-grade`, drawn": Setting(replace(grade, cases="drawn"), profile="breast-grade", power=sizes),
         "`breast-panel`, drawn": Setting(replace(panel, cases="drawn"), profile="breast-panel", power=sizes),
+        "Ki-67, random": Setting(ki67, **of_values),
+        "Ki-67, drawn": Setting(replace(ki67, cases="drawn"), **of_values),
     }
 
 
@@ -208,7 +221,8 @@ def cells(every: dict[str, Setting], studies: int, done: set[tuple]) -> Iterator
         for size, target in (setting.power or {}).items():
             if (name, size) not in done:
                 sized = replace(setting, faults=(), design=replace(setting.design, patients=size))
-                passes = verdicts(sized, GOOD, range(studies))["pass"] / studies
+                good = GROWING if setting.profile == KI67 else GOOD
+                passes = verdicts(sized, good, range(studies))["pass"] / studies
                 yield {"setting": name, "column": size, "studies": studies, "good_passes": passes, "target": target}
         for fault in (fault for fault in setting.faults if (name, fault) not in done):
             cell = {"setting": name, "column": fault, "size": setting.design.patients}

@@ -37,3 +37,8 @@ def shown_as_text(value: object) -> object:
 def inert(cell: str) -> str:
     """Return a cell for a table that is read again, wrapped where needed in a way that `read_table` takes off."""
     return '="' + cell.replace('"', '""') + '"' if _is_formula(cell) else cell
+
+
+def with_unit(value: float, unit: str) -> str:
+    """Return "30%" or "2.5 mm"."""
+    return f"{value:.10g}".replace("-", "−") + (unit if unit == "%" else f" {unit}".rstrip())

@@ -26,6 +26,10 @@ PATIENTS_PER_REVERSAL = 100
 
 def of_task(evidence: Evidence, facts: PairFacts, task: str, profile: Profile) -> Iterator[Precondition]:
     pair, record, counts = facts.scanners, evidence.tasks[task], facts.tasks[task]
+    if record.kind == "quantity":
+        reason = narrow_spectrum(counts.spectrum, record.routine, evidence.sampling, quantity=True)
+        yield check("spectrum", pair, task, None, None, not reason, reason or "")
+        return
     # Only supplied scores have a range, and a head's outputs are probabilities whatever it says.
     graded = not record.calls_only and (profile.scores.probabilities or evidence.head_source != "scores")
     if not graded and not record.calls_only and (reason := wrong_scale(profile)):
@@ -53,7 +57,9 @@ def wrong_scale(profile: Profile) -> str | None:
     return f"Scores from {low:g} to {high:g} are no probabilities, and the profile's limits are made for probabilities."
 
 
-def narrow_spectrum(spectrum: Spectrum | None, routine: RoutineRecord | None, sampling: Sampling | None) -> str | None:
+def narrow_spectrum(
+    spectrum: Spectrum | None, routine: RoutineRecord | None, sampling: Sampling | None, *, quantity: bool = False
+) -> str | None:
     """Return why the cases could hide changed calls. `spectrum` is None where the scores cannot tell."""
     if spectrum is None:
         return (
@@ -75,10 +81,13 @@ def narrow_spectrum(spectrum: Spectrum | None, routine: RoutineRecord | None, sa
                 f"The score of {counted(spectrum.near_reversals, 'changed call')} moved by more than 0.3, and "
                 f"{spectrum.confident} confident cases cannot rule out reversals: {FEWEST_CONFIDENT} are needed."
             )
-        if routine.near_share >= LEAST_NEAR_SHARE:
+        if routine.near_share is None or routine.near_share >= LEAST_NEAR_SHARE:
             return None
     elif sampling:
         return None
+    if quantity:
+        few = f"Too few cases lie near a cut-off: {spectrum.near} within half a standard deviation"
+        return f"{few}, where {FEWEST_NEAREST} are needed." if spectrum.near < FEWEST_NEAREST else None
     if spectrum.near < FEWEST_NEAR or spectrum.nearest < FEWEST_NEAREST:
         return (
             f"Too few cases lie near the threshold: {spectrum.near} within 1.5 logits and {spectrum.nearest} within "

@@ -87,7 +87,7 @@ PRECONDITIONS = {
     ),
 }
 MIN_AUC = {1: 0.65, 2: 0.55}  # by the version of the rules
-MIN_SCORE_SD, MIN_LOGIT_SD = 0.01, 0.05
+MIN_SCORE_SD, MIN_LOGIT_SD, MIN_VALUE_SD = 0.01, 0.05, 1e-9
 MIN_SPREAD = 1e-4
 ABOVE_FLOOR = 100
 
@@ -202,6 +202,8 @@ def of_task(
     if labelled and not record.calls_only and (rules == 1 or not closed):
         yield _separates(pair, task, auc, record.held_out_auc or 0, MIN_AUC[rules])
     spread, least = (counts.score_sd or 0, MIN_SCORE_SD) if rules == 1 else (counts.logit_sd or 0, MIN_LOGIT_SD)
+    if record.kind == "quantity":
+        spread, least = counts.score_sd or 0, MIN_VALUE_SD
     reason = f"The head gives nearly the same score to every case on {pair[0]}: the standard deviation is {spread:.2g}."
     yield check("head_spread", pair, task, spread, least, spread > least, reason)
 

@@ -9,6 +9,7 @@ import click
 
 from validator.cli import options
 from validator.cli.output import console_progress, print_json, print_table
+from validator.wording import with_unit
 
 if TYPE_CHECKING:
     from validator.planning import Plan, Size
@@ -22,6 +23,7 @@ class _Number(click.FloatRange):
         return number
 
 
+_MOST_LOGITS, _LARGEST = 10, 10**9
 _SHARE = _Number(0, 1, min_open=True, max_open=True)
 
 
@@ -31,8 +33,12 @@ _SHARE = _Number(0, 1, min_open=True, max_open=True)
 @click.option(
     "--pilot", type=options.PATH, help="A pilot's report folder, in place of the guesses of how scanners differ."
 )
-@click.option("--noise", type=_Number(0.001, 10), default=0.3, help="Sd of the difference between scanners, in logits.")
-@click.option("--shift", type=_Number(-10, 10), default=0.0, help="Mean difference between scanners, in logits.")
+@click.option(
+    "--noise",
+    type=_Number(0, _LARGEST, min_open=True),
+    help="Sd of the difference between scanners, in logits or a quantity's unit. [default: 0.3 logits]",
+)
+@click.option("--shift", type=_Number(-_LARGEST, _LARGEST), default=0.0, help="Their mean difference, likewise.")
 @click.option("--prevalence", type=_SHARE, help="Share of the positive (last) class. [default: equal classes]")
 @click.option(
     "--head",
@@ -51,7 +57,7 @@ def plan(
     profile: str,
     data: Path | None,
     pilot: Path | None,
-    noise: float,
+    noise: float | None,
     shift: float,
     prevalence: float | None,
     head: str,
@@ -67,11 +73,15 @@ def plan(
     """
     from validator.planning import HEADS, Design, Effect, plan_study
     from validator.planning.selection import routine_in
-    from validator.planning.sizes import with_pilot, with_routine
-    from validator.profile import load_profile
+    from validator.planning.sizes import usual_noise, with_pilot, with_routine
+    from validator.profile import judging_profile
     from validator.results import load_results
 
-    loaded = load_profile(profile)
+    loaded = judging_profile(profile)
+    quantity, noise = loaded.profile.quantity, noise or usual_noise(loaded.profile)
+    for flag, value in {"--noise": noise, "--shift": shift}.items():
+        if not quantity and abs(value) > _MOST_LOGITS:
+            raise click.BadParameter(f"It is in logits, and can be {_MOST_LOGITS} at most.", param_hint=flag)
     effect = Effect(noise=noise, shift=shift, embedding_noise=embedding_noise)
     design = Design(scanners={"candidate": effect}, head=HEADS[head], prevalence=prevalence)
     if data:
@@ -90,6 +100,11 @@ def plan(
         print_table(["Cases", "Chance of a pass", "Most often unmet", "Per class"], rows)
         click.echo()
     click.echo("\n".join(_advice(found, chance, studies, drawn=data is not None)))
+    if quantity and not pilot:
+        said = with_unit(noise, "%" if quantity.relative else "points" if quantity.unit == "%" else quantity.unit)
+        click.echo(
+            f"They assume that two scans differ with an sd of {said}. Give --noise or --pilot if you know better."
+        )
 
 
 @click.command()
@@ -102,9 +117,9 @@ def plan(
 def select(profile: str, data: Path, cases: int | None, seed: int, out: Path, as_json: bool) -> None:
     """Draw the slides to pull and rescan from routine.csv, and write them to OUT/selection.csv."""
     from validator.planning.selection import routine_in, select_cases
-    from validator.profile import load_profile
+    from validator.profile import judging_profile
 
-    loaded = load_profile(profile)
+    loaded = judging_profile(profile)
     cases = cases or max(loaded.profile.looks, default=loaded.profile.cohort.min_cases)
     selection, path = select_cases(routine_in(data, loaded), loaded.profile, cases, seed), out / "selection.csv"
     selection.write(path)

@@ -16,7 +16,6 @@ from validator.heads.description import FrozenHead, read_head
 from validator.heads.production_scores import HALVES, default_tolerance, read_production_scores, reproduction_error
 from validator.profile import LoadedProfile, Task
 from validator.profile.load import amended
-from validator.profile.task_kinds import SeveralClasses, TwoClasses
 from validator.results.site import HeadRecord
 from validator.study import Scan, Study
 
@@ -25,6 +24,10 @@ def bind_heads(
     study: Study, loaded: LoadedProfile, *, extracting: bool = False
 ) -> tuple[Study, LoadedProfile, dict[str, FrozenHead]]:
     """Return the study and the profile as the heads that the study names change them, and those heads by task."""
+    if loaded.profile.quantity and study.scanned and not (study.config.head or study.own_scores or extracting):
+        cause = "Nothing gives the quantity's values, and no head can be trained for one."
+        fix = f'In study.yaml, name a frozen "head", or add scores.csv and write "input: [{study.kind}, scores]".'
+        raise InputError(study.root, cause, fix)
     if not study.config.head or study.own_scores or not (study.tasks or extracting):
         return study, loaded, {}
     described = {name: read_head(study.root / name) for name in study.config.head}
@@ -47,7 +50,7 @@ def bind_heads(
 
 def class_order(head: FrozenHead, task: Task) -> list[int]:
     """Return, for each of the task's classes, the output of the head that stands for it. A quantity has one."""
-    of_classes = isinstance(task.output, TwoClasses | SeveralClasses)
+    of_classes = task.kind == "classes"
     if of_classes == (head.description.output == "value"):
         gives, wanted = ("a value", "has classes") if of_classes else ("classes", "is a quantity")
         cause = f'It gives {gives}, and the task "{head.description.task}" {wanted}.'

@@ -73,7 +73,7 @@ def _first(bags: Mapping[Scan, Bag]) -> Bag:
 
 
 def _stated_scores(study: Study, task: str) -> ByScanner:
-    table, absent = study.scores[task], (np.nan,) * len(study.tasks[task].classes)
+    table, absent = study.scores[task], (np.nan,) * study.tasks[task].output.width
     rows = table.probabilities | table.set_aside
     return {
         scanner: np.array([[rows.get((scanner, slide_id), absent) for slide_id in study.slide_ids]])

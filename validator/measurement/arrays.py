@@ -61,17 +61,16 @@ def _task_scores(
     study: Study, name: str, scores: ByScanner | None, surrogates: Mapping[str, float | None]
 ) -> TaskScores:
     task, past = study.tasks[name], study.routine.get(name)
-    unscored = dict.fromkeys(study.scanners, np.full((1, len(study.slide_ids), len(task.classes)), np.nan))
+    unscored = dict.fromkeys(study.scanners, np.full((1, len(study.slide_ids), task.output.width), np.nan))
     if past and scores and study.reference:
         own = zip(study.slide_ids, scores[study.reference].mean(axis=0), strict=True)
         kept = {case: row for case, row in own if np.isfinite(row).all() and case not in study.config.exclusions}
         refuse_other_scores(past, kept, study.tables["routine"])
-    return TaskScores(
-        title=task.title or name,
-        classes=task.classes,
-        threshold=task.threshold,
-        probabilities=scores or unscored,
-        labels=np.array([study.labels[name].get(slide_id, UNLABELLED) for slide_id in study.slide_ids]),
+    return TaskScores.of(
+        name,
+        task,
+        scores or unscored,
+        np.array([study.labels[name].get(slide_id, UNLABELLED) for slide_id in study.slide_ids]),
         calls_only=name in study.scores and study.scores[name].calls_only,
         surrogate=name in surrogates,
         held_out_auc=surrogates.get(name),

@@ -63,6 +63,7 @@ def _same_features(observations: Observations, pair: tuple[str, str]) -> Mask:
 
 def same_scores(*written: NDArray[np.float64]) -> Mask:
     """Return the cases whose scores are copies, given two scanners' (heads, cases, classes)."""
+    written = _as_shares(*written) if written[0].shape[-1] == 1 else written
     first, second = _rounded_alike(*written)
     equal = np.abs(first - second).max(axis=(0, 2)) < _FINEST_STEP
     if not equal.any():
@@ -77,11 +78,18 @@ def same_scores(*written: NDArray[np.float64]) -> Mask:
     return _beyond_chance(_chance_of_equality(one, other, equal), equal)
 
 
+def _as_shares(*values: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
+    """Bring a quantity's values between 0 and 1 by a power of ten, which keeps their digits."""
+    scale = 10.0 ** np.ceil(np.log10(np.abs(values).max(initial=0) or 1))
+    return tuple(own / scale / 10 + 0.5 if np.min(values, initial=0) < 0 else own / scale for own in values)
+
+
 def _rounded_alike(*columns: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
     """Round all columns to the decimals of the coarsest, since a copy may have been written with fewer."""
     for digits in range(1, 8):
-        if any(np.allclose(column, column.round(digits), rtol=0, atol=1e-12) for column in columns):
-            return tuple(column.round(digits) for column in columns)
+        for coarse in (own for own in columns if np.allclose(own, own.round(digits), rtol=0, atol=1e-12)):
+            half = 10.0**-digits / 2 + 1e-12  # a tie may have been rounded either way
+            return tuple(np.where(np.abs(own - coarse) <= half, coarse, own).round(digits) for own in columns)
     return columns
 
 

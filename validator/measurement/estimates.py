@@ -68,7 +68,7 @@ def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
     metric, kind = METRICS[name], cases.task.output
     if metric.scope == "pair" and not len(cases.patients):
         raise UndefinedError("No case has a score on both scanners.")
-    if metric.takes == "scores" and cases.task.calls_only:
+    if metric.takes != "calls" and cases.task.calls_only:
         raise UndefinedError(_CALLS_ONLY)
     if metric.labels and not len((cases := cases.labelled()).patients):
         raise UndefinedError("No case has a label.")
@@ -94,9 +94,10 @@ def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
     elif (count := len(cases.outputs[0])) > 1:
         models = {f"head {head + 1}": [own[head, None] for own in cases.outputs] for head in range(count)}
     else:
-        models = {"": cases.on_routine if drawn and metric.shown_as == "percent" else cases.outputs}
+        carried = drawn and metric.shown_as == "percent" and cases.task.kind == "classes"
+        models = {"": cases.on_routine if carried else cases.outputs}
     columns: dict[str, int | None] = {"": None}
-    if len(kind.measured) == 1 and (metric.per_class or metric.takes == "scores"):
+    if len(kind.measured) == 1 and (metric.per_class or metric.takes != "calls"):
         columns = {"": next(iter(kind.measured.values()))}
     elif metric.per_class:
         columns = {f"class {title}": column for title, column in kind.measured.items()}

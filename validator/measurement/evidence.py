@@ -95,6 +95,7 @@ def _measured(
         yield from (
             meter.of_task(called if METRICS[name].takes == "calls" else cases, name, scanners, task)
             for name in of_tasks
+            if METRICS[name].suits(scores.kind)
         )
 
 
@@ -116,4 +117,8 @@ def _single_heads(observations: Observations, wanted: Collection[str], meter: Me
         for task, scores in observations.tasks.items():
             if scores.surrogate and head_count(scores) > 1:
                 cases = replace(JudgedCases.of(observations, scores, scanners), each_head=True)
-                yield from (meter.of_task(cases, name, scanners, task) for name in names if not METRICS[name].averaged)
+                yield from (
+                    meter.of_task(cases, name, scanners, task)
+                    for name in names
+                    if METRICS[name].suits(scores.kind) and not METRICS[name].averaged
+                )

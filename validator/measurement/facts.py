@@ -26,6 +26,7 @@ from validator.results.verdict import PairFacts, RoutineRecord, Spectrum, TaskFa
 
 _CONFIDENT = 1.1  # logits
 _NEAR_REVERSAL = 0.3
+_NEAR_CUTOFF = 0.5  # standard deviations of the values
 
 
 def head_count(task: TaskScores) -> int:
@@ -46,6 +47,10 @@ def task_record(task: TaskScores) -> TaskRecord:
         surrogate=task.surrogate,
         held_out_auc=task.held_out_auc,
         routine=_routine_record(task),
+        kind=task.kind,
+        unit=task.unit,
+        cutoffs=task.cutoffs,
+        relative=task.relative,
     )
 
 
@@ -57,7 +62,7 @@ def _routine_record(task: TaskScores) -> RoutineRecord | None:
     return RoutineRecord(
         patients=len(task.routine),
         call_shares={name: float(np.mean(calls == index)) for index, name in enumerate(task.classes)},
-        near_share=float(np.mean(kind.margins(kind.to_working(task.routine)) <= NEAR)),
+        near_share=None if task.cutoffs else float(np.mean(kind.margins(kind.to_working(task.routine)) <= NEAR)),
     )
 
 
@@ -105,7 +110,7 @@ def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, s
         left_out=count_patients(observations, cases | (paired & (task.labels == LEFT_OUT))) - len(np.unique(patients)),
         unscored=int((paired & scored_anywhere & ~cases).sum()),
         score_sd=float(first[..., list(kind.measured.values())].std(axis=1).min()) if cases.any() else None,
-        logit_sd=float(judged.working[0].std(axis=1).max(axis=-1).min()) if cases.any() else None,
+        logit_sd=float(judged.working[0].std(axis=1).max(axis=-1).min()) if cases.any() and not task.cutoffs else None,
         agreement_with_losses=_agreement_with_losses(observations, task, pair),
         weighted=judged.drawn is not None,
         spectrum=spectrum_of(judged, JudgedCases.of(whole, task, pair)) if graded else None,
@@ -124,6 +129,8 @@ def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, st
 
 def spectrum_of(cases: JudgedCases, whole: JudgedCases) -> Spectrum:
     """`whole` has the cases that were set aside too. They fill no count, and their differences can bar a pass."""
+    if cases.task.cutoffs:
+        return _spectrum_of_values(cases)
     kind = cases.task.output
     margins = kind.margins(cases.working[0])
     near, nearest = (
@@ -153,6 +160,16 @@ def _hesitant_changes(cases: JudgedCases) -> Iterator[tuple[float, float]]:
         shares = Patients(cases.patients[close], close.sum()).mean(hesitant_change(moved[close]))
         found = student_t(shares.mean(), shares.std(ddof=1) / len(shares) ** 0.5, len(shares))
         yield found.value, found.bounds()[1]
+
+
+def _spectrum_of_values(cases: JudgedCases) -> Spectrum:
+    near = min(
+        len(np.unique(cases.patients[np.abs(values - cutoff) <= _NEAR_CUTOFF * values.std()]))
+        for values in cases.outputs[0][..., 0]
+        for cutoff in cases.task.cutoffs
+    )
+    return Spectrum(fewest_in_stratum=cases.fewest_in_stratum, near=near)
+
 
 
 def _agreement_with_losses(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> float | None:

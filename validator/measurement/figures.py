@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from validator import metrics
 from validator.measurement.judged import JudgedCases, judged_scores
+from validator.measurement.method_comparison import method_comparisons
 from validator.measurement.observations import (
     Observations,
     TaskScores,
@@ -30,9 +31,11 @@ def figure_data(observations: Observations, seed: int) -> Figures:
     tasks = [
         name for name, task in observations.tasks.items() if any(has_score(task, s).any() for s in task.probabilities)
     ]
+    tables = tuple(_call_table(observations, name, pair) for name in tasks for pair in pairs)
     return Figures(
         cases=_case_records(observations),
-        call_tables=tuple(_call_table(observations, name, pair) for name in tasks for pair in pairs),
+        call_tables=tables,
+        method_comparisons=method_comparisons(observations, tables),
         curves=tuple(curve for name in tasks for pair in pairs for curve in _curves(observations, name, pair, seed)),
         reliability=tuple(bins for name in tasks for bins in _reliability(observations, name)),
         iok=_iok_curve(observations),
@@ -107,7 +110,7 @@ def _curves(observations: Observations, name: str, pair: tuple[str, str], seed: 
     task = observations.tasks[name]
     cases = scored(observations, task, pair)
     first, second = (scores_of(task, scanner, cases) for scanner in pair)
-    for class_name, index in () if task.calls_only else task.output.measured.items():
+    for class_name, index in () if task.calls_only or task.cutoffs else task.output.measured.items():
         with suppress(metrics.UndefinedError):
             band = metrics.lowess_band(first[..., index], second[..., index], observations.patients[cases], seed=seed)
             x, y, lower, upper = map(_plotted, (band.x, band.y, band.lower, band.upper))

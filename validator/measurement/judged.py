@@ -106,7 +106,7 @@ class JudgedCases:
         """A pair's (routine patients, cases, outputs): each case's difference, applied to the patients of its stratum.
 
         A case so tells more than whether its own call changed. A reversal stays as it is, since its size follows from
-        its own score and would not carry the others as far.
+        its own score and would not carry the others as far. A quantity has no scale on which differences carry over.
         """
         assert self.task.strata is not None
         assert self.task.routine is not None

@@ -6,11 +6,13 @@ Every array has one entry per enrolled case, in the order of `cases`.
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from validator.metrics.strata import Strata
+from validator.profile import Task
 from validator.profile.task_kinds import TaskKind, kind_of
 from validator.results.verdict import Sampling
 from validator.study import LEFT_OUT
@@ -32,10 +34,22 @@ class TaskScores:
     surrogate: bool = False  # a run trained the heads, so their mean is judged; deployed heads are judged one by one
     held_out_auc: float | None = None  # its lower bound, on training patients that the heads were not fitted on
     routine: NDArray[np.float64] | None = None  # the reference's past outputs, as (patients, classes)
+    cutoffs: tuple[float, ...] = ()  # of a quantity, whose one value then stands in the place of the probabilities
+    unit: str = ""
+    relative: bool = False
+
+    @classmethod
+    def of(cls, name: str, task: Task, outputs: ByScanner, labels: NDArray[np.int64], **rest: Any) -> "TaskScores":
+        settings = task.model_dump(include={"classes", "threshold", "cutoffs", "unit", "relative"})
+        return cls(title=task.title or name, probabilities=outputs, labels=labels, **settings, **rest)
+
+    @property
+    def kind(self) -> Literal["classes", "quantity"]:
+        return "quantity" if self.cutoffs else "classes"
 
     @property
     def output(self) -> TaskKind:
-        return kind_of(self.classes, self.threshold)
+        return kind_of(self)
 
     @cached_property
     def strata(self) -> Strata | None:
@@ -91,8 +105,9 @@ def scored(observations: Observations, task: TaskScores, scanners: tuple[str, ..
 def scores_of(task: TaskScores, scanner: str, cases: Mask) -> NDArray[np.float64]:
     """Return (heads, cases, classes). A scanner with no scores has no cases."""
     if not cases.any():
-        return np.empty((1, 0, len(task.classes)))
-    return np.clip(task.probabilities[scanner][:, cases], 0, 1, dtype=np.float64)
+        return np.empty((1, 0, task.output.width))
+    scores = task.probabilities[scanner][:, cases].astype(np.float64)
+    return scores if task.kind == "quantity" else scores.clip(0, 1)
 
 
 def count_patients(observations: Observations, cases: Mask) -> int:

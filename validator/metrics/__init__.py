@@ -8,7 +8,13 @@ each and averaged. The results depend on neither the order nor the names of the 
 from validator.metrics.bias import large_change_rate, logit_bias, score_bias, threshold_bias, tissue_ratio
 from validator.metrics.bounds import mean_of, share_of
 from validator.metrics.calibration import brier, calibration_intercept, calibration_slope, ece, reliability
-from validator.metrics.concordance import agreement, fleiss_kappa, negative_agreement, positive_agreement
+from validator.metrics.concordance import (
+    agreement,
+    fleiss_kappa,
+    negative_agreement,
+    positive_agreement,
+    weighted_kappa,
+)
 from validator.metrics.curves import lowess, lowess_band, lowess_max_deviation, lowess_mean_deviation
 from validator.metrics.distances import (
     cosine_distance,
@@ -20,6 +26,14 @@ from validator.metrics.distances import (
 )
 from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.neighbours import iok, iok_curve, match_rate, match_rate_30, match_rate_pooled
+from validator.metrics.quantities import (
+    cutoff_bias,
+    deming_intercept,
+    deming_slope,
+    limits_of_agreement,
+    mean_difference,
+    passing_bablok,
+)
 from validator.metrics.ranking import auc, auc_difference
 
 __all__ = [
@@ -32,6 +46,9 @@ __all__ = [
     "calibration_intercept",
     "calibration_slope",
     "cosine_distance",
+    "cutoff_bias",
+    "deming_intercept",
+    "deming_slope",
     "distance_ratio",
     "distances_to_others",
     "ece",
@@ -40,6 +57,7 @@ __all__ = [
     "iok",
     "iok_curve",
     "large_change_rate",
+    "limits_of_agreement",
     "logit_bias",
     "lowess",
     "lowess_band",
@@ -49,13 +67,16 @@ __all__ = [
     "match_rate",
     "match_rate_30",
     "match_rate_pooled",
+    "mean_difference",
     "mean_of",
     "negative_agreement",
     "paired_distances",
+    "passing_bablok",
     "positive_agreement",
     "reliability",
     "score_bias",
     "share_of",
     "threshold_bias",
     "tissue_ratio",
+    "weighted_kappa",
 ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validator.metrics.bounds import Tail, clopper_pearson, guarded, share_of, stratified_share
+from validator.metrics.bounds import Tail, clopper_pearson, guarded, jackknife, share_of, stratified_share
 from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.patients import Patients, Resamples, by_head
 
@@ -35,6 +35,33 @@ def _agreement_among(first: ArrayLike, second: ArrayLike, patients: ArrayLike | 
         return stratified_share((one == other).mean(axis=0), groups, one[0] == positive)
     values, weights = groups.mean_among(one == other, one == positive)
     return clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
+
+
+def weighted_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return Cohen's κ for ordered calls, with quadratic weights: 1 − the mean squared step over that by chance.
+
+    Each bound is the wider of the jackknife's and of the one that follows from the share of changed calls, since
+    perfect agreement leaves the jackknife no doubt.
+    """
+    one, other = by_head(first, second)
+    groups = Patients(patients, one.shape[1])
+    own = groups.sum(groups.mass * np.stack([one**0, one, other, one**2 + other**2, (one - other) ** 2]).mean(axis=1))
+    whole = own.sum(axis=1, keepdims=True)
+    sums = np.hstack([whole, whole - own])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean_one, mean_other, squares, observed = sums[1:] / sums[0]
+        expected = squares - 2 * mean_one * mean_other
+        kappas = 1 - observed / expected
+    if expected[0] < 1e-12:
+        raise UndefinedError("Every case has the same call on both scanners.")
+    plain, changed = jackknife(float(kappas[0]), kappas[1:]), share_of(one != other, patients)
+    step = float((observed[0] / changed.value if changed.value > 1e-12 else 1) / expected[0])
+
+    def interval(level: float) -> tuple[float, float]:
+        (lower, upper), (fewest, most) = plain.bounds(level), changed.bounds(guarded(level))
+        return max(min(lower, 1 - step * most), -1), min(max(upper, 1 - step * fewest), 1)
+
+    return Estimate(plain.value, groups.count, interval)
 
 
 def fleiss_kappa(calls: Sequence[ArrayLike], patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:

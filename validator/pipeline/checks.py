@@ -13,7 +13,7 @@ from validator.heads.frozen import FeatureSource
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.preflight.model import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
-from validator.profile import load_profile
+from validator.profile import judging_profile
 from validator.report import check_renderer
 from validator.runtime.progress import SILENT, Progress
 from validator.signing import load_key
@@ -44,7 +44,7 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
         except InputError as error:
             found.append(Problem.from_error(error))
 
-    loaded = load_profile(settings.profile)
+    loaded = judging_profile(settings.profile)
     with noting():
         check_out(settings.out)
     with noting():

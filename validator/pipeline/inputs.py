@@ -14,7 +14,7 @@ from validator.heads.frozen import FeatureSource, bind_heads
 from validator.pipeline.corrections import bind_corrections
 from validator.preflight import check_out, refuse_one_scanner
 from validator.preflight.model import find_encoders, try_encoder
-from validator.profile import LoadedProfile, Profile, load_profile
+from validator.profile import LoadedProfile, Profile, judging_profile
 from validator.profile.model import EDITION
 from validator.study import Study, load_study
 from validator.study.model import watch_scans
@@ -80,7 +80,7 @@ def read_inputs(
     settings: RunSettings, *, extracting: bool = False, locking: bool = False, edition: int = EDITION
 ) -> Inputs:
     """Read the study, its profile, heads and encoders, and raise the first thing that is wrong."""
-    loaded = load_profile(settings.profile, edition)
+    loaded = judging_profile(settings.profile, edition)
     study = load_study(settings.data, loaded.profile, settings.reference, extracting=extracting, locking=locking)
     if not extracting and not (locking and study.selection):
         refuse_one_scanner(study)

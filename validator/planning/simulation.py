@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit, softmax
+from scipy.special import logit, ndtr, softmax
 
 from validator.acceptance import deciding_metrics, fail_level, judge
 from validator.measurement import LEFT_OUT, UNLABELLED, Observations, TaskScores, gather_evidence
@@ -22,6 +22,7 @@ REFERENCE = "reference"
 ROUTINE_PATIENTS = 1000  # or four times the cases, if that is more
 JUMP = 4
 RATIO_PER_NOISE = 0.55  # the distance ratio that results, over the square of `embedding_noise`
+_NEIGHBOURS = 5
 _WITHIN_PATIENT = 0.7  # the share of every variance that a patient's slides have in common
 _BETWEEN_HEADS = 0.3  # the share of a case's spread on which heads differ
 
@@ -39,7 +40,10 @@ HEADS = {"hesitant": Confidence(1.2, 1.0), "typical": Confidence(2.5, 1.5), "con
 
 @dataclass(frozen=True)
 class Effect:
-    """How a scanner differs from the reference. Scores move in logits, and embeddings in units of the cases' spread."""
+    """How a scanner differs from the reference. Scores move in logits, and embeddings in units of the cases' spread.
+
+    A quantity moves in the unit of its limits, and its `gain` multiplies the value.
+    """
 
     noise: float = 0.3
     shift: float = 0
@@ -50,8 +54,11 @@ class Effect:
     reversals: float = 0  # the share of cases whose logits change sign
     peak_noise: float = 0  # added at the threshold, and fading within about a logit of it
     peak_shift: float = 0
+    growth: float = 0  # the share of a quantity's noise that is in proportion to its value
     broken_head_shift: float = 0  # added for the last head only
-    seen: Mapping[str, Floats] = field(default_factory=dict)  # by task: a pilot's differences in logits, resampled
+    seen: Mapping[str, Floats] = field(
+        default_factory=dict
+    )  # by task: a pilot's differences in logits, or pairs of values
     embedding_noise: float = 0.2
     offset: float = 0  # the same vector for every case
     tissue_ratio: float = 1
@@ -156,24 +163,38 @@ class _Draws:
 def _reference(
     design: Design, name: str, task: Task, draws: _Draws, resampled: Floats | None
 ) -> tuple[NDArray[np.int64], Floats]:
-    """Return the labels, and (heads, cases, classes) logits that are equal on the threshold.
+    """Return the labels, and (heads, cases, classes) logits that are equal on the threshold, or a quantity's values.
 
     They are scaled so that the difference between two classes has the stated separation, spread and noise.
     """
     classes = len(task.classes)
     if resampled is not None and name in design.scores:
-        known = design.scores[name]
-        logits = np.log(np.clip(known[(resampled * len(known)).astype(int)[draws.patients]], CLIP, 1))
-        logits[:, -1] -= logit(task.threshold)
+        logits = design.scores[name][(resampled * len(design.scores[name])).astype(int)[draws.patients]]
+        if task.kind == "classes":
+            logits = np.log(np.clip(logits, CLIP, 1))
+            logits[:, -1] -= logit(task.threshold)
         return np.full(len(logits), UNLABELLED), np.tile(logits, (design.heads, 1, 1))
     counts = list(class_counts(task, draws.patients[-1] + 1, design.prevalence).values())
     truth = draws.rng.permutation(np.repeat(np.arange(len(counts)), counts))[draws.patients]
+    if task.kind == "quantity":
+        return np.full(len(truth), UNLABELLED), np.tile(_in_bands(task, truth, draws)[:, None], (design.heads, 1, 1))
     labels = np.where(truth < classes, truth, LEFT_OUT)
     own = design.head.separation * (labels[:, None] == np.arange(classes))
     return labels, own + design.head.spread * draws.by_head(design.heads, classes) / 2**0.5
 
 
+def _in_bands(task: Task, bands: NDArray[np.int64], draws: _Draws) -> Floats:
+    """Values lie evenly within a band, from zero if the cut-offs are positive. The last band has a long tail."""
+    first, last = task.cutoffs[0], task.cutoffs[-1]
+    reach = max(abs(first), abs(last), last - first) or 1
+    edges = np.array([0 if first > 0 else first - reach, *task.cutoffs, last + reach / 2])
+    place = ndtr(draws.normal())
+    return edges[bands] + np.diff(edges)[bands] * np.where(bands == len(task.cutoffs), -np.log(place), place)
+
+
 def _probabilities(task: Task, logits: Floats) -> Floats:
+    if task.kind == "quantity":
+        return logits
     if len(task.classes) > 2:
         return softmax(logits, axis=2)
     return task.output.from_working(logits[..., 1:] - logits[..., :1] + logit(task.threshold))
@@ -195,18 +216,37 @@ def _scores(design: Design, name: str, labels: NDArray[np.int64], logits: Floats
     task = design.tasks[name]
     scores = {REFERENCE: _probabilities(task, logits)}
     for scanner, effect in design.scanners.items():
-        scores[scanner] = _probabilities(task, _moved(effect, name, labels, logits, draws))
-    surrogate = design.surrogate and name not in design.scores
-    return TaskScores(task.title or name, task.classes, task.threshold, scores, labels, surrogate=surrogate)
+        if task.kind == "quantity":
+            scores[scanner] = _read_again(effect, name, task, logits, draws)
+        else:
+            scores[scanner] = _probabilities(task, _moved(effect, name, labels, logits, draws))
+    surrogate = design.surrogate and name not in design.scores and task.kind == "classes"
+    return TaskScores.of(name, task, scores, labels, surrogate=surrogate)
+
+
+def _noise(effect: Effect, like: Floats, draws: _Draws) -> Floats:
+    noise = draws.by_head(len(like), like.shape[2])
+    if effect.tails:
+        noise *= np.sqrt((effect.tails - 2) / draws.rng.chisquare(effect.tails, (like.shape[1], 1)))
+    return noise
+
+
+def _read_again(effect: Effect, name: str, task: Task, values: Floats, draws: _Draws) -> Floats:
+    if name in effect.seen:
+        # A difference depends on the value, so each case takes that of a pilot's case with a like one.
+        before, after = effect.seen[name][np.argsort(effect.seen[name][:, 0])].T
+        like = np.searchsorted(before, values) + draws.rng.integers(-_NEIGHBOURS, _NEIGHBOURS, values.shape)
+        return values + (after - before)[np.clip(like, 0, len(before) - 1)]
+    size = 1 - effect.growth + effect.growth * np.abs(values / (task.cutoffs[-1] or 1))
+    moved = effect.shift + effect.noise * size * _noise(effect, values, draws)
+    return effect.gain * (values * np.exp(moved / 100) if task.relative else values + moved)
 
 
 def _moved(effect: Effect, name: str, labels: NDArray[np.int64], logits: Floats, draws: _Draws) -> Floats:
     if name in effect.seen:
         seen = draws.rng.choice(effect.seen[name], len(labels))
         return logits + np.pad(seen, ((0, 0), (logits.shape[2] - seen.shape[1], 0)))
-    noise = draws.by_head(len(logits), logits.shape[2]) / 2**0.5
-    if effect.tails:
-        noise *= np.sqrt((effect.tails - 2) / draws.rng.chisquare(effect.tails, (len(labels), 1)))
+    noise = _noise(effect, logits, draws) / 2**0.5
     ranked = np.sort(logits, axis=2)
     peak = np.exp(-((ranked[..., -1] - ranked[..., -2]) ** 2) / 2)
     moved = effect.gain * logits + (effect.noise + effect.peak_noise * peak[..., None]) * noise

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from validator.acceptance import PRECONDITIONS, obstacles
 from validator.errors import InputError
 from validator.planning.selection import NO_SCORE, by_patient
-from validator.planning.simulation import RATIO_PER_NOISE, Design, class_counts, simulate, verdict_of
+from validator.planning.simulation import RATIO_PER_NOISE, Design, Effect, class_counts, simulate, verdict_of
 from validator.profile import METRICS, Profile, Task
 from validator.results import Results
 from validator.results.verdict import FEWEST_ROUTINE
@@ -70,6 +70,13 @@ def plan_study(
     return Plan(tuple(sizes), None, not_simulated)
 
 
+def usual_noise(profile: Profile) -> float:
+    """Return a guess at a good scanner's noise: in logits, or for a quantity one that leaves its limits room."""
+    limits = {name: profile.criteria[name].limits for name, one in profile.required.items() if one.shown_as == "unit"}
+    rooms = [max(map(abs, own)) / (4 if name == "limits_of_agreement" else 1) for name, own in limits.items()]
+    return min(rooms, default=Effect().noise)
+
+
 def with_routine(design: Design, routine: Mapping[str, RoutineScores]) -> Design:
     """Return the design with the laboratory's own scores, from which its cases are drawn as `select` draws them."""
     _, rows = by_patient(routine)
@@ -92,7 +99,7 @@ def with_pilot(design: Design, pilot: Results, place: Path) -> Design:
             if len(both) >= _FEWEST_IN_PILOT and not record.calls_only:
                 outputs = np.array([[own[scanner].probabilities for own in both] for scanner in (first, other)])
                 before, after = record.output.to_working(outputs)
-                scores[name], seen[name] = outputs[0], after - before
+                scores[name], seen[name] = outputs[0], np.hstack([before, after]) if record.cutoffs else after - before
         ratio = next(
             (
                 one.estimate
@@ -166,9 +173,9 @@ def _parts(profile: Profile, design: Design) -> Iterator[tuple[Profile, Design, 
     if design.scores and design.tasks:
         yield part("prediction"), replace(design, width=0), 1  # one draw serves all the tasks
         return
-    kinds: dict[tuple[int, int, float], list[str]] = {}
+    kinds: dict[tuple[object, ...], list[str]] = {}
     for name, task in design.tasks.items():
-        kinds.setdefault((len(task.classes), len(task.left_out), task.threshold), []).append(name)
+        kinds.setdefault((len(task.classes), len(task.left_out), task.threshold, task.cutoffs), []).append(name)
     for names in kinds.values():
         one = {names[0]: design.tasks[names[0]]}
         scores = part("prediction").model_copy(update={"tasks": one if profile.tasks else {}})

@@ -1,7 +1,7 @@
 """Acceptance profiles."""
 
 from validator.profile.catalogue import METRICS, Metric
-from validator.profile.load import built_in_names, load_profile, profile_yaml
+from validator.profile.load import built_in_names, judging_profile, load_profile, profile_yaml
 from validator.profile.model import Cohort, Criterion, Departure, HeadTraining, LoadedProfile, Profile, Task, Tiling
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Task",
     "Tiling",
     "built_in_names",
+    "judging_profile",
     "load_profile",
     "profile_yaml",
 ]

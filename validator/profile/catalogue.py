@@ -16,13 +16,13 @@ class Metric:
     """
 
     title: str
-    takes: Literal["embeddings", "areas", "tiles", "calls", "scores"]
+    takes: Literal["embeddings", "areas", "tiles", "calls", "scores", "values"]
     scope: Literal["pair", "scanner", "all"]
     lowest: float
     highest: float
     _: KW_ONLY
     ideal: float | None
-    shown_as: Literal["percent", "figures", "decimals"]
+    shown_as: Literal["percent", "figures", "decimals", "unit"]
     meaning: str
     per_class: bool = False  # each class is measured against the rest, and the worst counts
     labels: bool = False
@@ -43,6 +43,10 @@ class Metric:
     def symmetric(self) -> bool:
         """Tell whether the order of a pair makes no difference."""
         return self.takes in {"embeddings", "calls"} and not self.per_class
+
+    def suits(self, kind: str) -> bool:
+        """Tell whether a task of this kind has the metric. A quantity has values, and bands for calls."""
+        return self.takes != "values" if kind != "quantity" else self.takes != "scores" and not self.per_class
 
     def shortfall(self, value: float) -> float | None:
         return None if self.ideal is None else abs(value - self.ideal)
@@ -151,6 +155,36 @@ METRICS = {
         "Largest LOWESS deviation", "scores", "pair", 0, 1, ideal=0, shown_as="decimals", per_class=True,
         plain="Largest drift across the scores",
         meaning="How far the curve of one scanner's scores on the other's lies from the diagonal, at its worst.",
+    ),
+    "mean_difference": Metric(
+        "Mean difference", "values", "pair", -inf, inf, ideal=0, shown_as="unit",
+        plain="Average shift in the reading",
+        meaning="The mean of the second scanner's value minus the first's.",
+    ),
+    "limits_of_agreement": Metric(
+        "Limits of agreement", "values", "pair", -inf, inf, ideal=0, shown_as="unit",
+        plain="How far 19 of 20 readings move at most",
+        meaning="The mean difference plus or minus 1.96 standard deviations. The further of the two is given.",
+    ),
+    "cutoff_bias": Metric(
+        "Bias at the cut-offs", "values", "pair", -inf, inf, ideal=0, shown_as="unit",
+        plain="Shift of the reading at a cut-off",
+        meaning="How far Deming's line lies from the diagonal, at the cut-off where it lies furthest.",
+    ),
+    "deming_slope": Metric(
+        "Deming slope", "values", "pair", -inf, inf, ideal=1, shown_as="decimals",
+        plain="Proportion of the readings (1 is the same)",
+        meaning="Above 1, the second scanner's reading grows faster than the first's.",
+    ),
+    "deming_intercept": Metric(
+        "Deming intercept", "values", "pair", -inf, inf, ideal=0, shown_as="figures",
+        plain="Shift of a reading of zero",
+        meaning="What the second scanner reads where the first reads zero, by Deming's line.",
+    ),
+    "weighted_kappa": Metric(
+        "Weighted κ", "calls", "pair", -1, 1, ideal=1, shown_as="decimals",
+        plain="Agreement of grades or bands beyond chance",
+        meaning="Agreement beyond chance of calls that have an order. A jump of two counts four times as much as one.",
     ),
     "auc_difference": Metric(
         "AUC difference", "scores", "pair", -1, 1, ideal=0, shown_as="decimals", labels=True,

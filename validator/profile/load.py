@@ -7,7 +7,7 @@ import yaml
 
 from validator.errors import InputError
 from validator.profile.catalogue import METRICS
-from validator.profile.model import EDITION, Departure, LoadedProfile, Profile
+from validator.profile.model import EDITION, Departure, LoadedProfile, Profile, Task
 from validator.runtime.resources import bundled
 from validator.yamlfile import checked, known_keys, read_yaml, suggestion
 
@@ -49,6 +49,8 @@ def _relaxes(path: tuple[str, ...], was: Any, now: Any) -> bool:
 def _shown(value: Any) -> str:
     if isinstance(value, dict):
         stated = {key: item for key, item in value.items() if key not in _PROSE and item not in (None, [])}
+        idle = {"threshold", "classes"} if value.get("kind") == "quantity" else {"kind", "unit", "relative"}
+        stated = {key: item for key, item in stated.items() if key not in idle}
         return ", ".join(f"{key} {_shown(item)}" for key, item in stated.items())
     if isinstance(value, list):
         return " / ".join(map(_shown, value)) or "none"
@@ -65,6 +67,41 @@ def load_profile(name_or_path: str | Path, edition: int = EDITION) -> LoadedProf
     `edition` 1 takes the built-in profiles as release 1.0.0 had them, for a study that was locked then.
     """
     return _load(str(name_or_path), Path(), (), edition)
+
+
+def judging_profile(name_or_path: str | Path, edition: int = EDITION) -> LoadedProfile:
+    """Return a profile that is to judge a study. One for `qc` alone, or for others to extend, need not be as whole."""
+    loaded, place = load_profile(name_or_path, edition), str(name_or_path)
+    profile, quantity = loaded.profile, loaded.profile.quantity
+    example = "Extend the profile \"quantity\" with tasks such as ki67: {kind: quantity, unit: '%', cutoffs: [5, 30]}."
+    if not quantity and loaded.base == "quantity":
+        raise InputError(place, "It names no quantity, and sets no limit in a quantity's unit.", example)
+    if len({(task.kind, task.relative or task.unit) for task in profile.tasks.values()}) > 1:
+        cause = "Its tasks differ in kind or unit, and one limit would hold for them all."
+        raise InputError(f"{place}, tasks", cause, "Give each kind and unit a profile of its own.")
+    for name in profile.criteria:
+        if not METRICS[name].suits(quantity.kind if quantity else "classes"):
+            cause = (
+                "It is made for classes, not a quantity." if quantity else "It judges a quantity, and no task is one."
+            )
+            raise InputError(f"{place}, criteria.{name}", cause, example)
+    if quantity and profile.scores.threshold is not None:
+        raise InputError(f"{place}, scores.threshold", "A quantity has no threshold.", "Give it as the task's cutoffs.")
+    if quantity:
+        _refuse_no_limit_in_unit(profile, quantity, place)
+    return loaded
+
+
+def _refuse_no_limit_in_unit(profile: Profile, quantity: Task, place: str) -> None:
+    in_unit = [name for name, metric in profile.required.items() if metric.shown_as == "unit"]
+    if not in_unit:
+        cause = "It requires no limit in the quantity's unit, and no built-in limit could suit every unit."
+        fix = "Give cutoff_bias, limits_of_agreement or mean_difference a min and a max, with origin and rationale."
+        raise InputError(f"{place}, criteria", cause, fix)
+    for name in in_unit if quantity.unit == "%" and not quantity.relative else ():
+        if min(map(abs, profile.criteria[name].limits)) >= 100:
+            cause = "No data could miss this limit: percentages differ by 100 points at most."
+            raise InputError(f"{place}, criteria.{name}", cause, "Write the limit in percentage points.")
 
 
 def amended(loaded: LoadedProfile, changes: dict[str, Any], source: Path) -> LoadedProfile:

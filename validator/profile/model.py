@@ -1,11 +1,13 @@
 """A profile: the protocol and the limits, with everything that it extends filled in."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from validator.profile.catalogue import METRICS, Metric
 from validator.runtime.files import sha256_json
+from validator.wording import with_unit
 from validator.yamlfile import Strict, suggestion
 
 if TYPE_CHECKING:
@@ -40,13 +42,41 @@ class HeadTraining(Strict):
 
 
 class Task(Strict):
-    """One thing that is predicted. Of two classes, the second is the positive one."""
+    """One thing that is predicted. Of two classes, the second is the positive one.
+
+    A quantity is a number in its own unit. Its classes are the bands between its cut-offs.
+    """
 
     title: Text | None = None
     column: Text | None = Field(None, description="The column of labels.csv; the task's name if absent.")
     classes: tuple[Text, ...] = Field(("negative", "positive"), min_length=2, max_length=10)
     left_out: tuple[Text, ...] = Field((), description="Valid labels whose cases take no part in this task.")
     threshold: float = Field(0.5, gt=0, lt=1)
+    kind: Literal["classes", "quantity"] = "classes"
+    unit: Annotated[str, StringConstraints(strip_whitespace=True, max_length=20)] = ""
+    cutoffs: tuple[float, ...] = Field((), max_length=9, description="A value on a cut-off is in the higher band.")
+    relative: bool = Field(False, description="The limits are percentages of the reference's value.")
+
+    @model_validator(mode="after")
+    def _with_bands(self) -> Self:
+        if self.kind == "classes":
+            if self.unit or self.cutoffs or self.relative:
+                raise ValueError('unit, cutoffs and relative belong to a quantity: add "kind: quantity"')
+            return self
+        if not self.cutoffs or list(self.cutoffs) != sorted(set(self.cutoffs)):
+            raise ValueError("A quantity needs one or more cutoffs, from the lowest up, as in cutoffs: [5, 30]")
+        if self.left_out or self.threshold != 0.5:
+            raise ValueError("A quantity has cutoffs, and no threshold or left-out class")
+        if self.relative and self.cutoffs[0] <= 0:
+            raise ValueError("Relative limits need cutoffs above zero")
+        # A profile that extends this one inherits the names that are made here, and may change the cut-offs.
+        if "classes" not in self.model_fields_set or self.classes[0].startswith("below "):
+            at = [with_unit(cutoff, self.unit) for cutoff in self.cutoffs]
+            bands = (f"below {at[0]}", *(f"{low} to below {high}" for low, high in pairwise(at)), f"{at[-1]} or more")
+            object.__setattr__(self, "classes", bands)
+        if len(self.classes) != len(self.cutoffs) + 1:
+            raise ValueError(f"Its cutoffs make {len(self.cutoffs) + 1} bands, so classes must name as many or none")
+        return self
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -61,7 +91,7 @@ class Task(Strict):
     def output(self) -> "TaskKind":
         from validator.profile.task_kinds import kind_of  # not at the top: `verify` loads no numerical library
 
-        return kind_of(self.classes, self.threshold)
+        return kind_of(self)
 
 
 class Cohort(Strict):
@@ -182,6 +212,11 @@ class Profile(Strict):
             if stand_in_encoder and METRICS[name].family in ("geometry", "tiles")
         }
         return self.model_copy(update={"criteria": self.criteria | advisory}) if advisory else self
+
+    @property
+    def quantity(self) -> Task | None:
+        """The first task that is a quantity. All the tasks of a profile that judges are of one kind and unit."""
+        return next((task for task in self.tasks.values() if task.kind == "quantity"), None)
 
     @property
     def predictions_decide(self) -> bool:

@@ -1,12 +1,12 @@
 """The kinds of thing that a model predicts. A kind says how its outputs are read, called, measured and shown.
 
-A scan's outputs are one row of numbers; for classes, the probability of each.
+A scan's outputs are one row of numbers; for classes, the probability of each, and for a quantity its one value.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy import ndarray
@@ -15,7 +15,7 @@ from scipy.special import expit, logit, softmax
 from validator.errors import InputError
 from validator.metrics.bias import centred, clipped_logits
 from validator.metrics.strata import Strata
-from validator.wording import quoted
+from validator.wording import listed, quoted, with_unit
 
 Outputs = tuple[float, ...]
 
@@ -33,6 +33,11 @@ class TaskKind(ABC):
         """The outputs that are compared between scanners, one at a time, by name."""
 
     @property
+    def width(self) -> int:
+        """The number of a scan's outputs."""
+        return len(self.classes)
+
+    @property
     def cutoffs(self) -> tuple[float, ...]:
         """The scores at which the call changes."""
         return ()
@@ -43,7 +48,7 @@ class TaskKind(ABC):
 
     @abstractmethod
     def to_working(self, outputs: ndarray) -> ndarray:
-        """Turn (..., outputs) into (..., columns) on the scale on which a scanner's differences add: logits."""
+        """Turn (..., outputs) into (..., columns) on the scale on which differences add: logits, or a unit."""
 
     @abstractmethod
     def from_working(self, working: ndarray) -> ndarray:
@@ -185,8 +190,80 @@ class SeveralClasses(TaskKind):
         return "the class with the largest probability"
 
 
-def kind_of(classes: tuple[str, ...], threshold: float) -> TaskKind:
-    return TwoClasses(classes, threshold) if len(classes) == 2 else SeveralClasses(classes)
+@dataclass(frozen=True)
+class Quantity(TaskKind):
+    """A number in its own unit. Its call is its band, and a value on a cut-off is in the higher one."""
+
+    edges: tuple[float, ...]
+    unit: str
+    relative: bool
+
+    @property
+    def measured(self) -> dict[str, int]:
+        return {"value": 0}
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        return self.edges
+
+    def calls(self, outputs: ndarray) -> ndarray:
+        return np.searchsorted(self.edges, outputs[..., 0] + 1e-12, side="right")
+
+    def to_working(self, outputs: ndarray) -> ndarray:
+        return outputs
+
+    def from_working(self, working: ndarray) -> ndarray:
+        return working
+
+    def margins(self, working: ndarray, like: ndarray | None = None) -> ndarray:
+        band, edges = self.calls(working if like is None else like), np.array([-np.inf, *self.edges, np.inf])
+        return np.minimum(working[..., 0] - edges[band], edges[band + 1] - working[..., 0])
+
+    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
+        """A value says nothing of how sure it is. A large move counts in the limits of agreement."""
+        return np.zeros(first.shape[:-1], dtype=bool)
+
+    def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
+        return None if score is None else (score,)
+
+    def as_called(self, outputs: Outputs, call: int, rounding: float) -> Outputs | None:
+        low, high = (-np.inf, *self.edges, np.inf)[call : call + 2]
+        value = min(max(outputs[0], low), high - _HAIR)
+        return (value,) if abs(value - outputs[0]) < rounding * (1 - _HAIR) else None
+
+    def context(self, outputs: Sequence[ndarray], column: int) -> dict[str, Any]:
+        return {"cutoffs": self.edges, "relative": self.relative}
+
+    def score(self, outputs: Outputs) -> float:
+        return outputs[0]
+
+    def rule(self, low: float = 0, high: float = 1) -> str:
+        return f"the value's band, with a higher one from {listed(with_unit(edge, self.unit) for edge in self.edges)}"
+
+
+class _Described(Protocol):
+    """A task of a profile, of a study's observations or of a report."""
+
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+    @property
+    def threshold(self) -> float: ...
+    @property
+    def cutoffs(self) -> tuple[float, ...]: ...
+    @property
+    def unit(self) -> str: ...
+    @property
+    def relative(self) -> bool: ...
+
+
+def kind_of(task: _Described) -> TaskKind:
+    if task.cutoffs:
+        return Quantity(task.classes, task.cutoffs, task.unit, task.relative)
+    return TwoClasses(task.classes, task.threshold) if len(task.classes) == 2 else SeveralClasses(task.classes)
 
 
 def _one_for_each(classes: tuple[str, ...], each: Sequence[float | None], place: str) -> list[float]:

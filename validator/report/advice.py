@@ -52,7 +52,7 @@ def _changed_calling(reading: Reading) -> list[str]:
     """A threshold, a range and a left-out class are no limits, yet each decides which calls can change."""
     results = reading.results
     departed = {one.key for one in results.departures}
-    low, high = results.profile.scores.range if results.head_source == "scores" else (0, 1)
+    low, high = results.profile.scores.range if results.head_source == "scores" and not reading.quantity else (0, 1)
     said = [f"Scores run from {low:g} to {high:g}, and are shown from 0 to 1."] if (low, high) != (0, 1) else []
     for name, task in results.tasks.items():
         if task.threshold != _USUAL_THRESHOLD and not task.calls_only:
@@ -108,6 +108,10 @@ def cautions(reading: Reading) -> list[Note]:
 def _limits(results: Results) -> list[Note]:
     if results.profile_base is None or any(one.relaxation for one in results.departures):
         return []
+    if results.profile.quantity:
+        return [
+            Note("The laboratory's own limits.", "It set those in the quantity's unit. No built-in one was relaxed.")
+        ]
     return [Note("No limit was relaxed.", f"Each is at least as strict as in the built-in {results.profile_base}.")]
 
 

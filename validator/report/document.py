@@ -11,7 +11,7 @@ from markupsafe import Markup
 from validator.errors import InputError
 from validator.profile import METRICS
 from validator.report import format as numbers
-from validator.report.effects import plainly
+from validator.report.effects import in_order, jumps, plainly
 from validator.report.index import Reading
 from validator.report.page_one import Summary, lengths_to_try, summarise
 from validator.report.pdf import Box, Printer
@@ -22,17 +22,18 @@ from validator.report.sections.criteria import conditions, criteria_blocks
 from validator.report.sections.diagnosis import corrections, explanations, with_mask
 from validator.report.sections.geometry import geometry_figures
 from validator.report.sections.predictions import prediction_figures
+from validator.report.sections.quantities import quantity_figures
 from validator.report.spreadsheet import cases_csv
 from validator.report.steps import to_settle
 from validator.results import Results
 from validator.results.diagnosis import CAUSE_TITLES, METHOD_TITLES
 from validator.runtime.resources import bundled
-from validator.wording import counted, listed
+from validator.wording import counted, listed, with_unit
 
 _FORMATTERS = (
     *(numbers.number, numbers.estimate, numbers.interval, numbers.limit_text, numbers.title),
     numbers.plain_title,
-    *(numbers.decimal, numbers.percent, numbers.significant, counted, listed, numbers.moment),
+    *(numbers.decimal, numbers.percent, numbers.significant, counted, listed, with_unit, numbers.moment),
 )
 
 # No font has these. Text pasted from a word processor holds some, and they stand for a break.
@@ -107,6 +108,7 @@ class Pages:
             "conditions": conditions(reading),
             "criteria": criteria_blocks(reading),
             "predictions": prediction_figures(reading),
+            "quantities": quantity_figures(reading),
             "geometry": geometry_figures(reading),
             "losses": losses(reading),
             "every_case": with_every_case(reading),
@@ -121,6 +123,7 @@ def _template() -> Template:
     templates = environment()
     templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
     templates.globals.update(reasons=reasons, by_task=by_task, to_settle=to_settle, plainly=plainly)
+    templates.globals.update(in_order=in_order, jumps=jumps)
     return templates.get_template("report/report.html")
 
 

@@ -1,11 +1,13 @@
 """What a scanner does to patients' calls, in the words of page one."""
 
+import re
+from collections.abc import Sequence
 from math import ceil
 
-from validator.report.format import decimal
+from validator.report.format import decimal, significant
 from validator.report.index import SEVERITY, JudgedPair, Reading
 from validator.results.figures import CallTable
-from validator.wording import counted, listed
+from validator.wording import counted, listed, with_unit
 
 _SCORE_STILL = 0.005  # a smaller change would print as zero
 _MOST_DIRECTIONS = 3
@@ -15,6 +17,18 @@ def changed_calls(table: CallTable) -> tuple[int, int]:
     """Return the calls that differ, and all calls."""
     total = sum(map(sum, table.counts))
     return total - sum(row[index] for index, row in enumerate(table.counts)), total
+
+
+def jumps(table: CallTable) -> int:
+    """Return the calls that moved by two grades or bands, or more."""
+    return sum(count for was, row in enumerate(table.counts) for now, count in enumerate(row) if abs(now - was) > 1)
+
+
+def in_order(classes: Sequence[str]) -> bool:
+    """Tell whether these are three or more grades, between which there are small steps and large ones."""
+    numbers = [int(found[0]) for name in classes if (found := re.search(r"\d{1,9}", name))]
+    worded = classes[0].casefold().startswith("low") and classes[-1].casefold().startswith("high")
+    return len(classes) > 2 and (worded or (len(numbers) == len(classes) and numbers == sorted(set(numbers))))
 
 
 def telling_tables(reading: Reading, comparison: JudgedPair) -> list[CallTable]:
@@ -32,6 +46,8 @@ def telling_tables(reading: Reading, comparison: JudgedPair) -> list[CallTable]:
 
 def effect(reading: Reading, table: CallTable, *, reversals: bool) -> str:
     """Return the calls that changed in the study, and what to expect of routine patients where they are known."""
+    if reading.quantity:
+        return " ".join(filter(None, [_readings(reading, table), _in_routine(reading, table)]))
     changed, total = changed_calls(table)
     start = "It" if reading.results.reference else "Against {}, {}".format(*map(reading.name, table.scanners))
     heads = reading.results.tasks[table.task].heads
@@ -42,6 +58,31 @@ def effect(reading: Reading, table: CallTable, *, reversals: bool) -> str:
     return " ".join(
         filter(None, [said, _reversals(reading, table) if reversals else None, _in_routine(reading, table)])
     )
+
+
+def _readings(reading: Reading, table: CallTable) -> str:
+    """Return, say, "GT450 reads 3.6 points higher at 30%, and moves 16 of 200 patients to a higher band"."""
+    task, results = reading.results.tasks[table.task], reading.results
+    first, second = map(reading.name, table.scanners)
+    clauses = []
+    if biases := [one.value for one in reading.compared(table).biases]:
+        bias, cutoff = max(zip(biases, task.cutoffs, strict=True), key=lambda one: abs(one[0]))
+        size = significant(abs(bias), 2) + (reading.unit if reading.unit == "%" else f" {reading.unit}".rstrip())
+        what = f"{task.title} " * (len(results.tasks) > 1)
+        clauses.append(f"reads {what}{size} {'higher' if bias >= 0 else 'lower'} at {with_unit(cutoff, task.unit)}")
+    changed, total = changed_calls(table)
+    up = sum(sum(row[was + 1 :]) for was, row in enumerate(table.counts))
+    moves = sorted([(up, "higher"), (changed - up, "lower")], key=lambda move: -move[0])
+    among = counted(total, "patient" if results.study.patients == results.enrolled else "slide")
+    said = (
+        f"moves {moves[0][0]:,} of {among} to a {moves[0][1]} band"
+        if changed
+        else f"moves none of {among} to another band"
+    )
+    clauses.append(said + f" and {moves[1][0]:,} to a {moves[1][1]} one" * bool(moves[1][0]))
+    start = second if results.reference else f"Against {first}, {second}"
+    head = f", by classifier {table.head}, the worst of {task.heads}" if table.head else ""
+    return f"{start} {', and '.join(clauses)}{head}."
 
 
 def _directions(reading: Reading, table: CallTable) -> str:
@@ -77,7 +118,8 @@ def _in_routine(reading: Reading, table: CallTable) -> str | None:
     if not reading.weighted(table.scanners, table.task) or overall is None or overall.estimate is None:
         return None
     expected = round(1000 * (1 - overall.estimate))
-    said = f"In routine use, {f'about {expected:,}' if expected else 'fewer than 1'} of 1,000 calls would change"
+    what = "patients would change band" if reading.quantity else "calls would change"
+    said = f"In routine use, {f'about {expected:,}' if expected else 'fewer than 1'} of 1,000 {what}"
     if overall.lower is not None:
         said += f", at most {ceil(round(1000 * (1 - overall.lower), 6)):,}"
     kept = reading.measured("positive_agreement", table.scanners, table.task)

@@ -47,6 +47,8 @@ def _rounded(metric: str, value: float | None, extra: int) -> str:
         return percent(value, 1 + extra)
     if (known := METRICS.get(metric)) is None:
         return decimal(value, 2 + extra)
+    if known.shown_as == "unit":
+        return "+" * ((value or 0) > 0) + significant(value, 3 + extra)
     if known.shown_as == "figures":
         return significant(value, 3 + extra)
     return decimal(value, (3 if isfinite(known.lowest) else 2) + extra, signed=known.signed)

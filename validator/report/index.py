@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from validator.profile import METRICS
-from validator.report.plot import scanner_marks
+from validator.report.plot import UNIT, Axis, scanner_marks
 from validator.results import Results
-from validator.results.figures import CallTable, CaseRecord, CaseScore
+from validator.results.figures import CallTable, CaseRecord, CaseScore, MethodComparison
 from validator.results.verdict import ALPHA, CriterionResult, Measurement, Outcome, PairFacts, Precondition, TaskFacts
 
 Item = TypeVar("Item")
@@ -64,6 +64,8 @@ class Reading:
             self._by_metric[one.metric, one.task].append(one)
         self._facts = {one.scanners: one for one in results.pair_facts}
         self.tables = {(frozenset(one.scanners), one.task): one for one in results.figures.call_tables}
+        self._axes: dict[str, Axis] = {}
+        self.quantity = next((task for task in results.tasks.values() if task.kind == "quantity"), None)
         self.plotted = thinned(results.figures.cases, _MOST_PLOTTED)
         self.comparisons = self._comparisons()
         self._verdicts = {frozenset(one.scanners): one.verdict for one in self.comparisons}
@@ -96,6 +98,28 @@ class Reading:
         kind = self.results.tasks[table.task].output
         outputs = [score.by_head[table.head - 1] for score in scores]
         return [CaseScore(probabilities=one, call=kind.classes[int(kind.calls(np.array(one)))]) for one in outputs]
+
+    def compared(self, table: CallTable) -> MethodComparison:
+        found = self.results.figures.method_comparisons
+        return next(one for one in found if (one.scanners, one.task) == (table.scanners, table.task))
+
+    def value_axis(self, task: str) -> Axis:
+        """Return the axis that holds every score or reading of a task."""
+        if task not in self._axes and (cutoffs := self.results.tasks[task].cutoffs):
+            scores = (own for case in self.results.figures.cases for own in case.scores.get(task, {}).values())
+            values = [outputs[0] for own in scores for outputs in own.by_head or [own.probabilities] if outputs]
+            self._axes[task] = Axis.covering([*values, *cutoffs], steps=5)
+        return self._axes.get(task, UNIT)
+
+    @property
+    def unit(self) -> str:
+        """The unit of a quantity's differences and limits."""
+        unit = self.quantity.unit if self.quantity else ""
+        return "%" if self.quantity and self.quantity.relative else "points" if unit == "%" else unit
+
+    @property
+    def unit_note(self) -> str:
+        return "in % of the first reading" if self.unit == "%" else f"in {self.unit}" if self.unit else ""
 
     def facts_of(self, *pair: str) -> PairFacts | None:
         return self._facts.get((pair[0], pair[-1])) or self._facts.get((pair[-1], pair[0]))

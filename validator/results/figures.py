@@ -6,7 +6,9 @@ from validator.yamlfile import Strict
 
 
 class CaseScore(Strict):
-    probabilities: tuple[float, ...] | None = Field(description="Per class, of the judged model; null for bare calls.")
+    probabilities: tuple[float, ...] | None = Field(
+        description="Per class, of the judged model, or a quantity's one value; null for bare calls."
+    )
     call: str
     by_head: tuple[tuple[float, ...], ...] = Field((), description="Where deployed heads are judged one by one.")
 
@@ -53,6 +55,26 @@ class Reliability(Strict):
     counts: tuple[int, ...]
 
 
+class Fitted(Strict):
+    value: float
+    error: float = Field(description="The jackknife's standard error.")
+    lower: float = Field(description="Of the two-sided 95% interval.")
+    upper: float
+
+
+class MethodComparison(Strict):
+    """Two scanners' readings of a quantity, by the head that their table of calls counts. What is undefined is null."""
+
+    scanners: tuple[str, str]
+    task: str
+    mean_difference: float | None = None
+    limits_of_agreement: tuple[float, float] | None = None
+    deming: tuple[Fitted, Fitted] | None = Field(None, description="Intercept and slope.")
+    biases: tuple[Fitted, ...] = Field((), description="At each cut-off.")
+    passing_bablok: tuple[float, float] | None = Field(None, description="Intercept and slope.")
+    over_rescans: float | None = Field(None, description="The mean squared difference, over that between rescans.")
+
+
 class IokCurve(Strict):
     k: tuple[int, ...]
     iok: tuple[float, ...]
@@ -64,6 +86,7 @@ class Figures(Strict):
     call_tables: tuple[CallTable, ...] = ()
     curves: tuple[Curve, ...] = ()
     reliability: tuple[Reliability, ...] = ()
+    method_comparisons: tuple[MethodComparison, ...] = ()
     iok: IokCurve | None = None
     slide_umap: dict[str, tuple[tuple[float, float], ...]] = Field({}, description="Points by scanner.")
     tile_umap: dict[str, tuple[tuple[float, float], ...]] = Field({}, description="Points by scanner.")

@@ -86,7 +86,7 @@ class RoutineRecord(Strict):
 
     patients: int
     call_shares: dict[str, float]
-    near_share: float = Field(description="The share that lies within 1.5 logits of another call.")
+    near_share: float | None = Field(description="The share within 1.5 logits of another call; null for a quantity.")
 
 
 class TaskRecord(Strict):
@@ -101,12 +101,16 @@ class TaskRecord(Strict):
         None, description="Its lower bound, on held-out patients of the training cohort."
     )
     routine: RoutineRecord | None = None
+    kind: Literal["classes", "quantity"] = Field("classes", description="A quantity's classes are its bands.")
+    unit: str = ""
+    cutoffs: tuple[float, ...] = ()
+    relative: bool = Field(False, description="Differences are percentages of the first scanner's value.")
 
     @property
     def output(self) -> "TaskKind":
         from validator.profile.task_kinds import kind_of  # not at the top: `verify` loads no numerical library
 
-        return kind_of(self.classes, self.threshold)
+        return kind_of(self)
 
 
 class Flag(Strict):
@@ -123,7 +127,9 @@ class Spectrum(Strict):
     """Whether the cases could show a change of call."""
 
     fewest_in_stratum: int | None = Field(None, description="Patients, where there are routine scores.")
-    near: int = Field(0, description="Patients within 1.5 logits of another call.")
+    near: int = Field(
+        0, description="Patients within 1.5 logits of another call; for a quantity, the fewest near any cut-off."
+    )
     nearest: int = Field(0, description="Patients within 0.75.")
     hesitant_change: float | None = Field(
         None, description="The share of a hesitant head's calls that the near would change."

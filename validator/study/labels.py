@@ -96,7 +96,7 @@ def read_labels(
     reported: set[tuple[str, int]] = set()
     for name, task in tasks.items():
         with problems.collecting():
-            if source.has(task.column or name):
+            if task.kind == "classes" and source.has(task.column or name):
                 labels[name] = _read_column(source.column(task.column or name, task), rows, reported, problems)
     return labels
 

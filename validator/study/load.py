@@ -161,7 +161,8 @@ class _Reader:
         if not selection:
             fix = 'List the cases under slide_id in selection.csv, or draw them with "validator select".'
             raise InputError(self.layout.root, "It holds no scans, scores or selection.csv to lock.", fix)
-        likely: Kind = "features" if self.profile.tasks or not self.profile.predictions_decide else "scores"
+        scored_here = config.head if self.profile.quantity else self.profile.tasks
+        likely: Kind = "features" if scored_here or not self.profile.predictions_decide else "scores"
         kind = config.input[0] if config.input else likely
         tasks = dict(self.profile.tasks)
         if not tasks and "scores" in (kind, *config.input) and (path := self.layout.file("routine")):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logit
 
 from validator.errors import InputError
-from validator.profile import Profile, Task
+from validator.profile import Profile
 from validator.study.model import RoutineScores, Study
 from validator.study.patients import PatientIds
 from validator.study.problems import Problems
@@ -24,6 +24,7 @@ _MOST_APART = 2.0  # one slide
 _MOST_SCATTER = 0.8  # the root mean square over slides
 _MOST_SHIFT = 0.3  # their mean, beyond three standard errors
 _SURE = 4.0  # further from the threshold than this, rounding moves a score more than a rescan does
+_USUAL_SD = 2.0
 _SEVERAL = 5
 
 
@@ -113,8 +114,8 @@ def refuse_other_scores(past: RoutineScores, now: Mapping[str, ArrayLike], path:
     shared = sorted(now.keys() & past.every_slide.keys())
     if not shared:
         return
-    before = _logits(past.task, np.array([past.every_slide[slide_id] for slide_id in shared]))
-    after = _logits(past.task, np.array([now[slide_id] for slide_id in shared]))
+    before = _logits(past, np.array([past.every_slide[slide_id] for slide_id in shared]))
+    after = _logits(past, np.array([now[slide_id] for slide_id in shared]))
     apart = np.abs(after - before).max(axis=1)
     far = [slide_id for slide_id, one in zip(shared, apart, strict=True) if one > _MOST_APART]
     if far or any(map(_unlike, before.T, after.T)):
@@ -130,8 +131,11 @@ def refuse_other_scores(past: RoutineScores, now: Mapping[str, ArrayLike], path:
         raise InputError(path, cause, fix)
 
 
-def _logits(task: Task, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return (slides, measured outputs), from the threshold."""
+def _logits(past: RoutineScores, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return (slides, measured outputs), from the threshold. A quantity is scaled to spread as logits usually do."""
+    task = past.task
+    if task.kind == "quantity":
+        return np.clip(_USUAL_SD * (outputs - past.outputs.mean()) / (past.outputs.std() or 1), -_SURE, _SURE)
     measured = outputs[:, list(task.output.measured.values())]
     return np.clip(logit(np.clip(measured, 0, 1)) - logit(task.threshold), -_SURE, _SURE)
 

@@ -1,9 +1,10 @@
-"""scores.csv: what a closed product said of each scan, as probabilities."""
+"""scores.csv: what a closed product said of each scan, as probabilities or a quantity's value."""
 
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from validator.errors import InputError
 from validator.profile import Profile, Task, load_profile
+from validator.profile.task_kinds import TwoClasses
 from validator.study.classes import Classes, no_result
 from validator.study.labels import LabelTable
 from validator.study.manifest import CASES_AND_SCANNERS
@@ -24,6 +26,8 @@ from validator.yamlfile import checked
 
 UNNAMED = "score"
 _MOST_CELLS = 0.8
+_LARGEST = 1e12
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d*,\d{3}")
 _CLASS_COLUMN = re.compile(r"score[ _-]+(.+)", re.IGNORECASE)
 _OWN_CLASSES = "Define the task and its classes in a profile that extends scores-only."
 
@@ -87,16 +91,21 @@ class _TaskReader:
     def __init__(self, table: Table, task: Task, profile: Profile) -> None:
         self.table = table
         self.low, self.high = profile.scores.range
-        own = profile.scores.threshold if task.output.cutoffs else None
+        self.quantity = task.kind == "quantity"
+        if self.quantity and (self.low, self.high) == (0, 1):
+            self.low, self.high = -_LARGEST, _LARGEST
+        self.in_percent = task.unit == "%" if self.quantity else self.high == 100
+        self.origin, self.span = (0, 1) if self.quantity else (self.low, self.high - self.low)
+        own = profile.scores.threshold if isinstance(task.output, TwoClasses) else None
         self.task = task if own is None else task.model_copy(update={"threshold": self._scaled(own)})
         self.kind = self.task.output
         self.classes = Classes(task)
-        self.columns = _class_columns(table, task)
+        self.columns = ["score"] if self.quantity else _class_columns(table, task)
         self.readings: dict[Key, tuple[_Reading, TableRow]] = {}
         self.last_digit = 0  # the power of ten of the finest digit in any score
 
     def _scaled(self, score: float) -> float:
-        return (score - self.low) / (self.high - self.low)
+        return (score - self.origin) / self.span
 
     def add(self, key: Key, row: TableRow) -> None:
         reading = _Reading(self._probabilities(row), self._call(row))
@@ -114,11 +123,11 @@ class _TaskReader:
         return self.classes.read(cell) if cell else None
 
     def _score(self, row: TableRow, column: str) -> float | None:
-        written: Decimal | None = self.table.decimal(row, column, percent_of=100 if self.high == 100 else 1)
+        written: Decimal | None = self.table.decimal(row, column, percent_of=100 if self.in_percent else 1)
         if written is None:
             return None
         cell = self.table.text(row, column)
-        if self.high >= 1000 and cell[-4:-3] == "," and not cell.startswith("0"):
+        if self.high >= 1000 and not self.in_percent and _THOUSANDS.fullmatch(cell) and not self._decimal_commas:
             cause = f'The comma of "{cell}" could mark decimals or thousands.'
             raise InputError(self.table.place(row), cause, "Write a decimal point, and no thousands separator.")
         if not self.low <= float(written) <= self.high:
@@ -127,6 +136,11 @@ class _TaskReader:
             raise InputError(self.table.place(row), cause, fix)
         self.last_digit = min(self.last_digit, int(written.as_tuple().exponent))
         return self._scaled(float(written))
+
+    @cached_property
+    def _decimal_commas(self) -> bool:
+        cells = (self.table.text(row, "score") for row in self.table.rows)
+        return any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells)
 
     def _probabilities(self, row: TableRow) -> tuple[float, ...] | None:
         single = self._score(row, "score")
@@ -146,7 +160,7 @@ class _TaskReader:
         # A rescan is never judged, so its bare calls must not cost the others their scores.
         spared = {scanner for scanner, _ in scored} | (rescans if scored else set())
         without_scores = sorted({scanner for scanner, _ in calls} - spared)
-        if not without_scores:
+        if not without_scores or self.quantity:
             return ScoreTable(False, scored)
         if scored:
             cause = f'{quoted(without_scores)} gave calls but no scores for "{name}", so only calls are compared.'
@@ -159,7 +173,10 @@ class _TaskReader:
         """Read as percentages, scores of 0 to 1 would shrink every difference a hundredfold."""
         columns = self.kind.measured.values()
         highest = max((outputs[column] for outputs in scored.values() for column in columns), default=1)
-        if (self.low, self.high) == (0, 100) and highest <= self._scaled(1):
+        if self.quantity and self.in_percent and scored and highest <= 1 < self.task.cutoffs[-1]:
+            cause = f'The profile gives "{name}" in percent, and no value is above 1.'
+            problems.error(self.table.path, cause, "Write 23 or 23% for 0.23.")
+        elif not self.quantity and (self.low, self.high) == (0, 100) and highest <= self._scaled(1):
             cause = f'The profile gives a range of 0 to 100, and no score for "{name}" is above 1.'
             problems.error(self.table.path, cause, "Write the scores on that scale, or set the range to [0, 1].")
 
@@ -167,11 +184,14 @@ class _TaskReader:
         """Where rounding moved a score across the threshold or made a tie, the product's own call stands."""
         if call is None or call == self.kind.calls(np.array(probabilities)):
             return probabilities
-        if called := self.kind.as_called(probabilities, call, 10.0**self.last_digit / 2 / (self.high - self.low)):
+        if called := self.kind.as_called(probabilities, call, 10.0**self.last_digit / 2 / self.span):
             return called
         rule = self.kind.rule(self.low, self.high)
         cause = f'The call "{self.table.text(row, "call")}" contradicts the score: the call is {rule}.'
-        fix = "Correct the row, or give the product's threshold in the profile, as in scores: {threshold: 0.3}."
+        setting = (
+            "cutoffs in the profile" if self.quantity else "threshold in the profile, as in scores: {threshold: 0.3}"
+        )
+        fix = f"Correct the row, or give the product's {setting}."
         raise InputError(self.table.place(row), cause, fix)
 
 

@@ -80,8 +80,9 @@ def _changes(reading: Reading, table: CallTable) -> Iterator[ChangeRow]:
 def _strip(reading: Reading, change: ChangeRow) -> Markup | None:
     if change.scores is None:
         return None
-    plot = Plot(Axis(0, 1, ((0, ""), (1, ""))), None, 80, 16)
-    plot.line((0, 1), (0, 0), GRID, 0.6)
+    axis = reading.value_axis(change.table.task)
+    plot = Plot(Axis(axis.low, axis.high, ((axis.low, ""), (axis.high, ""))), None, 80, 16)
+    plot.line((axis.low, axis.high), (0, 0), GRID, 0.6)
     for cutoff in reading.results.tasks[change.table.task].output.cutoffs:
         plot.line((cutoff, cutoff), (-1, 1), INK, 0.6)
     for scanner, score in zip(change.table.scanners, change.scores, strict=True):

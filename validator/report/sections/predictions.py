@@ -56,7 +56,8 @@ class TaskFigures:
 
 def prediction_figures(reading: Reading) -> list[TaskFigures]:
     measured = {one.task for one in reading.results.measurements if one.estimate is not None}
-    return [_task_figures(reading, task) for task in reading.results.tasks if task in measured]
+    tasks = reading.results.tasks.items()
+    return [_task_figures(reading, name) for name, task in tasks if name in measured and task.kind == "classes"]
 
 
 def _task_figures(reading: Reading, task: str) -> TaskFigures:
@@ -70,9 +71,9 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
     def figures(table: CallTable, plots: list[ScorePlots]) -> PairFigures:
         return PairFigures(table, [reading.measured(metric, table.scanners, task) for metric in _AGREEMENTS], plots)
 
-    scores = [_paired_scores(reading, table) for table in tables[:drawn]]
+    scores = [paired_scores(reading, table) for table in tables[:drawn]]
     # One scale for the task's difference plots, or a twin's noise would look as large as a real shift.
-    moves = [_values(paired, index) for paired in scores for index in record.output.measured.values()]
+    moves = [values_of(paired, index) for paired in scores for index in record.output.measured.values()]
     means = [
         abs(one.estimate or 0)
         for table in tables[:drawn]
@@ -104,12 +105,12 @@ def _task_figures(reading: Reading, task: str) -> TaskFigures:
     )
 
 
-def _paired_scores(reading: Reading, table: CallTable) -> Paired:
+def paired_scores(reading: Reading, table: CallTable) -> Paired:
     scores = {case.case: reading.counted(case, table) for case in reading.plotted}
     return {case: pair for case, pair in scores.items() if pair and all(one.probabilities for one in pair)}
 
 
-def _values(paired: Paired, output: int) -> list[list[float]]:
+def values_of(paired: Paired, output: int) -> list[list[float]]:
     """Return one output of every case on the first scanner, and on the second."""
     return [[(pair[side].probabilities or ())[output] for pair in paired.values()] for side in (0, 1)]
 
@@ -127,7 +128,7 @@ def _score_plots(reading: Reading, table: CallTable, paired: Paired, reach: floa
     )
     plots = []
     for name, index in record.output.measured.items():
-        xs, ys = _values(paired, index)
+        xs, ys = values_of(paired, index)
         middles, differences = [(x + y) / 2 for x, y in zip(xs, ys, strict=True)], list(map(sub, ys, xs))
         shown = [
             (_called(record, x, first), _called(record, y, second), decimal(y - x, signed=True))

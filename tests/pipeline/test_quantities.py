@@ -1,0 +1,177 @@
+"""A number in its own unit, from the profile to a verified report."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import yaml
+
+from tests.metrics.test_quantities import PLATELETS
+from tests.pipeline.sites import WIDTH, command, run, write_bag, write_profile, write_table
+from validator.measurement.copies import same_scores
+from validator.profile import load_profile
+
+KI67 = Path(__file__).parents[2] / "examples/ki67.yaml"
+TASK = "tasks: {ki67: {kind: quantity, unit: '%', cutoffs: [5, 30]}}\n"
+LIMIT = "criteria: {cutoff_bias: {min: -2, max: 2, origin: ours, rationale: ours}}\n"
+
+
+def ki67(count=200, seed=0):
+    return np.minimum(np.random.default_rng(seed).lognormal(np.log(16), 0.9, count), 80).round(2)
+
+
+def rescanned(values, seed=1):
+    return np.abs(values + np.random.default_rng(seed).normal(0, 0.8, len(values))).round(2)
+
+
+def site(folder, readings, settings="", ids=None):
+    rows = [
+        (ids[case] if ids else f"s{case:03}", scanner, value)
+        for scanner, values in readings.items()
+        for case, value in enumerate(values)
+    ]
+    write_table(folder / "data/scores.csv", "slide_id,scanner,score", rows)
+    (folder / "data/study.yaml").write_text(f"reference: AT2\n{settings}\n")
+    return folder / "data"
+
+
+def unmet(outcome):
+    return {one.name for one in outcome.results.preconditions if not one.met}
+
+
+def test_a_scanner_that_reads_a_fifth_too_high_fails_and_its_twin_passes(tmp_path):
+    first = ki67()
+    readings = {
+        "AT2": first,
+        "again": rescanned(first, 3),
+        "Twin": rescanned(first),
+        "GT450": rescanned(1.2 * first, 2),
+    }
+    data = site(tmp_path, readings, "scanners: {again: {repeat_of: AT2}}")
+    write_table(data / "labels.csv", "slide_id,ki67", [(f"s{case:03}", value) for case, value in enumerate(first)])
+    outcome = run(KI67, data, whole=True)
+    verdicts = {name: one.verdict for name, one in outcome.results.scanners.items()}
+    assert verdicts == {"AT2": "reference", "again": "repeat", "Twin": "pass", "GT450": "fail"}
+
+    bands = np.digitize([first, readings["GT450"]], [5, 30])
+    slope, intercept = np.polyfit(first, readings["GT450"], 1)
+    bias, moved = intercept + 30 * (slope - 1), np.sum(bands[1] > bands[0])
+    assert (
+        f"GT450 reads {bias:.1f} points higher at 30%, and moves {moved} of 200 patients to a higher band"
+        in outcome.text
+    )
+    assert "logit" not in outcome.text
+    assert "Passing–Bablok" in outcome.text
+    (found,) = (one for one in outcome.results.figures.method_comparisons if one.scanners == ("AT2", "GT450"))
+    squares = [np.mean((readings[name] - first) ** 2) for name in ("GT450", "again")]
+    assert found.over_rescans == pytest.approx(squares[0] / squares[1])
+    with (outcome.folder / "cases.csv").open(encoding="utf-8-sig") as file:
+        written = [float(row["score"]) for row in csv.DictReader(file) if row["scanner"] == "AT2"]
+    assert sorted(written) == pytest.approx(sorted(first))
+    assert command("verify", outcome.folder).code == 0
+
+    planned = command("plan", "--profile", KI67, "--pilot", outcome.folder, "--studies", 10, "--json").json
+    assert planned["recommended"] is None  # the pilot holds GT450
+
+
+@pytest.mark.skipif(not PLATELETS.is_file(), reason="the shared data are absent")
+def test_the_published_figures_reach_the_report(tmp_path):
+    first, second = np.loadtxt(PLATELETS, delimiter=",", skiprows=1, usecols=(1, 2)).T
+    profile = write_profile(tmp_path, "tasks: {count: {kind: quantity, cutoffs: [30]}}\n" + LIMIT, "quantity")
+    outcome = run(profile, site(tmp_path, {"AT2": first, "new": second}))
+    assert "Limits of agreement −24.0 to +38.7" in outcome.text
+    (bias,) = outcome.results.figures.method_comparisons[0].biases
+    assert (bias.value, bias.lower, bias.upper) == pytest.approx((4.724, 1.995, 7.454), abs=5e-4)
+
+
+def test_a_frozen_head_gives_the_values(tmp_path):
+    data, first = tmp_path / "data", ki67(80, 3)
+    cases = np.random.default_rng(0).standard_normal((80, WIDTH))
+    for scanner, values in {"AT2": first, "Twin": rescanned(first)}.items():
+        for case, value in enumerate(values):
+            write_bag(data / f"features/{scanner}/s{case}.h5", np.tile([value / 100, *cases[case, 1:]], (3, 1)))
+    (data / "study.yaml").write_text("reference: AT2\nsampling: consecutive\n")
+    assert "no head can be trained" in run(KI67, data).stderr
+
+    safetensors.numpy.save_file({"weight": 100 * np.eye(WIDTH)[:1], "bias": np.zeros(1)}, data / "ki67.safetensors")
+    head = {"task": "ki67", "output": "value", "encoder": {"name": "ours"}, "tiling": None}
+    (data / "ki67.yaml").write_text(yaml.safe_dump(head | {"weights": ["ki67.safetensors"]}))
+    (data / "study.yaml").write_text("reference: AT2\nsampling: consecutive\nhead: ki67.yaml\n")
+    outcome = run(KI67, data, "--corrections")
+    assert outcome.code == 0, outcome.stdout + outcome.stderr
+    assert "No pass is possible" not in outcome.stderr
+    values = [case.scores["ki67"]["AT2"].probabilities[0] for case in outcome.results.figures.cases]
+    assert sorted(values) == pytest.approx(sorted(first), abs=1e-4)
+    assert command("verify", outcome.folder).code == 0
+
+
+def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
+    data, out, past = tmp_path / "data", tmp_path / "out", ki67(900)
+    write_table(data / "routine.csv", "slide_id,score", [(f"r{at}", f"{value}%") for at, value in enumerate(past)])
+    (data / "study.yaml").write_text("reference: AT2\nscanners: {Twin: {}}\n")
+    plan = command("plan", "--profile", KI67, "--data", data, "--noise", 0.5, "--studies", 10, "--json")
+    assert plan.json["recommended"]["patients"] <= 100
+    assert command("select", "--profile", KI67, "--data", data, "--cases", 100, out=data).code == 0
+    assert command("lock", "--profile", KI67, "--data", data, out=out).code == 0
+    with (data / "selection.csv").open() as file:
+        ids = [row["slide_id"] for row in csv.DictReader(file) if row["role"] == "case"]
+    first = past[[int(name[1:]) for name in ids]]
+    assert np.bincount(np.digitize(first, [5, 30])).min() >= 33
+
+    outcome = run(KI67, site(tmp_path, {"AT2": first, "Twin": rescanned(first)}, "scanners: {Twin: {}}", ids))
+    assert (outcome.code, outcome.results.lock.matches) == (0, True)
+    assert "of 1,000 patients would change band" in outcome.text
+    fractions = [(f"r{at}", value / 10) for at, value in enumerate(past)]
+    write_table(data / "routine.csv", "slide_id,score", fractions)
+    assert "more than a rescan explains" in run(KI67, data).stderr
+
+
+def test_cases_far_from_a_cutoff_and_copies_cannot_pass(tmp_path):
+    easy = np.repeat([2.0, 14, 70], 40) + np.random.default_rng(0).uniform(0, 1, 120).round(2)
+    assert unmet(run(KI67, site(tmp_path, {"AT2": easy, "new": rescanned(easy)}))) == {"spectrum"}
+    assert unmet(run(KI67, site(tmp_path, {"AT2": ki67(), "new": ki67().round(1)}))) == {"not_copies"}
+
+
+@pytest.mark.parametrize("offset", [0, -20])
+def test_whole_numbers_that_match_by_chance_are_no_copies(offset):
+    for seed in range(50):
+        both = np.round([ki67(seed=seed), rescanned(ki67(seed=seed), seed + 99)])[:, None, :, None] + offset
+        assert not same_scores(*both).any()
+    assert same_scores(both[0], both[0]).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "extends", "said"),
+    [
+        (TASK, "quantity", "no limit in the quantity's unit"),
+        (TASK + LIMIT.replace("origin", "level: advisory, origin"), "quantity", "no limit in the quantity's unit"),
+        (TASK + LIMIT.replace("2", "100"), "quantity", "No data could miss"),
+        (LIMIT, "quantity", "names no quantity"),
+        (LIMIT, "scores-only", "no task is one"),
+        (TASK + LIMIT, "scores-only", "made for classes"),
+        (TASK + LIMIT, "breast-er", "differ in kind"),
+        (TASK.replace("5, 30", "30, 5") + LIMIT, "quantity", "from the lowest up"),
+        (TASK.replace("kind: quantity, ", "") + LIMIT, "quantity", "kind: quantity"),
+    ],
+)
+def test_a_profile_that_cannot_judge_a_quantity_is_refused(tmp_path, body, extends, said):
+    data = site(tmp_path, {"AT2": ki67(9), "new": ki67(9, 1)})
+    for name in ("run", "check", "lock"):
+        outcome = command(name, "--profile", write_profile(tmp_path, body, extends), "--data", data, out=tmp_path / "o")
+        assert outcome.code == 2
+        assert said in outcome.stdout + outcome.stderr
+
+
+def test_bands_follow_the_cutoffs_of_the_last_profile(tmp_path):
+    assert load_profile(KI67).profile.tasks["ki67"].classes == ("below 5%", "5% to below 30%", "30% or more")
+    task = load_profile(write_profile(tmp_path, "tasks: {ki67: {cutoffs: [20]}}", KI67)).profile.tasks["ki67"]
+    assert task.classes == ("below 20%", "20% or more")
+    assert task.output.calls(np.array([[19.99], [20]])).tolist() == [0, 1]
+
+
+def test_fractions_for_percentages_and_a_doubtful_comma_are_refused(tmp_path):
+    assert "no value is above 1" in run(KI67, site(tmp_path, {"AT2": ki67() / 100, "new": ki67() / 101})).stderr
+    profile = write_profile(tmp_path, "tasks: {count: {kind: quantity, cutoffs: [30]}}\n" + LIMIT, "quantity")
+    assert "thousands" in run(profile, site(tmp_path, {"AT2": [12, '"1,244"'], "new": [13, 990]})).stderr

@@ -1,0 +1,191 @@
+"""Two scanners' readings of one quantity, compared as a laboratory compares two methods.
+
+Values are (cases,) or (1, cases), in the quantity's unit. With `relative`, a difference is a percentage of the first
+scanner's value.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from validator.metrics.bounds import Tail, guarded, jackknife, mean_of
+from validator.metrics.estimate import Estimate, UndefinedError, furthest, unbounded
+from validator.metrics.patients import Floats, Patients, Resamples, by_head
+
+WIDTH = 1.96  # standard deviations, within which 95% of normal differences lie
+_FEWEST = 5
+_LEAST_KURTOSIS = 6  # a sample seldom shows how heavy its tails are, so none is trusted to have lighter ones
+_MOST_FOR_MEDIANS = 2000
+
+
+def differences(first: ArrayLike, second: ArrayLike, *, relative: bool = False) -> Floats:
+    """Return second − first, or log(second / first)."""
+    one, other = _values(first, second)
+    if relative and (min(one.min(), other.min()) <= 0):
+        raise UndefinedError("A value is zero or below, so the differences cannot be relative.")
+    return np.log(other / one) if relative else other - one
+
+
+def as_stated(difference: float, *, relative: bool) -> float:
+    """Turn one of `differences` into the unit of the limits."""
+    return 100 * float(np.expm1(min(difference, 700))) if relative else difference
+
+
+def mean_difference(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, relative: bool = False, seed: int = 0
+) -> Estimate:
+    """Return the mean of second − first, with bootstrap-t bounds."""
+    found = mean_of(differences(first, second, relative=relative), patients, seed=seed)
+    return found.mapped(partial(as_stated, relative=relative))
+
+
+def limits_of_agreement(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, relative: bool = False, seed: int = 0
+) -> Estimate:
+    """Return the further of the two limits, mean ± 1.96 sd. Its bounds are the outer bounds of both."""
+    limits = both_limits(first, second, patients, relative=relative, seed=seed)
+    return furthest({"lower limit": lambda: limits[0], "upper limit": lambda: limits[1]})
+
+
+def both_limits(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, relative: bool = False, seed: int = 0
+) -> tuple[Estimate, Estimate]:
+    """Return the lower and the upper limit of agreement, which are those of single scans and not of patients' means."""
+    moved = differences(first, second, relative=relative)
+    groups, stated = Patients(patients, len(moved)), partial(as_stated, relative=relative)
+    below, above = _upper_limit(-moved, groups, seed), _upper_limit(moved, groups, seed)
+
+    def mirrored(level: float) -> tuple[float, float]:
+        lower, upper = below.bounds(level)
+        return -upper, -lower
+
+    return replace(below, value=-below.value, interval=mirrored).mapped(stated), above.mapped(stated)
+
+
+def _upper_limit(moved: Floats, groups: Patients, seed: int) -> Estimate:
+    """Each bound is the wider of the bootstrap-t and of a t bound that allows for heavy tails."""
+    shares = groups.sum(groups.mass) / groups.count
+    effective, mean = 1 / (shares @ shares), float(groups.mass @ moved) / groups.count
+    if effective < 1.999:
+        raise UndefinedError("There are too few patients for a standard deviation.")
+    spread = sqrt(groups.mass @ (moved - mean) ** 2 / groups.count)
+    width = WIDTH * sqrt(effective / (effective - 1))
+    value = mean + width * spread
+    if effective < _FEWEST:
+        return unbounded(value, groups.count)
+    if spread <= 1e-12 * max(abs(mean), 1):
+        return Estimate(value, groups.count, lambda level: (value, value))
+
+    scaled, mass = (moved - mean) / spread, np.maximum(groups.sum(groups.mass), 1e-300)
+    powers = np.stack([np.ones(groups.count), *(groups.sum(groups.mass * scaled**k) / mass for k in (1, 2))])
+    columns = np.vstack([shares * powers, (shares**2 * powers[:, None] * powers).reshape(9, -1)])
+    sums = np.column_stack([columns.sum(axis=1), Resamples(seed, powers[1], powers[2], shares).sums(columns)])
+    # The sample itself, and then each draw: its limit, and that limit's standard error by the delta method.
+    total = np.maximum(sums[0], 1e-12)
+    centre, square = sums[1:3] / total
+    deviation = np.sqrt(np.maximum(square - centre**2, 1 / 100))
+    by_mean, by_square = 1 - width * centre / deviation, width / 2 / deviation
+    slopes = np.stack([-by_mean * centre - by_square * square, by_mean, by_square]) / total
+    variances = np.einsum("id,ijd,jd->d", slopes, sums[3:].reshape(3, 3, -1), slopes)
+    errors = np.sqrt(np.maximum(variances, deviation**2 / effective))
+    pivots = (centre + width * deviation - width)[1:] / errors[1:]
+    outward, inward = Tail(-pivots), Tail(pivots)
+    heavy = sqrt((1 + width**2 * (_LEAST_KURTOSIS - 1) / 4) / effective)
+
+    def interval(level: float) -> tuple[float, float]:
+        level = guarded(level)
+        plain = float(stdtrit(effective - 1, level))
+        lower, upper = errors[0] * max(plain, inward(level)), max(errors[0] * max(plain, outward(level)), plain * heavy)
+        return value - spread * float(lower), value + spread * float(upper)
+
+    return Estimate(value, groups.count, interval)
+
+
+@dataclass(frozen=True)
+class Line:
+    """second = intercept + slope × first. The first entry of each is the fit, and the rest leave out one patient."""
+
+    intercepts: Floats
+    slopes: Floats
+
+    def bias_at(self, value: float, *, relative: bool = False) -> Floats:
+        return (self.intercepts + (self.slopes - 1) * value) * (100 / value if relative else 1)
+
+
+def deming(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Line:
+    """Return Deming's regression for equal error variances, which is the main axis of the points."""
+    one, other = _values(first, second)
+    groups = Patients(patients, len(one))
+    x, y = one - one.mean(), other - other.mean()
+    own = groups.mean(np.stack([x, y, x * x, y * y, x * y]))
+    whole = own.sum(axis=1, keepdims=True)
+    mean_x, mean_y, xx, yy, xy = np.hstack([whole / groups.count, (whole - own) / max(groups.count - 1, 1)])
+    xx, yy, xy = xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y
+    if groups.count < 3 or xx[0] <= 1e-12 * (yy[0] + one.mean() ** 2):
+        raise UndefinedError("The first scanner's values do not vary enough to fit a line.")
+    slopes = np.tan(np.arctan2(2 * xy, xx - yy) / 2)
+    return Line(other.mean() + mean_y - slopes * (one.mean() + mean_x), slopes)
+
+
+def jackknife_error(fits: Floats) -> float:
+    """Return the standard error of the first of a `Line`'s entries."""
+    return sqrt((len(fits) - 2) * fits[1:].var())
+
+
+def deming_slope(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the slope of Deming's regression, with jackknife bounds."""
+    return _jackknifed(deming(first, second, patients).slopes)
+
+
+def deming_intercept(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the intercept of Deming's regression, with jackknife bounds."""
+    return _jackknifed(deming(first, second, patients).intercepts)
+
+
+def cutoff_bias(
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    cutoffs: Sequence[float],
+    relative: bool = False,
+) -> Estimate:
+    """Return intercept + (slope − 1) × cut-off, at the cut-off where it is largest, with jackknife bounds."""
+    line = deming(first, second, patients)
+    return furthest({f"at {at:g}": partial(_jackknifed, line.bias_at(at, relative=relative)) for at in cutoffs})
+
+
+def _jackknifed(fits: Floats) -> Estimate:
+    return jackknife(float(fits[0]), fits[1:])
+
+
+def passing_bablok(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
+    """Return the intercept and the slope: the median slope between any two cases, shifted by those below −1.
+
+    Of more than 2,000 cases it takes 2,000, evenly spaced in the order of their values.
+    """
+    one, other = _values(first, second)
+    kept = np.lexsort((other, one))[np.unique(np.linspace(0, len(one) - 1, _MOST_FOR_MEDIANS).round().astype(int))]
+    left, right = (kept[side] for side in np.triu_indices(len(kept), 1))
+    across, up = one[right] - one[left], other[right] - other[left]
+    telling = ~np.isclose(up, -across, rtol=1e-9, atol=0)
+    with np.errstate(divide="ignore"):
+        slopes = np.sort(up[telling] / across[telling])
+    middle = np.array([len(slopes) - 1, len(slopes)]) // 2 + np.count_nonzero(slopes < -1)
+    if not len(slopes) or middle[1] >= len(slopes) or not np.isfinite(slope := float(slopes[middle].mean())):
+        raise UndefinedError("The values do not rise together.")
+    return float(np.median(other - slope * one)), slope
+
+
+def _values(first: ArrayLike, second: ArrayLike) -> tuple[Floats, Floats]:
+    one, other = by_head(first, second)
+    if len(one) != 1:
+        raise ValueError(f"need the values of one head, got {len(one)}")
+    if not one.size:
+        raise UndefinedError("There are no cases.")
+    return one[0], other[0]
