@@ -47,5 +47,6 @@ def test_the_page_leads_to_a_pass_that_is_approved_and_verified(tmp_path, monkey
     assert results.lock.matches
     assert f"Pull {results.scanners['new'].analysed} cases" in printed
     assert re.search(r"^VERIFIED: .*^Status +Approved$", printed, re.DOTALL | re.MULTILINE)
+    assert "Decision  accept new (verdict PASS)" in printed
     assert (report / "report.approved-2.pdf").is_file()
-    assert (tmp_path / "out" / "private" / results.report_id / "pseudonyms.csv").is_file()
+    assert (tmp_path / "out" / "private" / results.report_id / "review.html").is_file()

@@ -44,7 +44,10 @@ class Tab:
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
         self.events.clear()
         self.call("Page.navigate", url=path.as_uri())
-        while not self.seen("Page.loadEventFired"):
+        self.wait_for("Page.loadEventFired")
+
+    def wait_for(self, method, **params):
+        while not any(params.items() <= event.items() for event in self.seen(method)):
             self._receive()
 
     def evaluate(self, expression):

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 from pypdf import PdfReader
 
-from tests.report.browser import chromium
 from tests.report.conftest import HOSTILE, MARKUP
 from tests.report.reader import page_of
 
@@ -17,15 +16,6 @@ STUDIES = ("full", "inconclusive", "three classes")
 LAPTOP, PHONE = (1366, 650), (360, 740)
 TIP = "document.getElementById('tip')"
 SHOWN = "[...document.getElementById('changed-calls').tBodies].filter((one) => one.offsetHeight)"
-
-
-@pytest.fixture(scope="module")
-def tab(tmp_path_factory):
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        pytest.skip("needs Chromium on the PATH")
-    with chromium(program, tmp_path_factory.mktemp("chromium")) as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tests.report.build import build_results
-from tests.study.folders import load, profile
+from tests.study.folders import load, profile, slides
 from validator import Results
 from validator.demo import MPP, generate_tissue
 from validator.extraction import Features
@@ -18,7 +18,10 @@ from validator.features import inspect_bag
 from validator.heads.model import HeadOutput
 from validator.heads.score import Ensemble, Member
 from validator.registration.register import Cutter, Store
+from validator.results.changes import changed_calls
+from validator.results.diagnosis import Alignment, Diagnosis, Unaligned
 from validator.results.figures import CaseRecord, CaseScore, Figures
+from validator.results.verdict import Flag
 from validator.review.page import write_review
 from validator.review.pictures import Photographer
 from validator.runtime.files import sha256_file
@@ -28,13 +31,14 @@ from validator.slides.writer import write_slide
 from validator.study import Study
 
 PAIR = ("AT2", "GT450")
+MARKUP = "=<img src=x onerror=alert(1)>"
 PATCH = (512, 512, 256, 256)
 
 
 @cache
 def several_tasks():
     scanners = {"AT2": 0, "GT450": 1.4, "P": -1}
-    return build_results("breast-panel", scanners, cases=40, kind="scores", labelled=False, lost={"P": 2})
+    return build_results("breast-panel", scanners, cases=48, kind="scores", labelled=False, lost={"P": 2})
 
 
 def embed(tiles):
@@ -118,3 +122,52 @@ def pictured_study(root):
     found.pictures = found.take()
     found.page = write_review(root / "private", results, study, names, found.pictures)
     return found
+
+
+@dataclass
+class Flagged:
+    study: Study
+    results: Results
+    names: dict
+    page: Path
+
+    def changed(self, scanner=None, task=None):
+        """The slides whose call differs from the reference's, worked out from the scores."""
+        return {
+            slide_id
+            for slide_id, record in zip(self.names, self.results.figures.cases, strict=True)
+            for name, scores in record.scores.items()
+            for other, score in scores.items()
+            if score.call != scores["AT2"].call and scanner in (None, other) and task in (None, name)
+        }
+
+
+def flagged_page(root):
+    """A fail on several tasks, with lost scans, a reversal, a swap, an unaligned case and an id that holds markup."""
+    results = several_tasks()
+    cases = [record.case for record in results.figures.cases]
+    records = [CaseRecord(case=one.case) if one.case == cases[1] else one for one in results.figures.cases]
+    results = results.model_copy(update={"figures": Figures(cases=records)})
+    changes = changed_calls(results)
+    steady = [case for case in cases[2:] if case not in {one.case for one in changes}]
+    special = {
+        cases[0]: "lost-0",
+        cases[1]: "excluded",
+        **dict(zip(steady, (MARKUP, "007", "unaligned"), strict=False)),
+    }
+    names = {special.get(case, f"H26-{number:04}"): case for number, case in enumerate(cases)}
+    saved = f"slide_id,cause,finding\n'{MARKUP},Our <i>own</i>,</textarea><i>seen</i>\n"
+    study = load(slides(root / "data", names, results.scanners, {"findings.csv": saved}), "embedding-only")
+
+    worst = next(one for one in changes if one.scanners == PAIR)
+    facts = next(one for one in results.pair_facts if one.scanners == PAIR)
+    tasks = {worst.task: facts.tasks[worst.task].model_copy(update={"reversals": (worst.case, cases[1])})}
+    unaligned = [Unaligned(case=steady[2], reason="The same tissue was not found on both scans.")]
+    alignment = Alignment(cases=40, aligned=39, tiles=39, unaligned=unaligned)
+    added = {
+        "flags": [Flag(kind="swap", scanners=PAIR, cases=steady[:2], description="Their shapes cross.")],
+        "pair_facts": [facts.model_copy(update={"tasks": tasks})],
+        "diagnoses": [Diagnosis(scanners=PAIR, summary="", alignment=alignment)],
+    }
+    results = results.model_copy(update=added)
+    return Flagged(study, results, names, write_review(root / "private", results, study, names, {}))

@@ -72,3 +72,9 @@ def test_a_cause_alone_is_no_finding_and_a_second_download_is_not_passed_over(tm
     assert found(load(data)) == {}
     assert any("a cause and no finding" in one for one in problems(data, "warning"))
     assert "name it findings.csv" in problems(folder(tmp_path, names, "", "findings (1).csv"))[0]
+
+
+def test_another_kind_of_file_with_that_name_is_mentioned_and_stops_nothing(tmp_path, names):
+    data = folder(tmp_path, names, "", "Findings.docx")
+    assert problems(data) == []
+    assert any("Findings.docx: It is not read" in one for one in problems(data, "warning"))

@@ -14,13 +14,14 @@ Pair = tuple[str, str]
 class CaseToReview:
     case: str
     changes: list[ChangedCall] = field(default_factory=list)  # the worst first
+    set_aside: list[tuple[Pair, str]] = field(default_factory=list)  # reversals of an excluded case, with their task
     flags: list[Flag] = field(default_factory=list)
     unaligned: dict[Pair, str] = field(default_factory=dict)  # with the reason
     pairs: dict[Pair, list[ChangedCall]] = field(default_factory=dict)  # the scans to lay side by side
 
     @property
     def reversal(self) -> bool:
-        return any(change.reversal for change in self.changes)
+        return bool(self.set_aside) or any(change.reversal for change in self.changes)
 
     @property
     def rank(self) -> tuple[bool, bool, bool, float, str]:
@@ -39,6 +40,11 @@ def cases_to_review(results: Results) -> list[CaseToReview]:
         entry(change.case).changes.append(change)
         entry(change.case).pairs.setdefault(change.scanners, []).append(change)
     compared, lacking = compared_pairs(results), defaultdict(set)
+    analysed = set(found)
+    for facts in (facts for facts in results.pair_facts if facts.scanners in compared):
+        for task, own in facts.tasks.items():
+            for case in set(own.reversals) - analysed:
+                entry(case).set_aside.append((facts.scanners, task))
     for exclusion in results.exclusions:
         lacking[exclusion.case].add(exclusion.scanner)
     for flag in results.flags:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from validator.features import read_features
+from validator.features import Bag, read_features
+from validator.features.corrected import as_used
 from validator.heads.bags import LoadedBag
 from validator.heads.model import Head, HeadOutput
 from validator.heads.score import Ensemble
@@ -23,16 +23,16 @@ class CaseModel:
     device: str
     each: Callable[..., Iterator]  # a `map` on the heads' threads
 
-    def attention(self, path: Path) -> Floats | None:
+    def attention(self, bag: Bag) -> Floats | None:
         """Return the heads' mean attention to each tile of a bag, if they all have one."""
-        found = [output.attention for output in self._run(self._load(path))]
+        found = [output.attention for output in self._run(self._load(bag))]
         if any(one is None for one in found):
             return None
         return np.mean([one.cpu().numpy() for one in found if one is not None], axis=0, dtype=np.float64)
 
-    def effects(self, path: Path, rows: Sequence[int], others: Floats) -> Floats:
+    def effects(self, stored: Bag, rows: Sequence[int], others: Floats) -> Floats:
         """Return (rows, outputs): how far the outputs move when that one tile's features are replaced."""
-        bag = self._load(path)
+        bag = self._load(stored)
         before, moved = self._outputs(bag), []
         for row, other in zip(rows, others, strict=True):
             own = bag.features[row].clone()
@@ -41,8 +41,8 @@ class CaseModel:
             bag.features[row] = own
         return np.array(moved)
 
-    def _load(self, path: Path) -> LoadedBag:
-        return LoadedBag(path, torch.from_numpy(read_features(path)).to(self.device))
+    def _load(self, bag: Bag) -> LoadedBag:
+        return LoadedBag(bag.path, torch.from_numpy(as_used(bag, read_features(bag.path))).to(self.device))
 
     def _run(self, bag: LoadedBag) -> list[HeadOutput]:
         return list(self.each(lambda head: head.score(bag), self.heads))

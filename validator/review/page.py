@@ -54,7 +54,8 @@ class Card:
 
     @property
     def scanners(self) -> list[str]:
-        named = [*self.review.pairs, *(flag.scanners for flag in self.review.flags)]
+        one = self.review
+        named = [*one.pairs, *(pair for pair, _ in one.set_aside), *(flag.scanners for flag in one.flags)]
         return list(dict.fromkeys(name for scanners in named for name in scanners))
 
 
@@ -83,7 +84,7 @@ def write_review(folder: Path, results: Results, study: Study, names: Pseudonyms
             earlier=[card(CaseToReview(case)) for case in earlier],
             pictures=pictures,
             ids=ids,
-            named=lambda cases: listed((ids.get(case, case) for case in cases), 8),
+            named=lambda cases: listed([*(ids[case] for case in cases[:8]), *cases[8:]], 8),
             labels={record.case: record.labels for record in results.figures.cases},
             files=files,
             data=study.root.absolute(),
@@ -100,7 +101,7 @@ def _forms(one: CaseToReview, saved: Iterable[Finding]) -> list[FindingForm]:
     """Each flag that a finding can settle has a form of its own, so that a note on a call settles none by accident."""
     forms = [FindingForm(finding.kind, finding.cause or "", finding.text) for finding in saved]
     needed: list[str | None] = [flag.kind for flag in one.flags if flag.kind != "duplicate"]
-    needed += [None] if one.changes or ((one.flags or one.unaligned) and not needed) else []
+    needed += [None] if one.changes or one.set_aside or ((one.flags or one.unaligned) and not needed) else []
     present = {None if form.kind == "reversal" else form.kind for form in forms}
     return forms + [FindingForm(kind) for kind in dict.fromkeys(needed) if kind not in present]
 

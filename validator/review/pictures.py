@@ -16,6 +16,7 @@ from PIL import Image as Pillow
 from validator.errors import InputError
 from validator.extraction import Features, first_device, tile_embedder
 from validator.features import read_features
+from validator.features.corrected import as_used
 from validator.registration.register import Cutter
 from validator.registration.tiles import small_jpeg
 from validator.results import Results
@@ -183,7 +184,7 @@ class Photographer:
         bags = [self.features.bags[scan] for scan in subject.scans]
         attention = dict.fromkeys(subject.questions)
         for task, model in models.items():
-            ours, theirs = (model.attention(bag.path) for bag in bags)
+            ours, theirs = (model.attention(bag) for bag in bags)
             attention[task] = None if ours is None or theirs is None else (ours, theirs)
         work = bags[0].n_tiles * max((len(model.heads) for model in models.values()), default=1)
         job = ViewJob(
@@ -198,11 +199,11 @@ class Photographer:
         vectors = {row: batch[0] for row, batch in zip(views.tiles, embed(batches), strict=True)}
         tasks = {}
         for task, rows in views.shortlists.items():
-            question, others = subject.questions[task], np.array([vectors[row] for row in rows])
+            question, others = subject.questions[task], as_used(bags[1], np.array([vectors[row] for row in rows]))
             if task in models:
-                values = models[task].effects(bags[0].path, rows, others)[:, question.column]
+                values = models[task].effects(bags[0], rows, others)[:, question.column]
             else:
-                values = _cosine_distances(read_features(bags[0].path)[rows], others)
+                values = _cosine_distances(as_used(bags[0], read_features(bags[0].path)[rows]), others)
             order = np.argsort(-question.direction * values, kind="stable")[:TILES_SHOWN]
             tasks[task] = TaskView(
                 attention=views.attention.get(task),

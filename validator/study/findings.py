@@ -18,6 +18,7 @@ from validator.wording import shown_as_text
 from validator.yamlfile import checked
 
 _KEYS = ("slide_id", "case", "pseudonym", "id")
+_NAMES = ("findings.csv", "findings.tsv", "findings.xlsx")
 _SECOND_DOWNLOAD = re.compile(r"findings ?(\(\d+\)|-\d+)\.csv", re.IGNORECASE)
 
 
@@ -25,12 +26,17 @@ class SavedFinding(Finding):
     """One from findings.csv, which the review page can change."""
 
 
-def findings_file(layout: Layout) -> Path | None:
+def findings_file(layout: Layout, problems: Problems) -> Path | None:
     for path in layout.children:
         if _SECOND_DOWNLOAD.fullmatch(path.name):
             fix = "Keep the newest, which holds the earlier findings too, and name it findings.csv."
             raise InputError(path, "A browser gave it this name, under which it is not read.", fix)
-    return layout.file("findings")
+    named = [path for path in layout.children if path.name.lower().startswith("findings.")]
+    if any(path.name.lower() in _NAMES for path in named):
+        return layout.file("findings")
+    for path in named:  # a laboratory's own findings.docx is no reason to stop
+        problems.warn(path, "It is not read.", "If it holds the review's findings, save it as findings.csv.")
+    return None
 
 
 def with_findings(study: Study, path: Path | None, private: Path | None, problems: Problems) -> Study:
