@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from tests.pipeline.sites import command, feature_site, write_profile, write_table
 from validator.pipeline import RunSettings, lock, run
-from validator.pipeline.reports import Issuer, Report
+from validator.pipeline.reports import Issuer
 from validator.profile import load_profile
 from validator.results.audit import Protocol
 from validator.runtime.files import sha256_json
@@ -63,7 +63,7 @@ class Site:
 
     def run(self):
         """Nothing is rendered or sealed, which takes most of a run's time."""
-        with patch.object(Issuer, "_publish", lambda _, results, files: Report(self.out, results)):
+        with patch.object(Issuer, "_publish", lambda _, results, files: self.out):
             return run(self.settings)[0].results
 
 

@@ -141,4 +141,5 @@ def _announce(reports: list["Report"], out: Path, as_json: bool) -> str:
 def _summary(report: "Report") -> list[str]:
     from validator.report import verdict_lines
 
-    return ["", *verdict_lines(report.results), f"Report: {report.folder / 'report.pdf'}"]
+    review = [f"Review: {report.review}"] if report.review else []
+    return ["", *verdict_lines(report.results), *review, f"Report: {report.folder / 'report.pdf'}"]

@@ -50,6 +50,7 @@ class Predictions:
     warnings: tuple[str, ...] = ()
     work: dict[str, int] = field(default_factory=dict)  # counts for the logbook
     rescore: Callable[[Mapping[Scan, Bag]], dict[str, ByScanner]] | None = None  # other bags, by the same heads
+    ensembles: Mapping[str, "Ensemble"] = field(default_factory=dict)  # by task: the heads that were run
 
 
 def predict(
@@ -95,7 +96,7 @@ def _with_frozen(
     for record in records:
         warnings += doubts(study.tasks[record.task].title or record.task, settings.frozen[record.task], record, source)
     rescore = partial(_score, ensembles, study, settings=settings, progress=SILENT)
-    return Predictions("frozen", scores, records, tuple(warnings), rescore=rescore)
+    return Predictions("frozen", scores, records, tuple(warnings), rescore=rescore, ensembles=ensembles)
 
 
 def _with_surrogates(
@@ -147,9 +148,8 @@ def _with_surrogates(
         path = save_heads(settings.out, record, task, plans[record.task], cohort, source, tiling)
         progress.note(f"The {task.title or record.task} heads are saved as {path}")
     work = {"heads_trained": trained, "heads_reused": len(jobs) - trained}
-    return Predictions(
-        "training_cohort" if study.training else "cross_validation", scores, records, tuple(warnings), work, rescore
-    )
+    origin: HeadSource = "training_cohort" if study.training else "cross_validation"
+    return Predictions(origin, scores, records, tuple(warnings), work, rescore, ensembles)
 
 
 def _score(

@@ -81,7 +81,14 @@ def read_inputs(
 ) -> Inputs:
     """Read the study, its profile, heads and encoders, and raise the first thing that is wrong."""
     loaded = judging_profile(settings.profile, edition)
-    study = load_study(settings.data, loaded.profile, settings.reference, extracting=extracting, locking=locking)
+    study = load_study(
+        settings.data,
+        loaded.profile,
+        settings.reference,
+        extracting=extracting,
+        locking=locking,
+        private=settings.private,
+    )
     if not extracting and not (locking and study.selection):
         refuse_one_scanner(study)
     check_out(settings.out)

@@ -19,6 +19,8 @@ from validator.provenance import Logbook
 from validator.report import check_renderer, render
 from validator.results import Results
 from validator.results.verdict import Judgement
+from validator.review.page import write_review
+from validator.review.pictures import Pictures, shared_pictures
 from validator.runtime.files import written_whole
 from validator.runtime.watch import refuse_changed_inputs
 from validator.signing import load_key, publish, record_run
@@ -26,10 +28,11 @@ from validator.signing import load_key, publish, record_run
 
 @dataclass(frozen=True)
 class Report:
-    """A sealed report folder, and the results in it."""
+    """A sealed report folder, and the results in it. `review` is the private page of its cases."""
 
     folder: Path
     results: Results
+    review: Path | None = None
 
 
 class Issuer:
@@ -42,21 +45,21 @@ class Issuer:
         self.key = load_key(settings.key, settings.timestamp_url)
         self.logbook = Logbook()
 
-    def issue(
+    def results(
         self,
         every: Features,
         predictions: Predictions,
         analysis: Analysis,
         judgement: Judgement,
         problems: tuple[Problem, ...],
-    ) -> Report:
+    ) -> Results:
         inputs, study, names = self.inputs, self.inputs.study, self.names
         features = every.without(study.set_aside)
         now = datetime.now(UTC).replace(microsecond=0)
         equipment = records.equipment_of(study, features, names)
         cautions = sum(problem.severity == "warning" for problem in problems)
         tried = analysis.tried or Corrected()
-        results = Results(
+        return Results(
             report_id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
             created=now,
             **dict(analysis.evidence),
@@ -93,13 +96,21 @@ class Issuer:
             figures=analysis.figures,
             tissue_views=records.tissue_views(features, analysis.figures.cases, names),
         )
+
+    def issue(
+        self, results: Results, every: Features, analysis: Analysis, problems: tuple[Problem, ...], pictures: Pictures
+    ) -> Report:
+        inputs, tried = self.inputs, analysis.tried or Corrected()
+        features, private = every.without(inputs.study.set_aside), inputs.settings.private / results.report_id
+        timed = results.provenance.model_copy(update={"timings_s": dict(self.logbook.timings_s)})
+        results = results.model_copy(update={"case_pictures": shared_pictures(results, pictures), "provenance": timed})
         refuse_changed_inputs()
         self._keep_private(results.report_id, list(dict.fromkeys([*problems, *features.problems])))
         if analysis.sketch:
-            analysis.sketch.save(inputs.settings.private / results.report_id)
-        report = self._publish(results, tried.files(results.report_id))
+            analysis.sketch.save(private)
+        folder = self._publish(results, tried.files(results.report_id))
         record_run(inputs.settings.out, results, analysis.trace)
-        return report
+        return Report(folder, results, write_review(private, results, inputs.study, self.names, pictures))
 
     def _keep_private(self, report_id: str, problems: list[Problem]) -> None:
         folder = self.inputs.settings.private / report_id
@@ -109,11 +120,11 @@ class Issuer:
             with written_whole(folder / name) as scratch:
                 scratch.write_bytes(content)
 
-    def _publish(self, results: Results, other_files: dict[str, bytes]) -> Report:
+    def _publish(self, results: Results, other_files: dict[str, bytes]) -> Path:
         settings = self.inputs.settings
         embedded = {"results.json": results.to_json(), "profile.yaml": profile_yaml(results.profile).encode()}
         rendered = render(results, attachments=embedded, paper=settings.paper)
         files = {"report.pdf": rendered.pdf, "report.html": rendered.html, "cases.csv": rendered.cases_csv}
         folder = settings.out / "reports" / results.report_id
         publish(folder, files | embedded | other_files, rendered.signature_boxes, self.key)
-        return Report(folder, results)
+        return folder

@@ -1,6 +1,7 @@
 """The order of the stages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -18,6 +19,7 @@ from validator.pipeline.features import embed
 from validator.pipeline.inputs import Inputs, RunSettings
 from validator.pipeline.locks import history_of
 from validator.pipeline.reports import Issuer, Report
+from validator.review.pictures import Photographer, Pictures
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
 
@@ -95,8 +97,15 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
         with logbook.timing("analysis"):
             analysis = analyse(inputs, features, predictions, history, checked.flags, registered, progress)
         judgement = judge(analysis.evidence, inputs.profile)
+        results = issuer.results(features, predictions, analysis, judgement, checked.problems)
+        pictures: Pictures = {}
+        if registered:
+            scored, device = replace(features, bags=bags), inputs.settings.own_device
+            photographer = Photographer(inputs.study, scored, predictions.ensembles, registered.cutter, device)
+            with logbook.timing("pictures"):
+                pictures = photographer.pictures(results, issuer.names, progress)
         progress.note("Writing and sealing the report")
-        reports.append(issuer.issue(features, predictions, analysis, judgement, checked.problems))
+        reports.append(issuer.issue(results, features, analysis, checked.problems, pictures))
     return reports
 
 

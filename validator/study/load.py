@@ -131,7 +131,7 @@ class _Reader:
 
     def _with_findings(self, study: Study, private: Path | None) -> Study:
         with self.problems.collecting():
-            if path := findings_file(self.layout):
+            if path := findings_file(self.layout, self.problems):
                 self.tables["findings"] = path
             return with_findings(study, path, private, self.problems)
         return study
