@@ -27,6 +27,25 @@ class Fault(Enum):
         "The file is a kind of {} slide that cannot be read: {}.",
         "Export it from the scanner's software as 8-bit RGB, in JPEG-compressed DICOM, SVS or tiled TIFF.",
     )
+    UNEXPLAINED = (
+        "The {} file cannot be opened, and nothing in it shows why.",
+        "Open it in the scanner's own viewer. If it shows there, export it as DICOM, SVS or tiled TIFF; "
+        "if not, copy the file again.",
+    )
+    COMPRESSION = (
+        "The file's compression ({}) is not supported.",
+        "Set the scanner's compression to JPEG. Scans already made can be exported from its software with JPEG or "
+        "lossless compression, as DICOM, SVS or tiled TIFF.",
+    )
+    FOCAL_PLANES = (
+        "The file is a stack of focal planes (a Z-stack), which is not supported.",
+        "Set the scanner to one focal plane. Of scans already made, export the sharpest plane from its software.",
+    )
+    SEVERAL_IMAGES = (
+        "The file holds several images ({} scenes or scanned regions), and only the first would be read.",
+        "Export the scan as one image that covers all the tissue. If only one of the images is the scan, convert that "
+        "one alone: bioformats2raw --series N IN raw, then raw2ometiff --rgb raw OUT.ome.tiff.",
+    )
     UNTILED = (
         "The TIFF is stored in strips or in one piece, not in small tiles as a slide is.",
         f"Convert it without loss: vips copy IN.tiff '{VIPS_SAVE}'",

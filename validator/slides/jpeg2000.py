@@ -1,7 +1,8 @@
-"""Damage in a JPEG 2000 tile. Its decoder takes nearly any bytes for pixels, so the stream's own rules are checked."""
+"""What a JPEG 2000 tile shows undecoded. Its decoder takes nearly any bytes for pixels, so its rules are checked."""
 
 import re
 import struct
+from typing import NamedTuple
 
 START, END = b"\xff\x4f\xff\x51", b"\xff\xd9"
 CODING_STYLE, TILE_PART, DATA = 0xFF52, 0xFF90, 0xFF93
@@ -10,6 +11,24 @@ PACKET_MARKS = re.compile(rb"\xff\x91\x00\x04..|\xff\x92", re.DOTALL)
 FORBIDDEN = re.compile(rb"\xff[\x90-\xff]")
 RAW_BITS = 0x41  # The bypass and high-throughput modes, in which a long run of zeros may be data.
 LONGEST_ZEROS = 128
+
+
+class Colours(NamedTuple):
+    transformed: bool
+    """The stream has its own colour transform, so a decoder gives RGB. Without one it gives what was stored."""
+    subsampled: bool
+
+
+def colours(stream: bytes) -> Colours | None:
+    """Return how a stream of three components holds them; None for any other, or if its header is damaged."""
+    try:
+        position = stream.index(START) + 2
+        count, *steps = struct.unpack_from(">38xHx2sx2sx2s", stream, position)
+        while (segment := struct.unpack_from(">HH", stream, position))[0] != CODING_STYLE:
+            position += 2 + segment[1]
+        return Colours(bool(stream[position + 8]), len(set(steps)) > 1) if count == 3 else None
+    except (ValueError, IndexError, struct.error):
+        return None
 
 
 def is_intact(stream: bytes) -> bool:

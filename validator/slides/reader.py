@@ -13,7 +13,8 @@ from PIL import Image, ImageCms
 
 from validator.errors import ScanError
 from validator.slides.faults import Fault
-from validator.slides.formats import format_of, why_not_opened
+from validator.slides.formats import format_of, own_properties, why_not_opened
+from validator.slides.formats.base import Properties, Size
 from validator.slides.metadata import Description, Metadata, read_metadata, resolve
 from validator.slides.overview import Overview, read_overview
 from validator.slides.pixels import WHITE, Colour, Pixels
@@ -73,9 +74,8 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
     """Open a slide, or raise ScanError. `mpp` overrides the file's; `fast=False` reads through OpenSlide alone."""
     path = Path(path)
     with ExitStack() as stack:
-        native = stack.enter_context(_open_native(path))
-        properties = _properties(native)
-        origin, size = _scanned_area(properties, native.dimensions)
+        native, properties = stack.enter_context(_opened(path))
+        origin, size = _scanned_area(properties)
         storage = format_of(properties).inspect(path, properties, size)
         resolution, notes = resolve(path, properties, size, mpp)
         width_mm, height_mm = size[0] * resolution[0] / 1000, size[1] * resolution[1] / 1000
@@ -84,7 +84,7 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
         files = {file: os.open(file, os.O_RDONLY) for file in {level.path for level in storage.levels}}
         for descriptor in files.values():
             stack.callback(os.close, descriptor)
-        source = Source(path, native, origin, size, storage, files, fast=fast)
+        source = Source(path, native, properties, origin, size, storage, files, fast=fast)
         description = Description(
             **read_metadata(path, properties, size).model_dump(exclude={"mpp"}),
             mpp=resolution,
@@ -93,14 +93,13 @@ def open_slide(path: Path, mpp: float | None = None, *, fast: bool = True) -> It
             jpeg_quality=storage.jpeg_quality,
             notes=(*notes, *storage.notes, *([] if source.checks_damage else [NO_STRICT_CHECK])),
         )
-        yield Slide(source, description, _icc_profile(path, native))
+        yield Slide(source, description, _icc_profile(path, native) if native else storage.icc_profile)
 
 
 def describe(path: Path) -> Metadata:
     """Return what the file says of itself, without reading pixels. `mpp` is None where it cannot be trusted."""
-    with _open_native(path) as native:
-        properties = _properties(native)
-        _, size = _scanned_area(properties, native.dimensions)
+    with _opened(path) as (_, properties):
+        _, size = _scanned_area(properties)
     metadata = read_metadata(path, properties, size)
     try:
         return metadata.model_copy(update={"mpp": resolve(path, properties, size, None)[0]})
@@ -108,23 +107,27 @@ def describe(path: Path) -> Metadata:
         return metadata
 
 
-def _open_native(path: Path) -> openslide.OpenSlide:
-    """Return OpenSlide's handle. `openslide.open_slide` is avoided, as it would open a preview as a plain image."""
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[openslide.OpenSlide | None, Properties]]:
+    """Yield OpenSlide's handle, if it has one. `openslide.open_slide` would open a preview as a plain image."""
     try:
-        return openslide.OpenSlide(path)
+        native = openslide.OpenSlide(path)
     except openslide.OpenSlideError as error:
-        raise why_not_opened(path, openslide.OpenSlide.detect_format(path), str(error)) from None
+        vendor = openslide.OpenSlide.detect_format(path)
+        if not (properties := own_properties(path, vendor)):
+            raise why_not_opened(path, vendor, str(error)) from None
+    else:
+        with native:
+            # A name that is not UTF-8, as MIRAX files can have, is listed but cannot be looked up.
+            listed = native.properties
+            yield native, {name: value for name in listed if (value := listed.get(name)) is not None}
+        return
+    yield None, properties
 
 
-def _properties(native: openslide.OpenSlide) -> dict[str, str]:
-    """A name that is not UTF-8, as MIRAX files can have, is listed but cannot be looked up."""
-    listed = native.properties
-    return {name: value for name in listed if (value := listed.get(name)) is not None}
-
-
-def _scanned_area(properties: dict[str, str], canvas: tuple[int, int]) -> tuple[tuple[int, int], tuple[int, int]]:
+def _scanned_area(properties: Properties) -> tuple[Size, Size]:
     if "openslide.bounds-x" not in properties or not format_of(properties).has_bounds:
-        return (0, 0), canvas
+        return (0, 0), (int(properties["openslide.level[0].width"]), int(properties["openslide.level[0].height"]))
     x, y, width, height = (int(properties[f"openslide.bounds-{name}"]) for name in ("x", "y", "width", "height"))
     return (x, y), (max(width, 1), max(height, 1))
 

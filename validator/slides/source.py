@@ -1,4 +1,4 @@
-"""Full-resolution pixels by either path: stored JPEG tiles decoded directly, or OpenSlide."""
+"""Full-resolution pixels by either path: stored tiles decoded directly, or OpenSlide."""
 
 import ctypes
 from pathlib import Path
@@ -10,8 +10,9 @@ from openslide import lowlevel
 
 from validator.slides.faults import Fault
 from validator.slides.formats import format_of, why_not_read
+from validator.slides.formats.base import Properties
 from validator.slides.pixels import Colour, Pixels
-from validator.slides.stored import STRICTLY_CHECKED, DamagedTileError, Storage, StoredTiles
+from validator.slides.stored import DECODED, STRICTLY_CHECKED, DamagedTileError, Storage, StoredTiles
 
 OPAQUE = 0xFF000000
 PROBES = 8
@@ -28,7 +29,8 @@ class Source:
     def __init__(
         self,
         path: Path,
-        native: openslide.OpenSlide,
+        native: openslide.OpenSlide | None,
+        properties: Properties,
         origin: tuple[int, int],
         size: tuple[int, int],
         storage: Storage,
@@ -37,12 +39,15 @@ class Source:
         fast: bool,
     ) -> None:
         self.path, self.native, self.origin, self.size, self.files = path, native, origin, size, files
-        self.format = format_of(native.properties)
-        self.downsamples = native.level_downsamples
-        native.set_cache(openslide.OpenSlideCache(OPENSLIDE_CACHE_BYTES))
+        self.format = format_of(properties)
+        self.downsamples = native.level_downsamples if native else (1.0,)
+        self.level_sizes = native.level_dimensions if native else (size,)
         self.levels, self.loose = storage.levels, storage.loose
-        self.fast = False
-        if self.levels and not self._lies_on_grid(self.levels[0]):
+        self.fast = native is None
+        if native is None:
+            return
+        native.set_cache(openslide.OpenSlideCache(OPENSLIDE_CACHE_BYTES))
+        if self.levels and not self._lies_on_grid(self.levels[0], properties):
             self.levels, self.loose = [], self.levels[:1]
         if self.levels:
             self._self_check(fast)
@@ -57,9 +62,9 @@ class Source:
     def checks_damage(self) -> bool:
         return any(tiles.codec in STRICTLY_CHECKED for tiles in (*self.loose, *self.levels[:1]))
 
-    def _lies_on_grid(self, level: StoredTiles) -> bool:
+    def _lies_on_grid(self, level: StoredTiles, properties: Properties) -> bool:
         """Ventana's and Trestle's tiles overlap, and a Leica slide may have several regions."""
-        return (level.width, level.height) == self.size and "openslide.region[1].x" not in self.native.properties
+        return (level.width, level.height) == self.size and "openslide.region[1].x" not in properties
 
     def _self_check(self, fast: bool) -> None:
         """Trust the fast path only if tiles from all over this slide's tissue equal OpenSlide's."""
@@ -71,7 +76,7 @@ class Source:
         if not any(verdicts) and self._fails_all_over(level):
             self._through_openslide(level, *probes[0].tolist())
             self.levels = []
-        elif fast and level.codec == "jpeg" and any(verdicts):
+        elif fast and level.codec in DECODED and any(verdicts):
             sound = probes[np.array(verdicts)]
             chosen = sound[:: -(-len(sound) // COMPARED_PROBES)].tolist()
             self.fast = all(self._agrees(level, row, column) for row, column in chosen)
@@ -101,8 +106,14 @@ class Source:
         if not all(all(tiles.soundness(step)) for tiles in self.loose):
             raise Fault.DAMAGED.error(self.path)
 
+    def check_whole(self) -> None:
+        """Look for the damage that reading the tissue's tiles would not show."""
+        self.format.verify(self.path)
+        self.check_loose()
+
     def bgra(self, x: int, y: int, level: int, width: int, height: int, fault: Fault) -> Pixels:
         """Return OpenSlide's own buffer: blue, green and red, each multiplied by the alpha that follows them."""
+        assert self.native is not None
         pixels = np.empty((height, width, 4), np.uint8)
         buffer = pixels.ctypes.data_as(ctypes.POINTER(ctypes.c_uint32))
         try:

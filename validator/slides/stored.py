@@ -21,6 +21,8 @@ END = b"\xff\xd9"
 Space = Literal["RGB", "YCbCr"]
 Codec = Literal["jpeg", "deflate", "jpeg2000", "other"]
 STRICTLY_CHECKED = {"jpeg", "deflate"}
+DECODED = {"jpeg", "jpeg2000"}
+JFIF, IGNORED_MARKER = b"\xff\xe0\x00\x10JFIF", b"\xff\xe9\x00\x10JFIF"
 LARGEST_TILE_PX = 8192**2
 STANDARD_LUMINANCE_SUM = 3688  # Of the quantisation table in annex K of the JPEG standard, which quality 50 uses.
 
@@ -42,6 +44,7 @@ class StoredTiles:
     lengths: NDArray[np.int64]
     codec: Codec
     space: Space
+    """What the decoder is expected to give, before any conversion by the reader."""
     tables: bytes = b""
 
     @classmethod
@@ -55,40 +58,51 @@ class StoredTiles:
     def present(self) -> NDArray[np.bool_]:
         return self.lengths > 0
 
-    def touched(self, x: int, y: int, width: int, height: int) -> list[tuple[int, int]]:
-        """Return the row and column of each tile that is present and holds part of a region."""
+    def touched(self, x: int, y: int, width: int, height: int, *, present: bool = True) -> list[tuple[int, int]]:
+        """Return the row and column of each tile in a region that is present, or else of each that is absent."""
         left, top, right, bottom = max(x, 0), max(y, 0), min(x + width, self.width), min(y + height, self.height)
         if left >= right or top >= bottom:
             return []
         rows = range(top // self.tile_height, -(-bottom // self.tile_height))
         columns = range(left // self.tile_width, -(-right // self.tile_width))
-        return [(row, column) for row in rows for column in columns if self.lengths[row, column]]
+        return [(row, column) for row in rows for column in columns if bool(self.lengths[row, column]) == present]
 
     def stream(self, file: int, row: int, column: int) -> bytes:
         """Return the tile's bytes; for JPEG, a whole image with the tables that the file keeps once for all tiles."""
-        data = os.pread(file, int(self.lengths[row, column]), int(self.offsets[row, column]))
+        return self.with_tables(os.pread(file, int(self.lengths[row, column]), int(self.offsets[row, column])))
+
+    def with_tables(self, data: bytes) -> bytes:
         return data[:2] + self.tables + data[2:] if self.tables else data
 
+    def richest(self) -> bytes:
+        """Return the largest tile, which holds tissue. A filler for glass may have been written by another encoder."""
+        with self.path.open("rb") as file:
+            return self.stream(file.fileno(), *divmod(int(self.lengths.argmax()), self.lengths.shape[1]))
+
     def decode(self, file: int, row: int, column: int, shrink: int = 1) -> NDArray[np.uint8]:
-        """Return a JPEG tile's pixels, `shrink` (1, 2, 4 or 8) times smaller."""
+        """Return the pixels of a tile whose codec is `DECODED`, `shrink` (1, 2, 4 or 8) times smaller."""
         size = -(-self.tile_height // shrink), -(-self.tile_width // shrink)
         data = self.stream(file, row, column)
-        # Aperio's RGB tiles do not say that they are RGB, and a decoder would take them for YCbCr.
-        marker = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00" + (b"\x00" if self.space == "RGB" else b"\x01")
-        pixels = _decode_strictly(data[:2] + marker + data[2:], size)
-        if pixels.shape[:2] != size:
+        if self.codec == "jpeg":
+            pixels = _decode_strictly(_marked(data, self.space), size)
+        else:
+            pixels = _decode_jpeg2000(data, shrink)
+        if pixels.shape != (*size, 3):
             raise DamagedTileError
         return pixels
 
     def is_sound(self, file: int, row: int, column: int) -> bool:
-        """Say whether the tile passes the check that its compression allows, at the least cost."""
+        return self.passes(self.stream(file, row, column))
+
+    def passes(self, stream: bytes) -> bool:
+        """Say whether a tile passes the check that its compression allows, at the least cost."""
         try:
             if self.codec == "jpeg":
-                _decode_strictly(self.stream(file, row, column), (1, 1))
+                _decode_strictly(stream, (1, 1))
             elif self.codec == "deflate":
-                zlib.decompress(self.stream(file, row, column))
+                zlib.decompress(stream)
             elif self.codec == "jpeg2000":
-                return jpeg2000.is_intact(self.stream(file, row, column))
+                return jpeg2000.is_intact(stream)
         except (DamagedTileError, zlib.error):
             return False
         return True
@@ -111,6 +125,30 @@ class Storage:
     compression: str | None = None
     jpeg_quality: int | None = None
     notes: tuple[str, ...] = ()
+    icc_profile: bytes | None = None
+    """For a slide that OpenSlide does not open."""
+
+
+def _marked(data: bytes, space: Space) -> bytes:
+    """Aperio's RGB tiles do not say that they are RGB, and a JFIF marker, which others add, would say YCbCr."""
+    adobe = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
+    if space == "RGB":
+        return data[:2] + adobe + b"\x00" + data[2:].replace(JFIF, IGNORED_MARKER)
+    return data[:2] + adobe + b"\x01" + data[2:]
+
+
+def _decode_jpeg2000(data: bytes, shrink: int) -> NDArray[np.uint8]:
+    import imagecodecs
+
+    if not jpeg2000.is_intact(data):
+        raise DamagedTileError
+    try:
+        pixels = imagecodecs.jpeg2k_decode(data, numthreads=1)
+    except (imagecodecs.Jpeg2kError, NotImplementedError):
+        raise DamagedTileError from None
+    if pixels.dtype != np.uint8:
+        raise DamagedTileError
+    return pixels if shrink == 1 else np.asarray(Image.fromarray(pixels).reduce(shrink))
 
 
 def _decode_strictly(data: bytes, at_least: tuple[int, int]) -> NDArray[np.uint8]:
@@ -140,10 +178,13 @@ def _check_jpeg(path: Path, data: bytes, labelled: Space) -> int | None:
     if len(components) == 1:
         raise Fault.GREYSCALE.error(path)
     subsampled = len({component[1:3] for component in components}) > 1
+    named_rgb = info.get("adobe_transform") == 0 or bytes(component[0] for component in components) == b"RGB"
     stored = labelled
-    if "jfif" in info or subsampled or info.get("adobe_transform") == 1:
+    if subsampled or info.get("adobe_transform") == 1:
         stored = "YCbCr"
-    elif info.get("adobe_transform") == 0 or bytes(component[0] for component in components) == b"RGB":
+    elif "jfif" in info and (named_rgb or labelled == "RGB"):
+        stored = _space_by_contrast(data) or labelled  # JFIF means YCbCr, but some writers put it on every image.
+    elif named_rgb:
         stored = "RGB"
     if stored != labelled:
         raise Fault.MISLABELLED.error(path, labelled, stored)
@@ -153,15 +194,27 @@ def _check_jpeg(path: Path, data: bytes, labelled: Space) -> int | None:
     return 100 if percent < 2 else round(100 - percent / 2 if percent <= 100 else 5000 / percent)
 
 
+def _space_by_contrast(data: bytes) -> Space | None:
+    """YCbCr has nearly all its contrast in the first channel, whereas the stains put most into green."""
+    try:
+        first, second, _ = _decode_strictly(_marked(data, "RGB"), (1, 1)).std(axis=(0, 1))
+    except DamagedTileError:
+        return None
+    return None if first < 2 else "YCbCr" if first > 1.6 * second else "RGB"
+
+
 def check_level(level: StoredTiles) -> int | None:
-    """Refuse a level that is cut short or whose JPEG colours are mislabelled; return its JPEG quality."""
+    """Refuse a level that is cut short or whose colours are mislabelled; return its JPEG quality."""
     if ((level.offsets + level.lengths)[level.present] > level.path.stat().st_size).any():
         raise Fault.TRUNCATED.error(level.path)
     if level.tile_width * level.tile_height > LARGEST_TILE_PX:
         raise Fault.UNTILED.error(level.path)
-    if level.codec != "jpeg" or not level.present.any():
+    if level.codec not in DECODED or not level.present.any():
         return None
-    # The largest tile holds tissue; a filler tile for glass may have been written by another encoder.
-    row, column = divmod(int(level.lengths.argmax()), level.lengths.shape[1])
-    with level.path.open("rb") as file:
-        return _check_jpeg(level.path, level.stream(file.fileno(), row, column), level.space)
+    if level.codec == "jpeg":
+        return _check_jpeg(level.path, level.richest(), level.space)
+    if colours := jpeg2000.colours(level.richest()):
+        stored = "RGB" if colours.transformed else "YCbCr" if colours.subsampled else level.space
+        if stored != level.space:
+            raise Fault.MISLABELLED.error(level.path, level.space, stored)
+    return None

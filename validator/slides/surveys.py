@@ -183,6 +183,9 @@ def _check_background(path: Path, overview: Overview, has_glass: bool) -> None:
     # White has no chroma, so as YCbCr its last two channels are 128; read the other way it turns magenta.
     # With no white in view, all the contrast is in the first channel, whereas the stains put most into green.
     luma_first = np.mean((red > 190) & (blue < 140)) > 0.1 or red.std() > 2 * green.std() + 4
+    glass_as_luma = np.mean((red > 190) & (abs(green - 128) < 8) & (abs(blue - 128) < 8)) > 0.1
+    if glass_as_luma and np.mean(colours.min(axis=1) > 180) < 0.005:
+        raise Fault.MISLABELLED.error(path, "RGB", "YCbCr")
     if luma_first and np.mean((abs(green - 135) < 16) & (abs(blue - 140) < 28)) > 0.9:
         raise Fault.MISLABELLED.error(path, "RGB", "YCbCr")
     if not has_glass and np.mean((red > 250) & (blue > 250) & (green < 150)) > 0.1:

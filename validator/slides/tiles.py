@@ -38,7 +38,7 @@ def tile_batches(
     if (width, height) != native_size(slide.description.mpp, tiling):
         raise ValueError("the survey was made with another tiling or resolution")
     if part[0] == 0:
-        slide.source.check_loose()
+        slide.source.check_whole()
     positions = np.array_split(survey.positions(), part[1])[part[0]]
     tissue = survey.tissue_shares()
     batch_size = max(BATCH_BYTES // (width * height * 3), 1)

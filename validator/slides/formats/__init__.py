@@ -1,5 +1,6 @@
 """The slide formats. Each owns its suffixes, its files, its checks and its fast path; none imports OpenSlide."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,24 +12,29 @@ from validator.slides.formats.dicom import DICOM
 from validator.slides.formats.hamamatsu import HAMAMATSU
 from validator.slides.formats.mirax import MIRAX
 from validator.slides.formats.others import FOREIGN, LEFT_TO_OPENSLIDE, UNKNOWN
-from validator.slides.formats.tiff import TIFF
+from validator.slides.formats.philips import PHILIPS
+from validator.slides.formats.plain import TIFF
 
 # The first to claim a file has it, so those that go by the suffix or the vendor precede those that go by content.
-FORMATS: tuple[Format, ...] = (MIRAX, *FOREIGN, APERIO, HAMAMATSU, *LEFT_TO_OPENSLIDE, TIFF, DICOM, UNKNOWN)
+FORMATS: tuple[Format, ...] = (MIRAX, *FOREIGN, APERIO, HAMAMATSU, PHILIPS, *LEFT_TO_OPENSLIDE, TIFF, DICOM, UNKNOWN)
 SLIDE_SUFFIXES = tuple(sorted((suffix for one in FORMATS for suffix in one.suffixes), key=len, reverse=True))
 _BY_VENDOR = {one.vendor: one for one in FORMATS if one.vendor}
 
 # OpenSlide's messages can quote the file, so only the fixed sentence that one points to is passed on.
 _UNSUPPORTED = {
-    "jpeg xr": "its tiles are compressed with JPEG XR",
-    "compression": "its compression is not supported",
-    "transfer syntax": "its compression (transfer syntax) is not supported",
     "direction": "its tiles are joined in a direction that is not supported",
     "dissimilar": "its regions differ in resolution",
-    "z layers": "it has several focal planes",
     "photometric": "its colour space is not supported",
+    "pixel type": "its pixels are not 8-bit colour",
     "main image": "it has no brightfield image",
+    'dimension "': "it names a dimension that is not supported, such as the focal plane or the time",
+    "image flavor": "it does not state its Image Type",
+    "contains unexpected": "its series has two images of one size, such as focal planes or two scans",
+    **dict.fromkeys(("unsupported", "not supported", "cannot handle", "attribute "), "its layout is not supported"),
 }
+_FOCAL_PLANES = re.compile(r'imagedepth|focal ?plane|z[ -]layers')
+_COMPRESSION = re.compile(r"compression|transfer syntax|image format")
+_DAMAGE = re.compile(r"short read|couldn't (read|seek)|cannot (read|seek)|end of file|magic|corrupt|premature")
 
 
 def format_of(properties: Properties) -> Format:
@@ -62,12 +68,27 @@ def why_not_opened(path: Path, vendor: str | None, message: str) -> ScanError:
         recognised.explain(path)
     if not start:
         return Fault.EMPTY.error(path)
-    for sign, reason in _UNSUPPORTED.items():
-        if vendor in _BY_VENDOR and sign in message.lower():
-            return Fault.UNSUPPORTED.error(path, _BY_VENDOR[vendor].name, reason)
-    if "jpeg" in message.lower():
+    if vendor not in _BY_VENDOR:
+        return (Fault.BROKEN if vendor or recognised else Fault.UNKNOWN_FORMAT).error(path)
+    return _by_message(path, _BY_VENDOR[vendor], message.replace(str(path.parent), "").replace(path.name, "").lower())
+
+
+def _by_message(path: Path, kind: Format, message: str) -> ScanError:
+    """A file is called damaged only on evidence, as that advice costs a laboratory a rescan of every slide."""
+    if _FOCAL_PLANES.search(message):
+        return Fault.FOCAL_PLANES.error(path)
+    if _COMPRESSION.search(message):
+        return Fault.COMPRESSION.error(path, "JPEG XR" if re.search("jpeg ?xr", message) else "not JPEG")
+    if reason := next((reason for sign, reason in _UNSUPPORTED.items() if sign in message), None):
+        return Fault.UNSUPPORTED.error(path, kind.name, reason)
+    if "jpeg" in message:
         return Fault.DAMAGED.error(path)
-    return (Fault.BROKEN if vendor or recognised else Fault.UNKNOWN_FORMAT).error(path)
+    return Fault.BROKEN.error(path) if _DAMAGE.search(message) else Fault.UNEXPLAINED.error(path, kind.name)
+
+
+def own_properties(path: Path, vendor: str | None) -> Properties | None:
+    """Return the properties of a file that OpenSlide did not open, if it can be read without."""
+    return _BY_VENDOR.get(vendor or "", UNKNOWN).own_properties(path)
 
 
 def why_not_read(path: Path, message: str, otherwise: Fault) -> ScanError:

@@ -4,14 +4,27 @@ import math
 import re
 from pathlib import Path
 
+from tifffile import COMPRESSION, TiffPage
+
 from validator.slides.faults import Fault
 from validator.slides.formats.base import AGREEMENT, Claim, Device, Properties, Size, number
 from validator.slides.formats.tiff import DESCRIPTION, MICRONS, Tiff
+from validator.slides.stored import Space
 
 SOFTWARE = re.compile(r"Aperio (?:Image Library|Leica Biosystems (GT ?\d+(?: DX)?)) v[A-Z]{0,2}[\d.]{1,16}")
+GRUNDIUM = re.compile(r"Aperio Image, Grundium (Ocus ?\w{0,8})\s*(?:[\r\n|]|$)")
+# The compression's code says what a JPEG 2000 tile holds, whatever the colour tag does.
+JPEG_2000_SPACES: dict[int, Space] = {COMPRESSION.APERIO_JP2000_YCBC: "YCbCr", COMPRESSION.APERIO_JP2000_RGB: "RGB"}
 
 
 class _Aperio(Tiff):
+    def space(self, page: TiffPage) -> Space:
+        return JPEG_2000_SPACES.get(page.compression) or super().space(page)
+
+    def check_compression(self, path: Path, page: TiffPage) -> None:
+        if page.compression not in JPEG_2000_SPACES:
+            super().check_compression(path, page)
+
     def resolutions(self, properties: Properties) -> list[Claim]:
         claims = super().resolutions(properties)
         if unit := MICRONS.get(properties.get("tiff.ResolutionUnit", "")):
@@ -35,6 +48,10 @@ class _Aperio(Tiff):
 
     def completed(self, device: Device, properties: Properties) -> Device:
         """Other makers' scanners and many converters write this format too, so it does not tell the make alone."""
+        if grundium := GRUNDIUM.match(properties.get(DESCRIPTION, "")):
+            model = grundium[1].strip()
+            serial = None if device["serial"] == f"Grundium {model}" else device["serial"]
+            return device | {"make": "Grundium", "model": model, "serial": serial}
         software = SOFTWARE.match(properties.get(DESCRIPTION, ""))
         if not software:
             return device
@@ -52,4 +69,5 @@ APERIO = _Aperio(
     (".svs",),
     device={"model": ("aperio.ScannerType",), "serial": ("aperio.ScanScope ID",)},
     dates=(("aperio.Date", r"\d+/\d+/\d{4}", "%m/%d/%Y"), ("aperio.Date", r"\d+/\d+/\d\d", "%m/%d/%y")),
+    scrambles_above_gaps=True,
 )

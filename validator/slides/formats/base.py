@@ -39,6 +39,8 @@ class Format:
     """Whether OpenSlide's bounds are the scanned area."""
     sized_as_stored: bool = False
     """Whether OpenSlide places a level by its stored size, padding and all, and leaves its missing tiles empty."""
+    scrambles_above_gaps: bool = False
+    """Whether a lower level's tile may be wrong where the full resolution leaves a tile out."""
 
     def device_properties(self, name: str) -> tuple[str, ...]:
         return self.device.get(name, ())
@@ -64,6 +66,13 @@ class Format:
 
     def explain(self, path: Path) -> None:
         """Raise the reason why a recognised file did not open, if the file shows one."""
+
+    def own_properties(self, path: Path) -> Properties | None:
+        """Return what OpenSlide would, for a file that it does not open but whose stored tiles can be decoded."""
+        return None
+
+    def verify(self, path: Path) -> None:
+        """Refuse damage to the file's structure that would take too long to look for at every opening."""
 
     def inspect(self, path: Path, properties: Properties, size: Size) -> Storage:
         """Refuse an open slide that OpenSlide would misread, and return its stored tiles, for the fast path."""

@@ -1,4 +1,4 @@
-"""DICOM: the files of a series, what OpenSlide would pass over in them, and where their frames lie."""
+"""DICOM: the files of a series, and what OpenSlide would pass over in them."""
 
 import re
 import warnings
@@ -9,12 +9,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
 from validator.errors import ScanError
+from validator.slides import jpeg2000
 from validator.slides.faults import Fault
-from validator.slides.formats.base import Format, Properties, Size, number
+from validator.slides.formats.base import Format, Properties, Size
+from validator.slides.formats.dicom_frames import Places, find_frames
 from validator.slides.stored import Codec, Space, Storage, StoredTiles, check_level
 
 if TYPE_CHECKING:
@@ -31,20 +30,25 @@ COMPRESSIONS = {
     "1.2.840.10008.1.2.4.91": "JPEG 2000",
 }
 CODECS: dict[str | None, Codec] = {"JPEG": "jpeg", "JPEG 2000": "jpeg2000"}
-PIXEL_DATA, ITEM_HEADER_BYTES = b"\xe0\x7f\x10\x00", 8
+OTHER_COMPRESSIONS = {
+    **dict.fromkeys(("1.2.840.10008.1.2.4.80", "1.2.840.10008.1.2.4.81"), "JPEG-LS"),
+    **{f"1.2.840.10008.1.2.4.{n}": "JPEG XL" for n in (110, 111, 112)},
+    **{f"1.2.840.10008.1.2.4.{n}": "High-Throughput JPEG 2000" for n in (201, 202, 203)},
+}
 ATTRIBUTES = (
     *("SOPClassUID", "SeriesInstanceUID", "ImageType", "DimensionOrganizationType", "NumberOfFrames"),
     *("TotalPixelMatrixColumns", "TotalPixelMatrixRows", "Columns", "Rows"),
     *("SamplesPerPixel", "BitsAllocated", "PhotometricInterpretation"),
 )
-UNDEFINED_LENGTH = 0xFFFFFFFF
-SERIES_UID_TAG = 0x0020000E
-# An objective's power times its pixel size is near 10 µm. Twice that is a level below the one that was scanned.
-COARSEST_POWER_TIMES_MPP = 15
+SERIES_UID_TAG, SHARED_GROUPS_TAG = 0x0020000E, 0x52009229
 RESAMPLED = "The finest DICOM level is marked as resampled, so a finer one may be missing."
 LEVEL_LOST = (
     "The full-resolution file of the DICOM series is missing or damaged; what is left is too coarse a copy.",
     "Copy every file of the series into the same folder.",
+)
+UNTRANSFORMED = (
+    "The JPEG 2000 frames are stored as YCbCr with no colour transform, so the colours would be wrong.",
+    "Use the scanner's original file, such as the .svs from which this one was converted.",
 )
 
 
@@ -59,8 +63,13 @@ class _Dicom(Format):
         _check_instance(path)
 
     def inspect(self, path: Path, properties: Properties, size: Size) -> Storage:
-        mpp, power = (number(properties.get(f"openslide.{name}")) for name in ("mpp-x", "objective-power"))
-        return _storage(path, int(properties["openslide.level[0].width"]), mpp, power)
+        return _storage(path, int(properties["openslide.level[0].width"]))
+
+    def verify(self, path: Path) -> None:
+        for file in _series(path):
+            header, end = _header(file)
+            if header and "VOLUME" in _kind(header):
+                find_frames(file, end, walk=True)
 
 
 DICOM = _Dicom(
@@ -139,13 +148,13 @@ def _has_signature(path: Path) -> bool:
         return False
 
 
-def _header(path: Path, last_tag: int = 0x7FE0000F) -> tuple["Dataset | None", int]:
-    """Return the attributes up to a tag (by default, all before the pixels) and the offset at which they end."""
+def _header(path: Path, last_tag: int = SHARED_GROUPS_TAG) -> tuple["Dataset | None", int]:
+    """Return the attributes up to a tag (by default, all before those of each frame) and where they end."""
     from pydicom.filereader import read_partial  # A fifth of a second, which other formats need not pay.
 
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            header = read_partial(file, stop_when=lambda tag, *_: tag > last_tag)
+            header = read_partial(file, stop_when=lambda tag, *_: tag > last_tag, defer_size=1024)
             for name in ATTRIBUTES:
                 header.get(name)  # A value is parsed on first use, which must be here.
             return header, file.tell()
@@ -187,13 +196,12 @@ def _check_instance(path: Path) -> None:
             raise Fault.GREYSCALE.error(path)
         if isinstance(bits := header.get("BitsAllocated"), int) and bits != 8:
             raise Fault.BIT_DEPTH.error(path, bits)
-        if header.file_meta.get("TransferSyntaxUID") not in COMPRESSIONS:
-            reason = "its compression (transfer syntax) is not baseline JPEG or JPEG 2000, such as JPEG-LS"
-            raise Fault.UNSUPPORTED.error(path, "DICOM", reason)
-        _frames(file, end)
+        if (syntax := header.file_meta.get("TransferSyntaxUID", "")) not in COMPRESSIONS:
+            raise Fault.COMPRESSION.error(path, OTHER_COMPRESSIONS.get(syntax, "not baseline JPEG or JPEG 2000"))
+        find_frames(file, end, walk=True)
 
 
-def _storage(path: Path, width: int, mpp: float | None, power: float | None) -> Storage:
+def _storage(path: Path, width: int) -> Storage:
     """Refuse a series that is cut short or has lost its finest level, and return how its frames are stored."""
     instances = [(file, *_header(file)) for file in _series(path)]
     if any(header is None or end >= file.stat().st_size for file, header, end in instances):
@@ -204,14 +212,16 @@ def _storage(path: Path, width: int, mpp: float | None, power: float | None) -> 
         return Storage()
     resampled = "RESAMPLED" in _kind(finest[0][1])
     skipped = any((header.get("TotalPixelMatrixColumns") or 0) > width for _, header, _ in volumes)
-    too_coarse = mpp and power and mpp * power > COARSEST_POWER_TIMES_MPP
-    if skipped or (resampled and (too_coarse or _has_broken_neighbour(path))):
+    # A whole export at a lower magnification is marked as resampled too, so that alone only earns a note.
+    if skipped or (resampled and _has_broken_neighbour(path)):
         raise ScanError(path, *LEVEL_LOST)
     notes = (RESAMPLED,) if resampled else ()
-    frames = {file: _frames(file, end) for file, _, end in volumes}
+    frames = {file: find_frames(file, end) for file, _, end in volumes}
     compression = _compression(finest[0][1])
     if compression not in CODECS:
         return Storage(compression=compression, notes=notes)
+    for file, header, _ in volumes:
+        _check_transform(file, header, frames[file])
     found = {file: _level(file, header, frames[file]) for file, header, _ in volumes}
     levels, loose = sorted(filter(None, found.values()), key=lambda level: -level.width), []
     if len(finest) > 1 or not found[finest[0][0]]:
@@ -220,6 +230,17 @@ def _storage(path: Path, width: int, mpp: float | None, power: float | None) -> 
         loose = [StoredTiles.unplaced(file, frames[file], _space(header), _codec(header)) for file, header in whole]
     qualities = [check_level(tiles) for tiles in levels + loose]
     return Storage(levels, loose, compression, qualities[0] if qualities else None, notes)
+
+
+def _check_transform(path: Path, header: "Dataset", frames: Places) -> None:
+    """Aperio's JPEG 2000 holds YCbCr with no transform in the stream, and OpenSlide shows its DICOM form as RGB."""
+    if _codec(header) != "jpeg2000" or header.get("PhotometricInterpretation") == "RGB" or not len(frames):
+        return
+    # Only a frame's first fragment has the header.
+    for places in (frames[:1], frames):
+        colours = jpeg2000.colours(StoredTiles.unplaced(path, places).richest())
+        if colours and not colours.transformed:
+            raise ScanError(path, *UNTRANSFORMED)
 
 
 def _has_broken_neighbour(path: Path) -> bool:
@@ -241,37 +262,10 @@ def _codec(header: "Dataset") -> Codec:
 
 
 def _space(header: "Dataset") -> Space:
-    return "RGB" if header.get("PhotometricInterpretation") == "RGB" else "YCbCr"
+    return "RGB" if header.get("PhotometricInterpretation") == "RGB" or _codec(header) == "jpeg2000" else "YCbCr"
 
 
-def _frames(path: Path, start: int) -> NDArray[np.int64]:
-    """Return the offset and length of each compressed fragment, (n, 2), having checked that the file holds all."""
-    from pydicom.encaps import parse_fragments
-
-    size = path.stat().st_size
-    with path.open("rb", buffering=0) as file:  # A buffer would be filled anew for each fragment's few bytes of header.
-        file.seek(start)
-        element = file.read(12)
-        length = int.from_bytes(element[8:], "little")
-        if len(element) < 12 or (length != UNDEFINED_LENGTH and start + 12 + length > size):
-            raise Fault.TRUNCATED.error(path)
-        if not element.startswith(PIXEL_DATA) or length != UNDEFINED_LENGTH:
-            return np.empty((0, 2), np.int64)
-        try:
-            _, items = parse_fragments(file)
-        except ValueError:
-            raise (Fault.TRUNCATED if file.tell() + 4 > size else Fault.DAMAGED).error(path) from None
-        end = start + 12
-        if items:
-            file.seek(items[-1] + 4)
-            end = items[-1] + ITEM_HEADER_BYTES + int.from_bytes(file.read(4), "little")
-    if end + ITEM_HEADER_BYTES > size:  # pydicom takes the end of the file for the end of the sequence.
-        raise Fault.TRUNCATED.error(path)
-    edges = np.array([*items, end], np.int64)[1:]  # The first item is the table of offsets.
-    return np.stack([edges[:-1] + ITEM_HEADER_BYTES, np.diff(edges) - ITEM_HEADER_BYTES], axis=1)
-
-
-def _level(path: Path, header: "Dataset", frames: NDArray[np.int64]) -> StoredTiles | None:
+def _level(path: Path, header: "Dataset", frames: Places) -> StoredTiles | None:
     """Return the instance as a level if it is one compressed fragment for each place on a full grid."""
     sizes = [header.get(name) for name in ("TotalPixelMatrixColumns", "TotalPixelMatrixRows", "Columns", "Rows")]
     full = header.get("DimensionOrganizationType") == "TILED_FULL"

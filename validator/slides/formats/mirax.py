@@ -1,6 +1,7 @@
 """MIRAX: the data folder beside a .mrxs file, and where its full-resolution images lie."""
 
 import configparser
+import re
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,8 @@ from validator.slides.formats.base import Format, Properties, Size
 from validator.slides.stored import Storage, StoredTiles
 
 INDEX_VERSION_BYTES = 5
+READ_FORMATS = {"JPEG", "PNG", "BMP24", ""}
+OTHER_FORMATS = {"JPEGXR": "JPEG XR", "JPEG2000": "JPEG 2000"}
 NO_DATA = (
     "The MRXS data folder, or a file in it, is missing; the .mrxs file alone is only a preview.",
     "Copy the whole folder of the same name, with Slidedat.ini, Index.dat and every Data file, beside the file.",
@@ -75,7 +78,8 @@ def _named_files(path: Path, settings: configparser.ConfigParser) -> tuple[Path,
 def _why_not(path: Path) -> ScanError:
     """Return the reason why OpenSlide did not open the slide."""
     try:
-        index, files = _named_files(path, _settings(path))
+        settings = _settings(path)
+        index, files = _named_files(path, settings)
     except OSError:
         return ScanError(path, *NO_DATA)
     except (configparser.Error, KeyError, ValueError):
@@ -84,8 +88,11 @@ def _why_not(path: Path) -> ScanError:
         return ScanError(path, *NO_DATA)
     if path.suffix != ".mrxs":
         return ScanError(path, *UPPER_CASE)
+    for section in settings.values():
+        if (kind := section.get("IMAGE_FORMAT") or "") not in READ_FORMATS:
+            return Fault.COMPRESSION.error(path, OTHER_FORMATS.get(re.sub(r"[\W_]", "", kind.upper()), "not JPEG"))
     _storage(path)
-    return Fault.BROKEN.error(path)
+    return Fault.UNEXPLAINED.error(path, "MIRAX")
 
 
 def _storage(path: Path) -> Storage:

@@ -19,19 +19,6 @@ LEFT_TO_OPENSLIDE = (
         dates=(("leica.creation-date", r"\d{4}-\d\d-\d\d", "%Y-%m-%d"),),
         bends_rules=True,
     ),
-    Tiff(
-        "Philips TIFF",
-        "philips",
-        maker="Philips",
-        device={
-            "make": ("philips.DICOM_MANUFACTURER",),
-            "model": ("philips.DICOM_MANUFACTURERS_MODEL_NAME",),
-            "serial": ("philips.DICOM_DEVICE_SERIAL_NUMBER",),
-            "software": ("philips.DICOM_SOFTWARE_VERSIONS",),
-        },
-        dates=(("philips.DICOM_ACQUISITION_DATETIME", r"\d{8}", "%Y%m%d"),),
-        bends_rules=True,
-    ),
     Format("Sakura", "sakura", (".svslide",)),
     Tiff("Trestle", "trestle"),
     Tiff(
@@ -68,9 +55,15 @@ class _Foreign(Format):
 
 
 _EXPORT = "Export it as DICOM, SVS or tiled TIFF with {}."
-_BIO_FORMATS = "Convert it with Bio-Formats: bioformats2raw IN raw, then raw2ometiff --rgb raw OUT.ome.tiff."
+_BIO_FORMATS = (
+    "Convert it with Bio-Formats, where N is the number of the scan among the file's images: "
+    "bioformats2raw --series N IN raw, then raw2ometiff --rgb raw OUT.ome.tiff."
+)
 _PLAIN = f"Convert it: vips copy IN '{VIPS_SAVE}', and state its resolution."
-_PHILIPS = "Export it as TIFF or DICOM from the Philips software, or convert it with isyntax2raw and raw2ometiff."
+_PHILIPS = (
+    "Export it as TIFF or DICOM from the Philips software, or convert it: isyntax2raw write_tiles --fill_color 255 IN "
+    "raw, then raw2ometiff --rgb raw OUT.ome.tiff."
+)
 FOREIGN = (
     _Foreign("Philips iSyntax", suffixes=(".isyntax", ".i2syntax"), advice=_PHILIPS),
     _Foreign("Olympus VSI", suffixes=(".vsi",), advice=_BIO_FORMATS),

@@ -1,6 +1,5 @@
-"""Tiled TIFF, and what the tags of any TIFF say that OpenSlide does not: truncation, orientation, colour, tiles."""
+"""What the tags of any TIFF say that OpenSlide does not: truncation, orientation, colour, tiles."""
 
-import html
 import logging
 import re
 import struct
@@ -15,7 +14,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 from validator.errors import ScanError
 from validator.slides.faults import VIPS_SAVE, Fault
 from validator.slides.formats.base import Claim, Date, Format, Properties, Size, number
-from validator.slides.stored import END, Codec, Storage, StoredTiles, check_level
+from validator.slides.stored import DECODED, END, Codec, Space, Storage, StoredTiles, check_level
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_DIRECTORIES, MAX_TAGS = 1000, 4096
@@ -27,16 +26,22 @@ MICRONS = {
     **dict.fromkeys(("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "um"), 1.0),
     **{"m": 1e6, "mm": 1000.0, "nm": 0.001, "pm": 1e-6},
 }
+JPEG_2000 = (33003, 33004, 33005, 34712)
 CODECS: dict[int, Codec] = {
     COMPRESSION.JPEG: "jpeg",
     COMPRESSION.ADOBE_DEFLATE: "deflate",
     COMPRESSION.DEFLATE: "deflate",
-    COMPRESSION.APERIO_JP2000_YCBC: "jpeg2000",
-    COMPRESSION.APERIO_JP2000_RGB: "jpeg2000",
+    **dict.fromkeys(JPEG_2000, "jpeg2000"),
 }
 COMPRESSIONS = {1: "none", 5: "LZW", 7: "JPEG", 8: "deflate", 32946: "deflate", 50000: "Zstandard"} | dict.fromkeys(
-    (33003, 33005, 34712), "JPEG 2000"
+    JPEG_2000, "JPEG 2000"
 )
+UNSUPPORTED_COMPRESSIONS = {
+    **dict.fromkeys((22610, 34934), "JPEG XR"),
+    **dict.fromkeys((50002, 52546), "JPEG XL"),
+    **dict.fromkeys((34927, 50001), "WebP"),
+    **dict.fromkeys(JPEG_2000, "this variant of JPEG 2000"),
+}
 
 # tifffile logs the faults that are turned into refusals here, and would print them amid the progress bars.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -74,14 +79,22 @@ class Tiff(Format):
         """The full-resolution image ranks highest, though a macro image may be larger."""
         return (page.imagewidth, page.imagelength) == size, page.imagewidth * page.imagelength
 
+    def space(self, page: TiffPage) -> Space:
+        return "RGB" if page.photometric == PHOTOMETRIC.RGB else "YCbCr"
+
+    def check_compression(self, path: Path, page: TiffPage) -> None:
+        """Refuse a compression that keeps OpenSlide from opening the file."""
+        if name := UNSUPPORTED_COMPRESSIONS.get(page.compression):
+            raise Fault.COMPRESSION.error(path, name)
+
     def storage(self, path: Path, main: TiffPage, tiled: list[TiffPage], compression: str) -> Storage:
         """Return the pyramid under the full-resolution image."""
-        if main.planarconfig != tifffile.PLANARCONFIG.CONTIG or main.imagedepth > 1:
+        if main.planarconfig != tifffile.PLANARCONFIG.CONTIG:
             places = np.array([main.dataoffsets, main.databytecounts], np.int64).T
             planes = StoredTiles.unplaced(path, places, codec=_codec(main), tables=_tables(main))
             return Storage(loose=[planes], compression=compression)
         pyramid = [main, *_lower_levels(main, [*tiled, *(page.aspage() for page in main.pages or ())])]
-        levels = [_level(path, page) for page in pyramid]
+        levels = [_level(path, page, self.space(page)) for page in pyramid]
         qualities = [check_level(level) for level in levels]
         return Storage(levels, compression=compression, jpeg_quality=qualities[0])
 
@@ -108,39 +121,13 @@ class Tiff(Format):
         if not main.imagewidth:  # A copy that broke off can leave zeros where the directory belongs.
             raise Fault.BROKEN.error(path)
         _check_samples(path, main)
+        if main.imagedepth > 1:
+            raise Fault.FOCAL_PLANES.error(path)
+        if not size:
+            self.check_compression(path, main)
         if not tiled:
             raise Fault.UNTILED.error(path)
         return self.storage(path, main, tiled, COMPRESSIONS.get(main.compression, "other"))
-
-
-class _Plain(Tiff):
-    """A TIFF of no scanner's own format, such as an OME-TIFF."""
-
-    def recognises(self, path: Path, start: bytes, vendor: str | None) -> bool:
-        return start.startswith(SIGNATURES)
-
-    def resolutions(self, properties: Properties) -> list[Claim]:
-        description = properties.get(DESCRIPTION, "")
-        ome = [(_ome_size(description, "X"), _ome_size(description, "Y"))] if "<OME" in description else []
-        return [*ome, *super().resolutions(properties)]
-
-
-# Its bounds only say which tiles were left out, and the grid must not move with that.
-TIFF = _Plain(
-    "Tiled TIFF",
-    "generic-tiff",
-    (".ome.tiff", ".ome.tif", ".tif", ".tiff", ".btf"),
-    has_bounds=False,
-    sized_as_stored=True,
-)
-
-
-def _ome_size(description: str, axis: str) -> float | None:
-    first_image = re.search(r"<(?:\w+:)?Pixels\s[^>]*", description)
-    attributes = dict(re.findall(r'(\w+)="([^"]*)"', first_image[0])) if first_image else {}
-    size = number(attributes.get(f"PhysicalSize{axis}"))
-    unit = MICRONS.get(html.unescape(attributes.get(f"PhysicalSize{axis}Unit", "µm")))
-    return size * unit if size and unit else None
 
 
 def _is_cut_short(path: Path) -> bool:
@@ -204,7 +191,7 @@ def _lower_levels(main: TiffPage, pages: list[TiffPage]) -> Iterator[TiffPage]:
             yield page
 
 
-def _level(path: Path, page: TiffPage) -> StoredTiles:
+def _level(path: Path, page: TiffPage, space: Space) -> StoredTiles:
     grid = -(-page.imagelength // page.tilelength), -(-page.imagewidth // page.tilewidth)
     return StoredTiles(
         path,
@@ -215,14 +202,14 @@ def _level(path: Path, page: TiffPage) -> StoredTiles:
         np.array(page.dataoffsets, np.int64).reshape(grid),
         np.array(page.databytecounts, np.int64).reshape(grid),
         _codec(page),
-        "RGB" if page.photometric == PHOTOMETRIC.RGB else "YCbCr",
+        space,
         _tables(page),
     )
 
 
 def _codec(page: TiffPage) -> Codec:
     codec = CODECS.get(page.compression, "other")
-    return "other" if codec == "jpeg" and page.samplesperpixel != 3 else codec
+    return "other" if codec in DECODED and page.samplesperpixel != 3 else codec
 
 
 def _tables(page: TiffPage) -> bytes:
