@@ -16,6 +16,7 @@ from tests.slides.scenes import (
     refusal,
     scene,
     stained,
+    tiles_of,
 )
 from validator.profile import Tiling
 from validator.slides import survey, tissue, write_slide
@@ -23,6 +24,7 @@ from validator.slides import survey, tissue, write_slide
 Y, X = np.mgrid[:HEIGHT, :WIDTH]
 VIGNETTE = (1 - 0.12 * ((X - WIDTH / 2) ** 2 + (Y - HEIGHT / 2) ** 2) / 1000**2)[..., None].astype(np.float32)
 BARE = np.full((HEIGHT, WIDTH, 3), GLASS, np.float32)
+GRAINY_GREY = 150 + 25 * noise((HEIGHT, WIDTH), 5, 4)[..., None]
 AREA_MM2 = (768 * MPP / 1000) ** 2
 
 
@@ -43,6 +45,9 @@ SCANNERS = {
     "overexposed": lambda pixels: pixels * 1.15,
     "pink glass": lambda pixels: pixels * (1, 0.9, 0.95),
     "yellow glass": lambda pixels: pixels * (1, 0.95, 0.8),
+    "old mountant": lambda pixels: pixels * (0.97, 0.9, 0.68),
+    "old mountant at one side": lambda pixels: np.where(X[..., None] < 640, pixels * (0.98, 0.92, 0.72), pixels),
+    "coverslip's edge": lambda pixels: np.where(abs(X[..., None] - 200) < 90, GRAINY_GREY, pixels),
     "uneven light": lambda pixels: pixels * VIGNETTE,
     "stripes": lambda pixels: pixels * (1 - 0.04 * (X // 300 % 2))[..., None],
     "out of focus": lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 6),
@@ -63,6 +68,17 @@ def test_pale_tissue_beside_dark_tissue_is_kept(look):
     pixels[256:1024, 512:768] = SCANNERS["dark"](pixels[256:1024, 512:768])
     pixels[256:1024, 1024:1280] = GLASS - (GLASS - pixels[256:1024, 1024:1280]) * 0.3
     assert places(look(pixels)) == TRUE_TILES
+
+
+def test_black_filling_beside_tissue_costs_no_tile_and_takes_the_colour_of_glass(look, tmp_path):
+    pixels = scene()
+    pixels[:, 1152:] = pixels[1024:] = 0
+    found = look(pixels)
+    assert places(found) == TRUE_TILES
+    assert found.description.notes == ("Areas of pure black were taken as not scanned.",)
+    tile = tiles_of(tmp_path / "a.svs")[2]
+    assert (tile[:, 128:] == GLASS).all()
+    assert np.abs(tile[:, :120].astype(int) - pixels[256:512, 1024:1144]).mean() < 4
 
 
 def test_a_scan_with_no_glass_is_all_tissue(look):
@@ -99,6 +115,7 @@ BLANKS = {
     "pink": lambda: BARE * (1, 0.9, 0.95),
     "noisy and uneven": lambda: BARE * VIGNETTE + np.random.default_rng(0).normal(0, 4, BARE.shape),
     "dusty": dusty,
+    "coverslip's edge": lambda: np.where(abs(X[..., None] - 200) < 90, GRAINY_GREY, BARE) * (1, 0.99, 1.01),
     "pen alone": lambda: with_pen(BARE, (36, 72, 180)),
 }
 

@@ -1,6 +1,7 @@
 """A quick look at a slide before any encoder runs: is it usable, where is its tissue, and which tiles does it give?"""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ from pydantic import ConfigDict
 from validator.errors import ScanError
 from validator.profile import Tiling
 from validator.slides.faults import Fault
+from validator.slides.glass import find_filling
 from validator.slides.metadata import Description, Mpp
 from validator.slides.overview import Overview, spread, tile_under
 from validator.slides.pixels import Colour, Mask, Pixels, eroded, from_png, grey, grown, sample, shrunk, to_png
@@ -34,8 +36,9 @@ BAND_PX = 16_384
 PEN = "Pen marks were left out."
 NO_GLASS = "No bare glass was seen, so tissue was told from a standard white."
 FAINT = "The staining is faint."
+FILLED = "Areas of pure black were taken as not scanned."
 
-SAMPLED_TILES = 400
+SAMPLED_TILES, SAMPLED_TILE_PX = 400, 400 * 256**2
 EDGE_PX = 2
 LOST_TISSUE_PX = 8
 HOLE_RIM_IN_TISSUE = 0.7
@@ -59,10 +62,12 @@ class Survey(Strict):
     scanned_png: bytes
     """White where the preview was scanned."""
     grid_png: bytes
-    """One pixel per place on the grid: 0 where no tile is taken, else its share of tissue in fifteenths."""
+    """One pixel per place on the grid: 0 where no tile is taken, else its share of solid tissue in fifteenths."""
+    black_filling: bool = False
+    """Whether pure black stands for what was not scanned."""
 
     def tissue_shares(self) -> NDArray[np.floating]:
-        """Return (rows, columns) of the grid: the share of tissue in each tile that is taken, else 0."""
+        """Return (rows, columns) of the grid: the share of solid tissue in each tile that is taken, else 0."""
         return from_png(self.grid_png) / SHARE_STEPS
 
     def positions(self) -> NDArray[np.int64]:
@@ -87,9 +92,12 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
         overview = slide.overview_with_gaps(max(SEGMENTATION_MPP, (width_um * height_um / MAX_OVERVIEW_PX) ** 0.5))
         if not overview.scanned.any() and not overview.damaged.any():
             raise Fault.TRANSPARENT.error(path)
-        found = segment(overview.pixels, overview.scanned)
+        filling = find_filling(overview.pixels, overview.scanned)
+        shown = overview if filling is None else replace(overview, scanned=overview.scanned & ~filling)
+        found = segment(shown.pixels, shown.scanned)
         _check_background(path, overview, found.has_glass)
-        _check_tiles(slide.source, overview, found.tissue)
+        _check_tiles(slide.source, overview, found.solid)
+        overview = shown
         preview = _preview(slide, overview, found.glass)
     tile_px = native_size(description.mpp, tiling)
     grid = _grid(found, description, tile_px, tiling.min_tissue)
@@ -99,9 +107,8 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
     if n_tiles > MAX_TILES:
         raise Fault.TOO_MANY_TILES.error(path, MAX_TILES)
     _check_has_colour(path, overview, found.tissue)
-    notes = [
-        note for note, holds in ((PEN, found.ink.any()), (NO_GLASS, not found.has_glass), (FAINT, found.faint)) if holds
-    ]
+    facts = {PEN: found.ink.any(), NO_GLASS: not found.has_glass, FAINT: found.faint, FILLED: filling is not None}
+    notes = [note for note, holds in facts.items() if holds]
     return Survey(
         description=description.model_copy(update={"notes": (*description.notes, *notes)}),
         tissue_mm2=np.count_nonzero(found.tissue) / found.tissue.size * width_um * height_um / 1e6,
@@ -115,6 +122,7 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
         mask_png=_mask_png(found.tissue, preview),
         scanned_png=_mask_png(overview.scanned, preview),
         grid_png=to_png(grid),
+        black_filling=filling is not None,
     )
 
 
@@ -138,11 +146,10 @@ def _grid(found: Segmentation, description: Description, tile_px: tuple[int, int
     height, width = found.tissue.shape
     xs = np.arange(description.width_px // tile_px[0] + 1) * tile_px[0] * width / description.width_px
     ys = np.arange(description.height_px // tile_px[1] + 1) * tile_px[1] * height / description.height_px
-    tissue = _shares(found.tissue, xs, ys)
-    taken = tissue >= min_tissue - 1e-6
+    taken = _shares(found.tissue, xs, ys) >= min_tissue - 1e-6
     if found.ink.any():
         taken &= _shares(found.ink, xs, ys) <= MOST_INK
-    return np.where(taken, np.maximum(np.rint(tissue * SHARE_STEPS), 1), 0).astype(np.uint8)
+    return np.where(taken, np.maximum(np.rint(_shares(found.solid, xs, ys) * SHARE_STEPS), 1), 0).astype(np.uint8)
 
 
 def _shares(mask: Mask, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
@@ -218,7 +225,8 @@ def _check_tiles(source: Source, overview: Overview, tissue: Mask) -> None:
         by_row = np.logical_or.reduceat(inside, np.unique(rows, return_index=True)[1], axis=0)
         under = np.argwhere(np.logical_or.reduceat(by_row, np.unique(columns, return_index=True)[1], axis=1))
         places = np.stack([np.unique(rows)[under[:, 0]], np.unique(columns)[under[:, 1]]], axis=1)
-        for row, column in places[:: len(places) // SAMPLED_TILES + 1].tolist():
+        sampled = min(SAMPLED_TILES, SAMPLED_TILE_PX // (level.tile_width * level.tile_height) + 1)
+        for row, column in places[:: len(places) // sampled + 1].tolist():
             if level.lengths[row, column] and not level.is_sound(source.files[level.path], row, column):
                 raise Fault.DAMAGED_TILE.error(source.path)
     source.check_loose(SAMPLED_TILES)

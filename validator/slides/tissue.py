@@ -1,8 +1,7 @@
-"""Telling tissue from glass and pen, in the same way on a pale scanner as on a dark one.
+"""Telling tissue from glass, dirt and pen, in the same way on a pale scanner as on a dark one.
 
 Everything is measured against the slide's own glass, so a tint cancels, and the threshold follows the slide's own
 depth of stain. A split of the histogram, such as Otsu's, would cut pale tissue from dark on the same slide.
-Ink lies on the coverslip, out of focus, so it is smooth where tissue of the same colour is not.
 """
 
 from collections.abc import Iterator
@@ -11,21 +10,28 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from validator.slides.pixels import Colour, Mask, Pixels, eroded, grey, grown, sample
-
-STANDARD_GLASS: Colour = (240, 240, 240)
-# In grey levels.
-FLAT = 5
-DIMMEST = 110
-SPREAD = 12
-PURE_WHITE = 254
-# The weakest channel over the strongest. Eosin at any useful depth lies below.
-MOST_TINTED = 0.78
+from validator.slides import pen
+from validator.slides.glass import STANDARD_GLASS, find_glass
+from validator.slides.pixels import (
+    Colour,
+    Mask,
+    Pixels,
+    closed,
+    eroded,
+    grey,
+    grown,
+    pieces,
+    sample,
+    shrunk,
+    texture,
+    within,
+)
 
 SEGMENTATION_MPP = 7.0
 BAND_PX = 1_000_000
-HALO_PX = 24
+HALO_PX = 96
 SPECK_PX = 16
+RIM_PX = 8
 
 # Depth is the light that the most absorbed channel has lost, in 255ths of the glass's.
 FAINTEST, DEEPEST_THRESHOLD = 4, 18
@@ -34,56 +40,21 @@ FAINT_STAIN = 20
 STAINED = 10
 TEXTURED = 5
 
-PALEST = 35
-SMOOTH = 4
-# In pixels of the overview. Thinner lines, such as the ink on a surgical margin, are part of the specimen.
-NARROWEST_RADIUS = 2
-REACH, FRINGE, SURROUNDINGS = 6, 2, 8
-MOST_TISSUE_AROUND = 0.15
-# Purple or pink pen: the gap between the brightest and the darkest channel, and the spread of depth over its mean.
-VIVID, EVEN = 80, 0.1
+# The colour that tissue has for each unit of depth is 0.25 and more, and that of a coverslip's edge next to none.
+GREY = 0.08
+DEEP = 30
 
-
-def find_glass(pixels: Pixels, scanned: Mask) -> Colour | None:
-    """Return None for a scan that is tissue from edge to edge."""
-    green, square = cv2.extractChannel(pixels, 1), np.ones((3, 3), np.uint8)
-    colours = sample(pixels, scanned).astype(int)
-    highest, lowest = sample(cv2.dilate(green, square), scanned), sample(cv2.erode(green, square), scanned)
-    flat = highest - lowest <= FLAT
-    weakest = colours.min(axis=1)
-    like_glass = flat & (weakest >= DIMMEST) & (weakest >= MOST_TINTED * colours.max(axis=1))
-    # Pure white is more often a scanner's filling for the areas that it skipped, so other glass is preferred.
-    white = like_glass & (weakest >= PURE_WHITE)
-    detail = colours[~flat & (highest < PURE_WHITE), 1]
-    if white.any() and np.count_nonzero(like_glass & ~white) > max(0.1 * len(detail), 0.002 * len(colours)):
-        glass = _brightest(colours[like_glass & ~white], detail)
-        if glass and not _is_pink(glass):
-            return glass
-    glass = _brightest(colours[like_glass], detail) if like_glass.sum() > 0.005 * len(colours) else None
-    if glass and _is_pink(glass):
-        # Glass may be pink, and is then flat nearly wherever it is found. Pale eosin is flat only here and there.
-        alike = (np.abs(colours - glass).max(axis=1) <= FLAT) & (highest - lowest <= 4 * FLAT)
-        return glass if np.count_nonzero(highest[alike] - lowest[alike] <= 2) > 0.4 * alike.sum() else None
-    return glass
-
-
-def _brightest(colours: np.ndarray, detail: np.ndarray) -> Colour | None:
-    """Return the brightest of the flat colours, as pale tissue such as colloid may be flat too and cover more."""
-    bright = colours[colours[:, 1] >= np.quantile(colours[:, 1], 0.95) - SPREAD]
-    red, green, blue = (round(value) for value in np.median(bright, axis=0))
-    # Nothing lets more light through than bare glass does.
-    if len(detail) > len(colours) and np.quantile(detail, 0.9) > green + FLAT:
-        return None
-    return red, green, blue
-
-
-def _is_pink(colour: Colour) -> bool:
-    return min(colour[0], colour[2]) - colour[1] > SPREAD
+# The wall of a fat cell: how far it stands out from the cell, at least and as a share of the slide's deep stain.
+FAINTEST_WALL, WALL_SHARE = 2, 0.025
+FAT_CELL_RADIUS = 9
+RINGING_PX = 8  # JPEG draws faint lines this far from a strong edge.
 
 
 @dataclass(frozen=True)
 class Segmentation:
     tissue: Mask
+    solid: Mask
+    """The tissue without the empty insides of its fat cells."""
     ink: Mask
     glass: Colour
     has_glass: bool
@@ -92,22 +63,33 @@ class Segmentation:
 
 def segment(pixels: Pixels, scanned: Mask) -> Segmentation:
     """Segment an overview of about `SEGMENTATION_MPP` µm per pixel."""
-    glass = find_glass(pixels, scanned)
-    depth = np.empty(scanned.shape, np.uint8)
-    ink, inklike, tissue = (np.empty_like(scanned) for _ in range(3))
+    found = find_glass(pixels, scanned)
+    glass = found or STANDARD_GLASS
+    # A greyscale image is refused for what it is, so its tissue must not be taken for dirt first.
+    coloured = bool(np.ptp(sample(pixels, scanned), axis=1).max(initial=0) > 2)
+    depth, lines, stain, detail = (np.empty(scanned.shape, np.uint8) for _ in range(4))
+    ink, inklike, solid, tissue = (np.empty_like(scanned) for _ in range(4))
     for band, wide, inner in _bands(scanned.shape):
-        found = _candidates(pixels[wide], scanned[wide], glass or STANDARD_GLASS)
-        depth[band], ink[band], inklike[band] = (image[inner] for image in found)
+        images = _candidates(_light(pixels[wide], scanned[wide], glass), coloured)
+        for whole, image in zip((depth, lines, stain, detail, ink, inklike), images, strict=True):
+            whole[band] = image[inner]
+    ink |= _dark_strokes(pixels, scanned, glass, detail)
+    depth[ink] = 0
     depths = sample(depth, eroded(depth > 0, 1))
-    typical = float(np.median(depths)) if len(depths) else 0.0
+    typical, deep = np.quantile(depths, [0.5, 0.9]).tolist() if len(depths) else (0.0, 0.0)
     threshold = round(min(max(THRESHOLD_SHARE * typical, FAINTEST), DEEPEST_THRESHOLD))
     for band, wide, inner in _bands(scanned.shape):
-        closed = eroded(grown(depth[wide] >= threshold, 1), 1)
-        tissue[band] = _without_specks(closed & scanned[wide] & ~ink[wide])[inner]
-    if (strokes := _lone_strokes(tissue, inklike, depth)) is not None:
+        free = scanned[wide] & ~ink[wide]
+        dense = _without_specks(eroded(grown(depth[wide] >= threshold, 1), 1) & free)
+        if ink[wide].any():  # What lies along a mark, and goes no further, is its blurred rim.
+            dense &= within(dense & ~within(ink[wide], RIM_PX), RIM_PX)
+        fat = _fat(dense, ink[wide], lines[wide], stain[wide], max(WALL_SHARE * deep, FAINTEST_WALL))
+        solid[band], tissue[band] = dense[inner], ((dense | fat) & free)[inner]
+    if (strokes := pen.lone_strokes(solid, inklike, depth)) is not None:
         ink |= strokes
+        solid &= ~strokes
         tissue &= ~strokes
-    return Segmentation(tissue, ink, glass or STANDARD_GLASS, glass is not None, typical < FAINT_STAIN)
+    return Segmentation(tissue, solid, ink, glass, found is not None, typical < FAINT_STAIN)
 
 
 def _bands(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice, slice]]:
@@ -118,78 +100,55 @@ def _bands(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice, slice]]:
         yield slice(start, end), slice(top, end + HALO_PX), slice(start - top, end - top)
 
 
-def _candidates(pixels: Pixels, scanned: Mask, glass: Colour) -> tuple[Pixels, Mask, Mask]:
-    """Return the depth of what may be tissue, with 0 elsewhere, and the two masks of `_find_ink`."""
+def _light(pixels: Pixels, scanned: Mask, glass: Colour) -> list[Pixels]:
+    """Return red, green and blue in 255ths of the glass's."""
     unscanned = (~scanned).view(np.uint8) * np.uint8(255)
-    red, green, blue = (
+    return [
         cv2.max(cv2.convertScaleAbs(channel, alpha=255 / level), unscanned)
         for channel, level in zip(cv2.split(pixels), glass, strict=True)
-    )
-    depth = 255 - cv2.min(cv2.min(red, green), blue)
-    texture = _texture(depth)
-    ink, inklike = _find_ink(red, green, blue, texture)
-    # Shadows, streaks and uneven light are smooth and grey. Both stains absorb green most.
-    stained = cv2.subtract(cv2.max(red, blue), green) >= STAINED
-    return depth * ((depth >= FAINTEST) & (stained | (texture >= TEXTURED)) & ~ink), ink, inklike
+    ]
 
 
-def _texture(depth: Pixels) -> Pixels:
-    """Return the local detail in eighths of a grey level: what a median filter removes, so not edges or slopes."""
-    detail = cv2.convertScaleAbs(cv2.absdiff(depth, cv2.medianBlur(depth, 3)), alpha=8)
-    return cv2.medianBlur(cv2.blur(detail, (3, 3)), 5)
-
-
-def _without_specks(mask: Mask) -> Mask:
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return mask & (stats[:, cv2.CC_STAT_AREA] >= SPECK_PX)[np.asarray(labels, np.int32)]
-
-
-def _find_ink(red: Pixels, green: Pixels, blue: Pixels, texture: Pixels) -> tuple[Mask, Mask]:
-    """Return the pen marks and what else is vivid and smooth, given each channel's light (255 is glass) and detail."""
+def _candidates(light: list[Pixels], coloured: bool) -> tuple[Pixels, Pixels, Pixels, Pixels, Mask, Mask]:
+    """Return the depth of what may be tissue and of thin lines, the stains' colour, and what pen is found by."""
+    red, green, blue = light
     less = cv2.subtract  # Stops at 0.
     brightest, darkest = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
-    # No stained tissue has these colours.
-    green_pen = less(green, red) >= 25
-    blue_pen = (less(blue, red) >= 100) & (less(red, green) <= 20)
-    red_pen = (less(red, cv2.max(green, blue)) >= 130) & (less(blue, green) <= 20)
-    black_pen = (brightest < 100) & (less(brightest, darkest) <= 8)
-    certain = green_pen | blue_pen | red_pen | black_pen
-    # Together the two stains absorb green more than red or blue, even where they are nearly black. What does not
-    # may be ink, or else haematoxylin alone, blood or pigment, and only its smoothness tells.
     depth = 255 - darkest
-    magenta = less(cv2.min(red, blue), green)
-    unlike_stains = magenta <= cv2.min(depth, brightest) // 5
-    possible = certain | (unlike_stains & (depth >= PALEST))
-    smooth = SMOOTH + np.minimum(depth, 160) // 8  # Deeper ink is more mottled.
-    core = eroded(possible & (texture <= smooth), NARROWEST_RADIUS)
-    if core.any():
-        # A smooth patch amid tissue is tissue: a pool of blood, or a place where the scanner lost its focus.
-        tissue = (~unlike_stains & (magenta >= 4)) | (texture > 2 * smooth)
-        core &= cv2.blur(grey(tissue), (2 * SURROUNDINGS + 1,) * 2) < 255 * MOST_TISSUE_AROUND
-    core |= eroded(certain, NARROWEST_RADIUS)
-    ink = grown(grown(core, REACH) & possible, FRINGE) if core.any() else core
-    return ink, (less(brightest, darkest) >= VIVID) & (texture <= smooth)
+    detail = texture(depth)
+    ink, inklike = pen.find_ink(red, green, blue, detail)
+    # Shadows, streaks and uneven light are smooth and grey, and old mountant is yellow. Both stains absorb green most.
+    stain = less(less(cv2.max(red, blue), green), less(green, blue))
+    possible = (depth >= FAINTEST) & ((stain >= STAINED) | (detail >= TEXTURED))
+    if coloured:
+        # Near black, little light is left to carry a colour.
+        colour, room = (cv2.blur(image, (5, 5)) for image in (less(brightest, darkest), cv2.min(depth, brightest)))
+        possible &= ~grown((colour <= GREY * room.astype(np.float32)) & (room >= DEEP), 2)
+    lines = cv2.morphologyEx(depth, cv2.MORPH_TOPHAT, np.ones((7, 7), np.uint8))
+    return depth * possible, lines, stain * (stain >= depth // 6), texture(brightest), ink, inklike
 
 
-def _lone_strokes(tissue: Mask, inklike: Mask, depth: Pixels) -> Mask | None:
-    """Return the marks of a pen in the stains' own colours: pieces that are vivid, smooth and even all through.
+def _dark_strokes(pixels: Pixels, scanned: Mask, glass: Colour, detail: Pixels) -> Mask:
+    height, width = scanned.shape
+    size = max(width // pen.COARSE, 1), max(height // pen.COARSE, 1)
+    whole = shrunk(grey(scanned), *size) == 255
+    light = cv2.merge(_light(shrunk(pixels, *size), whole, glass))
+    strokes = pen.dark_strokes(light, shrunk(detail, *size))
+    return cv2.resize(grey(strokes), (width, height), interpolation=cv2.INTER_LINEAR) > 127
 
-    Tissue that is far out of focus can be all that, so some other piece must show that the scan is sharp.
-    """
-    if not inklike.any():
-        return None
-    half = np.s_[::2, ::2]
-    count, labels = cv2.connectedComponents(np.ascontiguousarray(tissue[half]).view(np.uint8))
-    inside = eroded(tissue, NARROWEST_RADIUS)[half]
-    pieces, depths = labels[inside], depth[half][inside].astype(np.float32)
-    area = np.bincount(pieces, minlength=count)
-    share, mean, square = (
-        np.bincount(pieces, values, count) / np.maximum(area, 1)
-        for values in (inklike[half][inside], depths, depths**2)
-    )
-    strokes = (share > 0.8) & (square - mean**2 <= (EVEN * mean) ** 2)
-    if not strokes.any() or area[share < 0.2].sum() < area[strokes].sum() / 10:
-        return None
-    found = np.zeros_like(tissue)
-    found[half] = strokes[np.asarray(labels, np.int32)]
-    return grown(found, FRINGE)
+
+def _fat(dense: Mask, ink: Mask, lines: Pixels, stain: Pixels, faintest: float) -> Mask:
+    """Return the cells between thin walls. The walls alone are near a quarter of a tile, more or less by the stain."""
+    possible = (stain >= faintest) & (lines > 0) & ~grown(eroded(dense, 2) | ink, RINGING_PX)
+    walls = possible & (lines >= faintest)
+    walls &= _without_specks(grown(walls, 2), 10 * SPECK_PX)
+    if not walls.any():
+        return walls
+    walls = possible & within(walls, 2 * FAT_CELL_RADIUS)
+    cells = grown(eroded(closed(walls | dense, FAT_CELL_RADIUS), FAT_CELL_RADIUS), FAT_CELL_RADIUS)
+    return cells & grown(walls, FAT_CELL_RADIUS)
+
+
+def _without_specks(mask: Mask, least: int = SPECK_PX) -> Mask:
+    labels, stats = pieces(mask)
+    return mask & (stats[:, cv2.CC_STAT_AREA] >= least)[labels]

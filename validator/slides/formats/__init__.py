@@ -32,7 +32,7 @@ _UNSUPPORTED = {
     "contains unexpected": "its series has two images of one size, such as focal planes or two scans",
     **dict.fromkeys(("unsupported", "not supported", "cannot handle", "attribute "), "its layout is not supported"),
 }
-_FOCAL_PLANES = re.compile(r'imagedepth|focal ?plane|z[ -]layers')
+_FOCAL_PLANES = re.compile(r"imagedepth|focal ?plane|z[ -]layers")
 _COMPRESSION = re.compile(r"compression|transfer syntax|image format")
 _DAMAGE = re.compile(r"short read|couldn't (read|seek)|cannot (read|seek)|end of file|magic|corrupt|premature")
 
