@@ -31,7 +31,9 @@ KINDS = [
     ("own.svs", own, "Aperio SVS", True),
     ("Präparat 1.v2 (a).SVS", writers.aperio, "Aperio SVS", True),
     ("rgb.svs", writers.aperio_rgb, "Aperio SVS", True),
-    ("j2k.svs", like(writers.aperio, compression=33005, photometric="rgb"), "Aperio SVS", False),
+    ("j2k.svs", like(writers.aperio, compression=33005, photometric="rgb"), "Aperio SVS", True),
+    ("j2k.ome.tif", like(writers.ome, compression=33003, photometric="rgb"), "Tiled TIFF", True),
+    ("j2k.tiff", like(writers.plain, compression=34712, photometric="rgb"), "Tiled TIFF", True),
     ("big.tiff", like(writers.plain, file_options={"bigtiff": True, "byteorder": ">"}), "Tiled TIFF", True),
     ("oblong-tiles.tif", like(writers.plain, tile=(128, 512), subsampling=(2, 1)), "Tiled TIFF", True),
     ("deflate.tiff", like(writers.plain, compression="zlib", predictor=True), "Tiled TIFF", False),
@@ -148,8 +150,10 @@ def test_any_file_of_a_dicom_series_is_the_same_slide(tmp_path):
     assert survey(tmp_path / "a-4.dcm", TILING) == survey(first, TILING)
 
 
-def test_a_lost_dicom_level_is_refused_even_if_the_next_is_fine_enough(tmp_path):
-    assert "full-resolution file" in refusal(writers.dicom(tmp_path / "a.dcm", scene(), mpp=0.25, factors=(2, 4)))
+def test_a_dicom_series_that_may_have_lost_a_level_is_read_with_a_note_if_it_is_fine_enough(tmp_path):
+    found = survey(writers.dicom(tmp_path / "a.dcm", scene(), mpp=0.25, factors=(2, 4)), TILING)
+    assert found.description.mpp == (0.5, 0.5)
+    assert any("a finer one may be missing" in note for note in found.description.notes)
 
 
 @pytest.mark.parametrize("kept", [0, 100, 300, 700, 5000])

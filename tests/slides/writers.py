@@ -106,12 +106,19 @@ def half_damage(path, offset, length):
     overwrite(path, offset + length // 2, (b"\x28\xa2\x8a\x00" * length)[: length // 5])
 
 
-def ome(path, pixels, **options):
-    metadata = {"axes": "YXS", "PhysicalSizeX": MPP, "PhysicalSizeY": MPP}
+def ome(path, pixels, *others, compression="jpeg", **options):
+    """`others` are further images, each as its pixels and what the XML says of it."""
+    options |= {"tile": (240, 240), "compression": compression}
     with tifffile.TiffWriter(path, ome=True) as file:
-        file.write(pixels, tile=(240, 240), compression="jpeg", subifds=1, metadata=metadata, **options)
-        file.write(reduced(pixels, 4), tile=(240, 240), compression="jpeg", subfiletype=1)
+        file.write(pixels, subifds=1, metadata={"axes": "YXS", **physical_size(MPP)}, **options)
+        file.write(reduced(pixels, 4), subfiletype=1, **options)
+        for image, metadata in others:
+            file.write(image, metadata=metadata, **options)
     return path
+
+
+def physical_size(mpp):
+    return {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp}
 
 
 def trestle(path, pixels):
@@ -230,8 +237,13 @@ def item(**attributes):
     return dataset
 
 
-def dicom(path, pixels, *, mpp=MPP, factors=(1, 4), compressed=True, sparse_without=None, **attributes):
-    """A series in `path`'s folder, one file a level. `sparse_without` names the level-0 frames to leave out."""
+def dicom(
+    path, pixels, *, mpp=MPP, factors=(1, 4), compressed=True, sparse_without=None, encode=jpeg, pack=None, **attributes
+):
+    """A series in `path`'s folder, one file a level. `sparse_without` names the level-0 frames to leave out.
+
+    `pack` may finish each level's dataset, given it and its encoded frames.
+    """
     series = pydicom.uid.generate_uid(entropy_srcs=[path.stem])
     for factor in factors:
         level = reduced(pixels, factor)
@@ -264,8 +276,10 @@ def dicom(path, pixels, *, mpp=MPP, factors=(1, 4), compressed=True, sparse_with
         dataset.file_meta = FileMetaDataset()
         syntax = pydicom.uid.JPEGBaseline8Bit if compressed else pydicom.uid.ExplicitVRLittleEndian
         dataset.file_meta.TransferSyntaxUID = syntax
-        streams = [jpeg(frame) if compressed else frame.tobytes() for frame in frames.values()]
+        streams = [encode(frame) if compressed else frame.tobytes() for frame in frames.values()]
         dataset.PixelData = pydicom.encaps.encapsulate(streams) if compressed else b"".join(streams)
+        if pack:
+            pack(dataset, streams)
         dataset.save_as(
             path if factor == factors[0] else path.with_stem(f"{path.stem}-{factor}"), enforce_file_format=True
         )

@@ -12,8 +12,8 @@ from PIL import Image
 
 from validator.errors import ScanError
 from validator.profile import Tiling
-from validator.runtime.files import sha256_file, sha256_json
-from validator.slides import Slide, Survey, open_slide, slide_files, tile_batches
+from validator.runtime.files import sha256_json
+from validator.slides import Slide, Survey, checked_digests, open_slide, tile_batches
 from validator.slides.colour_table import ColourTable
 
 Tiles = tuple[NDArray[np.uint8], NDArray[np.int64]]  # (n, h, w, 3) pixels and (n, 2) level-0 corners
@@ -26,10 +26,13 @@ def patience_s(size: int) -> float:
     return 120 + size / 2e6
 
 
-def content_sha256(path: Path) -> str:
-    """Return what `sha256sum` gives for a slide of one file, and a digest of the files' digests for several."""
+def content_sha256(path: Path, mpp: float | None = None) -> str:
+    """Return what `sha256sum` gives for a slide of one file, and a digest of the files' digests for several.
+
+    The same pass refuses a damaged slide, so tiles are read only after it.
+    """
     try:
-        digests = [sha256_file(file) for file in slide_files(path)]
+        digests = checked_digests(path, mpp)
     except OSError as error:
         raise ScanError(path, f"The file cannot be read ({error.strerror}).", "Check the file and its disk.") from None
     return digests[0] if len(digests) == 1 else sha256_json(digests)
@@ -63,7 +66,7 @@ def _read_part(
     a path taken by one scanner's files alone would show up as a scanner effect.
     """
     size = (tiling.size_px, tiling.size_px)
-    for batch in tile_batches(slide, survey, tiling, part=part):
+    for batch in tile_batches(slide, survey, tiling, part=part, checked=True):
         pixels = batch.pixels
         if tiling.colour == "icc":
             resized = (Image.fromarray(tile).resize(size, Image.Resampling.LANCZOS) for tile in pixels)
@@ -74,5 +77,5 @@ def _read_part(
 def check_tiles(path: Path, mpp: float | None, survey: Survey, tiling: Tiling) -> Iterator[None]:
     """Read every tile and keep none."""
     with open_slide(path, mpp) as slide:
-        for _ in tile_batches(slide, survey, tiling):
+        for _ in tile_batches(slide, survey, tiling, checked=True):
             yield None

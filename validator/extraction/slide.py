@@ -17,12 +17,14 @@ from validator.study import Scan
 EXTRACTION_VERSION = 1
 # Rounding moves the probe far less than this, even in half precision. More means that the software has changed.
 STALE_PROBE_DISTANCE = 1e-3
+# A remembered hash also says that the file passed this reader's check for damage.
+HASHES = f"hashes-{READER_VERSION}"
 
 
 def recall_slide(scan: Scan, survey: Survey, engine: Engine) -> Extracted | None:
     """Return a slide's features if the cache can supply them without the slide being read."""
     stamp = stamp_of(scan.path)
-    sha256 = engine.cache.recall("hashes", stamp.key) if stamp else None
+    sha256 = engine.cache.recall(HASHES, stamp.key) if stamp else None
     if sha256 is None:
         return None
     bags = _cached_bags(_origins(scan, survey, sha256, engine), engine)
@@ -78,11 +80,12 @@ def _extract(
 
 def _content_sha256(scan: Scan, stamp: Stamp, engine: Engine) -> str:
     path = scan.path
-    sha256 = engine.cache.recall("hashes", stamp.key)
+    sha256 = engine.cache.recall(HASHES, stamp.key)
     if sha256 is None:
-        sha256 = engine.children.call(path, reader.content_sha256, path, timeout_s=reader.patience_s(stamp.size))
+        timeout_s = reader.patience_s(stamp.size)
+        sha256 = engine.children.call(path, reader.content_sha256, path, scan.mpp, timeout_s=timeout_s)
         if stamp.settled:
-            engine.cache.remember("hashes", stamp.key, sha256)
+            engine.cache.remember(HASHES, stamp.key, sha256)
     return sha256
 
 

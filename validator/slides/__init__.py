@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from validator.slides.digests import checked_digests
     from validator.slides.formats import slide_files
     from validator.slides.metadata import Description, Metadata
     from validator.slides.reader import Slide, describe, open_slide
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from validator.slides.tiles import TileBatch, tile_batches
     from validator.slides.writer import write_slide
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Changes whenever the same file and settings would give other tiles."""
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Slide",
     "Survey",
     "TileBatch",
+    "checked_digests",
     "describe",
     "open_slide",
     "slide_files",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Imported on first use: listing a study's folder needs `formats` alone, and neither OpenSlide nor OpenCV.
 _HOMES = {
+    "digests": ("checked_digests",),
     "formats": ("slide_files",),
     "metadata": ("Description", "Metadata"),
     "reader": ("Slide", "describe", "open_slide"),

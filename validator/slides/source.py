@@ -50,7 +50,7 @@ class Source:
         if self.levels and not self._lies_on_grid(self.levels[0], properties):
             self.levels, self.loose = [], self.levels[:1]
         if self.levels:
-            self._self_check(fast)
+            self._self_check(fast, storage.indexed)
         elif self.loose and self._fails_all_over(self.loose[0]):
             self.loose = []
 
@@ -66,8 +66,8 @@ class Source:
         """Ventana's and Trestle's tiles overlap, and a Leica slide may have several regions."""
         return (level.width, level.height) == self.size and "openslide.region[1].x" not in properties
 
-    def _self_check(self, fast: bool) -> None:
-        """Trust the fast path only if tiles from all over this slide's tissue equal OpenSlide's."""
+    def _self_check(self, fast: bool, indexed: bool) -> None:
+        """Trust the fast path only if tiles from all over the tissue equal OpenSlide's, where those can be had."""
         level = self.levels[0]
         file = self.files[level.path]
         richest = np.argwhere(level.lengths >= max(np.quantile(level.lengths, 0.75), 1))
@@ -79,7 +79,7 @@ class Source:
         elif fast and level.codec in DECODED and any(verdicts):
             sound = probes[np.array(verdicts)]
             chosen = sound[:: -(-len(sound) // COMPARED_PROBES)].tolist()
-            self.fast = all(self._agrees(level, row, column) for row, column in chosen)
+            self.fast = not indexed or all(self._agrees(level, row, column) for row, column in chosen)
 
     @staticmethod
     def _fails_all_over(tiles: StoredTiles) -> bool:

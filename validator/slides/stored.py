@@ -125,6 +125,8 @@ class Storage:
     compression: str | None = None
     jpeg_quality: int | None = None
     notes: tuple[str, ...] = ()
+    indexed: bool = True
+    """False where OpenSlide would go through the whole file to find one tile."""
     icc_profile: bytes | None = None
     """For a slide that OpenSlide does not open."""
 

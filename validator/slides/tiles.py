@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from validator.profile import Tiling
 from validator.slides.faults import Fault
+from validator.slides.glass import paint_filling
 from validator.slides.pixels import Pixels
 from validator.slides.reader import Slide
 from validator.slides.source import Held
@@ -28,16 +29,17 @@ class TileBatch:
 
 
 def tile_batches(
-    slide: Slide, survey: Survey, tiling: Tiling, *, part: tuple[int, int] = (0, 1)
+    slide: Slide, survey: Survey, tiling: Tiling, *, part: tuple[int, int] = (0, 1), checked: bool = False
 ) -> Iterator[TileBatch]:
     """Yield the surveyed tiles, or raise ScanError at damage under them.
 
     `part=(i, n)` yields the i-th of n consecutive shares of the tiles, so that threads can divide one slide.
+    `checked` says that `checked_digests` has passed the slide, which spares a reading of the whole file.
     """
     width, height = survey.tile_px
     if (width, height) != native_size(slide.description.mpp, tiling):
         raise ValueError("the survey was made with another tiling or resolution")
-    if part[0] == 0:
+    if part[0] == 0 and not checked:
         slide.source.check_whole()
     positions = np.array_split(survey.positions(), part[1])[part[0]]
     tissue = survey.tissue_shares()
@@ -55,6 +57,9 @@ def tile_batches(
                 raise Fault.MISSING_TILE.error(slide.path)
             if not slide.source.checks_damage and (_black(pixels[first:last]) + expected > 1 + UNSCANNED_TISSUE).any():
                 raise Fault.DAMAGED_TILE.error(slide.path)
+        if survey.black_filling:
+            for tile in pixels:
+                paint_filling(tile, survey.glass)
         yield TileBatch(pixels, batch + np.array(slide.origin))
 
 

@@ -13,7 +13,7 @@ from validator.errors import ScanError
 from validator.slides import jpeg2000
 from validator.slides.faults import Fault
 from validator.slides.formats.base import Format, Properties, Size
-from validator.slides.formats.dicom_frames import Places, find_frames
+from validator.slides.formats.dicom_frames import Places, find_frames, has_table
 from validator.slides.stored import Codec, Space, Storage, StoredTiles, check_level
 
 if TYPE_CHECKING:
@@ -229,7 +229,8 @@ def _storage(path: Path, width: int) -> Storage:
         levels = []
         loose = [StoredTiles.unplaced(file, frames[file], _space(header), _codec(header)) for file, header in whole]
     qualities = [check_level(tiles) for tiles in levels + loose]
-    return Storage(levels, loose, compression, qualities[0] if qualities else None, notes)
+    indexed = not levels or has_table(finest[0][0], finest[0][2])
+    return Storage(levels, loose, compression, qualities[0] if qualities else None, notes, indexed)
 
 
 def _check_transform(path: Path, header: "Dataset", frames: Places) -> None:

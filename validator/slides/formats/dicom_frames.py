@@ -52,6 +52,13 @@ def find_frames(path: Path, start: int, *, walk: bool = False) -> Places:
     return walked
 
 
+def has_table(path: Path, start: int) -> bool:
+    """Say whether a file in which `find_frames` found compressed frames lists their offsets."""
+    with path.open("rb", buffering=0) as file:
+        position, _, extended = _pixel_data(file.fileno(), start, path.stat().st_size)
+        return bool(extended or _item(file.fileno(), position)[1])
+
+
 def _pixel_data(file: int, position: int, size: int) -> tuple[int, int, bytes]:
     """Return the offset and length of the pixels' value, and the extended table of offsets that may precede it."""
     extended = b""
