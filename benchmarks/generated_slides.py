@@ -29,8 +29,8 @@ def generate_slide(
 ) -> Path:
     """Write a square slide whose stored tiles are drawn from a small pool, laid out as islands of tissue on glass."""
     rng = np.random.default_rng(seed)
-    pool = np.stack([_tile(rng, tissue=kind < TISSUE_KINDS) for kind in range(TISSUE_KINDS + GLASS_KINDS)])
-    layout = _layout(rng, -(-size_px // TILE_PX), tissue_share)
+    pool = tile_pool(rng)
+    layout = islands(rng, -(-size_px // TILE_PX), tissue_share)
     encoded = [encode_tile(tile, quality) for tile in pool]
     levels = [(size_px, size_px, (encoded[kind] for kind in layout.flat))]
     factor = 1
@@ -39,6 +39,10 @@ def generate_slide(
         levels.append((size_px // factor, size_px // factor, _lower_level(pool, layout, factor, size_px, quality)))
     write_levels(path, levels, mpp, quality)
     return path
+
+
+def tile_pool(rng: np.random.Generator) -> np.ndarray:
+    return np.stack([_tile(rng, tissue=kind < TISSUE_KINDS) for kind in range(TISSUE_KINDS + GLASS_KINDS)])
 
 
 def _noise(rng: np.random.Generator, sigma: float, size: int = TILE_PX) -> np.ndarray:
@@ -55,7 +59,7 @@ def _tile(rng: np.random.Generator, tissue: bool) -> np.ndarray:
     return np.clip(light + rng.normal(0, 1.5, light.shape), 0, 255).astype(np.uint8)
 
 
-def _layout(rng: np.random.Generator, side: int, tissue_share: float) -> np.ndarray:
+def islands(rng: np.random.Generator, side: int, tissue_share: float) -> np.ndarray:
     """Return the pool's index for each stored tile."""
     height = cv2.resize(_noise(rng, 4, 48), (side, side), interpolation=cv2.INTER_CUBIC)
     tissue = height >= np.quantile(height, 1 - tissue_share)
