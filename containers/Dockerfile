@@ -49,6 +49,9 @@ RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
       -r /usr/share/validator/others.txt \
  && /opt/venv/bin/pip check \
  && /opt/venv/bin/pip uninstall --yes pip
+# Where that index does not answer, pip takes the default build from any extra index, and says nothing of it.
+ARG CUDA=
+RUN /opt/venv/bin/python -c "import torch; cuda = str(torch.version.cuda); assert cuda.startswith('$CUDA'), f'torch is for CUDA {cuda}'"
 
 
 FROM dependencies

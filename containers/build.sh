@@ -1,8 +1,18 @@
 #!/usr/bin/env bash
 # Builds the image and writes its bill of materials to dist/sbom.cdx.json. Arguments go to the engine's "build".
-# Variables: ENGINE (docker, podman or buildah), IMAGE (the tag), BASE, TORCH_INDEX. See docs/deployment.md.
+# Variables: ENGINE (docker, podman or buildah), IMAGE (the tag), BASE, CUDA, TORCH_INDEX. See docs/deployment.md.
 set -euo pipefail
 source "$(dirname "$0")/engine.sh"
+
+case ${CUDA:-13} in
+  13) ;;
+  12) TORCH_INDEX=${TORCH_INDEX:-https://download.pytorch.org/whl/cu126} ;;
+  *)
+    echo "error: CUDA=$CUDA: There is no such build." >&2
+    echo "fix:   Write CUDA=13 for NVIDIA driver 580 or later, or CUDA=12 for an older driver or a V100." >&2
+    exit 2
+    ;;
+esac
 
 scratch=$(mktemp -d)
 trap 'rm -rf --one-file-system "$scratch"' EXIT
@@ -52,6 +62,7 @@ fi
 lend_pip_settings
 [[ -n ${BASE:-} ]] && options+=(--build-arg "BASE=$BASE")
 [[ -n ${TORCH_INDEX:-} ]] && options+=(--build-arg "TORCH_INDEX=$TORCH_INDEX")
+[[ -n ${CUDA:-} ]] && options+=(--build-arg "CUDA=$CUDA")
 [[ $ENGINE == buildah ]] && options+=(--layers)
 DOCKER_BUILDKIT=1 "$ENGINE" build "${options[@]}" "$@" .
 

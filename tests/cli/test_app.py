@@ -1,6 +1,8 @@
 import errno
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -67,8 +69,22 @@ def test_a_full_disk_is_no_product_fault(tmp_path, monkeypatch):
 def test_the_image_says_which_mounts_it_needs(monkeypatch):
     monkeypatch.setattr(options, "IN_IMAGE", True)
     monkeypatch.setattr(options, "_mount", lambda path: None)
-    assert "-v SITE:/data:ro" in command().stderr
-    assert "-v SITE:/data:ro" in command("--profile", "breast-er", "--data", "/data").stderr
+    assert '-v "$PWD/SITE:/data:ro"' in command().stderr
+    assert '-v "$PWD/SITE:/data:ro"' in command("--profile", "breast-er", "--data", "/data").stderr
+
+
+@pytest.mark.parametrize("closed", ["/data", "/models", "/keys"])
+def test_a_mount_that_cannot_be_listed_is_not_taken_for_absent(monkeypatch, tmp_path, closed):
+    def listed(folder):
+        if str(folder) == closed:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return iter(())
+
+    monkeypatch.setattr(options, "IN_IMAGE", True)
+    monkeypatch.setattr(Path, "iterdir", listed)
+    outcome = command("--profile", "scores-only", "--data", "/data", out=tmp_path)
+    assert outcome.code == 2
+    assert re.match(rf"error: {closed}: User \d+ cannot list .*Permission denied.\nfix: .*--user", outcome.stderr)
 
 
 def test_a_profile_is_shown_with_what_it_inherits():

@@ -8,9 +8,12 @@ import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
+import click
 import pytest
 
 from containers import entrypoint, sbom, split_lock
+from validator.cli import options
+from validator.cli.app import app
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -68,3 +71,49 @@ def test_the_first_engine_that_works_is_chosen(tmp_path, working):
         text=True,
     )
     assert (chosen.returncode, chosen.stdout.split()) == (0 if working else 2, working[:1])
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Run lines in a copy of the checkout, and return what a stand-in for `docker` was asked."""
+    shutil.copytree(CHECKOUT / "containers", tmp_path / "containers")
+    for folder in ("validator", "bin", "SITE"):
+        (tmp_path / folder).mkdir()
+    for name in ("Makefile", "validator/version.py"):
+        shutil.copyfile(CHECKOUT / name, tmp_path / name)
+    for name, body in {"docker": f'echo "$@" >> {tmp_path}/asked', "python3": ""}.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+
+    def run(lines):
+        (tmp_path / "asked").write_text("")
+        path = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+        subprocess.run(["bash", "-ec", lines], cwd=tmp_path, env=path, check=True, capture_output=True, text=True)
+        return (tmp_path / "asked").read_text().splitlines()
+
+    return run
+
+
+def test_the_readme_s_lines_and_the_hint_mount_folders_that_exist_and_fetch_the_weights_first(shell, tmp_path):
+    typed = re.search(r"```sh\n(make image.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)[1]
+    hint = re.search(r"docker run.*?--profile \S+", options.MOUNTS, re.DOTALL)[0]
+    runs = [line.split(" validator ") for line in shell(typed + hint) if " -v " in line]
+    for flags, arguments in runs:
+        for source in map(Path, re.findall(r"-v ([^:]+):", flags)):
+            assert source.is_absolute()
+            assert source.is_dir()
+        name, *words = ("run " * arguments.startswith("-") + arguments).split()
+        app.get_command(click.Context(app), name).make_context(name, words)
+    fetch, study = runs[0], runs[-2]
+    assert f"-e HF_TOKEN -v {tmp_path}/WEIGHTS:/models" in fetch[0]
+    assert f"-v {tmp_path}/WEIGHTS:/models:ro" in study[0]
+    assert f"--encoder {re.fullmatch('encoders (.+) --download /models', fetch[1])[1]} " in study[1]
+
+
+def test_cuda_chooses_the_index_of_torch(shell):
+    assert re.search(r"TORCH_INDEX=\S+/cu126 --build-arg CUDA=12 ", "".join(shell("make image CUDA=12")))
+    assert "TORCH_INDEX=mirror " in "".join(shell("make image CUDA=12 TORCH_INDEX=mirror"))
+    assert "TORCH_INDEX" not in "".join(shell("make image"))
+    with pytest.raises(subprocess.CalledProcessError) as refused:
+        shell("make image CUDA=11")
+    assert "CUDA=12 for an older driver" in refused.value.stderr

@@ -107,9 +107,15 @@ def test_an_entry_finds_its_file_beside_itself(tmp_path):
         find_encoder("encoder.yaml", base=tmp_path)
 
 
-def test_with_no_hash_in_the_entry_a_cached_file_is_held_to_the_hubs(hub):
+@pytest.mark.parametrize("shared_store", [False, True])
+def test_with_no_hash_in_the_entry_a_cached_file_is_held_to_the_hubs(hub, shared_store):
     hub.files["/timm/resnet50.tv_in1k/resolve/main/model.safetensors"] = CONTENT
     choice = find_encoder("resnet50-imagenet")
+    if shared_store:  # as the client leaves a file that came through Xet, whose hash is not the SHA-256
+        blob, stored = choice.weights_path.resolve(), f"../../blobs/ab/{'ab' * 32}"
+        (blob.parent / stored).parent.mkdir(parents=True)
+        blob.rename(blob.parent / stored)
+        blob.symlink_to(stored)
     assert choice.published is True
     choice.weights_path.write_bytes(save({"tensor": np.ones(1)}))
     assert find_encoder("resnet50-imagenet").published is False

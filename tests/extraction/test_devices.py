@@ -138,6 +138,8 @@ def machine(monkeypatch, tmp_path):
         ({"image": True}, "If the host has one, add --gpus all"),
         ({"image": True, "host_driver": True}, "the container was given no GPU"),
         ({"complaint": "CUDA initialization: The NVIDIA driver on your system is too old"}, "too old for CUDA 13.0"),
+        ({"complaint": "CUDA driver version is insufficient"}, "driver to 580 or later, or use a build"),
+        ({"gpus": 1, "faults": {0: TOO_OLD}}, "make image CUDA=12"),
         ({"gpus": 2, "faults": {0: TOO_OLD, 1: TOO_OLD}}, "does not support GPU 1"),
         ({"gpus": 1, "faults": {0: "out of memory"}}, "cannot be used: CUDA error: out of memory"),
     ],

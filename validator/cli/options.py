@@ -11,13 +11,12 @@ IN_IMAGE = "VALIDATOR_IMAGE" in os.environ
 PATH = click.Path(path_type=Path)
 
 
-MOUNTS = """Mount the study and an output folder:
-  docker run --gpus all --user "$(id -u):$(id -g)" \\
-    -v SITE:/data:ro       the data folder, with slides/<scanner>/<id>.<ext>
-    -v OUT:/out            for reports and the cache
-    -v WEIGHTS:/models:ro  a subfolder per encoder
-    -v KEYS:/keys:ro       optional: the laboratory's signing key
-    validator --profile breast-er"""
+MOUNTS = """Mount the study in SITE, an output folder OUT that you have made, and the weights:
+  docker run --rm --gpus all --user "$(id -u):$(id -g)" \\
+    -v "$PWD/SITE:/data:ro" -v "$PWD/OUT:/out" -v "$PWD/WEIGHTS:/models:ro" \\
+    validator --profile breast-er
+SITE holds slides/<scanner>/<id>.<ext>, and WEIGHTS a subfolder per encoder.
+To sign with the laboratory's key, add -v "$PWD/KEYS:/keys:ro"."""
 
 
 def require_mounts(data: Path) -> None:
@@ -27,8 +26,15 @@ def require_mounts(data: Path) -> None:
 
 
 def _mount(path: str) -> Path | None:
-    """Return a folder of the image where something is mounted on it."""
-    return Path(path) if IN_IMAGE and any(Path(path).glob("*")) else None
+    """Return a folder of the image where something is mounted on it. One that cannot be listed is not empty."""
+    try:
+        return Path(path) if IN_IMAGE and any(Path(path).iterdir()) else None
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        cause = f"User {os.getuid()} cannot list what is mounted there: {error.strerror}."
+        fix = 'Run as one who can, with --user "$(id -u):$(id -g)" or --group-add. Under SELinux, mount it with z.'
+        raise InputError(path, cause, fix) from None
 
 
 profile = click.option("--profile", required=True, metavar="NAME|FILE", help="The protocol and its limits.")

@@ -48,10 +48,15 @@ def cached(entry: Entry, cache: Path | None = None) -> Path | None:
 
 
 def listed_sha256(entry: Entry, path: Path) -> str | None:
-    """Return the hash that the hub gave for a file in the cache, which stores large files under that name."""
-    blob = path.resolve()
+    """Return the hash that the hub gave for a file in the cache, which stores large files under that name.
+
+    Links are followed one at a time: that name may itself link into a shared store, whose names are other hashes.
+    """
+    blob = path.parent.resolve() / path.name
     folders = [f"models--{item.hub.replace('/', '--')}/blobs/*" for item in entry.weights if item.hub]
-    return blob.name if len(blob.name) == 64 and any(map(blob.match, folders)) else None
+    if len(blob.name) == 64 and any(map(blob.match, folders)):
+        return blob.name
+    return listed_sha256(entry, blob.parent / blob.readlink()) if blob.is_symlink() and blob.exists() else None
 
 
 def download(entry: Entry) -> Path:

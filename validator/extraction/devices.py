@@ -21,6 +21,8 @@ WORKER_BYTES = 600 << 20
 _RUNTIME_BYTES = 1 << 30
 _DRIVER = Path("/dev/nvidiactl")
 _HOST_DRIVER = Path("/sys/module/nvidia")
+_LEAST_DRIVER = {"12": 525, "13": 580}  # by CUDA's major version
+_FOR_CUDA_12 = 'a build of torch for CUDA 12, which "make image CUDA=12" puts in the image'
 
 
 def default_workers(weights_bytes: int = 0) -> int:
@@ -80,7 +82,7 @@ def _why_unusable(device: torch.device) -> tuple[str, str] | None:
         gpu, complaint = f"GPU {device.index} ({describe([device])})", str(error).partition("\n")[0].rstrip(".")
         if "no kernel image" in complaint:
             cause = f"This build of torch, for CUDA {torch.version.cuda}, does not support {gpu}."
-            return cause, "A GPU older than Turing needs a build for CUDA 12."
+            return cause, f"A GPU older than Turing, such as the V100, needs {_FOR_CUDA_12}."
         return f"{gpu} cannot be used: {complaint}.", "See with nvidia-smi what else is using it."
     return None
 
@@ -91,7 +93,9 @@ def _why_no_gpu(complaint: str) -> tuple[str, str]:
     if torch.version.cuda is None:
         return "This build of torch cannot use a GPU.", "If there is one, install a CUDA build."
     if "too old" in complaint or "insufficient" in complaint:
-        return f"The NVIDIA driver is too old for CUDA {torch.version.cuda}.", "Update the host's driver."
+        cause, major = f"The NVIDIA driver is too old for CUDA {torch.version.cuda}.", torch.version.cuda.split(".")[0]
+        wanted = f" to {_LEAST_DRIVER[major]} or later" if major in _LEAST_DRIVER else ""
+        return cause, f"Update the host's driver{wanted}" + ("." if major == "12" else f", or use {_FOR_CUDA_12}.")
     if complaint:
         return f"CUDA did not start: {complaint.splitlines()[0].split(' (Triggered')[0]}.", "Check nvidia-smi."
     if os.environ.get("CUDA_VISIBLE_DEVICES") in {"", "-1"}:

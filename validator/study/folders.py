@@ -47,7 +47,7 @@ class Layout:
     @classmethod
     def of(cls, root: Path) -> "Layout":
         if not root.is_dir():
-            fix = "Give the study's folder with --data. In a container, mount it: -v FOLDER:/data:ro."
+            fix = "Give the study's folder with --data. In a container, mount it: -v /path/to/study:/data:ro."
             raise InputError(root, "It is not a folder." if root.exists() else "There is no such folder.", fix)
         return cls(root, tuple(entries(root)))
 
