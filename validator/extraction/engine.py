@@ -15,6 +15,7 @@ from validator.encoders import EncoderChoice
 from validator.errors import InputError, ScanError
 from validator.extraction.batches import STREAMS_PER_GPU, Embedded, Station
 from validator.extraction.cache import Cache
+from validator.extraction.device_check import DeviceCheck
 from validator.extraction.devices import choose_device, default_workers, describe
 from validator.extraction.outcomes import Extracted
 from validator.extraction.reader import Tiles
@@ -84,6 +85,7 @@ class Engine:
         self._slots = threads * len(devices)
         self._slides_in_flight = 0
         self._lock = threading.Lock()
+        self.check = DeviceCheck(self.stations, choices)
         self.children = Children()
         self.probes = self.probe(full_batch=False)
 
@@ -126,6 +128,7 @@ class Engine:
                 device = turn % len(self.stations)
                 turn += 1
                 pixels, coords = zip(*batch, strict=True)
+                self.check(pixels)
                 station = self.stations[device]
                 future = self._pools[device].submit(station.embed, station.staged(pixels), slugs, sharp_only)
                 pending.append((future, np.array(coords)))

@@ -110,14 +110,17 @@ def tile_embedder(
 ) -> Callable[[Sequence[NDArray[np.uint8]]], NDArray[np.float32]]:
     """Return a function from (h, w, 3) tiles of any sizes to (n, width), by extraction's own resize and encoder."""
     from validator.extraction.batches import Station
+    from validator.extraction.device_check import DeviceCheck
 
     station = Station(choose_device(device)[0][0], [choice], tiling)
+    check = DeviceCheck([station], [choice])
 
     def embed(tiles: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
         features = [np.empty((0, station.encoders[choice.slug].width), np.float32)]
         for _, group in groupby(tiles, key=np.shape):
             alike = list(group)
             for start in range(0, len(alike), station.batch):
+                check(alike[start : start + station.batch])
                 batch = station.staged(alike[start : start + station.batch])
                 features.append(station.embed(batch, [choice.slug]).features[choice.slug])
         return np.concatenate(features)

@@ -159,6 +159,9 @@ def score_bags(
     with progress.stage("Scoring", len(scans), "scans") as advance, head_threads(where, workers) as each:
         for block in store.blocks(range(len(scans))):
             list(each(partial(fill, block=block), heads))
+            if where.type != "cpu" and 0 in block:
+                for member, head in {task: (member, head) for task, member, head, _ in heads}.values():
+                    hold_against_cpu(member, head, block[0], device)
             advance(len(block))
 
     outputs = {}
@@ -174,6 +177,15 @@ def score_bags(
         task: {scanner: ensembles[task].probabilities(found) for scanner, found in own.items()}
         for task, own in outputs.items()
     }
+
+
+def hold_against_cpu(member: Member, head: Head, bag: LoadedBag, device: str) -> None:
+    """Refuse a device on which a head gives other outputs than on the CPU. Both compute in fp32."""
+    expected = member.load().score(LoadedBag(bag.path, bag.features.cpu())).values
+    found = head.score(bag).values.cpu()
+    if not torch.allclose(found, expected, rtol=0.01, atol=0.01, equal_nan=True):
+        cause = f"A head's output on it differs from the CPU's by {(found - expected).abs().max():.3g}."
+        raise InputError(f"--device {device}", cause, 'Run "validator selftest", or choose another device.')
 
 
 def tile_spreads(ensemble: Ensemble, bags: Sequence[Bag], halves: int) -> tuple[NDArray[np.float64], ...]:
