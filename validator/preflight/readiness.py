@@ -47,9 +47,10 @@ def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
                 f"The task {name} has calls but no scores, and the profile requires {', '.join(needs_scores)}. "
                 "The profile calls-only judges calls alone."
             )
+    needs_labels = profile.judges_predictions and not study.own_scores and not study.config.head
     table_name = study.config.labels.file or "labels.csv"
     for name, task in study.tasks.items():
-        if not study.own_scores and profile.judges_predictions and not study.labels[name]:
+        if needs_labels and not study.labels[name]:
             yield f'No slide has a label for the task {name}, in the column "{task.column or name}" of {table_name}.'
 
 
@@ -60,7 +61,7 @@ def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[
     counts = {
         name: _patients_per_class(study, name, task, pair[0], paired)
         for name, task in study.tasks.items()
-        if study.own_scores or study.labels[name]
+        if study.own_scores or (study.labels[name] and not study.config.head)
     }
     for name, table in study.scores.items():
         both = [key for key in paired if all((scanner, key) in table.probabilities for scanner in pair)]
