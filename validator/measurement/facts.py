@@ -171,7 +171,6 @@ def _spectrum_of_values(cases: JudgedCases) -> Spectrum:
     return Spectrum(fewest_in_stratum=cases.fewest_in_stratum, near=near)
 
 
-
 def _agreement_with_losses(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> float | None:
     expected, cases = scored(observations, task, pair[:1]), scored(observations, task, pair)
     if not expected.any():
