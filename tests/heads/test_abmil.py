@@ -42,7 +42,7 @@ def test_attention_is_the_weight_that_each_tile_has_in_the_logits(tmp_path, head
 def test_dropout_drops_its_share_and_keeps_the_mean(tmp_path, head):
     own, seen = loaded(tmp_path, head.state_dict() | {"embed.bias": torch.ones(16)}), []
     own.attention_tanh.register_forward_pre_hook(lambda layer, inputs: seen.extend(inputs))
-    own(torch.zeros(4000, 12), 0.25, torch.Generator().manual_seed(0))
+    own.pool(torch.zeros(4000, 12), 0.25, torch.Generator().manual_seed(0))
     assert seen[0].unique().tolist() == pytest.approx([0, 4 / 3])
     assert seen[0].mean(0).tolist() == pytest.approx([1] * 16, abs=0.04)
 

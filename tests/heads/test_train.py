@@ -1,3 +1,4 @@
+from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
@@ -14,20 +15,22 @@ from validator.features import inspect_bag, read_features
 from validator.heads import bags as bag_module
 from validator.heads import train as training
 from validator.heads.abmil import Abmil
+from validator.heads.learner import Learner, derived_seed
 from validator.heads.score import score_bags
 from validator.heads.surrogates import TrainingSet, ensemble_of, plan_heads
-from validator.heads.train import Group, Learner, derived_seed, train_group, train_heads
-from validator.profile import HeadTraining, Task
+from validator.heads.train import Group, train_group, train_heads
+from validator.profile import HeadTraining, Task, load_profile
 
 SMALL = HeadTraining(splits=2, max_epochs=6, hidden_width=16, attention_width=8, learning_rate=0.01)
+SAMPLED = SMALL.model_copy(update={"max_epochs": 3, "tiles_per_step": 400})
 
 
-def cohort_of(folder, count, seed):
+def cohort_of(folder, count, seed, tiles=(10, 30)):
     """Two slides a patient. A positive bag differs in three of its tiles, which attention has to find."""
     rng, bags = np.random.default_rng(seed), {}
     labels = {f"s{number:03}": number // 2 % 2 for number in range(count)}
     for slide, label in labels.items():
-        features = rng.standard_normal((rng.integers(10, 30), 8)).astype(np.float32)
+        features = rng.standard_normal((rng.integers(*tiles), 8)).astype(np.float32)
         features[:3, 0] += 5 * label
         with h5py.File(folder / f"{slide}.h5", "w") as file:
             file["features"] = features
@@ -38,6 +41,11 @@ def cohort_of(folder, count, seed):
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory):
     return cohort_of(tmp_path_factory.mktemp("training"), 60, 0)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    return cohort_of(tmp_path_factory.mktemp("large"), 12, 0, (500, 900))
 
 
 def group_of(cohort, cache, settings=SMALL, **options):
@@ -56,7 +64,9 @@ def trained(group):
     return [job.path.read_bytes() for job in group.jobs]
 
 
-def test_training_follows_autograd_and_adam_step_for_step(cohort, tmp_path):
+@pytest.mark.parametrize("bags", ["cohort", "large"])
+def test_training_follows_autograd_and_adam_step_for_step(bags, request, tmp_path):
+    cohort = request.getfixturevalue(bags)
     settings = SMALL.model_copy(update={"splits": 1, "max_epochs": 1, "dropout": 0, "weight_decay": 0.01})
     group = group_of(cohort, tmp_path, settings)
     train_group(group)
@@ -66,7 +76,7 @@ def test_training_follows_autograd_and_adam_step_for_step(cohort, tmp_path):
     start.initialise(job.seed)
     head.load_state_dict(start.state_dict())
     optimiser = torch.optim.Adam(head.parameters(), lr=0.01, weight_decay=0.01)
-    for index in np.random.default_rng(derived_seed(0, "order", 0)).permutation(60):
+    for index in np.random.default_rng(derived_seed(0, "order", 0)).permutation(len(group.bags)):
         if index in job.training:
             optimiser.zero_grad()
             head.loss(torch.from_numpy(read_features(group.bags[index].path)), job.training[index]).backward()
@@ -101,11 +111,41 @@ def test_cross_validation_cannot_learn_labels_that_are_noise(cohort, tmp_path):
     assert roc_auc_score(list(labels.values()), scores[..., 1].mean(0)) < 0.7
 
 
-def test_a_head_is_the_same_whatever_the_threads_the_memory_and_its_company(cohort, tmp_path):
-    together = trained(group_of(cohort, tmp_path / "a", workers=2))
-    assert trained(group_of(cohort, tmp_path / "b", workers=1, budget_bytes=6000)) == together
-    group = group_of(cohort, tmp_path / "c")
+def test_a_head_is_the_same_whatever_the_threads_the_memory_and_its_company(large, tmp_path):
+    together = trained(group_of(large, tmp_path / "a", SAMPLED, workers=2))
+    assert trained(group_of(large, tmp_path / "b", SAMPLED, workers=1, budget_bytes=6000)) == together
+    group = group_of(large, tmp_path / "c", SAMPLED)
     assert trained(replace(group, jobs=group.jobs[1:])) == together[1:]
+
+
+def test_each_step_takes_a_fresh_sample_that_all_heads_share_and_validation_a_fixed_one(large, tmp_path, monkeypatch):
+    seen, take = defaultdict(set), Learner.take
+
+    def watched(learner, index, bag):
+        whole = read_features(bag.path)
+        assert len(bag.features.unique(dim=0)) == 400
+        assert np.isin(bag.features[:, 1], whole[:, 1]).all()
+        seen[index, index in learner.job.training].add(bag.features.numpy().tobytes())
+        take(learner, index, bag)
+
+    monkeypatch.setattr(Learner, "take", watched)
+    train_group(group_of(large, tmp_path, SAMPLED))
+    assert {(learning, len(samples)) for (_, learning), samples in seen.items()} == {(True, 3), (False, 1)}
+
+
+def test_only_a_profile_of_the_first_edition_trains_on_whole_bags(tmp_path):
+    own = tmp_path / "own.yaml"
+    own.write_text("name: own\ncriteria: {mantel: {min: 0.8, origin: laboratory, rationale: Ours.}}")
+    for profile in ("breast-er", own):
+        assert [load_profile(profile, edition).profile.heads.tiles_per_step for edition in (1, 2)] == ["all", 1024]
+
+
+def test_fewer_heads_are_held_under_a_lower_memory_limit(cohort, tmp_path, monkeypatch):
+    held, lessons = [], training._lessons
+    monkeypatch.setattr(training, "_lessons", lambda some, *rest: held.append(len(some)) or lessons(some, *rest))
+    settings = SMALL.model_copy(update={"splits": 5, "max_epochs": 1})
+    train_group(group_of(cohort, tmp_path, settings, budget_bytes=2 * 2 * 16 * (8 + 2 * 8) * 16))
+    assert held == [2, 2, 1]
 
 
 def test_bags_beyond_the_budget_are_streamed_and_not_kept(cohort):
@@ -116,20 +156,23 @@ def test_bags_beyond_the_budget_are_streamed_and_not_kept(cohort):
     assert 5000 < sum(bag.features.nbytes for bag in store.kept.values()) <= 6000
 
 
-def test_interrupted_training_resumes_to_the_same_heads(cohort, tmp_path, monkeypatch):
-    whole = trained(group_of(cohort, tmp_path / "whole"))
+@pytest.mark.parametrize("steps", [27, 46])
+def test_training_that_is_cut_within_an_epoch_resumes_there_to_the_same_heads(large, tmp_path, monkeypatch, steps):
+    whole = trained(group_of(large, tmp_path / "whole", SAMPLED))
     monkeypatch.setattr(training, "SAVE_EVERY_S", 0)
-    group, epochs = group_of(cohort, tmp_path / "cut"), []
+    group, counted = group_of(large, tmp_path / "cut", SAMPLED), []
 
-    def stop_in_the_fourth_epoch(done):
-        epochs.append(done)
-        if sum(epochs) == 8:
+    def stop(done):
+        counted.append(done)
+        if sum(counted) == steps:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_group(group, stop_in_the_fourth_epoch)
-    assert Learner(group.jobs[0], SMALL, torch.device("cpu")).epoch == 3
-    assert trained(group) == whole
+        train_group(group, stop)
+    counted.clear()
+    train_group(group, counted.append)
+    assert (steps - counted[0], sum(counted)) in {(1, 2 * 3 * 12), (2, 2 * 3 * 12)}
+    assert [job.path.read_bytes() for job in group.jobs] == whole
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.99])

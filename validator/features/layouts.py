@@ -39,8 +39,11 @@ class Stored:
         return len(self.values.shape) == 1
 
     def rows(self, which: slice | NDArray[np.int64]) -> NDArray[np.float32]:
+        values = self.values[:][None] if self.slide_level else self.values
+        # HDF5 takes seven times as long to select scattered rows at once, but then unpacks each chunk only once.
+        singly = isinstance(which, np.ndarray) and isinstance(values, h5py.Dataset) and not values.compression
         with np.errstate(over="ignore"):  # too large for float32 becomes infinite, and is refused as that
-            return np.ascontiguousarray((self.values[:][None] if self.slide_level else self.values)[which], "<f4")
+            return np.ascontiguousarray([values[int(row)] for row in np.r_[which]] if singly else values[which], "<f4")
 
 
 class _OnlyBatch:
@@ -71,8 +74,9 @@ def opened(path: Path) -> Iterator[Stored]:
             values, tool = load_torch_file(path)
             yield Stored(_unbatched(values), tool, tile_size=of_trident({}, path))
         else:
-            # Without HDF5's lock, which read-only and network mounts refuse.
-            with path.open("rb"), h5py.File(path, "r", locking=False) as file:
+            # Without HDF5's lock, which read-only and network mounts refuse, and without its cache, which would
+            # read a whole chunk for one row.
+            with path.open("rb"), h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
                 yield _in_hdf5(file, path)
     except PermissionError:
         raise ScanError(path, "The feature file may not be read.", "Give this user read permission.") from None

@@ -7,6 +7,7 @@ logits = classifier(a @ h)
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +39,17 @@ class AbmilShape:
     attention: int
     classes: int
 
+    @property
+    def weights(self) -> int:
+        return (self.width + 2 * self.attention) * self.hidden
+
+
+class Pooled(NamedTuple):
+    """What is kept of one slice of a bag."""
+
+    summary: Tensor  # (1 + hidden,): the logarithm of the slice's total attention, then its weighted mean
+    scores: Tensor  # (tiles,)
+
 
 class Abmil(nn.Module):
     """The names of its layers are the keys of a stored head."""
@@ -60,20 +72,24 @@ class Abmil(nn.Module):
             weight.copy_(nn.init.xavier_normal_(torch.empty(weight.shape), generator=generator))
             bias.zero_()
 
-    def forward(self, features: Tensor, dropout: float = 0, generator: torch.Generator | None = None) -> HeadOutput:
+    def pool(self, tiles: Tensor, dropout: float = 0, generator: torch.Generator | None = None) -> Pooled:
         """`nn.Dropout` would draw from the process's generator, which the heads on other threads share."""
-        scores, pooled = [], []
-        for tiles in features.split(SLICE_TILES):
-            hidden = self.embed(tiles)
-            if dropout:
-                dropped = torch.rand(hidden.shape, generator=generator, device=hidden.device) < dropout
-                hidden = hidden.masked_fill(dropped, 0) / (1 - dropout)
-            hidden = hidden.relu()  # after the dropout, which gives the same and leaves autograd less to keep
-            gated = self.attention_tanh(hidden).tanh() * self.attention_sigmoid(hidden).sigmoid()
-            scores.append(self.attention_score(gated).flatten())
-            pooled.append(scores[-1].softmax(0) @ hidden)
-        shares = torch.stack([score.logsumexp(0) for score in scores]).softmax(0)
-        return HeadOutput(self.classifier(shares @ torch.stack(pooled)), torch.cat(scores).softmax(0))
+        hidden = self.embed(tiles)
+        if dropout:
+            dropped = torch.rand(hidden.shape, generator=generator, device=hidden.device) < dropout
+            hidden = hidden.masked_fill(dropped, 0) / (1 - dropout)
+        hidden = hidden.relu()  # after the dropout, which gives the same and leaves autograd less to keep
+        gated = self.attention_tanh(hidden).tanh() * self.attention_sigmoid(hidden).sigmoid()
+        scores = self.attention_score(gated).flatten()
+        return Pooled(torch.cat([scores.logsumexp(0, keepdim=True), scores.softmax(0) @ hidden]), scores)
+
+    def classify(self, summaries: Tensor) -> Tensor:
+        """Return the logits of a whole bag from the stacked summaries of its slices."""
+        return self.classifier(summaries[:, 0].softmax(0) @ summaries[:, 1:])
+
+    def forward(self, features: Tensor) -> HeadOutput:
+        summaries, scores = zip(*map(self.pool, features.split(SLICE_TILES)), strict=True)
+        return HeadOutput(self.classify(torch.stack(summaries)), torch.cat(scores).softmax(0))
 
     @torch.no_grad()
     def score(self, bag: LoadedBag) -> HeadOutput:

@@ -12,14 +12,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from validator.features import Bag, read_coords, read_features
+from validator.features import Bag, read_coords, read_features, sample_features
+from validator.features.bags import MAX_TILES
 from validator.features.corrected import as_used
 from validator.runtime.full_device import needing_room
 from validator.runtime.resources import cpu_count, memory_bytes
 from validator.runtime.torch_threads import single_core_pool
 
 MEMORY_SHARE = 0.25
-BLOCK_BYTES = 256 * 2**20
+BLOCK_BYTES = 64 * 2**20
+FIXED_DRAW = 0  # the one sample that is worth keeping
 
 
 @dataclass(frozen=True)
@@ -46,17 +48,28 @@ def memory_budget(device: torch.device) -> int:
 
 
 class BagStore:
-    """Keeps the bags that fit in half of `budget`, and streams the others through the rest, a block ahead."""
+    """Keeps the bags that fit in half of `budget`, and streams the others through the rest, a block ahead.
 
-    def __init__(self, bags: Sequence[Bag], device: torch.device, budget: int, keep: bool = True) -> None:
-        self.bags, self.device = bags, device
+    Of a bag with more than `most_tiles` it gives a sample, which depends on `seed`, the draw and the bag's index alone.
+    """
+
+    def __init__(
+        self,
+        bags: Sequence[Bag],
+        device: torch.device,
+        budget: int,
+        keep: bool = True,
+        most_tiles: int = MAX_TILES,
+        seed: int = 0,
+    ) -> None:
+        self.bags, self.device, self.most_tiles, self.seed = bags, device, most_tiles, seed
         self.block_bytes = min(BLOCK_BYTES, budget // 6)  # the block in use, the one before it and the next
         self.room = budget // 2 if keep else 0
-        self.kept: dict[int, LoadedBag] = {}
+        self.kept: dict[tuple[int, int], LoadedBag] = {}
 
-    def blocks(self, order: Iterable[int]) -> Iterator[dict[int, LoadedBag]]:
+    def blocks(self, order: Iterable[int], draw: int = FIXED_DRAW) -> Iterator[dict[int, LoadedBag]]:
         """Yield the bags in `order`, by their index, in blocks."""
-        groups = self._groups(order)
+        groups = self._groups((index, draw if self._sampled(index) else FIXED_DRAW) for index in order)
         with ThreadPoolExecutor(1) as reader:
             ahead = reader.submit(self._read, groups[0])
             for group in groups[1:]:
@@ -64,29 +77,36 @@ class BagStore:
                 yield block
             yield ahead.result()
 
-    def _groups(self, order: Iterable[int]) -> list[list[int]]:
-        groups: list[list[int]] = [[]]
+    def _sampled(self, index: int) -> bool:
+        return self.bags[index].n_tiles > self.most_tiles
+
+    def _groups(self, keys: Iterable[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+        groups: list[list[tuple[int, int]]] = [[]]
         size = 0
-        for index in order:
-            needed = 0 if index in self.kept else 4 * self.bags[index].n_tiles * self.bags[index].width
+        for key in keys:
+            bag = self.bags[key[0]]
+            needed = 0 if key in self.kept else 4 * min(bag.n_tiles, self.most_tiles) * bag.width
             if size and size + needed > self.block_bytes:
                 groups.append([])
                 size = 0
-            groups[-1].append(index)
+            groups[-1].append(key)
             size += needed
         return groups
 
-    def _read(self, group: list[int]) -> dict[int, LoadedBag]:
-        return {index: self.kept.get(index) or self._load(index) for index in group}
+    def _read(self, group: list[tuple[int, int]]) -> dict[int, LoadedBag]:
+        return {index: self.kept.get((index, draw)) or self._load(index, draw) for index, draw in group}
 
-    def _load(self, index: int) -> LoadedBag:
+    def _load(self, index: int, draw: int) -> LoadedBag:
         path = self.bags[index].path
-        features = as_used(self.bags[index], read_features(path))
+        if self._sampled(index):
+            rows = sample_features(path, self.most_tiles, np.random.default_rng([self.seed, draw, index]))
+        else:
+            rows = read_features(path)
         # The copy is aligned alike every time, so that BLAS rounds alike.
-        bag = LoadedBag(path, torch.from_numpy(features).to(self.device, copy=True))
-        if bag.features.nbytes <= self.room:
+        bag = LoadedBag(path, torch.from_numpy(as_used(self.bags[index], rows)).to(self.device, copy=True))
+        if draw == FIXED_DRAW and bag.features.nbytes <= self.room:
             self.room -= bag.features.nbytes
-            self.kept[index] = bag
+            self.kept[index, draw] = bag
         return bag
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -148,17 +149,16 @@ def score_bags(
         (task, member, member.load(device), {}) for task, ensemble in ensembles.items() for member in ensemble.members
     ]
 
-    def fill(entry: tuple[str, Member, Head, dict[int, NDArray[np.float64]]], block: dict[int, LoadedBag]) -> None:
-        _, member, head, found = entry
-        for index, bag in block.items():
-            if member.patients is None or patients[scans[index][1]] in member.patients:
-                found[index] = head.score(bag).values.cpu().double().numpy()
+    def fill(pair: tuple[int, tuple[int, LoadedBag]]) -> None:
+        (_, member, head, found), (index, bag) = heads[pair[0]], pair[1]
+        if member.patients is None or patients[scans[index][1]] in member.patients:
+            found[index] = head.score(bag).values.cpu().double().numpy()
 
     where = torch.device(device)
     store = BagStore([bag for _, _, bag in scans], where, memory_budget(where), keep=False)
     with progress.stage("Scoring", len(scans), "scans") as advance, head_threads(where, workers) as each:
         for block in store.blocks(range(len(scans))):
-            list(each(partial(fill, block=block), heads))
+            list(each(fill, product(range(len(heads)), block.items())))
             if where.type != "cpu" and 0 in block:
                 for member, head in {task: (member, head) for task, member, head, _ in heads}.values():
                     hold_against_cpu(member, head, block[0], device)

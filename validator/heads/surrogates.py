@@ -19,8 +19,9 @@ from validator.features import Bag
 from validator.heads.abmil import AbmilShape
 from validator.heads.description import HeadDescription, HeadTiling, MadeFor, TrainedOn, salted
 from validator.heads.frozen import FeatureSource
+from validator.heads.learner import HeadJob, derived_seed
 from validator.heads.score import Ensemble, Member, score_bags
-from validator.heads.train import TRAINER_VERSION, HeadJob, derived_seed
+from validator.heads.train import TRAINER_VERSION
 from validator.metrics import UndefinedError, auc
 from validator.profile import HeadTraining, Task, Tiling
 from validator.results.site import HeadRecord

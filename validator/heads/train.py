@@ -1,51 +1,26 @@
 """Training many ABMIL heads in step, so that one reading of a bag serves them all: here, or on a cluster."""
 
-import json
-import pickle
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
-from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
-from torch import Tensor
 
 from validator.features import Bag
-from validator.heads.abmil import Abmil, AbmilShape
-from validator.heads.bags import BagStore, LoadedBag, head_threads, memory_budget
+from validator.features.bags import MAX_TILES
+from validator.heads.bags import FIXED_DRAW, BagStore, LoadedBag, head_threads, memory_budget
+from validator.heads.learner import MOST_SLICES, HeadJob, Learner, derived_seed
 from validator.profile import HeadTraining
 from validator.runtime.dask import connect
-from validator.runtime.files import sha256_file, sha256_json, written_whole
 from validator.runtime.progress import SILENT, Progress
 
-TRAINER_VERSION = 2  # part of every head's cache key: raise it when the same inputs would give another head
+TRAINER_VERSION = 3  # part of every head's cache key: raise it when the same inputs would give another head
 
 HEADS_AT_ONCE = 50
 HEADS_PER_CLUSTER_JOB = 5
-SAVE_EVERY_S = 300
-
-
-@dataclass(frozen=True)
-class HeadJob:
-    """`training` and `validation` map a bag's index to its class. `path` is named after all that shapes the head."""
-
-    path: Path
-    shape: AbmilShape
-    seed: int
-    training: Mapping[int, int]
-    validation: Mapping[int, int]
-
-    def best_epoch(self) -> int | None:
-        """Return the epoch that was kept, or None unless the head is finished and its file intact."""
-        try:
-            receipt = json.loads(self.path.with_suffix(".json").read_bytes())
-            return int(receipt["best_epoch"]) if receipt["sha256"] == sha256_file(self.path) else None
-        except (OSError, ValueError, KeyError):
-            return None
+SAVE_EVERY_S = 180
 
 
 @dataclass(frozen=True)
@@ -60,6 +35,10 @@ class Group:
     workers: int | None = None
     budget_bytes: int | None = None
 
+    @property
+    def most_tiles(self) -> int:
+        return MAX_TILES if self.settings.tiles_per_step == "all" else self.settings.tiles_per_step
+
 
 def train_heads(
     group: Group,
@@ -72,7 +51,8 @@ def train_heads(
     if not missing:
         return 0
     if scheduler is None:
-        with progress.stage("Training heads", len(missing) * group.settings.max_epochs, "epochs") as advance:
+        steps = group.settings.max_epochs * sum(job.steps for job in missing)
+        with progress.stage("Training heads", steps, "steps") as advance:
             train_group(replace(group, jobs=missing), advance)
         return len(missing)
     # Workers have another working folder.
@@ -90,114 +70,51 @@ def _train_on_worker(device: Callable[[], str], group: Group) -> None:
     train_group(replace(group, device=device()))
 
 
-def train_group(group: Group, advance: Callable[[int], None] = lambda epochs: None) -> None:
-    """Train and save each head. `advance` counts `max_epochs` for a head in all, however early it stops."""
+def train_group(group: Group, advance: Callable[[int], None] = lambda steps: None) -> None:
+    """Train and save each head. `advance` counts the steps of `max_epochs` in all, however early a head stops."""
     device = torch.device(group.device)
-    store = BagStore(group.bags, device, group.budget_bytes or memory_budget(device))
-    with head_threads(device, group.workers) as each:
-        for start in range(0, len(group.jobs), HEADS_AT_ONCE):
-            learners = [Learner(job, group.settings, device) for job in group.jobs[start : start + HEADS_AT_ONCE]]
-            advance(sum(learner.epoch for learner in learners))
+    budget = group.budget_bytes or memory_budget(device)
+    store = BagStore(group.bags, device, budget, most_tiles=group.most_tiles, seed=derived_seed(group.seed, "tiles"))
+    held, stepping = _heads_that_fit(group, budget)
+    with (
+        head_threads(device, min(stepping, group.workers or stepping)) as each,
+        head_threads(device, group.workers) as spread,
+    ):
+        for start in range(0, len(group.jobs), held):
+            learners = [Learner(job, group.settings, device, spread) for job in group.jobs[start : start + held]]
+            advance(sum(learner.steps_done for learner in learners))
             saved = time.monotonic()
-            while learners:
-                epoch = min(learner.epoch for learner in learners)  # resumed heads may be ahead of the others
-                due = [learner for learner in learners if learner.epoch == epoch]
-                _run_epoch(due, store, derived_seed(group.seed, "order", epoch), each)
-                advance(len(due))
-                for learner in [learner for learner in due if learner.finished]:
-                    learner.save_head()
-                    learners.remove(learner)
-                    advance(group.settings.max_epochs - learner.epoch)
+            for index, bag, wanting in _lessons(learners, store, group.seed, advance):
+                for _ in each(partial(Learner.take, index=index, bag=bag), wanting):
+                    advance(1)
                 if time.monotonic() - saved >= SAVE_EVERY_S:
                     list(each(Learner.save_state, learners))
                     saved = time.monotonic()
 
 
-def _run_epoch(learners: list["Learner"], store: BagStore, seed: int, each: Callable) -> None:
-    for learner in learners:
-        learner.start_epoch()
-    training = {index for learner in learners for index in learner.job.training}
-    shuffled = np.random.default_rng(seed).permutation(len(store.bags)).tolist()
-    for block in store.blocks(index for index in shuffled if index in training):
-        list(each(partial(Learner.learn, block=block), learners))
-    for block in store.blocks(sorted({index for learner in learners for index in learner.job.validation})):
-        list(each(partial(Learner.validate, block=block), learners))
-    for learner in learners:
-        learner.end_epoch()
+def _heads_that_fit(group: Group, budget: int) -> tuple[int, int]:
+    """Return how many heads may be held at once, and how many be in a step. Each gets half as much as the bags."""
+    shape, tiles = group.jobs[0].shape, min(group.most_tiles, max(bag.n_tiles for bag in group.bags))
+    held = 4 * 4 * shape.weights  # the weights, Adam's two moments, and the best weights so far
+    stepping = 4 * (tiles * 4 * (shape.hidden + shape.attention) + (1 + MOST_SLICES) * shape.weights)
+    return min(max(budget // 2 // held, 1), HEADS_AT_ONCE), max(budget // 2 // stepping, 1)
 
 
-def derived_seed(*parts: object) -> int:
-    return int(sha256_json(parts)[:15], 16)
-
-
-class Learner:
-    """One head in training. Between two epochs it can be saved, and it resumes from there to the same result."""
-
-    def __init__(self, job: HeadJob, settings: HeadTraining, device: torch.device) -> None:
-        self.job, self.settings = job, settings
-        self.state_path = job.path.with_suffix(".state")
-        self.head = Abmil(job.shape, device)
-        self.head.initialise(job.seed)
-        self.optimiser = torch.optim.Adam(
-            self.head.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
-        self.generator = torch.Generator(device)
-        self.epoch, self.best_epoch, self.best_loss, self.best = 0, 0, inf, self._weights()
-        self.losses: list[Tensor] = []
-        self._resume()
-
-    @property
-    def finished(self) -> bool:
-        stalled = self.epoch >= self.settings.min_epochs and self.epoch - self.best_epoch >= self.settings.patience
-        return stalled or self.epoch >= self.settings.max_epochs
-
-    def start_epoch(self) -> None:
-        self.generator.manual_seed(derived_seed(self.job.seed, self.epoch))
-        self.losses.clear()
-
-    def learn(self, block: Mapping[int, LoadedBag]) -> None:
-        for index, bag in block.items():
-            if index in self.job.training:
-                logits = self.head(bag.features, self.settings.dropout, self.generator).values
-                _cross_entropy(logits, self.job.training[index]).backward()
-                self.optimiser.step()
-                self.optimiser.zero_grad()
-
-    def validate(self, block: Mapping[int, LoadedBag]) -> None:
-        for index, bag in block.items():
-            if index in self.job.validation:
-                self.losses.append(_cross_entropy(self.head.score(bag).values, self.job.validation[index]))
-
-    def end_epoch(self) -> None:
-        self.epoch += 1
-        loss = float(torch.stack(self.losses).mean())
-        if loss < self.best_loss:
-            self.best_epoch, self.best_loss, self.best = self.epoch, loss, self._weights()
-
-    def save_head(self) -> None:
-        with written_whole(self.job.path) as scratch:
-            scratch.write_bytes(safetensors.torch.save(self.best))
-        with written_whole(self.job.path.with_suffix(".json")) as scratch:
-            scratch.write_text(json.dumps({"best_epoch": self.best_epoch, "sha256": sha256_file(self.job.path)}))
-        self.state_path.unlink(missing_ok=True)
-
-    def save_state(self) -> None:
-        reached = (self.epoch, self.best_epoch, self.best_loss, self.best)
-        with written_whole(self.state_path) as scratch, scratch.open("wb") as file:
-            torch.save((reached, self.head.state_dict(), self.optimiser.state_dict()), file)
-
-    def _resume(self) -> None:
-        try:
-            reached, weights, moments = torch.load(self.state_path, map_location="cpu", weights_only=True)
-        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
-            return
-        self.epoch, self.best_epoch, self.best_loss, self.best = reached
-        self.head.load_state_dict(weights)
-        self.optimiser.load_state_dict(moments)
-
-    def _weights(self) -> dict[str, Tensor]:
-        return {name: part.to("cpu", copy=True) for name, part in self.head.state_dict().items()}
-
-
-def _cross_entropy(logits: Tensor, label: int) -> Tensor:
-    return -logits.log_softmax(0)[label]
+def _lessons(
+    learners: list[Learner], store: BagStore, seed: int, advance: Callable[[int], None]
+) -> Iterator[tuple[int, LoadedBag, list[Learner]]]:
+    """Yield each bag with the heads that take it now, epoch after epoch. A finished head is saved, and leaves."""
+    while learners:
+        epoch = min(learner.epoch for learner in learners)  # resumed heads may be ahead of the others
+        due = [learner for learner in learners if learner.epoch == epoch]
+        shuffled = np.random.default_rng(derived_seed(seed, "order", epoch)).permutation(len(store.bags)).tolist()
+        for learning, order, draw in ((True, shuffled, 1 + epoch), (False, sorted(shuffled), FIXED_DRAW)):
+            wanting = {index: [one for one in due if one.awaits(index, learning)] for index in order}
+            for block in store.blocks(filter(wanting.get, order), draw):
+                yield from ((index, bag, wanting[index]) for index, bag in block.items())
+        for learner in due:
+            learner.end_epoch()
+            if learner.finished:
+                learner.save_head()
+                learners.remove(learner)
+                advance(learner.settings.max_epochs * learner.job.steps - learner.steps_done)

@@ -57,6 +57,10 @@ def _shown(value: Any) -> str:
     return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
+# By edition, what a profile that extends none inherits. The models' own defaults are those of release 1.0.0.
+_ROOT: dict[int, dict[str, Any]] = {1: {}, 2: {"heads": {"tiles_per_step": 1024}}}
+
+
 def built_in_names() -> list[str]:
     return sorted(path.stem for path in bundled("profiles").glob("*.yaml"))
 
@@ -136,7 +140,7 @@ def _load(name: str, folder: Path, children: tuple[Path, ...], edition: int) -> 
     values = read_yaml(path)
     extends = values.pop("extends", None)
     parent = _load(str(extends), path.parent, (*children, path), edition) if extends else None
-    inherited = parent.profile.model_dump(exclude={"name", "version", "description"}) if parent else {}
+    inherited = parent.profile.model_dump(exclude={"name", "version", "description"}) if parent else _ROOT[edition]
     if parent and not built_in and edition > 1:
         _keep_sense(values.get("criteria"), inherited["criteria"])
     _refuse_idle_removals(values, inherited, path)

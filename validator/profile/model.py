@@ -29,6 +29,9 @@ class Tiling(Strict):
 
 class HeadTraining(Strict):
     splits: int = Field(10, ge=1, le=100, description="Heads per task; repeats, under cross-validation.")
+    tiles_per_step: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["all"] = Field(
+        "all", description="A stored profile without this key was trained on whole bags."
+    )
     folds: int = Field(5, ge=2, le=20)
     validation_share: float = Field(0.2, gt=0, le=0.5)
     max_epochs: int = Field(200, ge=1, le=10_000)

@@ -147,8 +147,10 @@ def _subfolders(parent: Path, what: str, problems: Problems) -> list[Path]:
 
 
 def _kind_of(parent: Path, folders: Iterable[Path], config: StudyConfig) -> FileKind:
-    if config.input in ("slides", "features"):
-        return config.input
+    stated: tuple[FileKind, ...] = ("slides", "features")
+    for kind in stated:
+        if kind in (config.input or ()):
+            return kind
     names = [path.name.lower() for folder in folders for path in folder.rglob("[!.]*")]
     slides, features = (any(name.endswith(ends) for name in names) for ends in (SLIDE_SUFFIXES, FEATURE_SUFFIXES))
     if slides and features:

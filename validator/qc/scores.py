@@ -10,7 +10,6 @@ from scipy.special import expit, logit
 from validator.acceptance.control_charts import Floats
 from validator.errors import InputError
 from validator.profile import Profile, Task
-from validator.profile.task_kinds import SeveralClasses, TwoClasses
 from validator.qc.controls import ONE_A_DAY, Controls, ControlScan
 from validator.results.qc import Measure
 from validator.study import Table, TableRow
@@ -71,8 +70,8 @@ def task_outputs(
     """Return what is charted of one task. Only a `scale` of 0 to 1 or 0 to 100 can be that of a probability."""
     kind, title, (low, high) = task.output, task.title or name, scale
     unit: str | None = None
-    if not isinstance(kind, TwoClasses | SeveralClasses):
-        unit, low, high = getattr(kind, "unit", None) or "", 0, 1
+    if task.kind == "quantity":
+        unit, low, high = task.unit, 0, 1
     elif scale not in ((0, 1), (0, 100)):
         unit = ""
     found = []

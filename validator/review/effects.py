@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from validator.features import Bag, read_features
 from validator.features.corrected import as_used
@@ -30,7 +31,7 @@ class CaseModel:
             return None
         return np.mean([one.cpu().numpy() for one in found if one is not None], axis=0, dtype=np.float64)
 
-    def effects(self, stored: Bag, rows: Sequence[int], others: Floats) -> Floats:
+    def effects(self, stored: Bag, rows: Sequence[int], others: NDArray[np.float32]) -> Floats:
         """Return (rows, outputs): how far the outputs move when that one tile's features are replaced."""
         bag = self._load(stored)
         before, moved = self._outputs(bag), []

@@ -95,7 +95,8 @@ class _TaskReader:
         if self.quantity and (self.low, self.high) == (0, 1):
             self.low, self.high = -_LARGEST, _LARGEST
         self.in_percent = task.unit == "%" if self.quantity else self.high == 100
-        self.origin, self.span = (0, 1) if self.quantity else (self.low, self.high - self.low)
+        self.origin: float = 0 if self.quantity else self.low
+        self.span: float = 1 if self.quantity else self.high - self.low
         own = profile.scores.threshold if isinstance(task.output, TwoClasses) else None
         self.task = task if own is None else task.model_copy(update={"threshold": self._scaled(own)})
         self.kind = self.task.output
