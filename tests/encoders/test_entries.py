@@ -10,7 +10,7 @@ from tests.encoders.published import CLIP, FACTS, TINY, authors_input, encoder_f
 from validator.encoders import built_in_entries, find_entry
 from validator.encoders.entry import Input
 from validator.encoders.network import Network
-from validator.encoders.preprocessing import Preprocessing
+from validator.encoders.preprocessing import Preprocessing, resize_by_tensors
 from validator.errors import InputError
 
 
@@ -45,6 +45,8 @@ def test_any_resize_and_crop_is_exactly_that_of_pillow_and_torchvision(side, res
     facts = FACTS["conch"]._replace(resize=resize, crop=resize - margin, interpolation=interpolation)
     batch = torch.randint(256, (2, 3, side, side), dtype=torch.uint8, generator=torch.Generator().manual_seed(side))
     assert Preprocessing(recipe)(batch).equal(authors_input(batch, facts))
+    as_on_a_gpu = resize_by_tensors(batch, resize, interpolation)
+    assert Preprocessing(recipe)(as_on_a_gpu).equal(authors_input(batch, facts))
 
 
 def test_preprocessing_stays_on_the_device_of_the_tiles():

@@ -33,8 +33,14 @@ COMMANDS = {
     "encoders": "listings",
 }
 _FIXES = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space. The same command resumes where this one stopped."),
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space. The same command resumes where this one stopped."
+    ),
     **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "Check the permissions, or the mount and --user."),
+    **dict.fromkeys(
+        (errno.ENOENT, errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.ETIMEDOUT, errno.ENODEV),
+        "Restore the file or its storage. The same command resumes where this one stopped.",
+    ),
 }
 
 

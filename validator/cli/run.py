@@ -131,10 +131,16 @@ def _announce(reports: list["Report"], out: Path, as_json: bool) -> str:
     from validator.cli.compare import summary
     from validator.compare import compare_reports
 
-    comparison = compare_reports([report.folder for report in reports], out)
-    click.echo("\n".join(["", *summary(comparison)]), err=as_json)
+    path = None
+    try:
+        comparison = compare_reports([report.folder for report in reports], out)
+    except (InputError, OSError) as error:  # the reports are finished, and their verdict is the exit code
+        click.echo(f'warning: No comparison was written. "validator compare" makes it later. {error}', err=True)
+    else:
+        path = comparison.path
+        click.echo("\n".join(["", *summary(comparison)]), err=as_json)
     if as_json:
-        print_json({"verdict": worst, "runs": documents, "comparison": comparison.path})
+        print_json({"verdict": worst, "runs": documents, "comparison": path})
     return worst
 
 

@@ -1,7 +1,7 @@
 """An encoder's own resize, crop and normalisation, on whichever device holds the tiles.
 
 The authors resize with Pillow. torch's filters differ from it by a grey level or two, and from one device to another,
-so the resize here repeats Pillow's whole-number arithmetic and gives the same bytes everywhere.
+so a CPU uses Pillow too, and a GPU repeats its whole-number arithmetic, which gives the same bytes.
 """
 
 from functools import lru_cache
@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor, nn
 
 from validator.encoders.entry import Input
@@ -33,12 +34,23 @@ class Preprocessing(nn.Module):
             raise ValueError(f"need uint8 tiles of shape (n, 3, side, side), got {tiles.dtype} {tuple(tiles.shape)}")
         recipe = self.recipe
         if tiles.shape[3] != recipe.resize:
-            taps = _taps(tiles.shape[3], recipe.resize, recipe.interpolation, tiles.device)
-            across = _filtered(tiles.permute(3, 0, 2, 1), *taps)  # (x, n, y, 3)
-            tiles = _filtered(across.permute(2, 1, 0, 3), *taps).permute(1, 3, 0, 2)
+            resize = _by_pillow if tiles.device.type == "cpu" else resize_by_tensors
+            tiles = resize(tiles, recipe.resize, recipe.interpolation)
         start = round((recipe.resize - recipe.size) / 2)  # torchvision's rounding of an odd margin
         kept = slice(start, start + recipe.size)
         return tiles[:, :, kept, kept].float().div_(255).sub_(self.mean).div_(self.std)
+
+
+def _by_pillow(tiles: Tensor, side: int, interpolation: str) -> Tensor:
+    images = map(Image.fromarray, tiles.permute(0, 2, 3, 1).numpy())
+    resized = [np.asarray(image.resize((side, side), Image.Resampling[interpolation.upper()])) for image in images]
+    return torch.from_numpy(np.stack(resized)).permute(0, 3, 1, 2)
+
+
+def resize_by_tensors(tiles: Tensor, side: int, interpolation: str) -> Tensor:
+    taps = _taps(tiles.shape[3], side, interpolation, tiles.device)
+    across = _filtered(tiles.permute(3, 0, 2, 1), *taps)  # (x, n, y, 3)
+    return _filtered(across.permute(2, 1, 0, 3), *taps).permute(1, 3, 0, 2)
 
 
 def _filtered(pixels: Tensor, sources: Tensor, weights: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from validator.profile import Tiling
 from validator.runtime.full_device import is_full, needing_room, no_room
 
 CPU_BATCH = 4
+TINY_CPU_BATCH, TINY_WIDTH = 16, 192
 GPU_BATCH = 64
 STREAMS_PER_GPU = 2
 
@@ -28,11 +29,17 @@ class Embedded:
     sharp: NDArray[np.bool_]
 
 
+def _cpu_batch(choice: EncoderChoice) -> int:
+    """A larger network does best with few tiles, whose activations stay in the cache. A tiny one is mostly overhead."""
+    return TINY_CPU_BATCH if choice.width <= TINY_WIDTH else CPU_BATCH
+
+
 class Station:
     def __init__(self, device: torch.device, choices: Sequence[EncoderChoice], tiling: Tiling) -> None:
         self.device, self.tiling = device, tiling
         self.is_gpu = device.type == "cuda"
-        self.batch = GPU_BATCH if self.is_gpu else CPU_BATCH
+        self._batches = {choice.slug: GPU_BATCH if self.is_gpu else _cpu_batch(choice) for choice in choices}
+        self.batch = max(self._batches.values())
         self._fitting = self.batch
         self._streams: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
         self._one_stream = threading.Lock()  # taken once, and never given back
@@ -77,7 +84,8 @@ class Station:
         features = {}
         for slug in slugs:
             encoder = self.encoders[slug]  # which raises, and so stops the run, on features that are not finite
-            features[slug] = encoder(tiles).cpu().numpy() if len(tiles) else np.empty((0, encoder.width), np.float32)
+            parts = [encoder(part).cpu().numpy() for part in tiles.split(self._batches[slug]) if len(part)]
+            features[slug] = np.concatenate([np.empty((0, encoder.width), np.float32), *parts])
         return Embedded(features, sharp.cpu().numpy())
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -77,24 +78,28 @@ class Cache:
             scratch.write_bytes(f"{sha256_json([key, text])}\n{text}".encode())
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self, *beside: Path) -> Iterator[None]:
         """Mark the cache as used by a live run, clearing away what dead ones left half written.
 
         Every run holds a shared lock, which the kernel drops with the process. So a run that can get the exclusive
         lock is alone, and any scratch file is stale. Whoever writes in the cache must be inside this; it may nest.
+        `beside` are the folders of sealed records, which are cleared too.
         """
         with writing_to(self.root):
             self.root.mkdir(parents=True, exist_ok=True)
             lock = self.lock_file.open("a+")
         with lock:
-            self._sweep_if_alone(lock.fileno())
+            self._sweep_if_alone(lock.fileno(), beside)
             with suppress(OSError):  # a file system without locks is never swept
                 fcntl.flock(lock, fcntl.LOCK_SH)
             yield
-            self._sweep_if_alone(lock.fileno())
+            self._sweep_if_alone(lock.fileno(), beside)
 
-    def _sweep_if_alone(self, lock: int) -> None:
+    def _sweep_if_alone(self, lock: int, beside: tuple[Path, ...]) -> None:
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for scratch in self.root.rglob(".*.partial"):
                 scratch.unlink()
+            for folder in beside:
+                for scratch in folder.glob(".*.partial"):
+                    shutil.rmtree(scratch)

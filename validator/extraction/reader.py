@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from validator.errors import ScanError
 from validator.profile import Tiling
 from validator.runtime.files import sha256_json
+from validator.runtime.watch import LostInputError
 from validator.slides import Slide, Survey, checked_digests, open_slide, tile_batches
 from validator.slides.colour_table import ColourTable
 
@@ -34,7 +34,7 @@ def content_sha256(path: Path, mpp: float | None = None) -> str:
     try:
         digests = checked_digests(path, mpp)
     except OSError as error:
-        raise ScanError(path, f"The file cannot be read ({error.strerror}).", "Check the file and its disk.") from None
+        raise LostInputError.of(path, error.strerror) from None
     return digests[0] if len(digests) == 1 else sha256_json(digests)
 
 

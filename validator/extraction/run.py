@@ -18,6 +18,7 @@ from validator.extraction.devices import choose_device
 from validator.extraction.outcomes import Extracted, Extraction
 from validator.profile import Tiling
 from validator.runtime.progress import SILENT, Progress
+from validator.runtime.watch import refuse_if_lost
 
 if TYPE_CHECKING:
     from validator.encoders import EncoderChoice
@@ -86,7 +87,11 @@ def _extract_here(
                 rest,
                 engine.workers,
             )
-            outcomes |= {rest[index]: outcome for index, outcome in extracted}
+            with closing(extracted):
+                for index, outcome in extracted:
+                    if isinstance(outcome, ScanError):
+                        refuse_if_lost(rest[index].path)
+                    outcomes[rest[index]] = outcome
     floors = numerical_floors([engine.probes, engine.probe(full_batch=True)], outcomes.values())
     return Extraction({scan: outcomes[scan] for scan in surveys}, engine.records, floors, engine.description)
 

@@ -10,6 +10,7 @@ from validator.extraction.engine import Engine, largest_distance
 from validator.extraction.outcomes import Extracted
 from validator.features import Bag, Origin, inspect_bag, writing_bag
 from validator.runtime.files import sha256_json
+from validator.runtime.watch import LostInputError
 from validator.slides import READER_VERSION, Survey
 from validator.study import Scan
 
@@ -49,6 +50,8 @@ def extract_slide(
     try:
         outcome = _extract(scan, survey, engine, count, turn, threads)
     except ScanError as error:
+        if stamp_of(scan.path) is None:
+            raise LostInputError.of(scan.path) from None
         outcome = error.with_traceback(None)  # whose frames hold batches of pixels
     advance(survey.n_tiles - done)
     return outcome
@@ -59,7 +62,7 @@ def _extract(
 ) -> Extracted:
     stamp = stamp_of(scan.path)
     if stamp is None:
-        raise ScanError(scan.path, "The file went missing during the run.", "Put it back and run again.")
+        raise LostInputError.of(scan.path)
     sha256 = _content_sha256(scan, stamp, engine)
     origins = _origins(scan, survey, sha256, engine)
     bags = _cached_bags(origins, engine)

@@ -18,6 +18,7 @@ from validator.profile import Tiling
 from validator.runtime.files import sha256_json
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.subprocesses import Children
+from validator.runtime.watch import refuse_if_lost
 from validator.slides import Survey
 from validator.version import __version__
 
@@ -47,6 +48,8 @@ def survey_slides(
         ) as finished,
     ):
         for index, outcome in finished:
+            if isinstance(outcome, ScanError):
+                refuse_if_lost(scans[index].path)
             outcomes[scans[index]] = outcome
             advance(1)
     return {scan: outcomes[scan] for scan in scans}

@@ -92,7 +92,7 @@ def read_inputs(
     if not extracting and not (locking and study.selection):
         refuse_one_scanner(study)
     check_out(settings.out)
-    watch_scans(study)
+    watch_scans((*study.scans, *study.set_aside, *(study.training.scans if study.training else ())))
     if locking and not study.scanned and study.kind == "features" and not study.config.input:
         # Nothing shows yet whether slides or features will come. Slides are taken where there is an encoder for them.
         with nullcontext() if settings.encoders else suppress(InputError):

@@ -2,9 +2,12 @@
 
 import json
 import secrets
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from validator import records
 from validator.correction import Corrected
@@ -23,7 +26,8 @@ from validator.review.page import write_review
 from validator.review.pictures import Pictures, shared_pictures
 from validator.runtime.files import written_whole
 from validator.runtime.watch import refuse_changed_inputs
-from validator.signing import load_key, publish, record_run
+from validator.signing import load_key, record_run
+from validator.signing.report_folder import publishing
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,15 @@ class Report:
     folder: Path
     results: Results
     review: Path | None = None
+
+
+class Draft(NamedTuple):
+    """All of one report, before anything is written."""
+
+    results: Results
+    analysis: Analysis
+    problems: list[Problem]
+    pictures: Pictures
 
 
 class Issuer:
@@ -97,20 +110,31 @@ class Issuer:
             tissue_views=records.tissue_views(features, analysis.figures.cases, names),
         )
 
-    def issue(
+    def draft(
         self, results: Results, every: Features, analysis: Analysis, problems: tuple[Problem, ...], pictures: Pictures
-    ) -> Report:
-        inputs, tried = self.inputs, analysis.tried or Corrected()
-        features, private = every.without(inputs.study.set_aside), inputs.settings.private / results.report_id
+    ) -> Draft:
+        features = every.without(self.inputs.study.set_aside)
         timed = results.provenance.model_copy(update={"timings_s": dict(self.logbook.timings_s)})
         results = results.model_copy(update={"case_pictures": shared_pictures(results, pictures), "provenance": timed})
+        return Draft(results, analysis, list(dict.fromkeys([*problems, *features.problems])), pictures)
+
+    def issue(self, drafts: Sequence[Draft]) -> list[Report]:
+        """Write everything else first, so that no report is finished unless the command succeeds."""
+        settings, reports = self.inputs.settings, []
         refuse_changed_inputs()
-        self._keep_private(results.report_id, list(dict.fromkeys([*problems, *features.problems])))
-        if analysis.sketch:
-            analysis.sketch.save(private)
-        folder = self._publish(results, tried.files(results.report_id))
-        record_run(inputs.settings.out, results, analysis.trace)
-        return Report(folder, results, write_review(private, results, inputs.study, self.names, pictures))
+        with ExitStack() as unnamed:
+            for results, analysis, problems, pictures in drafts:
+                folder, private = settings.out / "reports" / results.report_id, settings.private / results.report_id
+                self._keep_private(results.report_id, problems)
+                if analysis.sketch:
+                    analysis.sketch.save(private)
+                review = write_review(private, results, self.inputs.study, self.names, pictures)
+                corrections = (analysis.tried or Corrected()).files(results.report_id)
+                unnamed.enter_context(self._publishing(folder, results, corrections))
+                reports.append(Report(folder, results, review))
+            for draft in drafts:
+                record_run(settings.out, draft.results, draft.analysis.trace)
+        return reports
 
     def _keep_private(self, report_id: str, problems: list[Problem]) -> None:
         folder = self.inputs.settings.private / report_id
@@ -120,11 +144,11 @@ class Issuer:
             with written_whole(folder / name) as scratch:
                 scratch.write_bytes(content)
 
-    def _publish(self, results: Results, other_files: dict[str, bytes]) -> Path:
+    def _publishing(
+        self, folder: Path, results: Results, other_files: dict[str, bytes]
+    ) -> AbstractContextManager[None]:
         settings = self.inputs.settings
         embedded = {"results.json": results.to_json(), "profile.yaml": profile_yaml(results.profile).encode()}
         rendered = render(results, attachments=embedded, paper=settings.paper)
         files = {"report.pdf": rendered.pdf, "report.html": rendered.html, "cases.csv": rendered.cases_csv}
-        folder = settings.out / "reports" / results.report_id
-        publish(folder, files | embedded | other_files, rendered.signature_boxes, self.key)
-        return folder
+        return publishing(folder, files | embedded | other_files, rendered.signature_boxes, self.key)

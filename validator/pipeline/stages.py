@@ -69,7 +69,7 @@ def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
     """Take a data folder to one sealed report for each encoder."""
     with inputs_watched(settings.cache):
         issuer = Issuer(history_of(settings))
-        with Cache(settings.cache).in_use():
+        with Cache(settings.cache).in_use(settings.out / "reports"):
             return _stages(issuer.inputs, issuer, progress)
 
 
@@ -87,7 +87,7 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     with logbook.timing("registration"):
         registered = register_scans(inputs, by_encoder[0].without(aside), progress)
 
-    reports = []
+    drafts = []
     for features in by_encoder:
         with logbook.timing("heads"):
             bags = corrected_bags(features.bags, inputs.corrections)
@@ -104,9 +104,9 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
             photographer = Photographer(inputs.study, scored, predictions.ensembles, registered.cutter, device)
             with logbook.timing("pictures"):
                 pictures = photographer.pictures(results, issuer.names, progress)
-        progress.note("Writing and sealing the report")
-        reports.append(issuer.issue(results, features, analysis, checked.problems, pictures))
-    return reports
+        drafts.append(issuer.draft(results, features, analysis, checked.problems, pictures))
+    progress.note("Writing and sealing the report")
+    return issuer.issue(drafts)
 
 
 def _head_settings(inputs: Inputs) -> HeadSettings:

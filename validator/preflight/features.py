@@ -11,6 +11,7 @@ from validator.features import Bag, TileSize, inspect_bag
 from validator.profile import Tiling
 from validator.runtime.progress import Progress
 from validator.runtime.resources import cpu_count
+from validator.runtime.watch import refuse_if_lost
 from validator.study import Scan
 from validator.wording import counted, listed
 
@@ -33,7 +34,11 @@ def inspect_bags(scans: Sequence[Scan], workers: int | None, progress: Progress)
                 advance(1)
 
         with ThreadPoolExecutor(workers or min(cpu_count(), 8)) as threads:
-            outcomes = dict(zip(scans, threads.map(inspect, scans), strict=True))
+            outcomes = {}
+            for scan, outcome in zip(scans, threads.map(inspect, scans), strict=True):
+                if isinstance(outcome, ScanError):
+                    refuse_if_lost(scan.path)
+                outcomes[scan] = outcome
     return outcomes | _stray_zeros(outcomes)
 
 

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,8 +30,10 @@ from validator.results.audit import InputHash
 from validator.results.qc import WORST_FIRST, ControlSeries, QcRecord
 from validator.runtime.files import sha256_file, sha256_json
 from validator.runtime.progress import SILENT, Progress
+from validator.runtime.watch import inputs_watched, refuse_changed_inputs
 from validator.signing import load_key, publish
 from validator.signing.record_kinds import QC
+from validator.study.model import watch_scans
 from validator.study.problems import Problems
 from validator.study.pseudonyms import Pseudonyms
 from validator.wording import listed, quoted
@@ -48,33 +50,37 @@ class ControlRun:
 
 def quality_control(settings: RunSettings, progress: Progress = SILENT) -> ControlRun:
     """Chart every visit so far, and seal the record. `settings.profile` may be empty."""
+    check_out(settings.out)
+    with inputs_watched(settings.cache), ExitStack() as held:
+        return _charted(settings, progress, held)
+
+
+def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> ControlRun:
     loaded, problems, logbook = load_profile(settings.profile or NO_PROFILE), Problems(), Logbook()
     controls = read_controls(settings.data, problems)
     events = declared_events(controls)
     stated = table_outputs(controls, loaded.profile, problems, guessing=loaded.profile.scores.range == (0, 1))
     for problem in problems.all():
         progress.note(f"warning: {problem.file}: {problem.reason}")
-    check_out(settings.out)
     check_renderer()
     key = load_key(settings.key, settings.timestamp_url)
     slide_ids = {slide_id for _, slide_id in controls.received} | {one.by for one in controls.config.events if one.by}
     names = Pseudonyms(settings.private, slide_ids, [scan.path.name for scan in controls.scans.values()])
 
-    with Cache(settings.cache).in_use():
-        embedded = embed_controls(controls, loaded, settings, logbook, progress)
-        profile, features = embedded.profile, embedded.features
-        both = [replace(one, title=f"{one.title} (scores.csv)") for one in stated] if embedded.outputs else stated
-        outputs = {f"score-{number}": one for number, one in enumerate([*embedded.outputs, *both], 1)}
-        if idle := profile.qc.allowance.keys() - {one.task for one in outputs.values()}:
-            fix = f"The tasks with scores are {quoted(dict.fromkeys(one.task for one in outputs.values())) or 'none'}."
-            raise InputError(f"{settings.profile}, qc.allowance", f"There are no scores for {quoted(idle)}.", fix)
-        measured = Measured(controls, features, outputs, unusable(controls, features, stated), names)
-        baseline = profile.qc.baseline_visits
-        laid_out = {scanner: list(rosters(scanner, controls, own, baseline)) for scanner, own in events.items()}
-        firsts = {
-            scan: first for own in laid_out.values() for one in own for scan, first in measured.firsts(one).items()
-        }
-        pixels = pixel_values(firsts, features, profile.tiling, settings, progress) if features.surveys else {}
+    watch_scans(controls.scans.values())
+    held.enter_context(Cache(settings.cache).in_use(settings.out / "qc"))
+    embedded = embed_controls(controls, loaded, settings, logbook, progress)
+    profile, features = embedded.profile, embedded.features
+    both = [replace(one, title=f"{one.title} (scores.csv)") for one in stated] if embedded.outputs else stated
+    outputs = {f"score-{number}": one for number, one in enumerate([*embedded.outputs, *both], 1)}
+    if idle := profile.qc.allowance.keys() - {one.task for one in outputs.values()}:
+        fix = f"The tasks with scores are {quoted(dict.fromkeys(one.task for one in outputs.values())) or 'none'}."
+        raise InputError(f"{settings.profile}, qc.allowance", f"There are no scores for {quoted(idle)}.", fix)
+    measured = Measured(controls, features, outputs, unusable(controls, features, stated), names)
+    baseline = profile.qc.baseline_visits
+    laid_out = {scanner: list(rosters(scanner, controls, own, baseline)) for scanner, own in events.items()}
+    firsts = {scan: first for own in laid_out.values() for one in own for scan, first in measured.firsts(one).items()}
+    pixels = pixel_values(firsts, features, profile.tiling, settings, progress) if features.surveys else {}
 
     measures = {name: one.measure(profile) for name, one in outputs.items()}
     measures |= ({"embedding": EMBEDDING} if controls.scans else {}) | (PIXELS if pixels else {})
@@ -112,6 +118,7 @@ def quality_control(settings: RunSettings, progress: Progress = SILENT) -> Contr
     notes = (*changes_since(_previous(settings.out), record), *_cautions(controls, embedded, record, problems))
     record = record.model_copy(update={"notes": notes})
 
+    refuse_changed_inputs()
     progress.note("Writing and sealing the record")
     attached = {QC.file: record.to_json()}
     sheet = render(record, attached, settings.paper)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ _FLAT = 0.4  # grey levels of detail below which there is only glass and noise
 _BORDER_PX = 6  # kept around a view, for the filters
 
 MAX_KEYPOINTS = 1200
+PIECE_PX, PIECE_RIM_PX = 768, 64
 MIN_INLIERS = 5
 TOLERANCE_PX = 3.0
 SCALES = (0.4, 2.5)  # wide enough to expose a 20x scan that calls itself 40x
@@ -98,13 +100,21 @@ class Landmarks:
 
     @staticmethod
     def _detect(grey: Image, mask: Image, to_um: Transform) -> _Keypoints:
+        """SIFT takes 200 bytes a pixel, glass included, so it is given one piece at a time, and none without tissue."""
         sift = cv2.SIFT.create(MAX_KEYPOINTS, contrastThreshold=0.02, enable_precise_upscale=True)
-        found, descriptors = sift.detectAndCompute(grey, mask)
-        if not found:
-            return _Keypoints(np.empty((0, 2)), np.empty(0), np.empty((0, 128), np.float32))
-        table = np.array([(*point.pt, point.angle, point.size) for point in found])
-        order = np.lexsort(table.T)  # OpenCV's own order depends on its threads, and RANSAC's answer on the order
-        return _Keypoints(to_um(table[order, :2]), table[order, 2], np.asarray(descriptors, np.float32)[order])
+        rows, descriptors = [], []
+        for top, left in product(*(range(0, side, PIECE_PX) for side in grey.shape)):
+            y, x = max(top - PIECE_RIM_PX, 0), max(left - PIECE_RIM_PX, 0)
+            box = np.s_[y : top + PIECE_PX + PIECE_RIM_PX, x : left + PIECE_PX + PIECE_RIM_PX]
+            own, inner = np.zeros_like(mask[box]), np.s_[top - y : top - y + PIECE_PX, left - x : left - x + PIECE_PX]
+            own[inner] = mask[box][inner]
+            found, described = sift.detectAndCompute(grey[box], own) if own.any() else ((), None)
+            rows += [(x + one.pt[0], y + one.pt[1], one.angle, one.size, -one.response) for one in found]
+            descriptors += [] if described is None else list(described)
+        table = np.reshape(rows, (-1, 5))
+        # The strongest first. OpenCV's own order depends on its threads, and RANSAC's answer on the order.
+        order = np.lexsort(table.T)[:MAX_KEYPOINTS]
+        return _Keypoints(to_um(table[order, :2]), table[order, 2], np.array(descriptors, np.float32)[order])
 
 
 class NotAligned(ValidatorError):

@@ -17,10 +17,11 @@ from validator.registration.transform import Image
 from validator.runtime.files import sha256_json, written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.subprocesses import TIMEOUT_S, run_isolated
+from validator.runtime.watch import refuse_if_lost
 from validator.slides import READER_VERSION, Survey
 from validator.study import Scan
 
-VERSION = 1
+VERSION = 2
 """Changes whenever the same slides and settings would give other tiles or figures."""
 
 Pair = tuple[str, str]
@@ -127,7 +128,10 @@ class Cutter:
             )
             with progress.stage("Registering", len(pending), "cases") as done:
                 for position, outcome in outcomes:
-                    cuts[pending[position]] = _remember(jobs[pending[position]], outcome)
+                    job = jobs[pending[position]]
+                    cuts[pending[position]] = _remember(job, outcome)
+                    for scan in job.surveys:
+                        refuse_if_lost(scan.path)
                     done(1)
         return tuple(
             RegisteredCase(

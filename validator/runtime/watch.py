@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from validator.errors import InputError
 
@@ -22,6 +23,15 @@ class ChangedInputError(InputError):
     def __init__(self, path: Path) -> None:
         cause = "It changed while the command was running, so no seal could name what was used."
         super().__init__(path, cause, "Run the command again, and leave its inputs alone until it ends.")
+
+
+class LostInputError(InputError):
+    """It is no fault of one scan, so nothing is excluded for it."""
+
+    @classmethod
+    def of(cls, path: Path, reason: str | None = "It is gone") -> Self:
+        cause = f"It was there when the command began, and cannot be read now. {reason}."
+        return cls(path, cause, "Restore it or its storage, and run the same command again. Finished work is kept.")
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ def inputs_watched(scratch: Path) -> Iterator[None]:
     token = _CURRENT.set(_Watch(scratch))
     try:
         yield
+    except LostInputError:
+        raise
     except Exception:
         refuse_changed_inputs()
         raise
@@ -57,8 +69,21 @@ def refuse_changed_inputs() -> None:
     """Call this after the last input was read or hashed, and before anything is sealed."""
     current = _CURRENT.get()
     for (path, content), state in current.seen.items() if current else ():
-        if _state(path, content) != state:
-            raise ChangedInputError(path) from None
+        if (now := _state(path, content)) != state:
+            raise (ChangedInputError if now else LostInputError.of)(path) from None
+
+
+def refuse_if_lost(path: Path) -> None:
+    """Call this at once when a scan fails, in the command's own thread. Its storage may be back a moment later."""
+    current = _CURRENT.get()
+    if current and current.seen.get((path, False)):
+        try:
+            with path.open("rb") as file:
+                file.read(1)
+        except PermissionError:
+            return  # if it was readable at the start, its time of last change has moved
+        except OSError as error:
+            raise LostInputError.of(path, error.strerror) from None
 
 
 @contextmanager
@@ -70,7 +95,7 @@ def unless_inputs_change(cached: Iterable[Path]) -> Iterator[None]:
     finally:
         try:
             refuse_changed_inputs()
-        except ChangedInputError:
+        except (ChangedInputError, LostInputError):
             for path in new:
                 path.unlink(missing_ok=True)
             raise

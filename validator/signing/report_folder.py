@@ -29,11 +29,19 @@ _APPROVED = re.compile(r"report\.approved-([1-9][0-9]{0,5})\.pdf")
 
 def publish(folder: Path, files: Mapping[str, bytes], signature_boxes: Boxes, key: SigningKey) -> None:
     """Seal `report.pdf`, sign the checksums of all the files, and give the folder its name once it verifies."""
+    with publishing(folder, files, signature_boxes, key):
+        pass
+
+
+@contextmanager
+def publishing(folder: Path, files: Mapping[str, bytes], signature_boxes: Boxes, key: SigningKey) -> Iterator[None]:
+    """The same, but the folder gets its name only once the block has ended without an error."""
     sealed = {**files, PDF: seal_pdf(files[PDF], signature_boxes, key)}
     # The time stamp is on the PDF alone. Parts of a stamp are unsigned, and there the checksums cover them.
     with folder_written_whole(folder, with_checksums(sealed, key, time_stamp=False)) as scratch:
         if problems := inspect_folder(scratch).problems:
             raise RuntimeError(f"The new report does not verify, so it was not kept. {' '.join(problems)}")
+        yield
 
 
 def approved_name(number: int) -> str:

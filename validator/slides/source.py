@@ -8,6 +8,7 @@ import numpy as np
 import openslide
 from openslide import lowlevel
 
+from validator.runtime.watch import LostInputError
 from validator.slides.faults import Fault
 from validator.slides.formats import format_of, why_not_read
 from validator.slides.formats.base import Properties
@@ -135,7 +136,7 @@ class Source:
         except DamagedTileError:
             raise Fault.DAMAGED_TILE.error(self.path) from None
         except OSError as error:
-            raise Fault.UNREADABLE.error(self.path, error.strerror) from None
+            raise LostInputError.of(self.path, error.strerror) from None
 
     def _paste(self, out: Pixels, x: int, y: int, fill: Colour, held: Held) -> float:
         level = self.levels[0]

@@ -1,6 +1,6 @@
 """A study as it was received: which scans there are, which are missing, and what is known of each case."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -174,9 +174,9 @@ class Study:
         return replace(self, scores=scores, set_aside=tuple(s for s in self.set_aside if s.slide_id not in cases))
 
 
-def watch_scans(study: Study) -> None:
+def watch_scans(scans: Iterable[Scan]) -> None:
     """Scans are opened many times, in several processes, and hashed in one of them."""
-    for scan in (*study.scans, *study.set_aside, *(study.training.scans if study.training else ())):
+    for scan in scans:
         watch(scan.path, content=False)
         with suppress(InputError, OSError):  # it is excluded later, with the cause
             for file in slide_files(scan.path):
