@@ -42,3 +42,10 @@ def inert(cell: str) -> str:
 def with_unit(value: float, unit: str) -> str:
     """Return "30%" or "2.5 mm"."""
     return f"{value:.10g}".replace("-", "−") + (unit if unit == "%" else f" {unit}".rstrip())
+
+
+def duration(seconds: float) -> str:
+    """Return a rough time, in the largest unit of which there are two."""
+    units = {"year": 31_557_600, "month": 2_629_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+    unit = next((unit for unit, length in units.items() if seconds >= 2 * length), "second")
+    return counted(max(round(seconds / units[unit]), 1), unit)

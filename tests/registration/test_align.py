@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import permutations
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 from benchmarks.diagnosis import alignment_errors
 from benchmarks.diagnosis_scanners import GLASS, Scanner, Section, scan_file, turned_scanner
+from validator.registration import align
 from validator.registration.align import NotAligned
 from validator.registration.tiles import CutJob, cut_case, even_sample, locate_spots, open_scan
 from validator.registration.transform import IDENTITY, Orientation, Transform, fit_transform
@@ -144,3 +146,27 @@ def test_transforms_compose_and_invert():
     other, point = Transform.scaling(2.0, 1.0), np.array([3.0, 4.0])
     assert (one @ other)(point) == pytest.approx(one(np.array([7.0, 9.0])))
     assert one.inverse(one(point)) == pytest.approx(point)
+
+
+def test_scattered_fragments_are_aligned_without_searching_the_glass_between(tmp_path, monkeypatch):
+    """SIFT's memory follows the pixels that it is given at once."""
+    rng, mpp = np.random.default_rng(0), np.array([3.0, 3.0])
+    image, mask = np.full((2500, 3200, 3), 243, np.uint8), np.zeros((2500, 3200), np.uint8)
+    for x, y in ((50, 60), (2900, 100), (700, 2200)):  # the last lies across a border between pieces
+        stain = cv2.GaussianBlur(rng.standard_normal((200, 200)), (0, 0), 3)
+        image[y : y + 200, x : x + 200] = np.clip(150 + 500 * stain, 0, 255)[..., None]
+        mask[y : y + 200, x : x + 200] = 255
+    sift, sizes = cv2.SIFT.create, []
+
+    def watched(*given, **options):
+        found = sift(*given, **options).detectAndCompute
+        return SimpleNamespace(detectAndCompute=lambda grey, own: sizes.append(grey.size) or found(grey, own))
+
+    monkeypatch.setattr(cv2, "SIFT", SimpleNamespace(create=watched))
+    first = align.Landmarks(image, mask, mpp, np.zeros(2))
+    second = align.Landmarks(image[40:, 25:], mask[40:, 25:], mpp, np.zeros(2))
+    guess = next(align._proposals(first, second))
+    assert guess.transform(np.array([[4000.0, 4000.0]]))[0] == pytest.approx([3925, 3880], abs=1)
+    assert np.ptp(guess.support, axis=0).min() > 6000
+    assert max(sizes) <= 896**2
+    assert sum(sizes) < image.size / 3

@@ -28,6 +28,7 @@ COMMANDS = {
     "keygen": "sign",
     "approve": "sign",
     "qc": "qc",
+    "selftest": "selftest",
     "compare": "compare",
     "profiles": "listings",
     "encoders": "listings",

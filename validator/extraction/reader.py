@@ -1,6 +1,8 @@
 """What runs in a reader process: all that touches a slide's bytes. It never imports torch."""
 
+import hashlib
 import math
+import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,12 +15,13 @@ from PIL import Image
 from validator.profile import Tiling
 from validator.runtime.files import sha256_json
 from validator.runtime.watch import LostInputError
-from validator.slides import Slide, Survey, checked_digests, open_slide, tile_batches
+from validator.slides import Slide, Survey, checked_digests, open_slide, slide_files, tile_batches
 from validator.slides.colour_table import ColourTable
 
 Tiles = tuple[NDArray[np.uint8], NDArray[np.int64]]  # (n, h, w, 3) pixels and (n, 2) level-0 corners
 # What one of several threads reads at a time. Stored tiles on a part's edge are decoded twice.
 PART_BYTES = 64 << 20
+TIMED_TILES = 128
 
 
 def patience_s(size: int) -> float:
@@ -79,3 +82,17 @@ def check_tiles(path: Path, mpp: float | None, survey: Survey, tiling: Tiling) -
     with open_slide(path, mpp) as slide:
         for _ in tile_batches(slide, survey, tiling, checked=True):
             yield None
+
+
+def time_reading(path: Path, mpp: float | None, survey: Survey, tiling: Tiling) -> tuple[float, float, float]:
+    """Return the seconds to open a slide, to read one of its tiles, and to hash one of its bytes."""
+    started, tiles = time.perf_counter(), 0
+    with open_slide(path, mpp) as slide:
+        opened = time.perf_counter()
+        for pixels, _ in _read_part(slide, survey, tiling, None, (0, 1)):
+            if (tiles := tiles + len(pixels)) >= TIMED_TILES:
+                break
+    read = time.perf_counter()
+    with max(slide_files(path), key=lambda file: file.stat().st_size).open("rb") as file:
+        hashlib.sha256(file.read(PART_BYTES))
+        return opened - started, (read - opened) / tiles, (time.perf_counter() - read) / file.tell()

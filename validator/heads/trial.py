@@ -19,7 +19,7 @@ _SHIFTS = (0, 1, 20, -20)  # far enough apart that logits leave 0 to 1
 def try_head(head: FrozenHead, width: int, bags: Sequence[Bag]) -> None:
     """Where the features came as files, the smallest is tried too, and slide embeddings are tried alone."""
     ensemble = Ensemble.frozen(head, range(len(head.description.classes) or 1))
-    trials = list(_made_up(width, [1] * len(_TILES) if bags and all(bag.n_tiles == 1 for bag in bags) else _TILES))
+    trials = list(made_up(width, [1] * len(_TILES) if bags and all(bag.n_tiles == 1 for bag in bags) else _TILES))
     if smallest := min((bag for bag in bags if bag.width == width), key=lambda bag: bag.n_tiles, default=None):
         trials.append(LoadedBag(smallest.path, torch.from_numpy(read_features(smallest.path))))
     for member in ensemble.members:
@@ -34,11 +34,11 @@ def try_head(head: FrozenHead, width: int, bags: Sequence[Bag]) -> None:
             raise InputError(member.path, cause, "Call model.eval() before the export.")
 
 
-def _made_up(width: int, counts: Sequence[int]) -> Iterator[LoadedBag]:
+def made_up(width: int, counts: Sequence[int], device: torch.device | str = "cpu") -> Iterator[LoadedBag]:
     rng = np.random.default_rng(0)
-    for tiles, shift in zip(counts, _SHIFTS, strict=True):
+    for tiles, shift in zip(counts, _SHIFTS, strict=False):
         features = rng.standard_normal((tiles, width)) + shift * np.random.default_rng(1).standard_normal(width)
-        bag = LoadedBag(Path("a trial"), torch.from_numpy(features).float())
+        bag = LoadedBag(Path("a trial"), torch.from_numpy(features).float().to(device))
         grid = 256.0 * np.column_stack(np.divmod(np.arange(tiles), 16))
         vars(bag).update(coords=grid, coords_um=grid)  # there is no file to read them from
         yield bag

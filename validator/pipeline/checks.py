@@ -10,6 +10,7 @@ from validator.correction.saved import check_encoder
 from validator.errors import InputError, Problem
 from validator.features import Bag
 from validator.heads.frozen import FeatureSource
+from validator.pipeline.durations import duration_notes
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.preflight.model import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
@@ -61,6 +62,8 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     notes += [f"Head for {task}: {head.path}" for task, head in inputs.heads.items()]
     if inputs.encoders:
         notes.append(disk_note(checked, [encoder.width for encoder in inputs.encoders], settings.out))
+    if not checked.errors and not any(problem.severity == "error" for problem in found):
+        notes += duration_notes(inputs, checked)
     return replace(checked, problems=(*found, *checked.problems), notes=tuple(notes))
 
 

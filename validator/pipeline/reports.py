@@ -28,6 +28,7 @@ from validator.runtime.files import written_whole
 from validator.runtime.watch import refuse_changed_inputs
 from validator.signing import load_key, record_run
 from validator.signing.report_folder import publishing
+from validator.signing.selftests import cited_selftests
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,9 @@ class Issuer:
         equipment = records.equipment_of(study, features, names)
         cautions = sum(problem.severity == "warning" for problem in problems)
         tried = analysis.tried or Corrected()
+        hashes = records.input_hashes(study, every, inputs.heads, names)
+        provenance = self.logbook.provenance(inputs.settings.seed, inputs.profile.sha256, hashes)
+        fingerprint = features.record.fingerprint if features.record else None
         return Results(
             report_id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
             created=now,
@@ -103,9 +107,8 @@ class Issuer:
             earlier_runs=self.history.earlier_runs,
             case_history=analysis.case_history,
             seal=self.key.record,
-            provenance=self.logbook.provenance(
-                inputs.settings.seed, inputs.profile.sha256, records.input_hashes(study, every, inputs.heads, names)
-            ),
+            selftests=cited_selftests(inputs.settings.out, provenance, fingerprint),
+            provenance=provenance,
             figures=analysis.figures,
             tissue_views=records.tissue_views(features, analysis.figures.cases, names),
         )

@@ -15,6 +15,7 @@ from validator.heads.predict import HeadSettings, predict
 from validator.measurement import warm_up_umap
 from validator.pipeline.analysis import analyse, register_scans
 from validator.pipeline.checks import inspect_files
+from validator.pipeline.durations import duration_notes
 from validator.pipeline.features import embed
 from validator.pipeline.inputs import Inputs, RunSettings
 from validator.pipeline.locks import history_of
@@ -77,6 +78,8 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     logbook, history, aside = issuer.logbook, issuer.history, inputs.study.set_aside
     with logbook.timing("checks"):
         checked = inspect_files(inputs, progress)
+        for note in duration_notes(inputs, checked):
+            progress.note(note)
     if inputs.study.kind != "scores":
         warm_up_umap()
     with logbook.timing("extraction"):

@@ -43,6 +43,8 @@ def scope_notes(reading: Reading) -> list[Note]:
         notes.append(Note("Relaxed limits.", text))
     elif results.profile_base is None:
         notes.append(Note("The laboratory's own limits.", "The profile extends no built-in one."))
+    if failed := [name for cited in results.selftests for name in cited.failed]:
+        notes.append(Note("Failed self-test.", f"This installation did not pass: {listed(failed, 4)}."))
     if changed := _changed_calling(reading):
         notes.append(Note("Changed settings.", " ".join(changed)))
     return notes

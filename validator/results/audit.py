@@ -32,6 +32,11 @@ class Provenance(Strict):
     timings_s: dict[str, float] = {}
     work: dict[str, int] = Field({}, description="Slides extracted and reused, heads trained and reused.")
 
+    @property
+    def installation(self) -> tuple[object, ...]:
+        """What a self-test speaks for. Its share of the machine's cores and memory may differ from run to run."""
+        return self.version, self.image, self.python, self.libraries, self.hardware.rsplit(", ", 2)[0]
+
 
 class SealRecord(Strict):
     subject: str

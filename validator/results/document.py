@@ -12,6 +12,7 @@ from validator.profile import Departure, Profile
 from validator.results.audit import CaseHistory, EarlierRun, LockRecord, Provenance, SealRecord
 from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort, HandCorrection
 from validator.results.figures import Figures
+from validator.results.selftest import CitedSelftest
 from validator.results.site import (
     CasePicture,
     EncoderRecord,
@@ -55,6 +56,7 @@ class Results(Evidence, Judgement, _Heading):
     lock: LockRecord | None = None
     earlier_runs: tuple[EarlierRun, ...] = ()
     case_history: CaseHistory = CaseHistory()
+    selftests: tuple[CitedSelftest, ...] = Field((), description="Of this installation, the latest first.")
     seal: SealRecord
     provenance: Provenance
     figures: Figures = Figures()

@@ -15,6 +15,7 @@ from validator.profile import Profile
 from validator.results import Results
 from validator.results.audit import SealRecord
 from validator.results.qc import WORST_FIRST, QcRecord
+from validator.results.selftest import SelftestRecord, verdict_of
 from validator.results.verdict import Judgement
 from validator.signing.decisions import Outcomes, outcomes_of
 from validator.signing.signature import NotVerified, unreadable_as
@@ -106,6 +107,11 @@ def _check_statuses(record: QcRecord) -> None:
         raise NotVerified(f"It states {record.verdict}, which is not the worst of its scanners' statuses.")
 
 
+def _check_outcomes(record: SelftestRecord) -> None:
+    if record.verdict != verdict_of(record.checks):
+        raise NotVerified(f"It states {record.verdict}, which does not follow from its checks.")
+
+
 REPORT = RecordKind(
     "report",
     RESULTS,
@@ -124,7 +130,8 @@ QC = RecordKind(
     "the controls' values",
     lambda record: {(name, None): series.status for name, series in record.scanners.items()},
 )
-KINDS = (REPORT, QC)
+SELFTEST = RecordKind("selftest", "selftest.json", SelftestRecord, _check_outcomes, "the outcomes of its checks")
+KINDS = (REPORT, QC, SELFTEST)
 
 
 def kind_holding(names: Collection[str]) -> RecordKind:

@@ -1,0 +1,67 @@
+"""`validator extract` against a plain loop of OpenSlide, Pillow and timm, with a tiny encoder.
+
+    python -m benchmarks.whole_command [--slides 4] [--size 32000]
+
+Both are new processes with every core, so starting counts. The loop is given the tiles' corners, and writes no hashes.
+It needs an idle machine.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.generated_slides import generate_slide
+from validator.encoders import find_encoder
+from validator.profile import Tiling
+from validator.slides import survey
+
+MODEL = "test_vit.r160_in1k"
+LOOP = """
+import sys, numpy as np, openslide, timm, torch
+from PIL import Image
+model = timm.create_model(sys.argv[1], pretrained=True, num_classes=0).eval()
+prepare, side = timm.data.create_transform(**timm.data.resolve_model_data_config(model)), int(sys.argv[2])
+for path in sys.argv[3:]:
+    slide, corners, features = openslide.OpenSlide(path), np.load(path + ".npy").tolist(), []
+    for start in range(0, len(corners), 32):
+        tiles = [slide.read_region(at, 0, (side, side)).convert("RGB") for at in corners[start : start + 32]]
+        with torch.inference_mode():
+            features.append(model(torch.stack([prepare(tile.resize((256, 256), Image.LANCZOS)) for tile in tiles])))
+    np.save(path + ".features.npy", torch.cat(features))
+"""
+
+
+def seconds(*arguments: object) -> tuple[float, float]:
+    """Return a command's time by the clock, and its CPU time."""
+    clock, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, "-c", *map(str, arguments)], check=True, capture_output=True)
+    return time.perf_counter() - clock, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--slides", type=int, default=4)
+    parser.add_argument("--size", type=int, default=32_000)
+    options = parser.parse_args()
+    find_encoder(f"timm:{MODEL}")  # fetches the weights
+    with tempfile.TemporaryDirectory() as scratch:
+        data, links, tiles = Path(scratch, "data"), [], 0
+        (data / "slides" / "A").mkdir(parents=True)
+        for seed in range(options.slides):
+            path = generate_slide(data / "slides" / "A" / f"{seed}.svs", options.size, seed=seed)
+            found = survey(path, Tiling())
+            links.append(Path(scratch, path.name))
+            links[-1].symlink_to(path)
+            np.save(f"{links[-1]}.npy", found.positions())
+            tiles += found.n_tiles
+        plain = seconds(LOOP, MODEL, found.tile_px[0], *links)
+        flags = ("--data", data, "--out", Path(scratch, "out"), "--encoder", f"timm:{MODEL}", "--device", "cpu")
+        ours = seconds("from validator.cli import main; main()", "extract", *flags)
+    for what, theirs, own in zip(("By the clock", "By CPU time"), plain, ours, strict=True):
+        print(f"{what}, {tiles:,} tiles: the loop {theirs:.1f} s, the command {own:.1f} s, {theirs / own:.2f} times")
