@@ -59,7 +59,7 @@ def read_controls(root: Path, problems: Problems) -> Controls:
     layout, config = Layout.of(root), read_config(root)
     folder, path = layout.folder("controls"), layout.file("scores")
     controls = Controls(root, config)
-    if folder and config.input != "scores":
+    if folder and config.input != ("scores",):
         controls = _with_files(controls, folder, problems)
     if path:
         table = read_table(path, ("slide_id", "scanner", *([] if controls.folders else ["date"])), CASES_AND_SCANNERS)

@@ -112,8 +112,9 @@ class Landmarks:
             rows += [(x + one.pt[0], y + one.pt[1], one.angle, one.size, -one.response) for one in found]
             descriptors += [] if described is None else list(described)
         table = np.reshape(rows, (-1, 5))
-        # The strongest first. OpenCV's own order depends on its threads, and RANSAC's answer on the order.
-        order = np.lexsort(table.T)[:MAX_KEYPOINTS]
+        strongest = np.lexsort(table.T)[:MAX_KEYPOINTS]
+        # OpenCV's own order depends on its threads, and RANSAC's answer on the order.
+        order = strongest[np.lexsort(table[strongest, :4].T)]
         return _Keypoints(to_um(table[order, :2]), table[order, 2], np.array(descriptors, np.float32)[order])
 
 
