@@ -89,7 +89,7 @@ def test_a_mount_that_cannot_be_listed_is_not_taken_for_absent(monkeypatch, tmp_
 
 def test_a_profile_is_shown_with_what_it_inherits():
     assert "lowess_mean_deviation" in command("profiles", "breast-pr").stdout
-    assert len(command("profiles", "--json").json["profiles"]) == 8
+    assert len(command("profiles", "--json").json["profiles"]) == 9
 
 
 def test_a_log_gets_plain_lines_with_a_rate_and_the_time_left(monkeypatch, capsys):

@@ -122,7 +122,7 @@ def test_what_else_changed():
         encoder=changed(after.encoder, weights_sha256="f" * 64),
         heads=(changed(after.heads[0], weights_sha256=("new",)),),
         profile=changed(
-            after.profile, version="2", criteria=criteria | {"mantel": changed(criteria["mantel"], min=0.7)}
+            after.profile, version="3", criteria=criteria | {"mantel": changed(criteria["mantel"], min=0.7)}
         ),
         figures=changed(
             after.figures, cases=(changed(cases[0], case="C-new"), changed(cases[2], labels={}), *cases[3:])
@@ -134,7 +134,7 @@ def test_what_else_changed():
         "GT450: software (from the files) is 1.4; it was not stated.",
         f"The encoder's weights changed, from {before.encoder.weights_sha256[:12]} to ffffffffffff (SHA-256).",
         "The weights of the heads changed for er.",
-        "The profile is breast-er version 2; it was breast-er version 1.",
+        "The profile is breast-er version 3; it was breast-er version 2.",
         "In the profile, criteria.mantel.min is 0.7; it was 0.8. That makes a pass easier.",
         "The cases changed: 1 added, 2 removed, 38 in both.",
         "The labels of 1 case changed.",

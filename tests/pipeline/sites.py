@@ -122,7 +122,7 @@ def feature_site(data, scanners, *, cases=72, training=60, labelled=True, every=
         for number, bag in enumerate(bags):
             write_bag(data / "training" / "features" / f"train-{number:03}.h5", bag)
         write_labels(data / "training" / "labels.csv", "train", labels)
-    (data / "study.yaml").write_text("reference: ref\n")
+    (data / "study.yaml").write_text("reference: ref\nsampling: random\n")
     return data
 
 
@@ -141,5 +141,5 @@ def score_site(data, change=lambda logits: logits, *, cases=120, positive=0.5, c
     scores = {"ref": expit(logits), "new": expit(change(logits) + noise * rng.standard_normal(cases))}
     rows = [(f"slide-{n:03}", name, p) for name in scores for n, p in enumerate(scores[name]) if np.isfinite(p)]
     write_table(data / "scores.csv", "slide_id,scanner,score", rows)
-    (data / "study.yaml").write_text("reference: ref\n")
+    (data / "study.yaml").write_text("reference: ref\nsampling: random\n")
     return data

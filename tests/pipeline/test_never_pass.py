@@ -47,7 +47,7 @@ def test_a_shift_of_one_logit_fails_although_auc_stays(tmp_path, confidence):
     write_table(data / "labels.csv", "slide_id,er", [(f"slide-{n:03}", int(n < 60)) for n in range(120)])
     outcome = run("scores-only", data)
     assert outcome.code == 3
-    assert "logit_bias" in failed(outcome)
+    assert "threshold_bias" in failed(outcome)
     assert [row.estimate for row in outcome.results.measurements if row.metric == "auc_difference"] == [0]
     assert "logit" in outcome.stdout.lower() or "raises" in outcome.stdout
 
@@ -63,7 +63,7 @@ def test_a_shift_confined_to_the_minority_class(tmp_path):
     data = score_site(tmp_path / "data", lambda logits: logits + 1.2 * (logits < 0), cases=200, positive=0.85)
     outcome = run("scores-only", data)
     assert outcome.code == 3
-    assert "logit_bias" in failed(outcome)
+    assert "threshold_bias" in failed(outcome)
 
 
 def test_copied_scores(tmp_path):
@@ -116,7 +116,7 @@ def test_copied_features_that_were_saved_in_half_precision(tmp_path):
 )
 def test_too_few_cases(tmp_path, design, reason):
     outcome = run("scores-only", score_site(tmp_path / "data", **design))
-    assert (outcome.code, unmet(outcome)) == (4, {reason})
+    assert (outcome.code, unmet(outcome) - {"every_case"}) == (4, {reason})
 
 
 @pytest.mark.parametrize("training", [0, 60])

@@ -222,6 +222,8 @@ def test_bare_calls_are_judged_on_agreement(tmp_path):
     calls = {"ref": [n % 2 for n in range(100)], "new": [n % 2 if n else 1 for n in range(100)]}
     rows = [(f"s{n}", name, ["negative", "positive"][call]) for name in calls for n, call in enumerate(calls[name])]
     write_table(tmp_path / "data/scores.csv", "slide_id,scanner,call", rows)
+    assert run("calls-only", tmp_path / "data", "--reference", "ref").code == 4
+    (tmp_path / "data/study.yaml").write_text("sampling: consecutive")
     outcome = run("calls-only", tmp_path / "data", "--reference", "ref")
     assert outcome.code == 0
     assert [row.estimate for row in outcome.results.criteria if row.metric == "agreement"] == [0.99]

@@ -32,6 +32,7 @@ def test_the_built_in_profiles_hold_their_tasks_and_criteria():
         "embedding-only": [],
         "scores-only": [],
         "calls-only": [],
+        "quantity": [],
     }
     calls = {"agreement", "positive_agreement", "negative_agreement"}
     assert required("scores-only") == calls | {

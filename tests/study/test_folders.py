@@ -78,7 +78,7 @@ def test_real_dicom_series(tmp_path, shared):
         (["labels.xls"], "Save it as labels.csv"),
         (["study.yaml.txt"], "Save it as study.yaml"),
         (["labels.csv", "labels.xlsx"], "only one of them can be used"),
-        (["features/A/007.h5"], "a run takes one kind of input"),
+        (["features/A/007.h5"], "nothing says which to use"),
     ],
 )
 def test_what_is_not_plain_is_put_to_the_user(tmp_path, files, said):

@@ -1,11 +1,16 @@
 """The calls that changed between two scanners, which a pathologist reviews."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from validator.profile.task_kinds import Outputs, TaskKind
 from validator.results.document import Results
 from validator.results.figures import CaseScore
+
+if TYPE_CHECKING:  # `verify` comes this way, and loads no numerical library
+    from validator.profile.task_kinds import Outputs, TaskKind
 
 
 @dataclass(frozen=True)
