@@ -37,6 +37,8 @@ def conditions(reading: Reading) -> list[Condition]:
 def _condition(reading: Reading, name: str, group: list[Precondition]) -> Condition:
     values = sorted(one.value for one in group if one.value is not None)
     limit = next((one.limit for one in group if one.limit is not None), None)
+    if name == "head_spread" and reading.quantity:
+        limit = None  # it only has to be more than rounding
     side = "at most" if PRECONDITIONS[name].ceiling else "at least"
     unmet = (
         reading.name(*reading.subject(one.scanners))
