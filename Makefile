@@ -20,12 +20,16 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tile_supply
 	$(BIN)/python -m benchmarks.extraction
+	$(BIN)/python -m benchmarks.whole_command
+	$(BIN)/python -m benchmarks.full_size
 	$(BIN)/python -m benchmarks.head_training
+	$(BIN)/python -m benchmarks.durations
 	$(BIN)/python -m benchmarks.statistics_cost
 
 error-rates: $(INSTALLED)
 	$(BIN)/python -m benchmarks.error_rates
 	$(BIN)/python -m benchmarks.bound_errors
+	$(BIN)/python -m benchmarks.control_charts
 
 image:
 	containers/build.sh

@@ -29,7 +29,7 @@ SAMPLED = load_profile("breast-er").profile.heads
 WHOLE = SAMPLED.model_copy(update={"tiles_per_step": "all"})
 ORIGIN = Origin(encoder_name="none", fingerprint="", tiling=Tiling(), precision="fp32", slide_sha256="", cache_key="")
 # The share of a positive slide's tiles that carry the signal, and how far they lie from the rest.
-SIGNALS = [(1.0, 0.6), (0.02, 4.0)]
+SIGNALS = [(1.0, 0.6), (0.02, 4.0), (0.02, 2.5)]
 SLIDE_SPREAD = 0.3
 
 
@@ -108,7 +108,7 @@ def of_auc(folder: Path) -> None:
             train_group(group)
             scores = score_bags({"task": ensemble_of(heads)}, {"": list(unseen.bags.values())}, patients)["task"][""]
             found.append(auc(scores, labels, patients).value)
-        print(f"Signal in {signal[0]:.0%} of tiles: AUC {found[0]:.3f} whole, {found[1]:.3f} sampled (target 0.02)")
+        print(f"A signal of {signal[1]} in {signal[0]:.0%} of tiles: AUC {found[0]:.3f} whole, {found[1]:.3f} sampled")
 
 
 if __name__ == "__main__":

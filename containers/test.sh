@@ -8,7 +8,8 @@ source containers/small_study.sh
 containers/build.sh "$@"
 work=$(mktemp -d)
 small_study "$work"
-mkdir -m 777 "$work/out" "$work/stopped"
+other_studies "$work"
+mkdir -m 777 "$work/out" "$work/stopped" "$work/others"
 mkdir -m 555 "$work/closed"
 inputs=(--volume "$work/data:/data:ro" --volume "$work/models:/models:ro")
 
@@ -30,7 +31,7 @@ if [[ $ENGINE == buildah ]]; then
     exec unshare --net buildah run "${options[@]}" "$container" "$@"
   }
 else
-  trap '(start 0 --volume "$work:/work" -- sh -c "rm -rf /work/out/* /work/stopped/*"); rm -rf "$work"' EXIT
+  trap '(start 0 --volume "$work:/work" -- sh -c "rm -rf /work/out/* /work/stopped/* /work/others/*"); rm -rf "$work"' EXIT
   entrypoint=$("$ENGINE" image inspect --format '{{.Config.Entrypoint}}' "$IMAGE")
   start() {
     local options=(--user "$1" --rm --pull never --read-only --network none --tmpfs /tmp)
@@ -72,12 +73,19 @@ check "The numba cache is warm under any uid" 0 "^loaded [1-9][0-9]*, compiled 0
     "import numpy; from validator.measurement.umap import _layout; _layout(1 - numpy.eye(32), 0)" > /tmp/log 2>&1
   echo "loaded $(grep -c "data loaded" /tmp/log), compiled $(grep -c "data saved" /tmp/log)"'
 
+check "The self-test passes" 0 "^PASS: 7 pass" 1000:1000 "${inputs[@]}" --volume "$work/out:/out" -- \
+  validator selftest --encoder "$ENCODER"
+check "An ONNX head gives a pass" 0 "^PASS +twin" 1000:1000 --volume "$work/onnx:/data:ro" --volume "$work/others:/out" -- \
+  validator --profile breast-er
+check "qc stops a scanner that changed" 3 "^A: OUT OF CONTROL" 1000:1000 --volume "$work/controls:/data:ro" \
+  --volume "$work/models:/models:ro" --volume "$work/others:/out" -- validator qc --profile /data/short.yaml
 check "A study runs as uid 1000, on the CPU" '3|4' "Using the CPU" 1000:1000 "${inputs[@]}" --volume "$work/out:/out" -- \
   validator --profile /data/quick.yaml
 cat "$work/log"
 expect_report "$work/out"
 report=$(basename "$work"/out/reports/*)
 grep -q '"image": "validator ' "$work/out/reports/$report/results.json" || fail "the report does not name the image"
+grep -q '"report_id": "selftest-' "$work/out/reports/$report/results.json" || fail "the report cites no self-test"
 check "The report verifies in the image" 0 . 1000:1000 --volume "$work/out:/out:ro" -- validator verify "/out/reports/$report"
 .venv/bin/validator verify "$work/out/reports/$report" || fail "the report does not verify outside the image"
 
