@@ -50,7 +50,7 @@ class Outcome:
 
 @contextmanager
 def abridged():
-    """Skip UMAP, and every page of the PDF but the signatures'. They take most of a run's time, and few tests look."""
+    """Skip UMAP, a run's estimate of its time, and every page of the PDF but the signatures'. Few tests look."""
     whole_print = Printer.print
 
     def print_signatures(printer, page, *rest):
@@ -60,6 +60,8 @@ def abridged():
         patch.multiple(Printer, print=print_signatures, page_count=lambda *_: 1),
         patch("validator.pipeline.analysis.umaps", return_value={}),
         patch("validator.pipeline.stages.warm_up_umap"),
+        patch("validator.pipeline.stages.duration_notes", return_value=[]),
+        patch("validator.pipeline.durations.MEASURED_S", 0.001),
     ):
         yield
 

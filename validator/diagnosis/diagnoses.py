@@ -1,5 +1,6 @@
 """From registered tiles and an encoder to the tile measurements and a diagnosis of each scanner."""
 
+import errno
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from validator.registration.transform import Floats
 from validator.results.diagnosis import Cause, CauseName, Diagnosis, DistanceMap, MapPoint, TilePair
 from validator.results.verdict import Measurement
 from validator.runtime.progress import SILENT, Progress
+from validator.runtime.watch import LostInputError
 
 DISCORDANT_TILES = 4
 TILE_PX = 192
@@ -88,7 +90,9 @@ def diagnose(
 def _survived(what: str, pair: Pair, warnings: list[str], progress: Progress) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # noqa: BLE001 - hours of extraction must still give their verdict
+    except Exception as error:  # hours of extraction must still give their verdict
+        if isinstance(error, LostInputError) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise  # the same command will do better
         # The error's own text may name a file, so only the operator sees it.
         warnings.append(f"{what} of {pair[1]} against {pair[0]} could not be completed ({type(error).__name__}).")
         progress.note(f"{warnings[-1]} {error}")

@@ -27,8 +27,6 @@ from validator.study import Scan
 from validator.wording import duration
 
 MEASURED_S = 0.3
-# Below this many feature values a study is over before a measurement would have paid for itself.
-FEWEST_VALUES = 1_000_000
 LONG_S = 7 * 86_400
 MOST_TIMED_TILES = 2048
 EXPERIMENT_PASSES = 12  # how often the diagnosis embeds each tile of its experiments
@@ -57,8 +55,6 @@ def estimated_seconds(inputs: Inputs, checked: Checked) -> dict[str, float]:
     bags = {scan: one for scan, one in checked.bags.items() if isinstance(one, Bag)}
     tiles = {scan: one.n_tiles for scan, one in surveys.items()} | {scan: one.n_tiles for scan, one in bags.items()}
     widths = [encoder.width for encoder in inputs.encoders] or [bag.width for bag in bags.values()][:1]
-    if sum(tiles.values()) * sum(widths) < FEWEST_VALUES:
-        return {}
     stages = dict(_of_slides(inputs, surveys)) if inputs.encoders and surveys else {}
     if inputs.study.tasks and not inputs.study.own_scores:
         for width in widths:
