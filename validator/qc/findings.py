@@ -45,8 +45,14 @@ class Watched:
     def findings(self, period: Examined, at: int) -> list[str]:
         found: list[str] = []
         visit = period.period.visits[at]
-        for name, chart in period.charts.items():
-            measure = self.measures[name]
+
+        def place(name: str) -> tuple[bool, bool]:
+            """Of the causes, one that broke a rule comes before one that only warned."""
+            broken = {rule for rule, visits in period.charts[name].broken.items() if visits[at]}
+            return (cause := self.measures[name].family == "pixels"), cause and broken <= WARNINGS
+
+        for name in sorted(period.charts, key=place):
+            chart, measure = period.charts[name], self.measures[name]
             unit = f" {measure.unit}" if measure.family == "score" and measure.unit else ""
             said = []
             if rules := _worst([rule for rule, broken in chart.of_mean.items() if broken[at] and rule != "scatter"]):
@@ -59,10 +65,11 @@ class Watched:
                 for column, control in enumerate(period.period.controls)
                 if any(sides[at, column] for sides in chart.of_control.values())
             ]
-            if singles and not (rules and len(singles) > 1):
+            stopped = bool(rules) and rules.partition(",")[0] not in WARNINGS
+            if singles and not (stopped and len(singles) > 1):
                 said.append(f"{'and ' * bool(rules)}{listed(singles, 3)}".replace(" by ", " moved by ", 1))
-            if chart.of_mean["scatter"][at] and not said:
-                said.append("the controls scatter more than in the baseline")
+            if chart.of_mean["scatter"][at] and not stopped:
+                said.append(f"{'and ' * bool(said)}the controls scatter more than in the baseline")
             if chart.left_out[at]:
                 said.append("too far from the rest of the baseline to be used for it")
             if said:
