@@ -3,7 +3,7 @@
     python -m benchmarks.whole_command [--slides 4] [--size 32000]
 
 Both are new processes with every core, so starting counts. The loop is given the tiles' corners, and writes no hashes.
-It needs an idle machine.
+The weights are random, which does not change the speed. It needs an idle machine.
 """
 
 import argparse
@@ -15,9 +15,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+import timm
+from safetensors.torch import save_file
 
 from benchmarks.generated_slides import generate_slide
-from validator.encoders import find_encoder
 from validator.profile import Tiling
 from validator.slides import survey
 
@@ -25,7 +26,7 @@ MODEL = "test_vit.r160_in1k"
 LOOP = """
 import sys, numpy as np, openslide, timm, torch
 from PIL import Image
-model = timm.create_model(sys.argv[1], pretrained=True, num_classes=0).eval()
+model = timm.create_model(sys.argv[1], num_classes=0).eval()
 prepare, side = timm.data.create_transform(**timm.data.resolve_model_data_config(model)), int(sys.argv[2])
 for path in sys.argv[3:]:
     slide, corners, features = openslide.OpenSlide(path), np.load(path + ".npy").tolist(), []
@@ -49,9 +50,9 @@ if __name__ == "__main__":
     parser.add_argument("--slides", type=int, default=4)
     parser.add_argument("--size", type=int, default=32_000)
     options = parser.parse_args()
-    find_encoder(f"timm:{MODEL}")  # fetches the weights
     with tempfile.TemporaryDirectory() as scratch:
-        data, links, tiles = Path(scratch, "data"), [], 0
+        data, weights, links, tiles = Path(scratch, "data"), Path(scratch, "model.safetensors"), [], 0
+        save_file(timm.create_model(MODEL).state_dict(), weights)
         (data / "slides" / "A").mkdir(parents=True)
         for seed in range(options.slides):
             path = generate_slide(data / "slides" / "A" / f"{seed}.svs", options.size, seed=seed)
@@ -61,7 +62,7 @@ if __name__ == "__main__":
             np.save(f"{links[-1]}.npy", found.positions())
             tiles += found.n_tiles
         plain = seconds(LOOP, MODEL, found.tile_px[0], *links)
-        flags = ("--data", data, "--out", Path(scratch, "out"), "--encoder", f"timm:{MODEL}", "--device", "cpu")
-        ours = seconds("from validator.cli import main; main()", "extract", *flags)
+        flags = ("--data", data, "--out", Path(scratch, "out"), "--encoder", f"timm:{MODEL}", "--weights", weights)
+        ours = seconds("from validator.cli import main; main()", "extract", "--device", "cpu", *flags)
     for what, theirs, own in zip(("By the clock", "By CPU time"), plain, ours, strict=True):
         print(f"{what}, {tiles:,} tiles: the loop {theirs:.1f} s, the command {own:.1f} s, {theirs / own:.2f} times")
