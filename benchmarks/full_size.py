@@ -3,7 +3,7 @@
     python -m benchmarks.full_size [--only svs dicom] [--width 102400] [--slides 2] [--open-only]
 
 Each slide is written, read in a new process as a run reads it, and deleted. It needs 2 GB of disk, and Linux for the
-count of bytes, which includes what the page cache supplies.
+count of bytes, which includes what the page cache supplies. Last, two scans of a scattered biopsy are aligned.
 """
 
 import argparse
@@ -20,7 +20,9 @@ import pydicom  # noqa: F401  Imported here, so that its files do not count as t
 
 from validator.extraction import reader
 from validator.profile import Tiling
+from validator.registration.tiles import CutJob, cut_case
 from validator.slides import Survey, open_slide, slide_files, survey
+from validator.study import Scan
 
 TILING = Tiling()
 
@@ -67,11 +69,18 @@ def decoding_alone(path: Path, found: Survey) -> float:
     return time.process_time() - start
 
 
+def aligning_peak_mb(paths: list[Path]) -> float:
+    surveys = {Scan("a", path.parent.name, path): survey(path, TILING) for path in paths}
+    cut = cut_case(CutJob(surveys, "", 5, 0, False, True, paths[0].with_suffix(".npz")))
+    assert not cut.placements[1].reason, cut.placements[1].reason
+    return counter("status", "VmHWM") / 1024
+
+
 def main() -> None:
-    from benchmarks.generated_formats import WRITERS, Scene
+    from benchmarks.generated_formats import WRITERS, Scene, scattered_biopsy
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", nargs="+", choices=WRITERS, default=list(WRITERS))
+    parser.add_argument("--only", nargs="*", choices=WRITERS, default=list(WRITERS))
     parser.add_argument("--width", type=int, default=102_400, help="pixels, a multiple of 20,480")
     parser.add_argument("--slides", type=int, default=2)
     parser.add_argument("--open-only", action="store_true")
@@ -84,6 +93,10 @@ def main() -> None:
                 rows.append(pool.apply(measure, (path, options.open_only)))
         means = (f"{key} {sum(row[key] for row in rows) / len(rows):.4g}" for key in rows[0])
         print(f"{name}, mean of {len(rows)}: {', '.join(means)}", flush=True)
+    if not options.open_only:
+        with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
+            peak = pool.apply(aligning_peak_mb, (scattered_biopsy(Path(folder), options.width),))
+        print(f"Aligning a scattered biopsy: peak MB {peak:.0f}")
 
 
 if __name__ == "__main__":

@@ -52,6 +52,21 @@ def svs(folder: Path, scene: Scene) -> Path:
     return folder / "a.svs"
 
 
+def scattered_biopsy(folder: Path, width: int) -> list[Path]:
+    """Two scans, a little apart, of six fragments of 1.5 mm² that lie all over the glass."""
+    scene, rng, side = Scene(width, 0), np.random.default_rng(0), round(1220 / MPP / TILE_PX)
+    layout, paths = np.full_like(scene.layout, TISSUE_KINDS), []
+    for down, across in ((0.05, 0.05), (0.1, 0.85), (0.45, 0.3), (0.5, 0.6), (0.85, 0.1), (0.8, 0.9)):
+        top, left = (np.array([down, across]) * layout.shape).astype(int)
+        fragment = layout[top : top + side, left : left + side]
+        fragment[:] = rng.integers(TISSUE_KINDS, size=fragment.shape)
+    for shift in (0, 3):
+        scene.layout = np.roll(layout, shift, axis=(0, 1))
+        (folder / str(shift)).mkdir()
+        paths.append(svs(folder / str(shift), scene))
+    return paths
+
+
 def svs_jpeg_2000(folder: Path, scene: Scene) -> Path:
     encode = partial(imagecodecs.jpeg2k_encode, level=40, codecformat="j2k")
     description = f"Aperio Image Library v12.0.0\n{scene.width}x{scene.height}|MPP = {MPP}"

@@ -27,7 +27,7 @@ from validator.profile import HeadTraining, Task, Tiling, load_profile
 TILES, WIDTH = 20_000, 1536
 SAMPLED = load_profile("breast-er").profile.heads
 WHOLE = SAMPLED.model_copy(update={"tiles_per_step": "all"})
-ORIGIN = Origin(encoder_name="none", fingerprint="", tiling=Tiling(), precision="fp32", slide_sha256="", cache_key="")
+ORIGIN = Origin(encoder_name="none", fingerprint="0", tiling=Tiling(), precision="fp32", slide_sha256="", cache_key="")
 # The share of a positive slide's tiles that carry the signal, and how far they lie from the rest.
 SIGNALS = [(1.0, 0.6), (0.02, 4.0), (0.02, 2.5), (0.02, 3.25)]
 SLIDE_SPREAD = 0.3

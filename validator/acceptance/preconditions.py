@@ -63,7 +63,7 @@ PRECONDITIONS = {
     ),
     "scale": Requirement("The scores are probabilities", "", "judge the scores as a quantity, in their own unit"),
     "spectrum": Requirement(
-        "The cases can show a changed call",
+        "Borderline patients would keep their calls",
         "",
         "draw the cases from routine.csv, or declare how they were sampled",
         plain="These cases do not show that borderline patients would keep their calls.",

@@ -63,7 +63,7 @@ class Gain:
             return f"It removed {self.removed:.0%} of the gap between the scanners (at least {self.lower:.0%})."
         if self.removed <= -MIN_GAIN:
             return f"It widened the gap between the scanners by {-self.removed:.0%}."
-        return f"No clear gain: the gap between the scanners changed by {-self.removed:+.0%}."
+        return f"No clear gain: the gap between the scanners changed by {-self.removed:+z.0%}."
 
 
 def gain(before: Paired, after: Paired, patients: NDArray[np.int64]) -> Gain:

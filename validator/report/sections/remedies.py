@@ -41,7 +41,7 @@ def correction_steps(reading: Reading, most_names: int) -> list[str]:
         scanners = counted(len(remedies), "scanner")
         return [f"A correction would meet the limits on {scanners}. Test it on new patients: see “Corrections”."]
     if not remedies and reading.results.verdict == "fail" and any(one.tried for one in reading.results.corrections):
-        return ["No correction that was tried would meet the limits."]
+        return ["No correction that was tried is shown to meet the limits."]
     return [
         f"A {METHOD_NAMES[found[0].method]} would bring {found[0].scanner} within the limits. Run a study of new "
         f"patients with {listed((str(one.file) for one in found), 2)} as its “correction” in study.yaml."
