@@ -61,6 +61,8 @@ def signatures():
 
 def _described(parameter):
     default = None if parameter.default is parameter.empty else repr(parameter.default)
+    if default and " at 0x" in default:  # an address differs from run to run
+        default = f"a {type(parameter.default).__name__}"
     return {"name": parameter.name, "kind": parameter.kind.name, "default": default}
 
 

@@ -36,16 +36,18 @@ def keep_demo(demo, kept, scratch):
         (scratch / "slides" / slide.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.copy(slide, scratch / "slides" / slide.parent.name)
     validator("extract", "--data", scratch, "--out", scratch / "out", "--encoder", ENCODER)
-    study = shutil.copytree(next(scratch.glob("out/*/features")).parent, kept / "study")
+    study = shutil.copytree(next(scratch.glob("out/*/extraction.json")).parent, kept / "study")
     write_onnx(study / "er.onnx", np.random.default_rng(0).normal(0, 0.3, 512), shape=("tiles", 512))
     head = f"task: er\nclasses: [negative, positive]\nencoder: {{name: '{ENCODER}'}}\n"
-    (study / "er.yaml").write_text(head + "weights: [er.onnx]\noutput: logits\n")
+    (study / "er.yaml").write_text(
+        head + "tiling: {size_px: 256, mpp: 0.435, colour: raw}\nweights: [er.onnx]\noutput: logits\n"
+    )
     (study / "study.yaml").write_text("generated: true\nreference: Reference\nhead: er.yaml\n")
 
 
 def keep_quantity(kept, sealed, director):
     """A study that is drawn from routine scores, locked, reviewed and decided on."""
-    data, past = kept / "ki67", ki67(300)
+    data, past = kept / "ki67", ki67(900)
     write_table(data / "routine.csv", "slide_id,score", [(f"r{at:03}", value) for at, value in enumerate(past)])
     (data / "study.yaml").write_text("generated: true\nreference: AT2\nscanners: {Twin: {}}\n")
     study = ("--profile", shutil.copy(KI67, kept / "ki67.yaml"), "--data", data)

@@ -65,7 +65,7 @@ PRECONDITIONS = {
     "spectrum": Requirement(
         "Borderline patients would keep their calls",
         "",
-        "draw the cases from routine.csv, or declare how they were sampled",
+        "draw enough cases from routine.csv, or declare how they were sampled",
         plain="These cases do not show that borderline patients would keep their calls.",
     ),
     "no_reversal": Requirement(

@@ -1,6 +1,6 @@
-"""What a release stored opens in this one. The files beside this module are never rewritten.
+"""What release 1.0.0 stored opens in this one. The files beside this module are never rewritten.
 
-In 1.0.0, `report` is the demo's, and `study` holds the features of four of its cases with heads trained on them.
+`report` is the demo's, and `study` holds the features of four of its cases with heads trained on them.
 `approved` is the report of a generated study of features, with its corrections and a generated director's approval.
 """
 

@@ -1,0 +1,2 @@
+generated: true
+events: [{date: 2025-03-28, kind: service, reason: A generated visit}]

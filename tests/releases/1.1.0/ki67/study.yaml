@@ -1,0 +1,3 @@
+generated: true
+reference: AT2
+scanners: {Twin: {}}

@@ -1,0 +1,3 @@
+generated: true
+reference: Reference
+head: er.yaml
