@@ -59,3 +59,9 @@ def test_tcga_s_clinical_table_is_mapped_for_the_site_or_the_training_cohort(sha
     study = load(data)
     assert list(study.labels["er"].values()) == [1] * 5 + [0] * 3
     assert list(study.training.labels["er"].values()) == [1, 0]
+
+
+@pytest.mark.parametrize("header", ["HER2 control", "HER2 done", "PR intensity"])
+def test_a_column_about_the_test_is_not_taken_for_its_result(tmp_path, header):
+    _, study = drafted(site(tmp_path, header, ["Positive"] * 4), tmp_path / "out")
+    assert study["labels"]["columns"] == {"er": "ER Status"}

@@ -1,5 +1,6 @@
 """Locks, exclusions and looks, tried as a laboratory that wants a pass would try them."""
 
+from contextlib import nullcontext
 from functools import partial
 from unittest.mock import patch
 
@@ -63,7 +64,7 @@ class Site:
 
     def run(self):
         """Nothing is rendered or sealed, which takes most of a run's time."""
-        with patch.object(Issuer, "_publish", lambda _, results, files: self.out):
+        with patch.object(Issuer, "_publishing", lambda *_: nullcontext()):
             return run(self.settings)[0].results
 
 
@@ -208,3 +209,31 @@ def test_there_must_be_something_to_lock(site):
     outcome = command("lock", "--profile", "scores-only", "--data", site.data, out=site.out)
     assert outcome.code == 2
     assert "selection.csv" in outcome.stderr
+
+
+def test_selected_cases_that_are_passed_over_count_without_a_lock_too(site):
+    results = site.select(CASES).scan(GOOD).run()
+    assert (results.verdict, results.case_history.gone) == ("inconclusive", 12)
+    checked = command("check", "--profile", site.settings.profile, "--data", site.data, out=site.out)
+    assert "lacks 12 cases of this list" in checked.stdout + checked.stderr
+
+
+def test_without_a_lock_a_beginning_of_the_selection_and_a_spare_lose_nothing(site):
+    results = site.select(CLEAN[:120], CLEAN[120:]).scan([*CLEAN[1:100], CLEAN[120]]).run()
+    assert (results.verdict, results.case_history.gone, results.warnings) == ("pass", 0, ())
+
+
+@pytest.mark.parametrize("first", ["run", "lock", None])
+def test_cases_that_a_label_takes_out_of_the_task_afterwards_are_still_measured(site, first):
+    def label(left_out):
+        grades = [(case, 2 if case in left_out else 1 + 2 * (at % 2)) for at, case in enumerate(CASES)]
+        write_table(site.data / "labels.csv", "slide_id,grade", grades)
+
+    site.scan(CASES, task="grade_1v3")
+    if first:
+        label(())
+        getattr(site, first)()
+    label(WORST)
+    results = site.run()
+    unmet = {one.name for one in results.preconditions if not one.met}
+    assert (results.verdict, "every_case" in unmet) == (("inconclusive", True) if first else ("pass", False))

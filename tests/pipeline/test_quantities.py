@@ -106,6 +106,9 @@ def test_a_frozen_head_gives_the_values(tmp_path):
     assert sorted(values) == pytest.approx(sorted(first), abs=1e-4)
     assert command("verify", outcome.folder).code == 0
 
+    safetensors.numpy.save_file({"weight": np.eye(WIDTH)[:1], "bias": np.zeros(1)}, data / "ki67.safetensors")
+    assert "no value of this head is above 1" in run(KI67, data).stderr
+
 
 def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
     data, out, past = tmp_path / "data", tmp_path / "out", ki67(900)
@@ -175,3 +178,18 @@ def test_fractions_for_percentages_and_a_doubtful_comma_are_refused(tmp_path):
     assert "no value is above 1" in run(KI67, site(tmp_path, {"AT2": ki67() / 100, "new": ki67() / 101})).stderr
     profile = write_profile(tmp_path, "tasks: {count: {kind: quantity, cutoffs: [30]}}\n" + LIMIT, "quantity")
     assert "thousands" in run(profile, site(tmp_path, {"AT2": [12, '"1,244"'], "new": [13, 990]})).stderr
+
+
+@pytest.mark.parametrize(("unit", "code"), [("%", 999), ("%", -1), ("mm", 888), ("mm", -999)])
+def test_a_code_for_no_result_on_every_scanner_is_refused(tmp_path, unit, code):
+    first, second = ki67(), rescanned(1.09 * ki67())
+    first[:4] = second[:4] = code
+    profile = write_profile(tmp_path, TASK.replace("%", unit) + LIMIT, "quantity")
+    outcome = run(profile, site(tmp_path, {"AT2": first, "GT450": second}))
+    assert (outcome.code, f"The value {code} looks like a code" in outcome.stderr) == (2, True)
+
+
+def test_a_pilot_of_another_kind_is_refused():
+    pilot = Path(__file__).parents[1] / "releases/1.0.0/report"
+    outcome = command("plan", "--profile", KI67, "--pilot", pilot)
+    assert (outcome.code, "It is of calls" in outcome.stderr) == (2, True)

@@ -95,3 +95,10 @@ def test_drawn_cases_pass_for_the_routine_patients_and_serve_as_a_pilot(tmp_path
 def test_a_pilot_s_distance_ratio_gives_the_noise_that_simulates_it():
     study = simulate(Design(patients=1000, tasks={}, scanners={"candidate": Effect(embedding_noise=0.4)}))
     assert metrics.distance_ratio(*study.embeddings.values()).value == pytest.approx(RATIO_PER_NOISE * 0.16, rel=0.1)
+
+
+def test_select_names_past_slides_that_have_no_score(tmp_path):
+    with (routine(tmp_path) / "routine.csv").open("a") as table:
+        table.write("9999,p9999,er,\n")
+    outcome = command("select", "--profile", "scores-only", "--data", tmp_path, out=tmp_path)
+    assert (outcome.code, '1 slide with no score for "er": "9999"' in outcome.stderr) == (0, True)

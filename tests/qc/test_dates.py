@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 
@@ -47,3 +47,18 @@ def test_an_ambiguous_date_is_refused_by_name(texts):
 def test_what_is_no_date_is_refused(text):
     with pytest.raises(InputError, match="is not a date"):
         read(text)
+
+
+@pytest.mark.parametrize("form", ["%y-%m-%d", "%y.%m.%d", "%y/%m/%d"])
+@pytest.mark.parametrize("step", [7, None], ids=["weekly", "monthly"])
+def test_a_short_year_that_comes_first_is_never_read_as_the_day(form, step):
+    monthly = [date(2025 + month // 12, month % 12 + 1, 15) for month in range(3, 16)]
+    days = [date(2025, 4, 7) + timedelta(step * visit) for visit in range(13)] if step else monthly
+    with pytest.raises(InputError, match="is ambiguous"):
+        read(*(f"{day:{form}}" for day in days))
+
+
+@pytest.mark.parametrize("day", [1, 15, 20])
+def test_monthly_visits_with_a_short_year_at_the_end_are_read(day):
+    days = [date(2024 + month // 12, month % 12 + 1, day) for month in range(3, 16)]
+    assert read(*(f"{one:%d.%m.%y}" for one in days)) == days

@@ -173,3 +173,18 @@ def test_an_alarm_that_was_taken_out_of_the_data_is_told(judge):
     before = judge(rows_of(shifted(since=11)))
     gone, cleared = changes_since(before, judge(rows_of(steady()[:12])))
     assert (str(day(12)) in gone, str(day(11)) in cleared) == (True, True)
+
+
+@pytest.mark.parametrize("visit", [2, 3, 4, 5])
+@pytest.mark.parametrize("step", [1.5, (4, 0, 0, 0, 0)], ids=["all", "one"])
+def test_a_lasting_change_early_in_the_baseline_does_not_become_the_baseline(tmp_path, visit, step):
+    logits = steady()
+    logits[visit:] += step
+    assert statuses(record_of(write_scores(tmp_path, rows_of(logits))))[10:] == "XXX"
+
+
+@pytest.mark.parametrize("code", ["-1", "999", "1e400"])
+def test_codes_for_no_result_do_not_turn_probabilities_into_a_quantity(tmp_path, code):
+    rows = [(*row[:3], code) if at % 9 == 0 else row for at, row in enumerate(rows_of(steady()))]
+    with pytest.raises(InputError, match=f"{code}.* is (outside the range|not a number)"):
+        record_of(write_scores(tmp_path, rows))

@@ -78,3 +78,11 @@ def test_another_kind_of_file_with_that_name_is_mentioned_and_stops_nothing(tmp_
     data = folder(tmp_path, names, "", "Findings.docx")
     assert problems(data) == []
     assert any("Findings.docx: It is not read" in one for one in problems(data, "warning"))
+
+
+@pytest.mark.parametrize("text", ["#N/A", "#REF!", "-", "?", "0", "n/a", "TBD"])
+def test_a_placeholder_is_no_finding(tmp_path, names, text):
+    settings = f"findings: {{{{'7': '{text}'}}}}"
+    study = load(folder(tmp_path, names, f"slide_id,finding\n007,{text}\n1E5,Borderline", settings=settings))
+    assert found(study) == {"1E5": ["Borderline"]}
+    assert ["only a placeholder" in one.reason for one in study.warnings] == [True]

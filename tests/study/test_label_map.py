@@ -3,9 +3,10 @@
 import pytest
 
 from tests.preflight.studies import checked, features, lines
-from tests.study.folders import load, problems, slides, write
+from tests.study.folders import load, problems, profile, slides, write
 from tests.study.test_tables import workbook
 from validator.preflight import unread_tables
+from validator.study.load import read_study
 
 TCGA = "TCGA-ZZ-A00{}-01Z-00-DX{}.FFE42279-F3BD"
 EXPORT = [
@@ -63,9 +64,9 @@ def test_a_mapping_that_does_not_fit_is_refused(tmp_path, columns, more, said):
     ("cells", "said"),
     [
         (("5-20%", "90"), "one side of the cut-off 10"),
-        (("#DIV/0!", "90"), "not a number"),
+        (("#DIV/0!", "90"), "not plainly on one side"),
         (("Allred 8", "9.0E+01"), "row 2"),
-        (("0.95", "0"), "shares and not percentages"),
+        (("0.95", "0"), "seem to be shares"),
     ],
 )
 def test_a_number_that_could_be_on_either_side_of_the_cut_off_is_refused(tmp_path, cells, said):
@@ -129,3 +130,18 @@ def test_scores_that_pair_nowhere_get_one_message(tmp_path):
     (found,) = checked(write(tmp_path, {"scores.csv": f"slide_id,scanner,score\n{rows}"}), "scores-only").problems
     assert (found.severity, found.reason[:27]) == ("error", "No slide is on two scanners")
     assert not lines(checked(features(tmp_path / "paired", 2)), "error")
+
+
+@pytest.mark.parametrize(
+    ("rows", "column", "said"),
+    [
+        (["s1,ER,Negative (2)", "s2,ER,Positive (8)"], "positive_from: 1", "not plainly on one side"),
+        (["s1,ER,95%", "s2,ER,0.8"], "positive_from: 1", "seem to be shares"),
+        (["s1,ER IHC,positive", "s2,ER IHC,negative"], "where: {Test: ER}", 'The table has "ER IHC"'),
+        (["s1,PR,positive", ",ER,negative", "s2,ER,negative"], "where: {Test: ER}", "1 row with a value for er and no"),
+    ],
+)
+def test_what_a_mapping_would_misread_or_drop_is_named(tmp_path, rows, column, said):
+    mapping = f"labels: {{file: lis.csv, id: [Case], columns: {{er: {{column: Result, {column}}}}}}}"
+    slides(tmp_path, ("s1", "s2"), files={"lis.csv": "\n".join(["Case,Test,Result", *rows]), "study.yaml": mapping})
+    assert any(said in one.reason for one in read_study(tmp_path, profile("breast-er"))[1])

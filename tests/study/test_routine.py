@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from tests.study.folders import load, own_profile, problems, profile, slides, write
 from validator.errors import InputError
+from validator.study.load import read_study
 from validator.study.routine import read_routine, refuse_other_model
 from validator.study.selection import read_selection
 
@@ -90,3 +91,26 @@ def test_a_selection_is_in_its_order_or_else_as_listed(tmp_path):
         path.write_text(f"slide_id,role\n{rows}")
         with pytest.raises(InputError, match=words):
             read_selection(path)
+
+
+@pytest.mark.parametrize("table", ["routine.csv", "selection.csv"])
+def test_patients_that_only_the_archive_names_are_the_study_s(tmp_path, table):
+    rows = [f"s{at},p{at // 2},{score:.4f}" for at, score in enumerate(expit(LOGITS))]
+    write(site(tmp_path), {table: "\n".join(["slide_id,patient_id,score", *rows])})
+    assert load(tmp_path, "scores-only").patients == {f"s{at}": f"p{at // 2}" for at in range(60)}
+
+
+@pytest.mark.parametrize(("call", "severity"), [("", "warning"), ("positive", "error")])
+def test_past_slides_without_a_score_are_never_dropped_in_silence(tmp_path, call, severity):
+    rows = [f"s{at},{score:.4f}," if at > 9 else f"s{at},,{call}" for at, score in enumerate(expit(LOGITS))]
+    write(site(tmp_path), {"routine.csv": "\n".join(["slide_id,score,call", *rows])})
+    (found,) = read_study(tmp_path, profile("scores-only"))[1]
+    assert (found.severity, "10 slides with no score" in found.reason) == (severity, True)
+
+
+@pytest.mark.parametrize(("scanner", "refused"), [("a", False), ("b", True), ("P1000", True)])
+def test_past_scores_must_be_the_reference_s(tmp_path, scanner, refused):
+    rows = [f"s{at},{scanner},{score:.4f}" for at, score in enumerate(expit(LOGITS))]
+    write(site(tmp_path), {"routine.csv": "\n".join(["slide_id,scanner,score", *rows])})
+    causes = [one.reason for one in read_study(tmp_path, profile("scores-only"))[1]]
+    assert causes == [f"Its scores are from {scanner}, and the reference is A."] * refused

@@ -111,6 +111,8 @@ def _chart(
     warning = widened * stdtrit(freedom, 1 - share * _WARNING_RATE / sides)
     action = spread * _wide_limit(share * _MEAN_RATE, freedom)
     of_mean = {"1-3s": beyond > action, "allowance": beyond > allowance, "1-2s": beyond > warning}
+    # The later state prevails in such a baseline, but it is the first that was validated.
+    of_mean["changed"] = left_out[..., :2, :].all(-2, keepdims=True) & ~early
     for rule, (length, least) in _RUNS.items():
         needed = stdtrit(freedom, 1 - share * _RUN_RATE / sides) * np.sqrt(1 / length + 1 / visits)
         score = np.where(early, np.nan, mean / spread)

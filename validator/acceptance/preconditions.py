@@ -28,7 +28,10 @@ PRECONDITIONS = {
         "The scans are not copies", "copied cases", "supply each scanner's own scans", ceiling=True
     ),
     "flags_resolved": Requirement(
-        "No doubt about which file is which", "open flags", "settle each open flag", ceiling=True
+        "No doubt about which file is which",
+        "open flags",
+        "settle each open flag, or replace the wrong file",
+        ceiling=True,
     ),
     "new_patients": Requirement(
         "The correction was fitted on other patients",

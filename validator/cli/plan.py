@@ -9,6 +9,7 @@ import click
 
 from validator.cli import options
 from validator.cli.output import console_progress, print_json, print_table
+from validator.errors import InputError
 from validator.wording import with_unit
 
 if TYPE_CHECKING:
@@ -85,9 +86,13 @@ def plan(
     effect = Effect(noise=noise, shift=shift, embedding_noise=embedding_noise)
     design = Design(scanners={"candidate": effect}, head=HEADS[head], prevalence=prevalence)
     if data:
-        design = with_routine(design, routine_in(data, loaded))
+        design = with_routine(design, routine_in(data, loaded, console_progress()))
     if pilot:
-        design = with_pilot(design, load_results(pilot), pilot)
+        piloted = load_results(pilot)
+        if any(bool(task.cutoffs) != bool(quantity) for task in piloted.tasks.values()):
+            cause = f'It is of {"calls" if quantity else "a quantity"}, and the profile "{loaded.profile.name}" is not.'
+            raise InputError(pilot, cause, "Give a pilot of the same tasks, or the profile that it was run with.")
+        design = with_pilot(design, piloted, pilot)
     found = plan_study(loaded.profile, design, chance=chance, studies=studies, seed=seed, progress=console_progress())
     if as_json:
         assumed = {"noise": noise, "shift": shift, "prevalence": prevalence, "head": head}
@@ -121,7 +126,8 @@ def select(profile: str, data: Path, cases: int | None, seed: int, out: Path, as
 
     loaded = judging_profile(profile)
     cases = cases or max(loaded.profile.looks, default=loaded.profile.cohort.min_cases)
-    selection, path = select_cases(routine_in(data, loaded), loaded.profile, cases, seed), out / "selection.csv"
+    routine = routine_in(data, loaded, console_progress())
+    selection, path = select_cases(routine, loaded.profile, cases, seed), out / "selection.csv"
     selection.write(path)
     spares = len(selection.rows) - cases
     for warning in selection.warnings:

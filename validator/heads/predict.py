@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.encoders import EncoderChoice
+from validator.errors import InputError
 from validator.features import Bag
 from validator.heads.description import FrozenHead
 from validator.heads.frozen import FeatureSource, class_order, doubts, frozen_record
@@ -91,6 +92,11 @@ def _with_frozen(
         name: Ensemble.frozen(head, class_order(head, study.tasks[name])) for name, head in settings.frozen.items()
     }
     scores = _score(ensembles, study, bags, settings, progress)
+    for name, head in settings.frozen.items():
+        task, highest = study.tasks[name], max(np.nanmax(own, initial=0) for own in scores[name].values())
+        if task.unit == "%" and highest <= 1 < max(task.cutoffs, default=0):
+            cause = f'The profile gives "{name}" in percent, and no value of this head is above 1.'
+            raise InputError(head.path, cause, "Export the head so that it gives 23 for 0.23.")
     records = tuple(frozen_record(name, head, study, scores[name], bags) for name, head in settings.frozen.items())
     warnings: list[str] = []
     for record in records:

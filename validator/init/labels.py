@@ -27,6 +27,8 @@ _HEADERS = {
     "her2": r"her\W?2|erb\W?b\W?2",
     "grade": r"\bgrad(e|ing)?\b|nottingham",
 }
+_NO_RESULT_HEADER = r"control|intensit|\bdone\b|perform|order|\bdate\b|clone|antibod"  # these are about the test
+_SEVERAL = 10
 _LIKE_AN_ID = (r"accession|slide|specimen|barcode|\bcase\b", r"\bblock\b")
 
 
@@ -123,7 +125,7 @@ def _column(
     cells = {
         header: Counter(filter(None, (table.text(row, header) for row in rows)))
         for header in headers
-        if re.search(_HEADERS[name], words(header))
+        if re.search(_HEADERS[name], words(header)) and not re.search(_NO_RESULT_HEADER, words(header))
     }
     shares = [header for header in cells if re.search("%|percent", words(header))]
     columns = {header: LabelColumn(table, name, task, ColumnMap(column=header)) for header in cells.keys() - shares}
@@ -146,6 +148,8 @@ def _column(
     if rivals := [header for header, count in others if 4 * count >= most]:
         questions.append(f'Is {name} in "{best}"? There is also {quoted(rivals)}.')
     column = columns[best]
+    if most >= _SEVERAL and len({column.read(cell) for cell in cells[best] if column.fit(cell)} - {None}) == 1:
+        questions.append(f'Is {name} in "{best}"? It gives every case the same class.')
     if column.her2 and column.bare_scores(cells[best]):
         questions.append(f'Does "{best}" hold IHC scores? They were mapped as such.')
         return {"column": best, "values": dict(IHC_VALUES)}

@@ -72,8 +72,10 @@ def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
     copies = find_copies(observations, pair)
     whole = with_set_aside(observations)
     lost = analysed(whole, pair[:1]) & ~analysed(whole, pair)
-    for task in whole.tasks.values():
+    aside = analysed(whole, pair) & ~analysed(observations, pair)
+    for name, task in whole.tasks.items():
         lost |= scored(whole, task, pair[:1]) & ~scored(whole, task, pair)
+        aside |= scored(whole, task, pair) & ~scored(observations, observations.tasks[name], pair)
     return PairFacts(
         scanners=pair,
         enrolled=len(observations.cases),
@@ -81,15 +83,16 @@ def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
         patients=count_patients(observations, paired),
         copied=int(np.logical_or.reduce(list(copies.values())).sum()),
         copied_kinds=tuple(kind for kind, cases in copies.items() if cases.any()),
-        tasks={name: _task_facts(observations, task, pair, paired) for name, task in observations.tasks.items()},
-        set_aside=int((analysed(whole, pair) & ~analysed(observations, pair)).sum()),
+        tasks={name: _task_facts(observations, name, pair, paired) for name in observations.tasks},
+        set_aside=int(aside.sum()),
         lost=int(lost.sum()) + observations.gone,
         vanished=observations.vanished,
     )
 
 
-def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, str], paired: Mask) -> TaskFacts:
+def _task_facts(observations: Observations, task_name: str, pair: tuple[str, str], paired: Mask) -> TaskFacts:
     """Where heads are judged one by one, each figure is that of the worst."""
+    task = observations.tasks[task_name]
     cases, judged, kind = scored(observations, task, pair), JudgedCases.of(observations, task, pair), task.output
     first, patients = judged.outputs[0], judged.patients
     scored_anywhere = np.logical_or.reduce([has_score(task, scanner) for scanner in observations.present])
@@ -102,7 +105,7 @@ def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, s
 
     graded = cases.any() and not task.calls_only
     whole = with_set_aside(observations)
-    reversals = _reversals(whole, task, pair)
+    reversals = _reversals(whole, whole.tasks[task_name], pair)
     return TaskFacts(
         patients=count_patients(observations, cases),
         patients_per_class=per_class(judged.labels[None]),
@@ -113,7 +116,7 @@ def _task_facts(observations: Observations, task: TaskScores, pair: tuple[str, s
         logit_sd=float(judged.working[0].std(axis=1).max(axis=-1).min()) if cases.any() and not task.cutoffs else None,
         agreement_with_losses=_agreement_with_losses(observations, task, pair),
         weighted=judged.drawn is not None,
-        spectrum=spectrum_of(judged, JudgedCases.of(whole, task, pair)) if graded else None,
+        spectrum=spectrum_of(judged, JudgedCases.of(whole, whole.tasks[task_name], pair)) if graded else None,
         reversals=tuple(observations.cases[case] for case in np.flatnonzero(reversals)),
         unexplained_reversals=sum(
             observations.cases[case] not in observations.with_finding for case in np.flatnonzero(reversals & cases)

@@ -72,6 +72,7 @@ class Observations:
     set_aside: dict[str, Mask] = field(default_factory=dict)  # by scanner: excluded by the laboratory, yet measured
     gone: int = 0  # cases that a lock or an earlier run had, and that now lack even the first scanner's scan
     vanished: int = 0  # those of them that are not among `cases` at all
+    left_out_late: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by task: cases that were once in it
     with_finding: frozenset[str] = frozenset()  # cases
     looks: int = 1  # among which the error rate is divided
 
@@ -79,7 +80,11 @@ class Observations:
 def with_set_aside(observations: Observations) -> Observations:
     """Return the study as if the laboratory had excluded nothing that could be measured."""
     present = {name: own | observations.set_aside.get(name, False) for name, own in observations.present.items()}
-    return replace(observations, present=present)
+    tasks = dict(observations.tasks)
+    for name in observations.left_out_late.keys() & tasks.keys():
+        late = np.isin(observations.cases, observations.left_out_late[name])
+        tasks[name] = replace(tasks[name], labels=np.where(late, UNLABELLED, tasks[name].labels))
+    return replace(observations, present=present, tasks=tasks)
 
 
 def analysed(observations: Observations, scanners: tuple[str, ...]) -> Mask:

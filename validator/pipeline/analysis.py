@@ -94,6 +94,7 @@ def analyse(
         corrected_observations(given, saved),
         gone=since.gone,
         vanished=since.gone - len({*since.gone_cases} & {*given.cases}),
+        left_out_late=since.left_out_late,
         looks=since.planned_looks + since.unplanned_looks,
     )
     shown = without_set_aside(observations)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +121,7 @@ class StudyHistory:
         runs = read_runs(out)
         self._past = past = Past(locks, runs, protocol)
         self._reasons = {names[case]: names.scrub(reason) for case, reason in study.config.exclusions.items()}
+        self._passed_over = [names[case] for case in study.passed_over]
         self.lock = find_lock(locks, protocol, past.replaced, past.sealed)
         self.earlier_runs = earlier_runs(runs, [one.case for one in protocol.enrolled], inputs.profile.sha256)
         study = study.unmeasured({case for case in study.slide_ids if names[case] in past.sealed})
@@ -142,9 +144,13 @@ class StudyHistory:
             cases=observations.cases,
             on_first=tuple(case for case, usable in zip(observations.cases, on_first, strict=True) if usable),
             scanned=tuple(one.case for one in protocol.enrolled if not protocol.candidates.isdisjoint(one.scanned)),
+            left_out={
+                name: tuple(compress(observations.cases, task.labels == LEFT_OUT))
+                for name, task in observations.tasks.items()
+            },
             marks=self._marks(observations),
         )
-        return trace, self._past.history(trace, self._reasons)
+        return trace, self._past.history(trace, self._reasons, self._passed_over)
 
     def _marks(self, observations: Observations) -> dict[str, str]:
         """Hash each pair of files with the tasks' names, or else each pair of scores. A shared hash marks no case."""

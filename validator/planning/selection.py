@@ -16,9 +16,11 @@ from validator.metrics.strata import Strata
 from validator.profile import LoadedProfile, Profile
 from validator.results.verdict import FEWEST_IN_STRATUM, FEWEST_ROUTINE
 from validator.runtime.files import written_whole
+from validator.runtime.progress import SILENT, Progress
 from validator.study import read_config
 from validator.study.folders import Layout
 from validator.study.model import RoutineScores
+from validator.study.problems import Problems
 from validator.study.routine import read_routine
 from validator.wording import counted, inert, listed
 
@@ -38,7 +40,7 @@ class Selection:
             writer.writerows([list(self.rows[0]), *([inert(str(cell)) for cell in row.values()] for row in self.rows)])
 
 
-def routine_in(data: Path, loaded: LoadedProfile) -> dict[str, RoutineScores]:
+def routine_in(data: Path, loaded: LoadedProfile, progress: Progress = SILENT) -> dict[str, RoutineScores]:
     """Return a data folder's routine scores, at the thresholds that a run will use, which its heads may set."""
     if (path := Layout.of(data).file("routine")) is None:
         fix = "Export the reference scanner's past scores as routine.csv, with the columns slide_id and score."
@@ -47,7 +49,12 @@ def routine_in(data: Path, loaded: LoadedProfile) -> dict[str, RoutineScores]:
         head.description.task.casefold(): head for head in (read_head(data / name) for name in read_config(data).head)
     }
     by_task = {name: heads[name.casefold()] for name in loaded.profile.tasks if name.casefold() in heads}
-    return read_routine(path, (bound_profile(loaded, by_task) if by_task else loaded).profile)
+    problems = Problems()
+    routine = read_routine(path, (bound_profile(loaded, by_task) if by_task else loaded).profile, problems)
+    problems.raise_first()
+    for one in problems.all():
+        progress.note(f"warning: {one.file}: {one.reason} {one.fix}")
+    return routine
 
 
 def by_patient(routine: Mapping[str, RoutineScores]) -> tuple[dict[str, str], dict[str, Places]]:

@@ -61,6 +61,8 @@ def read_controls(root: Path, problems: Problems) -> Controls:
     controls = Controls(root, config)
     if folder and config.input != ("scores",):
         controls = _with_files(controls, folder, problems)
+    elif folder:
+        problems.warn(folder, 'It is not read, because "input" in study.yaml is scores.', "Remove that line.")
     if path:
         table = read_table(path, ("slide_id", "scanner", *([] if controls.folders else ["date"])), CASES_AND_SCANNERS)
         if table.has("date"):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 
@@ -16,6 +16,7 @@ _PART = r"(\d+|[a-z]{3,})(?:st|nd|rd|th)?"
 _GAP = r"(?:[-/._ ,年月]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
 _DATE = re.compile(rf"{_PART}({_GAP}){_PART}{_GAP}{_PART}[.日]?(?:{_TIME})?")
 _COMPACT = re.compile(rf"(\d{{4}})()(\d\d)(\d\d)(?:{_TIME})?")
+_YEARS_APART = 3
 _WRITE_ISO = "Write it as year, month and day: 2026-03-14."
 
 
@@ -30,8 +31,7 @@ def read_dates(places: Mapping[str, str]) -> dict[str, date]:
     days = {}
     for texts in alike.values():
         orders = set.intersection(*(set(readings[text]) for text in texts))
-        # Of numbers that could each be the year, it is the one that changes less.
-        if {"ymd"} < orders and _years(texts, readings, "ymd") > _years(texts, readings, min(orders)):
+        if {"ymd"} < orders and _year_comes_last([readings[text] for text in texts], min(orders)):
             orders.remove("ymd")
         for text in texts:
             first, *others = sorted({readings[text][order] for order in orders or readings[text]})
@@ -42,9 +42,11 @@ def read_dates(places: Mapping[str, str]) -> dict[str, date]:
     return days
 
 
-def _years(texts: list[str], readings: Mapping[str, Mapping[str, date]], order: str) -> int:
-    years = [readings[text][order].year for text in texts]
-    return max(years) - min(years)
+def _year_comes_last(readings: Sequence[Mapping[str, date]], order: str) -> bool:
+    """Tell whether the first numbers, unlike the last, are too scattered, too old or too new to be the years."""
+    first, last = ([one[own].year for one in readings] for own in ("ymd", order))
+    wider = max(first) - min(first) - (max(last) - min(last))
+    return wider >= -_YEARS_APART and (wider > _YEARS_APART or not max(last) - 1 <= max(first) <= date.today().year)
 
 
 def _readings(text: str) -> tuple[tuple[object, ...], dict[str, date]]:
@@ -54,7 +56,7 @@ def _readings(text: str) -> tuple[tuple[object, ...], dict[str, date]]:
         return (), {}
     parts, separator = match.group(1, 3, 4), match[2].strip(" ")
     orders = ["dmy"] if separator == "." and parts[0].isdigit() else ["dmy", "mdy"]
-    if len(parts[0]) == 4 or (len(parts[2]) == 2 and separator != "." and all(map(str.isdigit, parts))):
+    if len(parts[0]) == 4 or (len(parts[2]) == 2 and all(map(str.isdigit, parts))):
         orders.append("ymd")
     found = {}
     for order in orders:

@@ -12,6 +12,7 @@ from validator.report.format import significant
 from validator.results.qc import ControlSeries, Measure, QcRecord
 from validator.wording import counted, listed
 
+_UNMOVED = ("scatter", "changed")  # the rules that say nothing of where the mean is
 ENOUGH_CONTROLS = 5
 Signal = tuple[str, str | None, int]  # a measure, a control or None for the mean, and the side
 
@@ -55,7 +56,7 @@ class Watched:
             chart, measure = period.charts[name], self.measures[name]
             unit = f" {measure.unit}" if measure.family == "score" and measure.unit else ""
             said = []
-            if rules := _worst([rule for rule, broken in chart.of_mean.items() if broken[at] and rule != "scatter"]):
+            if rules := _worst([rule for rule, broken in chart.of_mean.items() if broken[at] and rule not in _UNMOVED]):
                 moved = _signed(chart.mean[at])
                 said.append(
                     f"the mean moved by {moved}{unit} ({_signed(chart.mean[at] / chart.spread[at])} SD; {rules})"
@@ -70,6 +71,8 @@ class Watched:
                 said.append(f"{'and ' * bool(rules)}{listed(singles, 3)}".replace(" by ", " moved by ", 1))
             if chart.of_mean["scatter"][at] and not stopped:
                 said.append(f"{'and ' * bool(said)}the controls scatter more than in the baseline")
+            if chart.of_mean["changed"][at]:
+                said.append("the scanner changed after its first visits, so validate it or declare a new baseline")
             if chart.left_out[at]:
                 said.append("too far from the rest of the baseline to be used for it")
             if said:
@@ -84,7 +87,7 @@ class Watched:
         """What stood out at a visit of the latest period."""
         last, found = self.periods[-1], set[Signal]()
         for name, chart in last.charts.items():
-            if any(broken[at] for rule, broken in chart.of_mean.items() if rule != "scatter"):
+            if any(broken[at] for rule, broken in chart.of_mean.items() if rule not in _UNMOVED):
                 found.add((name, None, int(np.sign(chart.mean[at]))))
             for sides in chart.of_control.values():
                 found |= {

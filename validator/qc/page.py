@@ -85,7 +85,7 @@ def _drawing(watched: Watched, name: str, control: str | None) -> Drawing:
     across = Axis(-0.5, len(days) - 0.5, tuple((at, str(days[at])) for at in labelled if at >= 0))
     shown = [one.values for one in stretches]
     for one in (one for one in stretches if len(one.values) > one.baseline):
-        reach = np.fmin(one.outer[-1:], one.allowance or np.inf)
+        reach = np.fmin(one.outer[-1:], one.allowance or np.nan)
         shown += [one.centre + reach, one.centre - reach * (measure.family != "embedding")]
     heights = np.concatenate(shown)
     plot = Plot(across, Axis.covering(heights[np.isfinite(heights)].tolist()), width=200, height=84)

@@ -15,7 +15,7 @@ from validator.results.qc import Measure
 from validator.study import Table, TableRow
 from validator.study.labels import PatientIds
 from validator.study.problems import Problems
-from validator.study.scores import UNNAMED, scores_in
+from validator.study.scores import UNNAMED, like_a_code, scores_in
 from validator.study.tables import column_key
 
 LOGIT_ALLOWANCE = 0.5  # the built-in profiles' limit on the bias between two scanners
@@ -94,8 +94,11 @@ def table_outputs(controls: Controls, profile: Profile, problems: Problems, *, g
         _refuse_second_results(table, rows)
         numbers = {key: table.number(row, "score") for row, key in rows.items()} if guessing else {}
         given = {key: number for key, number in numbers.items() if number is not None}
-        if sum(not 0 <= number <= 1 for number in given.values()) > max(1, _STRAY_SHARE * len(given)):
+        outside = sum(not 0 <= number <= 1 and not like_a_code(number) for number in given.values())
+        if outside > max(1, _STRAY_SHARE * len(given)):
             title = table.text(next(iter(rows)), "task")[:80] or UNNAMED
+            cause = f'The values of "{title}" are no probabilities, so they are charted as they are, with no allowance.'
+            problems.warn(table.path, cause, "Give their range, or their unit and qc.allowance, in a profile.")
             found.append(Output.of(name or UNNAMED, title, "", given))
         else:
             rest |= rows

@@ -168,4 +168,4 @@ def _cautions(controls: Controls, embedded: Embedded, record: QcRecord, problems
     if corrected := [name for name in scanners if config.scanner(name).correction]:
         yield f"The charts of {listed(corrected)} are of the scans as they are, without the correction."
     if problems.all():
-        yield "Some of the data folder was not read. The warnings name files, so they were only printed."
+        yield "There were warnings about the data folder. They name files, so they were only printed."

@@ -150,6 +150,8 @@ def _on_one_day(results: Results, scanner: str) -> bool:
 
 def exclusions_note(results: Results) -> Note:
     lost = {name: one.excluded for name, one in results.scanners.items() if one.excluded}
+    if not lost and (vanished := max((one.vanished for one in results.pair_facts), default=0)):
+        return Note(f"{counted(vanished, 'case')} missing.", "A lock, an earlier run or the selection had them.")
     if not lost:
         return Note("No exclusions.", f"All {results.enrolled:,} cases were analysed on every scanner.")
     declared = [one for one in results.exclusions if one.declared and one.scanner]

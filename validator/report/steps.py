@@ -81,7 +81,8 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
         advice.append(f"{said[0].upper()}{said[1:]}.")
     elif not comparison.unmet and (missing := {METRICS[one.metric].family for one in undecided if not one.assessed}):
         what = "labels, a classifier or scores" if missing == {"prediction"} else "the inputs that they need"
-        advice.append(f"Some criteria were not evaluated: supply {what}, or choose a profile that fits the data.")
+        way = f"supply {what}, or choose a profile that fits the data"
+        advice.append(f"Some criteria were not evaluated: {'see why under “Criteria”' if reading.quantity else way}.")
     advice += _more_cases(comparison, facts.patients if facts else 0, obstacles=bool(advice))
     return " ".join(advice)
 

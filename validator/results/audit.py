@@ -109,6 +109,9 @@ class CaseHistory(Strict):
     replaced: tuple[Replacement, ...] = Field((), description="Selected cases that no candidate ever scanned.")
     gone: int = Field(0, description="Cases that have vanished since, or lost the first scanner's scan.")
     gone_cases: tuple[str, ...] = Field((), description="Those that are known. A lock of release 1.0.0 names none.")
+    left_out_late: dict[str, tuple[str, ...]] = Field(
+        {}, description="By task, the cases that a label has since taken out of it. A pass must hold with them."
+    )
     planned_looks: int = 1
     unplanned_looks: int = Field(0, description="Runs on more cases that the profile did not plan.")
 

@@ -16,7 +16,7 @@ from pyhanko.sign.fields import SigSeedSubFilter, enumerate_sig_fields
 from pyhanko.stamp import StaticStampStyle
 
 from validator.errors import InputError
-from validator.signing.cautions import refuse_slide_ids, report_cautions
+from validator.signing.cautions import later_records, refuse_slide_ids, report_cautions
 from validator.signing.certificates import holder
 from validator.signing.decisions import Statement, read_statement
 from validator.signing.keys import SigningKey
@@ -97,7 +97,7 @@ def approve(
     statement = read_statement(report.kind.outcomes(report.record), decisions, comment)
     if statement.comment:
         refuse_slide_ids(folder, report.record.report_id, statement.comment)
-    for caution in report_cautions(folder, report.results, statement) if report.results else ():
+    for caution in report_cautions(folder, report.results, statement) if report.results else later_records(folder):
         warn(caution)
     if any(person.made_with(key.certificate) for person in report.signatures[1:]):
         warn(ONE_KEY)

@@ -7,7 +7,7 @@ it measured the same scans under other names.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from validator.results.audit import CaseHistory, LockedCase, Protocol, Replacement
+from validator.results.audit import LEFT_OUT_LABEL, CaseHistory, LockedCase, Protocol, Replacement
 from validator.signing.history import Run, Trace
 from validator.signing.locks import Lock, expected_cases
 
@@ -75,10 +75,15 @@ class Past:
                 replaced[one.case] = spare.case
         return replaced
 
-    def history(self, now: Trace, reasons: Mapping[str, str]) -> CaseHistory:
-        """`now` is this run, without the replaced cases. `reasons` are those of the laboratory's exclusions."""
+    def history(self, now: Trace, reasons: Mapping[str, str], passed_over: Collection[str] = ()) -> CaseHistory:
+        """`now` is this run, without the replaced cases. `reasons` are those of the laboratory's exclusions.
+
+        Where no lock holds the selection, the cases that were `passed_over` in it count as if one did.
+        """
         earlier = self._own_runs(now)
         enrolled = {case for trace in earlier for case in trace.cases}
+        if not any(one.selected for locked in self.locked for one in locked.enrolled):
+            enrolled.update(passed_over)
         measured = {case for trace in earlier for case in trace.on_first}
         renamed = {old: new for run in self.runs for old, new in _renames(run.traced, now).items()}
         for locked in self.locked:
@@ -97,9 +102,22 @@ class Past:
             ),
             gone=max([len(gone), *(locked.cases - self.protocol.cases for locked in self.first_edition[-1:])]),
             gone_cases=tuple(sorted(gone)),
+            left_out_late={task: late for task in now.left_out if (late := self._left_out_late(task, now, earlier))},
             planned_looks=planned,
             unplanned_looks=self._looks([*(trace.cases for trace in earlier), {*now.cases, *gone}], planned) - planned,
         )
+
+    def _left_out_late(self, task: str, now: Trace, earlier: Sequence[Trace]) -> tuple[str, ...]:
+        """Return the cases that are now out of the task, and that a run had in it or a lock had in another class."""
+        were_in = {
+            one.case
+            for locked in self.locked
+            for one in locked.enrolled
+            if one.labels.get(task, LEFT_OUT_LABEL) != LEFT_OUT_LABEL
+        }
+        for trace in (trace for trace in earlier if task in trace.left_out):
+            were_in |= set(trace.scanned) - set(trace.left_out[task])
+        return tuple(sorted(were_in.intersection(now.left_out[task])))
 
     def _own_runs(self, now: Trace) -> list[Trace]:
         """Return this study's runs, with each case under its present name."""

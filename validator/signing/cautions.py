@@ -1,6 +1,7 @@
 """What a person should know before signing a report. Some of it is in the output folder that the report lies in."""
 
 import csv
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +27,15 @@ def report_cautions(folder: Path, results: Results, statement: Statement) -> lis
     if decided and (undecided := [name for name in judged if name not in decided]):
         found.append(f"No decision is recorded for {listed(undecided)}.")
     return found
+
+
+def later_records(folder: Path) -> list[str]:
+    """A record of quality control or of a self-test is named by its kind and time, as in qc-20260105-091500-3e1e96."""
+    own = folder.resolve()
+    named = re.fullmatch(r"([a-z]+)-\d{8}-\d{6}-\w+", own.name)
+    beside = sorted(one.name for one in own.parent.glob(f"{named[1]}-*/")) if named else []
+    later = [name for name in beside if name.rpartition("-")[0] > own.name.rpartition("-")[0]]
+    return [f"This is not the latest record. After it came {listed(later, 5)}."] * bool(later)
 
 
 def refuse_slide_ids(folder: Path, report_id: str, comment: str) -> None:

@@ -84,6 +84,8 @@ def read_statement(outcomes: Outcomes, typed: Iterable[str], comment: str | None
 def _decision(outcomes: Outcomes, text: str) -> Decision:
     """Whole spellings are matched, so a name may itself hold "=" or ":"."""
     source = f"--decision {printable(text)}"
+    if not outcomes:
+        raise InputError(source, "This record judges no scanner.", "Approve it without --decision.")
     name, equals, word = (part.strip() for part in text.rpartition("="))
     if not equals or word.lower() not in ("accept", "reject"):
         raise InputError(

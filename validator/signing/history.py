@@ -28,6 +28,7 @@ class Trace(Strict):
     cases: tuple[str, ...]
     on_first: tuple[str, ...] = Field((), description="With a usable scan on the first scanner.")
     scanned: tuple[str, ...] = Field(description="With a file or a row from a candidate.")
+    left_out: dict[str, tuple[str, ...]] = Field({}, description="By task, those that a label took out of it.")
     marks: dict[str, str] = Field({}, description="Cases by a keyed hash of their data, which outlasts a new id.")
 
     @classmethod
@@ -45,8 +46,11 @@ class Trace(Strict):
         )
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        lists = {key: getattr(self, key) for key in ("cases", "on_first", "scanned")}
-        return self.model_copy(update={key: tuple(names.get(one, one) for one in own) for key, own in lists.items()})
+        def anew(lists: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+            return {key: tuple(names.get(one, one) for one in own) for key, own in lists.items()}
+
+        cases = {key: getattr(self, key) for key in ("cases", "on_first", "scanned")}
+        return self.model_copy(update=anew(cases) | {"left_out": anew(self.left_out)})
 
 
 class Run(Strict):

@@ -14,11 +14,12 @@ from validator.study.names import Lookalikes, difference, loose
 from validator.study.problems import Problems
 from validator.study.pseudonyms import PSEUDONYM, SECRET, pseudonyms_of
 from validator.study.tables import Table, read_table
-from validator.wording import shown_as_text
+from validator.wording import quoted, shown_as_text
 from validator.yamlfile import checked
 
 _KEYS = ("slide_id", "case", "pseudonym", "id")
 _NAMES = ("findings.csv", "findings.tsv", "findings.xlsx")
+_PLACEHOLDER = re.compile(r"[\W_0]*|#[\w/]+[!?]?|n/?a|nan|null|pending|tbd|to ?do", re.IGNORECASE)
 _SECOND_DOWNLOAD = re.compile(r"findings ?(\(\d+\)|-\d+)\.csv", re.IGNORECASE)
 
 
@@ -41,7 +42,7 @@ def findings_file(layout: Layout, problems: Problems) -> Path | None:
 
 def with_findings(study: Study, path: Path | None, private: Path | None, problems: Problems) -> Study:
     """Return the study with the findings of both files, by slide id. `private` holds the secret of the pseudonyms."""
-    if not path and study.config.findings.keys() <= set(study.slide_ids):
+    if not path and not study.config.findings:
         return study
     cases = _Cases(study, private)
     every: dict[str, list[Finding]] = defaultdict(list)
@@ -52,7 +53,11 @@ def with_findings(study: Study, path: Path | None, private: Path | None, problem
     for slide_id, finding in _rows(read_table(path, ("finding",)), cases, problems) if path else ():
         if finding not in every[slide_id]:
             every[slide_id].append(finding)
-    config = study.config.model_copy(update={"findings": {case: tuple(own) for case, own in every.items()}})
+    said = {case: tuple(one for one in own if not _PLACEHOLDER.fullmatch(one.text)) for case, own in every.items()}
+    if blank := [case for case in every if len(said[case]) < len(every[case])]:
+        cause = f"The finding for {quoted(blank)} is only a placeholder, so it is not used."
+        problems.warn(path or study.tables["study.yaml"], cause, "Write what you found in words.")
+    config = study.config.model_copy(update={"findings": {case: own for case, own in said.items() if own}})
     return replace(study, config=config)
 
 

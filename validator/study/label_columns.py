@@ -41,7 +41,12 @@ class LabelColumn:
             span = amount(cell)
             if span is None or span[0] < cutoff <= span[1]:
                 raise KeyError(cell)
-            return self.classes.poles.get(span[0] >= cutoff, int(span[0] >= cutoff))
+            label = self.classes.poles.get(span[0] >= cutoff, int(span[0] >= cutoff))
+            # A word beside a percentage may follow another cut-off. A bare number may be on another scale.
+            word = re.split(r"[\W\d]", cell)[0] if "%" not in cell else ""
+            if word and self.classes.fit(word) and self.classes.read(word) not in (None, label):
+                raise KeyError(cell)
+            return label
         score, certain = (ihc_score(cell) if self.her2 else None) or (0, False)
         if certain:
             return None if score == 2 else self.classes.poles[score == 3]
@@ -58,7 +63,7 @@ class LabelColumn:
         cell, cutoff = self.cell(row)[:80], self.declared.positive_from
         cause = f'"{cell}" is not a value of {self.header}.'
         if cutoff is not None:
-            cause = f'"{cell}" in the column {self.header} is not a number on one side of the cut-off {cutoff:g}.'
+            cause = f'"{cell}" in the column {self.header} is not plainly on one side of the cut-off {cutoff:g}.'
         return InputError(self.table.place(row), cause, f"{self.classes.advice} {self._map({cell: '...'})}")
 
     def refuse_ambiguous(self, rows: Iterable[TableRow]) -> None:
@@ -96,10 +101,10 @@ class LabelColumn:
 
     def _refuse_shares(self, cells: set[str]) -> None:
         """A spreadsheet's 95% is saved as 0.95 once it loses its format, and would fall below a cut-off of 1."""
-        most = [span[1] for cell in cells if (span := amount(cell))]
-        shares = most and max(most) <= 1 and any(0 < one < 1 for one in most) and not any("%" in cell for cell in cells)
+        most = [span[1] for cell in cells if "%" not in cell and (span := amount(cell)) and cell.strip()[0] != "<"]
+        shares = most and max(most) <= 1 and any(0 < one < 1 for one in most)
         if shares and (self.declared.positive_from or 0) >= 1:
-            cause = f"No number in the column {self.header} is above 1, so they seem to be shares and not percentages."
+            cause = f"No bare number in the column {self.header} is above 1, so they seem to be shares."
             raise InputError(self.table.path, cause, 'Give "positive_from" on that scale: 0.01 for 1%.')
 
     def _map(self, values: dict[str, str]) -> str:

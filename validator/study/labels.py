@@ -97,7 +97,9 @@ def read_labels(
     for name, task in tasks.items():
         with problems.collecting():
             if task.kind == "classes" and source.has(task.column or name):
-                labels[name] = _read_column(source.column(task.column or name, task), rows, reported, problems)
+                column = source.column(task.column or name, task)
+                _query_unused(source, column, problems)
+                labels[name] = _read_column(column, rows, reported, problems)
     return labels
 
 
@@ -145,6 +147,20 @@ def _query_unmatched(
     elif strangers:
         cause = f"There is no such slide for {counted(len(strangers), 'row')}: {quoted(strangers)}."
         problems.warn(table.path, cause, "If they belong to the study, add their scans or correct the ids.")
+
+
+def _query_unused(source: LabelTable, column: LabelColumn, problems: Problems) -> None:
+    table, where = source.table, column.declared.where
+    filled = [row for row in table.rows if column.cell(row)]
+    if where and not filled:
+        found = dict.fromkeys(table.text(row, name) for row in table.rows for name in where)
+        cause = f'No row with a value fits "where" for {column.name}. The table has {quoted(filter(None, found), 8)}.'
+        problems.error(table.path, cause, "Write it in study.yaml as the table has it.")
+    keys = (*source.id_columns, *PATIENT_COLUMNS)
+    nameless = [row for row in filled if not any(table.text(row, key) for key in keys)]
+    if nameless and (source.declared.file or source.declared.id):
+        cause = f"It has {counted(len(nameless), 'row')} with a value for {column.name} and no id, which are not used."
+        problems.warn(table.place(nameless[0]), cause, "Export it with the id in every row, and no merged cells.")
 
 
 def _read_column(

@@ -35,7 +35,7 @@ from validator.study.routine import read_routine, routine_of
 from validator.study.scores import read_scores
 from validator.study.selection import read_selection
 from validator.study.training import read_training, refuse_overlap
-from validator.wording import quoted
+from validator.wording import counted, quoted
 from validator.yamlfile import suggestion
 
 Key = tuple[str, str]  # scanner, slide id
@@ -117,7 +117,8 @@ class _Reader:
         selection = self._selection()
         awaited = self.locking and not _holds_input(self.layout)
         received = self._awaited(config, selection) if awaited else self._received(config, label_table)
-        study = self._enrolled(received, config, reference, selection)
+        study = self._with_routine(self._enrolled(received, config, reference, selection))
+        self._note_archive(study)
         labels: Labels = {name: {} for name in study.tasks}
         if label_table:
             with self.problems.collecting():
@@ -127,7 +128,16 @@ class _Reader:
         study = replace(study, labels=labels, patients=patients, as_first_read=first)
         if not self.extracting and not awaited:
             self._refuse_pointless(study, received.source)
-        return self._with_findings(self._with_training(self._with_routine(study)), private)
+        return self._with_findings(self._with_training(study), private)
+
+    def _note_archive(self, study: Study) -> None:
+        selected = {slide_id: one.patient for slide_id, one in study.selection.items()}
+        for known in (selected, *(past.patient_of for past in study.routine.values())):
+            self.patients.archived |= {key: patient for key, patient in known.items() if patient != key}
+        if absent := study.passed_over:
+            cause = f"The study lacks {counted(len(absent), 'case')} of this list, with no spare: {quoted(absent)}."
+            fix = "Add their scans, or a spare for each. Until then they count against a pass as changed calls."
+            self.problems.warn(self.tables["selection"], cause, fix)
 
     def _with_findings(self, study: Study, private: Path | None) -> Study:
         with self.problems.collecting():

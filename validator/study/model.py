@@ -1,6 +1,6 @@
 """A study as it was received: which scans there are, which are missing, and what is known of each case."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -89,6 +89,7 @@ class RoutineScores:
     outputs: NDArray[np.float64]  # (patients, classes)
     every_slide: dict[str, tuple[float, ...]]  # the outputs of a patient's other slides too
     scanner: str | None = None  # where the table names it
+    patient_of: Mapping[str, str] = field(default_factory=dict)  # for every slide of the table, scored or not
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,16 @@ class Study:
     def stand_in_encoder(self) -> bool:
         """The scans are embedded by something that did not make the scores."""
         return self.scores_beside and not self.config.product_uses_encoder
+
+    @property
+    def passed_over(self) -> list[str]:
+        """The selected cases that are absent while later ones are there, beyond as many as spares stand in for."""
+        there = {slide_id for _, slide_id in self.scanned}
+        cases = [slide_id for slide_id, one in self.selection.items() if not one.spare]
+        reached = max((place for place, case in enumerate(cases) if case in there), default=0)
+        spares = sum(one.spare and slide_id in there for slide_id, one in self.selection.items())
+        enrolled = set(self.slide_ids)
+        return [case for case in cases[:reached] if case not in enrolled][spares:]
 
     def without(self, cases: Collection[str]) -> "Study":
         """Return the study as if these cases had never been enrolled."""

@@ -35,10 +35,11 @@ def tcga_patient(slide_id: str) -> str | None:
 
 
 class PatientIds:
-    """Each slide's patient: by patient_id, else case_id, else its TCGA barcode, else the accession that labels it."""
+    """Each slide's patient: by patient_id, case_id, its TCGA barcode, the archive, or the accession that labels it."""
 
     def __init__(self) -> None:
         self._stated: dict[str, dict[str, tuple[str, Table, TableRow]]] = {column: {} for column in PATIENT_COLUMNS}
+        self.archived: dict[str, str] = {}  # as routine.csv and selection.csv have them
         self.accessions: dict[str, str] = {}
         self.indirect: dict[str, list[TableRow]] = {}  # the rows of labels.csv that name a slide only by its patient
         self._unread: list[tuple[Path, str]] = []
@@ -62,7 +63,8 @@ class PatientIds:
     def names(self, slide_id: str) -> list[str]:
         """Return what the slide's patient is known by, the surest first."""
         stated = [found[slide_id][0] for found in self._stated.values() if slide_id in found]
-        return [*stated, *filter(None, (tcga_patient(slide_id), self.accessions.get(slide_id)))]
+        others = (tcga_patient(slide_id), self.archived.get(slide_id), self.accessions.get(slide_id))
+        return [*stated, *filter(None, others)]
 
     def as_first_read(self, slide_ids: Iterable[str], labels: Labels) -> tuple[dict[str, str], Labels]:
         """Return the patients and labels that release 1.0.0 found and locked: by patient_id and slide_id alone."""

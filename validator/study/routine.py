@@ -13,11 +13,12 @@ from validator.profile import Profile
 from validator.study.model import RoutineScores, Study
 from validator.study.patients import PatientIds
 from validator.study.problems import Problems
-from validator.study.scores import ProductScores, scores_in
-from validator.study.tables import read_table
+from validator.study.scores import Key, ProductScores, scores_in
+from validator.study.tables import column_key, read_table
 from validator.wording import counted, quoted
 
 MAX_SLIDES = 200_000
+_MOST_BARE_CALLS = 0.01
 
 # In logits. A rescan's noise is about 0.1, and up to 0.4 with a hesitant head.
 _MOST_APART = 2.0  # one slide
@@ -47,10 +48,24 @@ def read_routine(path: Path, profile: Profile, problems: Problems | None = None)
     if bare := [name for name, scores in read.tables.items() if scores.calls_only]:
         cause = f"It has calls but no scores for {quoted(bare)}, and a call does not tell how near the threshold it is."
         found.error(path, cause, "Add the scores, or remove the file and state the sampling in study.yaml.")
+    for name, rows in read.unscored.items():
+        _query_unscored(rows, len(read.tables[name].probabilities), path, name, found)
     patients = stated.of(sorted(slide_id for _, slide_id in read.rows), path, found)
     if problems is None:
         found.raise_first()
     return _one_for_each_patient(read, patients, next(iter(scanners), None))
+
+
+def _query_unscored(called: Mapping[Key, bool], scored: int, path: Path, task: str, problems: Problems) -> None:
+    """A slide with a call is a routine patient's, and those whose score is withheld may be the borderline ones."""
+    if not called or not scored:
+        return
+    slides = f'{counted(len(called), "slide")} with no score for "{task}": {quoted(slide for _, slide in called)}'
+    if sum(called.values()) > _MOST_BARE_CALLS * scored:
+        cause = f"It has {slides}. {sum(called.values()):,} have a call, so the rest do not stand for all patients."
+        problems.error(path, cause, "Add their scores, or remove the file and state the sampling in study.yaml.")
+    else:
+        problems.warn(path, f"It has {slides}. The estimates leave them out.", "Add their scores, if there are any.")
 
 
 def _one_for_each_patient(
@@ -71,6 +86,7 @@ def _one_for_each_patient(
             outputs=np.array([every[slide_id] for slide_id in slide_ids]),
             every_slide=every,
             scanner=scanner,
+            patient_of=patients,
         )
     return routine
 
@@ -85,9 +101,9 @@ def routine_of(study: Study, path: Path, profile: Profile, problems: Problems) -
         raise InputError(path, cause, "Add the study's scores, or remove this file.")
     routine = read_routine(path, profile.model_copy(update={"tasks": study.tasks}), problems)
     for name, past in routine.items():
-        if past.scanner in set(study.scanners) - {study.reference}:
+        if past.scanner and column_key(past.scanner) != column_key(study.reference):
             cause = f"Its scores are from {past.scanner}, and the reference is {study.reference}."
-            raise InputError(path, cause, "Give the reference scanner's past scores.")
+            raise InputError(path, cause, "Give the reference scanner's past scores, under its name in this study.")
         if name in study.scores:
             own = study.scores[name].probabilities.items()
             refuse_other_scores(past, {case: row for (scanner, case), row in own if scanner == study.reference}, path)

@@ -27,6 +27,8 @@ from validator.yamlfile import checked
 UNNAMED = "score"
 _MOST_CELLS = 0.8
 _LARGEST = 1e12
+_CODE = re.compile(r"-?([1-9])\1*")  # as -1, -9, 888 and 999 are
+_BEYOND = 1.0  # how far outside the other values it must lie, as a share of their range
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d*,\d{3}")
 _CLASS_COLUMN = re.compile(r"score[ _-]+(.+)", re.IGNORECASE)
 _OWN_CLASSES = "Define the task and its classes in a profile that extends scores-only."
@@ -39,11 +41,16 @@ class ProductScores:
     tasks: dict[str, Task]
     tables: dict[str, ScoreTable]
     rows: set[Key]  # with a score or without
+    unscored: dict[str, dict[Key, bool]]  # by task: whether each row without a score has a call
 
 
 class _Reading(NamedTuple):
     probabilities: tuple[float, ...] | None
     call: int | None
+
+
+def like_a_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:g}"))
 
 
 def read_scores(
@@ -69,7 +76,7 @@ def scores_in(
         fix = "Add a column score; with three or more classes, a column score_<class> for each."
         raise InputError(path, f"It has no column score or call; it has {quoted(table.header)}.", fix)
     patients.look_for_column(table)
-    scores = ProductScores({}, {}, set())
+    scores = ProductScores({}, {}, set(), {})
     for name, (task, rows) in _rows_by_task(table, profile, labels, problems).items():
         reader = _TaskReader(table, task, profile)
         errors = problems.errors
@@ -81,6 +88,8 @@ def scores_in(
                 reader.add((own, slide_id), row)
                 patients.note(slide_id, table, row)
         scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
+        bare = {key: reading for key, (reading, _) in reader.readings.items() if not reading.probabilities}
+        scores.unscored[name] = {key: reading.call is not None for key, reading in bare.items()}
         if not scores.tables[name].probabilities and problems.errors == errors:
             fix = f"Fill in score or call, or the columns {quoted(reader.columns)}."
             problems.error(path, f'It holds no score for the task "{name}".', fix)
@@ -92,7 +101,8 @@ class _TaskReader:
         self.table = table
         self.low, self.high = profile.scores.range
         self.quantity = task.kind == "quantity"
-        if self.quantity and (self.low, self.high) == (0, 1):
+        self.unbounded = self.quantity and (self.low, self.high) == (0, 1)
+        if self.unbounded:
             self.low, self.high = -_LARGEST, _LARGEST
         self.in_percent = task.unit == "%" if self.quantity else self.high == 100
         self.origin: float = 0 if self.quantity else self.low
@@ -158,6 +168,8 @@ class _TaskReader:
             elif call is not None:
                 calls[key] = call
         self._refuse_fractions(name, scored, problems)
+        if self.unbounded:
+            self._refuse_codes(scored, problems)
         # A rescan is never judged, so its bare calls must not cost the others their scores.
         spared = {scanner for scanner, _ in scored} | (rescans if scored else set())
         without_scores = sorted({scanner for scanner, _ in calls} - spared)
@@ -180,6 +192,21 @@ class _TaskReader:
         elif not self.quantity and (self.low, self.high) == (0, 100) and highest <= self._scaled(1):
             cause = f'The profile gives a range of 0 to 100, and no score for "{name}" is above 1.'
             problems.error(self.table.path, cause, "Write the scores on that scale, or set the range to [0, 1].")
+
+    def _refuse_codes(self, scored: dict[Key, tuple[float, ...]], problems: Problems) -> None:
+        """A code for "no result" that all scanners share would count as a perfect reading, and pin the regression."""
+        by_slide: dict[str, dict[Key, float]] = defaultdict(dict)
+        for key, (value,) in scored.items():
+            by_slide[key[1]][key] = value
+        plain = [value for (value,) in scored.values() if not like_a_code(value)] or [-_LARGEST, _LARGEST]
+        width = (max(plain) - min(plain)) * _BEYOND or _LARGEST
+        low, high = (0, 100) if self.in_percent else (min(plain) - width, max(plain) + width)
+        for own in by_slide.values():
+            if all(like_a_code(value) and not low <= value <= high for value in own.values()):
+                key, value = next(iter(own.items()))
+                cause = f"The value {value:g} looks like a code for a missing result."
+                fix = "Leave the cell empty. If it is a reading, give the product's scores.range in the profile."
+                problems.error(self.table.place(self.readings[key][1]), cause, fix)
 
     def _agreeing(self, probabilities: tuple[float, ...], call: int | None, row: TableRow) -> tuple[float, ...]:
         """Where rounding moved a score across the threshold or made a tie, the product's own call stands."""

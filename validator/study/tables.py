@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import math
 import re
 import sys
 import warnings
@@ -93,7 +94,7 @@ class Table:
             return None
         digits = text.replace("−", "-").replace(",", ".")
         digits = digits.removesuffix("%").rstrip() if percent_of else digits
-        if not _NUMBER.fullmatch(digits):
+        if not _NUMBER.fullmatch(digits) or math.isinf(float(digits)):
             fix = "Write a plain number such as 0.25, or leave the cell empty."
             cause = f'"{self.text(row, column)[:80]}" in the column {column} is not a number.'
             raise InputError(self.place(row), cause, fix)
