@@ -1,6 +1,7 @@
 #!/opt/venv/bin/python -I
 """The `validator` command of the image. It gives the libraries a place to write, under any uid and a read-only root."""
 
+import atexit
 import os
 import shutil
 import signal
@@ -31,14 +32,16 @@ def run() -> None:
     if parent is None:
         print("error: /tmp: Nowhere in this container can be written to.\nfix:   Add --tmpfs /tmp.", file=sys.stderr)
         sys.exit(2)
-    with tempfile.TemporaryDirectory(prefix=".validator-", dir=parent, ignore_cleanup_errors=True) as scratch:
-        # numba passes over a cache that it cannot write to, so each run gets a copy.
-        shutil.copytree(WARM_CACHE, Path(scratch, "numba"), copy_function=shutil.copyfile)
-        os.environ.update(environment(Path(scratch), dict(os.environ)))
-        tempfile.tempdir = scratch
-        from validator.cli import main
+    scratch = tempfile.mkdtemp(prefix=".validator-", dir=parent)
+    # Registered first, it runs last, when no child process is left to write there.
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    # numba passes over a cache that it cannot write to, so each run gets a copy.
+    shutil.copytree(WARM_CACHE, Path(scratch, "numba"), copy_function=shutil.copyfile)
+    os.environ.update(environment(Path(scratch), dict(os.environ)))
+    tempfile.tempdir = scratch
+    from validator.cli import main
 
-        main()
+    main()
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ SECONDS=0 status=0
 wait "$running" || status=$?
 [[ $status == 143 ]] && grep -q "^Stopped" "$work/log" && ! grep -q Traceback "$work/log" || { cat "$work/log"; fail "status $status"; }
 ((SECONDS < 10)) || fail "stopping took $SECONDS s, and Docker kills after 10"
-left=$(find "$work/stopped" -name '*.partial' -o -path '*/reports/*'; find "$work" -path "$work/tmp.*" -name '.validator-*')
+left=$(find "$work/stopped" -name '*.partial' -o -path '*/reports/*'; find "$work" -path "$work/tmp.*" -path '*/.validator-*')
 [[ -z $left ]] || fail "it left $left"
 check "The same command resumes, under a uid that has no name" '3|4' . "${run[@]}"
 expect_report "$work/stopped"
