@@ -52,9 +52,10 @@ def measure(path: Path, open_only: bool) -> dict[str, float]:
         with step("tiles"):
             figures["tiles"] = sum(len(coords) for _, coords in reader.read_tiles(path, None, found, TILING, 1))
         figures["all reads"] = sum(figures[f"{name} reads"] for name in ("check", "hash", "tiles"))
-        if found.description.compression == "JPEG 2000":
-            figures["times decoding"] = figures["tiles s"] / decoding_alone(path, found)
-    return figures | {"peak MB": counter("status", "VmHWM") / 1024}
+    figures["peak MB"] = counter("status", "VmHWM") / 1024  # before the comparison, which holds every stream
+    if not open_only and found.description.compression == "JPEG 2000":
+        figures["times decoding"] = figures["tiles s"] / decoding_alone(path, found)
+    return figures
 
 
 def decoding_alone(path: Path, found: Survey) -> float:

@@ -231,7 +231,6 @@ def test_cases_that_a_label_takes_out_of_the_task_afterwards_are_still_measured(
 
     site.scan(CASES, task="grade_1v3")
     if first:
-        label(())
         getattr(site, first)()
     label(WORST)
     results = site.run()

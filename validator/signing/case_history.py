@@ -108,12 +108,12 @@ class Past:
         )
 
     def _left_out_late(self, task: str, now: Trace, earlier: Sequence[Trace]) -> tuple[str, ...]:
-        """Return the cases that are now out of the task, and that a run had in it or a lock had in another class."""
+        """Return the cases that are now out of the task, and that a lock or an earlier run had in it."""
         were_in = {
             one.case
             for locked in self.locked
             for one in locked.enrolled
-            if one.labels.get(task, LEFT_OUT_LABEL) != LEFT_OUT_LABEL
+            if task in locked.tasks and one.labels.get(task) != LEFT_OUT_LABEL
         }
         for trace in (trace for trace in earlier if task in trace.left_out):
             were_in |= set(trace.scanned) - set(trace.left_out[task])
