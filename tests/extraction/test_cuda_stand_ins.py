@@ -16,7 +16,7 @@ from validator.encoders import find_encoder, find_entry, preprocessing
 from validator.encoders.network import Network
 from validator.extraction import pixels
 from validator.extraction.batches import STREAMS_PER_GPU, Station
-from validator.heads.abmil import SLICE_TILES, Abmil, AbmilShape
+from validator.heads.abmil import SLICE_TILES, AbmilShape
 from validator.heads.bags import LoadedBag
 from validator.heads.train import HeadJob, Learner
 from validator.profile import HeadTraining
@@ -73,28 +73,33 @@ def test_a_tile_stays_on_the_gpu_from_its_pixels_to_its_features(name):
 
 
 def test_a_head_learns_without_leaving_the_gpu(tmp_path, monkeypatch):
-    generator = torch.Generator
-    monkeypatch.setattr(torch, "Generator", lambda device=None: generator())  # a CUDA one needs the driver
-    monkeypatch.setattr(torch.Tensor, "backward", lambda loss: None)  # and so does autograd's engine
-    job = HeadJob(tmp_path / "head", AbmilShape(24, 16, 8, 2), 0, {0: 1}, {0: 1})
-    with fake_gpu(), torch.enable_grad():
-        learner = Learner(job, HeadTraining(), GPU)
-        block = {0: LoadedBag(tmp_path, torch.empty(SLICE_TILES + 1, 24, device=GPU))}
+    generator, losses = torch.Generator, []
+
+    def step_without_autograd(learner, summaries, label, each):
+        losses.append(learner._cross_entropy(torch.stack(summaries), label))
         for part in learner.head.parameters():
             part.grad = torch.empty_like(part)
-        learner.start_epoch()
-        learner.learn(block)
-        learner.validate(block)
-        assert {tensor.device for tensor in (*learner.head.parameters(), *learner.losses)} == {GPU}
+        learner.optimiser.step()
+
+    monkeypatch.setattr(torch, "Generator", lambda device=None: generator())  # a CUDA one needs the driver
+    monkeypatch.setattr(Learner, "_step", step_without_autograd)  # and so does autograd's engine
+    job = HeadJob(tmp_path / "head", AbmilShape(24, 16, 8, 2), 0, {0: 1}, {})
+    with fake_gpu():
+        learner = Learner(job, HeadTraining(), GPU)
+        learner.take(0, LoadedBag(tmp_path, torch.empty(SLICE_TILES + 1, 24, device=GPU)))
+        assert {tensor.device for tensor in (*learner.head.parameters(), *losses)} == {GPU}
+    assert len(losses) == 1
 
 
-def test_a_head_s_gradient_takes_only_kernels_that_a_gpu_has():
+def test_a_head_s_gradient_takes_only_kernels_that_a_gpu_has(tmp_path):
     if torch.version.cuda is None:
         pytest.skip("needs a CUDA build of torch")
-    head = Abmil(AbmilShape(24, 16, 8, 2), CPU)
+    learner = Learner(HeadJob(tmp_path / "head", AbmilShape(24, 16, 8, 2), 0, {0: 1}, {}), HeadTraining(), CPU)
+    before = [part.detach().clone() for part in learner.head.parameters()]
     with OnlyBuiltInKernels():
-        head(torch.ones(SLICE_TILES + 1, 24), 0.25).values.log_softmax(0)[0].backward()
-    assert all(part.grad is not None for part in head.parameters())
+        learner.take(0, LoadedBag(tmp_path, torch.linspace(-1, 1, 24 * (SLICE_TILES + 1)).view(-1, 24)))
+    assert len(learner.optimiser.state) == len(before)
+    assert not all(map(torch.equal, before, learner.head.parameters()))
 
 
 def test_a_batch_waits_for_the_memory_that_the_other_stream_holds(study, monkeypatch):
@@ -117,6 +122,7 @@ def test_a_batch_waits_for_the_memory_that_the_other_stream_holds(study, monkeyp
         memory.release()
         return torch.zeros(len(tiles), 24)
 
+    takes_all_memory.width = 24
     station.encoders["small"] = takes_all_memory
     with ThreadPoolExecutor(2) as pool:
         assert [len(done.sharp) for done in pool.map(station.embed, [batch] * 3, [["small"]] * 3)] == [4] * 3

@@ -23,6 +23,7 @@ class Cramped:
 
     def __init__(self, encoder, room, error=torch.OutOfMemoryError):
         self.encoder, self.room, self.error, self.sizes = encoder, room, error, []
+        self.width = encoder.width
 
     def __call__(self, tiles):
         self.sizes.append(len(tiles))
@@ -61,7 +62,12 @@ def test_it_backs_off_for_the_cuda_libraries_too_and_for_nothing_else(study, wor
         station.embed(station.staged(TILES[:4]), ["small"])
 
 
-def test_every_slide_is_spread_evenly_over_the_devices(study, tmp_path):
+@pytest.fixture
+def batches_of_four(monkeypatch):
+    monkeypatch.setattr("validator.extraction.batches.TINY_CPU_BATCH", 4)
+
+
+def test_every_slide_is_spread_evenly_over_the_devices(study, tmp_path, batches_of_four):
     with Engine([CPU] * 3, [study.encoder], TILING, Cache(tmp_path), workers=1) as engine:
         expected = engine.stations[0].embed(engine.stations[0].staged(TILES), ["small"]).features["small"]
         for station in engine.stations:
@@ -76,7 +82,7 @@ def test_every_slide_is_spread_evenly_over_the_devices(study, tmp_path):
     np.testing.assert_array_equal(np.concatenate([coords for _, coords in batches]), corners)
 
 
-def test_reading_stays_a_bounded_distance_ahead(study, tmp_path):
+def test_reading_stays_a_bounded_distance_ahead(study, tmp_path, batches_of_four):
     read = []
 
     def endless():

@@ -110,24 +110,26 @@ def test_the_icc_policy_works_both_ways(study, tmp_path):
     assert np.abs(converted.bags["small"].mean - untagged.bags["small"].mean).max() > 0.1
 
 
-def test_a_crashing_or_vanished_slide_costs_only_itself(study, tmp_path, monkeypatch):
+def test_a_slide_that_has_vanished_stops_the_run(study, tmp_path):
+    surveys = {scan_of(tmp_path / "gone.svs", "A"): study.surveys[study.scans[0]]}
+    with pytest.raises(InputError, match="It is gone") as caught:
+        extract(surveys, [study.encoder], TILING, tmp_path / "cache", device="cpu", workers=1)
+    assert not isinstance(caught.value, ScanError)
+
+
+def test_a_crashing_slide_costs_only_itself(study, tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "read_tiles", read_or_crash)
     crash, survey = slide(tmp_path / "crash.svs", 9)
     watcher = Watcher()
-    surveys = {
-        crash: survey,
-        scan_of(tmp_path / "gone.svs", "A"): survey,
-        study.scans[0]: study.surveys[study.scans[0]],
-    }
-    crashed, gone, fine = extract(
+    surveys = {crash: survey, study.scans[0]: study.surveys[study.scans[0]]}
+    crashed, fine = extract(
         surveys, [study.encoder], TILING, tmp_path / "cache", device="cpu", workers=1, progress=watcher
     ).outcomes.values()
     assert isinstance(crashed, ScanError)
     assert "crashed" in crashed.cause
-    assert "missing" in gone.cause
     assert fine.bags["small"].sha256 == digests(study.result)[0]["small"]
     assert list((tmp_path / "cache/features/small").iterdir()) == [fine.bags["small"].path]
-    assert watcher.stages["Extracting"] == [48, 48]
+    assert watcher.stages["Extracting"] == [32, 32]
 
 
 def test_features_that_are_not_finite_stop_the_run(study, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from tests.extraction.material import TILING, digests, reused
 from tests.runtime.jobs import has_ended, wait_until
 from validator.extraction import extract
 
-# It signals itself in the middle of the third slide, so the moment does not depend on the machine's load.
+# It signals itself before the third slide's file is finished, so the moment does not depend on the machine's load.
 SCRIPT = """
 import os, pickle, signal, sys, time
 from pathlib import Path
@@ -21,7 +21,7 @@ signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
 folder, how = Path(sys.argv[1]), int(sys.argv[2])
 
 def strike(done):
-    if done == 36:
+    if done == 48:
         children = [stat.parent.name for stat in Path("/proc").glob("[0-9]*/stat") if parent(stat) == os.getpid()]
         (folder / "children").write_text(" ".join(children))
         os.killpg(0, how)

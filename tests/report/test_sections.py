@@ -28,7 +28,10 @@ AUDIT_ITEMS = {
     "colour": ("study", "Raw pixels; no ICC profile is applied. No stain normalisation."),
     "encoder": ("study", "Tiles 256 pixels at 0.435 µm per pixel"),
     "training data": ("study", "240 slides of 228 patients (negative: 120, positive: 120). Checked: no patient"),
-    "tool": ("provenance", "Hardware 2 cores Device cpu Seed 0"),
+    "tool": (
+        "provenance",
+        "Hardware 2 cores Device cpu Self-test None of this installation was in the output folder. Seed 0",
+    ),
     "counts": ("cases", "96 cases enrolled, from 96 patients 384 scans received, of 384 expected 2 missing or"),
     "class balance": ("cases", "negative: 48 · positive: 48"),
     "exclusions": ("cases", f"GT450 {LOST} C-5feceb66 C-6b86b273"),
