@@ -53,7 +53,7 @@ def steps(cases: int) -> dict[str, Callable[[], object]]:
         "Mantel correlation": of("mantel"),
         "Intersection over K": of("iok"),
         "Predictions": of(*(name for name, metric in METRICS.items() if metric.family == "prediction")),
-        "Figure data": partial(figure_data, study, [("reference", "candidate")], 0),
+        "Figure data": partial(figure_data, study, 0),
     }
 
 
