@@ -93,8 +93,7 @@ def _with_frozen(
     }
     scores = _score(ensembles, study, bags, settings, progress)
     for name, head in settings.frozen.items():
-        task, highest = study.tasks[name], max(np.nanmax(own, initial=0) for own in scores[name].values())
-        if task.unit == "%" and highest <= 1 < max(task.cutoffs, default=0):
+        if study.tasks[name].given_as_fractions(max(np.nanmax(own, initial=0) for own in scores[name].values())):
             cause = f'The profile gives "{name}" in percent, and no value of this head is above 1.'
             raise InputError(head.path, cause, "Export the head so that it gives 23 for 0.23.")
     records = tuple(frozen_record(name, head, study, scores[name], bags) for name, head in settings.frozen.items())

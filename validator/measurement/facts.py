@@ -83,15 +83,17 @@ def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
         patients=count_patients(observations, paired),
         copied=int(np.logical_or.reduce(list(copies.values())).sum()),
         copied_kinds=tuple(kind for kind, cases in copies.items() if cases.any()),
-        tasks={name: _task_facts(observations, name, pair, paired) for name in observations.tasks},
+        tasks={name: _task_facts(observations, whole, name, pair, paired) for name in observations.tasks},
         set_aside=int(aside.sum()),
         lost=int(lost.sum()) + observations.gone,
         vanished=observations.vanished,
     )
 
 
-def _task_facts(observations: Observations, task_name: str, pair: tuple[str, str], paired: Mask) -> TaskFacts:
-    """Where heads are judged one by one, each figure is that of the worst."""
+def _task_facts(
+    observations: Observations, whole: Observations, task_name: str, pair: tuple[str, str], paired: Mask
+) -> TaskFacts:
+    """Where heads are judged one by one, each figure is that of the worst. `whole` has the cases set aside too."""
     task = observations.tasks[task_name]
     cases, judged, kind = scored(observations, task, pair), JudgedCases.of(observations, task, pair), task.output
     first, patients = judged.outputs[0], judged.patients
@@ -104,7 +106,6 @@ def _task_facts(observations: Observations, task_name: str, pair: tuple[str, str
         }
 
     graded = cases.any() and not task.calls_only
-    whole = with_set_aside(observations)
     reversals = _reversals(whole, whole.tasks[task_name], pair)
     return TaskFacts(
         patients=count_patients(observations, cases),

@@ -96,6 +96,10 @@ class Task(Strict):
 
         return kind_of(self)
 
+    def given_as_fractions(self, highest: float) -> bool:
+        """Tell whether a quantity in percent came as 0.23 for 23, from the highest of its values."""
+        return self.unit == "%" and highest <= 1 < max(self.cutoffs, default=0)
+
 
 class Cohort(Strict):
     min_cases: int = Field(60, ge=2, le=20_000)

@@ -119,6 +119,7 @@ class _Reader:
         received = self._awaited(config, selection) if awaited else self._received(config, label_table)
         study = self._with_routine(self._enrolled(received, config, reference, selection))
         self._note_archive(study)
+        self._query_passed_over(study)
         labels: Labels = {name: {} for name in study.tasks}
         if label_table:
             with self.problems.collecting():
@@ -133,7 +134,9 @@ class _Reader:
     def _note_archive(self, study: Study) -> None:
         selected = {slide_id: one.patient for slide_id, one in study.selection.items()}
         for known in (selected, *(past.patient_of for past in study.routine.values())):
-            self.patients.archived |= {key: patient for key, patient in known.items() if patient != key}
+            self.patients.archived |= {key: known[key] for key in study.slide_ids if known.get(key, key) != key}
+
+    def _query_passed_over(self, study: Study) -> None:
         if absent := study.passed_over:
             cause = f"The study lacks {counted(len(absent), 'case')} of this list, with no spare: {quoted(absent)}."
             fix = "Add their scans, or a spare for each. Until then they count against a pass as changed calls."

@@ -85,11 +85,14 @@ class RoutineScores:
 
     task: Task  # its threshold is on the scale of 0 to 1
     slide_ids: tuple[str, ...]  # sorted
-    patients: tuple[str, ...]  # a slide with no stated patient is its own
+    patient_of: Mapping[str, str]  # for every slide of the table; one with no stated patient is its own
     outputs: NDArray[np.float64]  # (patients, classes)
     every_slide: dict[str, tuple[float, ...]]  # the outputs of a patient's other slides too
     scanner: str | None = None  # where the table names it
-    patient_of: Mapping[str, str] = field(default_factory=dict)  # for every slide of the table, scored or not
+
+    @property
+    def patients(self) -> tuple[str, ...]:
+        return tuple(self.patient_of[slide_id] for slide_id in self.slide_ids)
 
 
 @dataclass(frozen=True)

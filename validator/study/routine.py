@@ -82,11 +82,10 @@ def _one_for_each_patient(
         routine[name] = RoutineScores(
             task=read.tasks[name],
             slide_ids=slide_ids,
-            patients=tuple(patients[slide_id] for slide_id in slide_ids),
+            patient_of=patients,
             outputs=np.array([every[slide_id] for slide_id in slide_ids]),
             every_slide=every,
             scanner=scanner,
-            patient_of=patients,
         )
     return routine
 

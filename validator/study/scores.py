@@ -28,7 +28,6 @@ UNNAMED = "score"
 _MOST_CELLS = 0.8
 _LARGEST = 1e12
 _CODE = re.compile(r"-?([1-9])\1*")  # as -1, -9, 888 and 999 are
-_BEYOND = 1.0  # how far outside the other values it must lie, as a share of their range
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d*,\d{3}")
 _CLASS_COLUMN = re.compile(r"score[ _-]+(.+)", re.IGNORECASE)
 _OWN_CLASSES = "Define the task and its classes in a profile that extends scores-only."
@@ -186,7 +185,7 @@ class _TaskReader:
         """Read as percentages, scores of 0 to 1 would shrink every difference a hundredfold."""
         columns = self.kind.measured.values()
         highest = max((outputs[column] for outputs in scored.values() for column in columns), default=1)
-        if self.quantity and self.in_percent and scored and highest <= 1 < self.task.cutoffs[-1]:
+        if scored and self.task.given_as_fractions(highest):
             cause = f'The profile gives "{name}" in percent, and no value is above 1.'
             problems.error(self.table.path, cause, "Write 23 or 23% for 0.23.")
         elif not self.quantity and (self.low, self.high) == (0, 100) and highest <= self._scaled(1):
@@ -199,7 +198,7 @@ class _TaskReader:
         for key, (value,) in scored.items():
             by_slide[key[1]][key] = value
         plain = [value for (value,) in scored.values() if not like_a_code(value)] or [-_LARGEST, _LARGEST]
-        width = (max(plain) - min(plain)) * _BEYOND or _LARGEST
+        width = max(plain) - min(plain) or _LARGEST
         low, high = (0, 100) if self.in_percent else (min(plain) - width, max(plain) + width)
         for own in by_slide.values():
             if all(like_a_code(value) and not low <= value <= high for value in own.values()):
