@@ -73,22 +73,28 @@ def test_a_tile_stays_on_the_gpu_from_its_pixels_to_its_features(name):
 
 
 def test_a_head_learns_without_leaving_the_gpu(tmp_path, monkeypatch):
-    generator, losses = torch.Generator, []
+    generator, cross_entropy, losses = torch.Generator, Learner._cross_entropy, []
+
+    def noted_loss(*given):
+        losses.append(cross_entropy(*given))
+        return 0.0  # a fake tensor has no value to add up
 
     def step_without_autograd(learner, summaries, label, each):
-        losses.append(learner._cross_entropy(torch.stack(summaries), label))
+        learner._cross_entropy(torch.stack(summaries), label)
         for part in learner.head.parameters():
             part.grad = torch.empty_like(part)
         learner.optimiser.step()
 
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())  # a CUDA one needs the driver
     monkeypatch.setattr(Learner, "_step", step_without_autograd)  # and so does autograd's engine
-    job = HeadJob(tmp_path / "head", AbmilShape(24, 16, 8, 2), 0, {0: 1}, {})
+    monkeypatch.setattr(Learner, "_cross_entropy", noted_loss)
+    job = HeadJob(tmp_path / "head", AbmilShape(24, 16, 8, 2), 0, {0: 1}, {1: 1})
     with fake_gpu():
         learner = Learner(job, HeadTraining(), GPU)
-        learner.take(0, LoadedBag(tmp_path, torch.empty(SLICE_TILES + 1, 24, device=GPU)))
+        for index in (0, 1):  # one to learn from, and one for validation
+            learner.take(index, LoadedBag(tmp_path, torch.empty(SLICE_TILES + 1, 24, device=GPU)))
         assert {tensor.device for tensor in (*learner.head.parameters(), *losses)} == {GPU}
-    assert len(losses) == 1
+    assert len(losses) == 2
 
 
 def test_a_head_s_gradient_takes_only_kernels_that_a_gpu_has(tmp_path):

@@ -12,6 +12,7 @@ from tests.pipeline.sites import command, feature_site, write_profile, write_tab
 from validator.pipeline import RunSettings, lock, run
 from validator.pipeline.reports import Issuer
 from validator.profile import load_profile
+from validator.report.advice import exclusions_note
 from validator.results.audit import Protocol
 from validator.runtime.files import sha256_json
 from validator.signing import load_key, locks
@@ -214,6 +215,7 @@ def test_there_must_be_something_to_lock(site):
 def test_selected_cases_that_are_passed_over_count_without_a_lock_too(site):
     results = site.select(CASES).scan(GOOD).run()
     assert (results.verdict, results.case_history.gone) == ("inconclusive", 12)
+    assert exclusions_note(results).lead == "12 cases missing."
     checked = command("check", "--profile", site.settings.profile, "--data", site.data, out=site.out)
     assert "lacks 12 cases of this list" in checked.stdout + checked.stderr
 
@@ -236,3 +238,4 @@ def test_cases_that_a_label_takes_out_of_the_task_afterwards_are_still_measured(
     results = site.run()
     unmet = {one.name for one in results.preconditions if not one.met}
     assert (results.verdict, "every_case" in unmet) == (("inconclusive", True) if first else ("pass", False))
+    assert exclusions_note(results).lead == ("12 cases relabelled." if first else "No exclusions.")

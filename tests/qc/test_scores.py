@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.pipeline.sites import write_profile, write_table
+from tests.pipeline.sites import command, write_profile, write_table
 from tests.qc.visits import LOGITS, day, record_of, rows_of, statuses, steady, write_scores
 from validator.errors import InputError
 from validator.qc.findings import Watched, shared_change
@@ -188,3 +188,14 @@ def test_codes_for_no_result_do_not_turn_probabilities_into_a_quantity(tmp_path,
     rows = [(*row[:3], code) if at % 9 == 0 else row for at, row in enumerate(rows_of(steady()))]
     with pytest.raises(InputError, match=f"{code}.* is (outside the range|not a number)"):
         record_of(write_scores(tmp_path, rows))
+
+
+@pytest.mark.parametrize(
+    ("shown", "study", "said"),
+    [(expit, "input: scores", "controls: It is not read"), (lambda value: 30 + value, "", "with no allowance")],
+)
+def test_a_folder_that_is_passed_over_and_a_guessed_scale_are_told(tmp_path, shown, study, said):
+    data = write_scores(tmp_path, rows_of(steady(), shown=shown), study)
+    if study:
+        (data / "controls").mkdir()
+    assert said in command("qc", "--data", data, out=tmp_path / "out").stderr

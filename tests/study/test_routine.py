@@ -114,3 +114,10 @@ def test_past_scores_must_be_the_reference_s(tmp_path, scanner, refused):
     write(site(tmp_path), {"routine.csv": "\n".join(["slide_id,scanner,score", *rows])})
     causes = [one.reason for one in read_study(tmp_path, profile("scores-only"))[1]]
     assert causes == [f"Its scores are from {scanner}, and the reference is A."] * refused
+
+
+def test_a_candidate_that_is_spelled_nearly_as_the_reference_is_still_not_it(tmp_path):
+    scores = (site(tmp_path) / "scores.csv").read_text().replace(",B,", ",A-,")
+    write(tmp_path, {"scores.csv": scores, "routine.csv": "slide_id,scanner,score\nr1,A-,0.5"})
+    causes = [one.reason for one in read_study(tmp_path, profile("scores-only"))[1]]
+    assert causes == ["Its scores are from A-, and the reference is A."]

@@ -122,11 +122,14 @@ def _column(
     table: Table, headers: list[str], rows: list[TableRow], name: str, task: Task, questions: list[str]
 ) -> str | dict[str, Any] | None:
     """Return the mapping of the column that labels most of the study's `rows` for this task."""
+    named = [header for header in headers if re.search(_HEADERS[name], words(header))]
     cells = {
         header: Counter(filter(None, (table.text(row, header) for row in rows)))
-        for header in headers
-        if re.search(_HEADERS[name], words(header)) and not re.search(_NO_RESULT_HEADER, words(header))
+        for header in named
+        if not re.search(_NO_RESULT_HEADER, words(header))
     }
+    if named and not cells:
+        questions.append(f'Is {name} in {quoted(named)}? That seems to be about the test, so it is not in "columns".')
     shares = [header for header in cells if re.search("%|percent", words(header))]
     columns = {header: LabelColumn(table, name, task, ColumnMap(column=header)) for header in cells.keys() - shares}
     labelled = Counter(

@@ -100,7 +100,8 @@ def routine_of(study: Study, path: Path, profile: Profile, problems: Problems) -
         raise InputError(path, cause, "Add the study's scores, or remove this file.")
     routine = read_routine(path, profile.model_copy(update={"tasks": study.tasks}), problems)
     for name, past in routine.items():
-        if past.scanner and column_key(past.scanner) != column_key(study.reference):
+        another = past.scanner in set(study.scanners) - {study.reference}  # its name may differ only in spelling
+        if another or column_key(past.scanner or study.reference) != column_key(study.reference):
             cause = f"Its scores are from {past.scanner}, and the reference is {study.reference}."
             raise InputError(path, cause, "Give the reference scanner's past scores, under its name in this study.")
         if name in study.scores:
