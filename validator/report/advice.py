@@ -152,7 +152,7 @@ def exclusions_note(results: Results) -> Note:
     lost = {name: one.excluded for name, one in results.scanners.items() if one.excluded}
     if not lost and (vanished := max((one.vanished for one in results.pair_facts), default=0)):
         return Note(f"{counted(vanished, 'case')} missing.", "A lock, an earlier run or the selection had them.")
-    late = {case for own in results.case_history.left_out_late.values() for case in own} if results.case_history else ()
+    late = {case for own in results.case_history.left_out_late.values() for case in own}
     if not lost and late:
         return Note(f"{counted(len(late), 'case')} relabelled.", "Their labels now exclude them from a task.")
     if not lost:
