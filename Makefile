@@ -41,7 +41,7 @@ package-test: pango $(INSTALLED)
 	containers/test_packages.sh
 
 schema: $(INSTALLED)
-	$(BIN)/python -c 'from validator.results.document import schema_text; print(schema_text())' > docs/results.schema.json
+	$(BIN)/python -c 'from validator.results.validation import schema_text; print(schema_text())' > docs/results.schema.json
 
 # Needs uv. Versions stay as they are unless pyproject.toml rules them out.
 lock:

@@ -16,7 +16,7 @@ from validator.acceptance.control_status import charts_of, out_of_control
 from validator.qc.periods import DISTANCE_STEP, EMBEDDING
 from validator.qc.pixels import PIXELS
 from validator.qc.scores import LOGIT_ALLOWANCE
-from validator.results.qc import Measure
+from validator.results.control import Measure
 
 NOISE = 0.1
 TAILS = {"Normal": None, "Heavy (t, 5)": 5, "Heavy (t, 3)": 3}

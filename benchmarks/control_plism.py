@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from validator.pipeline import RunSettings
-from validator.qc import quality_control
+from validator.pipeline.control import quality_control
+from validator.pipeline.inputs import RunSettings
 from validator.qc.findings import Watched
 from validator.slides import write_slide
 

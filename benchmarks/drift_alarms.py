@@ -13,11 +13,11 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from validator.compare.drift import FALSE_ALARM_RATE, find_drifts
-from validator.compare.model import Row
 from validator.measurement import gather_evidence
 from validator.planning import HEADS, Design, Effect, simulate
 from validator.profile import METRICS
+from validator.report.compare.drift import FALSE_ALARM_RATE, find_drifts
+from validator.report.compare.model import Row
 from validator.results.verdict import Measurement
 
 GOOD = Effect(noise=0.3, embedding_noise=0.2)

@@ -9,9 +9,10 @@ from pathlib import Path
 from benchmarks.generated_slides import generate_slide
 from benchmarks.head_training import cohort_of
 from validator.demo import ENCODER
-from validator.pipeline import RunSettings, check, run
+from validator.pipeline.check import check
 from validator.pipeline.durations import estimated_seconds
-from validator.pipeline.inputs import read_inputs
+from validator.pipeline.inputs import RunSettings, read_inputs
+from validator.pipeline.validate import run
 
 # The estimate's stages, and the run's clocks that they stand for.
 STAGES = {

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.pipeline.sites import command, run, score_site, write_table
-from validator import pipeline
 from validator.cli import options, output
+from validator.pipeline import validate as pipeline
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["profiles"], ["verify", "--help"]])

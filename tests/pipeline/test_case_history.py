@@ -9,13 +9,16 @@ import pytest
 from scipy.special import expit
 
 from tests.pipeline.sites import command, feature_site, write_profile, write_table
-from validator.pipeline import RunSettings, lock, run
-from validator.pipeline.reports import Issuer
+from validator.pipeline.inputs import RunSettings
+from validator.pipeline.issue import Issuer
+from validator.pipeline.lock import lock
+from validator.pipeline.validate import run
 from validator.profile import load_profile
+from validator.register import protocol as locks
 from validator.report.advice import exclusions_note
 from validator.results.audit import Protocol
 from validator.runtime.files import sha256_json
-from validator.signing import load_key, locks
+from validator.signing import load_key
 from validator.study.pseudonyms import Pseudonyms
 
 IDS = [f"s{number:03}" for number in range(160)]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from tests.pipeline.sites import command, feature_site, write_profile
-from validator.pipeline import RunSettings
+from validator.pipeline.inputs import RunSettings
 
 HEADS = "heads: {splits: 6, max_epochs: 12, hidden_width: 16, attention_width: 8}"
 

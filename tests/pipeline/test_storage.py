@@ -63,13 +63,13 @@ def full(*given):
 
 @pytest.mark.parametrize("step", ["record_run", "write_review"])
 def test_a_disk_that_fills_at_the_very_end_leaves_no_report(tmp_path, monkeypatch, step):
-    monkeypatch.setattr(f"validator.pipeline.reports.{step}", full)
+    monkeypatch.setattr(f"validator.pipeline.issue.{step}", full)
     stopped = run("scores-only", score_site(tmp_path / "data"))
     assert (stopped.code, stopped.folders, "No space" in stopped.stderr) == (2, [], True)
 
 
 def test_a_comparison_that_cannot_be_written_leaves_the_verdict_as_the_exit_code(slides, tmp_path, monkeypatch):
-    monkeypatch.setattr("validator.compare.compare_reports", full)
+    monkeypatch.setattr("validator.report.compare.compare_reports", full)
     outcome = command(*slides, "--encoder", tmp_path / "two.yaml", out=tmp_path / "out")
     assert (outcome.code, len(outcome.folders), "No comparison" in outcome.stderr) == (4, 2, True)
 

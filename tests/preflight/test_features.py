@@ -10,8 +10,8 @@ from tests.study.folders import profile, write
 from validator.encoders.catalogue import find_entry, same_encoder
 from validator.errors import InputError
 from validator.features import Bag, read_coords, read_features, sample_features
+from validator.model.bind import check_tile_sizes
 from validator.preflight.features import mixed_features
-from validator.preflight.model import check_tile_sizes
 from validator.profile import Tiling
 from validator.study import Scan
 

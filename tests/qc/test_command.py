@@ -12,8 +12,8 @@ from tests.pipeline.sites import command
 from tests.qc.visits import day, record_of, rows_of, steady, write_scores
 from tests.signing.reports import one_page_pdf, refused, seal_unchecked
 from validator import verify
-from validator.qc import ControlRun
-from validator.qc.page import render
+from validator.pipeline.control import ControlRun
+from validator.report.control import render
 from validator.signing import generate_key, load_key
 
 STUDY = f"""site: <b>St Elsewhere</b>

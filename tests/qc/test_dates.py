@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pytest
 
 from validator.errors import InputError
-from validator.qc.dates import read_dates
+from validator.study.dates import read_dates
 
 
 def read(*texts):

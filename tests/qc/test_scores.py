@@ -10,7 +10,7 @@ from tests.pipeline.sites import command, write_profile, write_table
 from tests.qc.visits import LOGITS, day, record_of, rows_of, statuses, steady, write_scores
 from validator.errors import InputError
 from validator.qc.findings import Watched, shared_change
-from validator.qc.history import changes_since
+from validator.register.controls import changes_since
 
 BASELINE = "b" * 10
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from tests.pipeline.sites import write_table
-from validator.pipeline import RunSettings
-from validator.qc import quality_control
+from validator.pipeline.control import quality_control
+from validator.pipeline.inputs import RunSettings
 
 LOGITS = np.array([-2.0, -0.8, 0.1, 0.9, 2.1])
 
@@ -38,7 +38,7 @@ def write_scores(folder, rows, study=""):
 
 
 def record_of(data, profile="", **flags):
-    with patch("validator.qc.stages.render"), patch("validator.qc.stages.publish"):
+    with patch("validator.pipeline.control.render"), patch("validator.pipeline.control.publish"):
         return quality_control(RunSettings(profile=profile, data=data, out=data.parent / "out", **flags)).record
 
 

@@ -16,7 +16,7 @@ import validator
 from tests.pipeline.sites import command
 from validator import metrics
 from validator.cli.app import app
-from validator.compare import Comparison
+from validator.report.compare import Comparison
 
 FIRST = Path(__file__).parent / "1.0.0"
 

@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 from examples.apply_correction import correct_features, correct_scores
 from tests.pipeline.sites import command
 from validator import load_results, verify
-from validator.results.document import schema_text
+from validator.results.validation import schema_text
 
 FIRST = Path(__file__).parent / "1.0.0"
 SCHEMA = Path(__file__).parents[2] / "docs" / "results.schema.json"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.study.folders import write
-from validator.pipeline import RunSettings
-from validator.pipeline.locks import history_of
+from validator.pipeline.inputs import RunSettings
+from validator.pipeline.lock import history_of
 
 DX = "TCGA-ZZ-{}-01Z-00-DX{}"
 SITE = ["s1", "s2", DX.format("A000", 1), DX.format("A000", 2)]

@@ -10,11 +10,11 @@ import pytest
 
 from tests.signing.reports import failed_results, needs, publish_report, refused, run
 from validator.errors import InputError
+from validator.register.cautions import later_records
 from validator.results.changes import changed_calls
 from validator.results.verdict import PairVerdict
 from validator.signing import approve, load_key, verify
 from validator.signing.approval import sign_field
-from validator.signing.cautions import later_records
 from validator.signing.decisions import Decision, Statement, outcomes_of, read_statement
 from validator.study.pseudonyms import Pseudonyms
 

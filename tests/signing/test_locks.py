@@ -8,8 +8,10 @@ import pytest
 from tests.signing.reports import failed_results, flipped, publish_report
 from validator.errors import InputError
 from validator.profile import load_profile
+from validator.register.protocol import find_lock, read_locks, write_lock
+from validator.register.runs import earlier_runs, read_runs, record_run
 from validator.results.audit import LockedCase, Protocol
-from validator.signing import earlier_runs, find_lock, load_key, read_locks, read_runs, record_run, write_lock
+from validator.signing import load_key
 
 PROTOCOL = Protocol(
     profile_name="breast-er",

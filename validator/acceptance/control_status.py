@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from validator.acceptance.control_charts import LEAST_VISITS, WARNINGS, Chart, Floats, Mask, chart
-from validator.results.qc import Family, Measure, Period, Status, VisitStatus
+from validator.results.control import Family, Measure, Period, Status, VisitStatus
 
 QC_RULES = 1
 _WEIGHTS: dict[Family, int] = {"score": 4, "embedding": 1, "pixels": 1}  # of the false alarms

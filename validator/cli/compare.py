@@ -10,7 +10,7 @@ from validator.cli.output import Exit, print_json
 from validator.cli.sign import trust_option
 
 if TYPE_CHECKING:
-    from validator.compare import Comparison
+    from validator.report.compare import Comparison
 
 DRIFTS_SHOWN = 8
 
@@ -25,7 +25,7 @@ def compare(folders: tuple[Path, ...], out: Path, trust: tuple[Path, ...], as_js
 
     The page is written under OUT/comparisons, or to --out itself if that ends in .html.
     """
-    from validator.compare import UnverifiedReports, compare_reports
+    from validator.report.compare import UnverifiedReports, compare_reports
 
     try:
         comparison = compare_reports(folders, out, trust=trust)
@@ -44,7 +44,7 @@ def compare(folders: tuple[Path, ...], out: Path, trust: tuple[Path, ...], as_js
 
 
 def summary(comparison: "Comparison") -> list[str]:
-    from validator.compare.page import drift_text
+    from validator.report.compare.page import drift_text
     from validator.wording import counted
 
     lines = [

@@ -80,12 +80,13 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
 
     Exits 2 if anything was refused. Without --profile, tasks and their labels are not examined.
     """
-    from validator import pipeline
+    from validator.pipeline.check import check as check_all
+    from validator.pipeline.inputs import RunSettings
     from validator.preflight import Checked, default_profile
 
     try:
-        settings = pipeline.RunSettings(profile=profile or default_profile(Path(str(flags["data"]))), **flags)  # type: ignore[arg-type]
-        checked = pipeline.check(settings, progress=console_progress())
+        settings = RunSettings(profile=profile or default_profile(Path(str(flags["data"]))), **flags)  # type: ignore[arg-type]
+        checked = check_all(settings, progress=console_progress())
     except InputError as error:
         checked = Checked(None, (Problem.from_error(error),))
     if as_json:

@@ -8,7 +8,7 @@ from validator.cli import options
 from validator.cli.output import Exit, console_progress, print_json
 
 if TYPE_CHECKING:
-    from validator.qc import ControlRun
+    from validator.pipeline.control import ControlRun
 
 _EXITS = {"out_of_control": Exit.FAIL, "incomplete": Exit.INCONCLUSIVE, "baseline": Exit.INCONCLUSIVE}
 
@@ -32,8 +32,8 @@ def qc(as_json: bool, encoder: str | None, **flags: Any) -> Exit:
     that of the worst scanner's latest visit: 0 in control or a warning, 3 out of control, 4 baseline or incomplete.
     """
     options.require_mounts(flags["data"])
-    from validator.pipeline import RunSettings
-    from validator.qc import quality_control
+    from validator.pipeline.control import quality_control
+    from validator.pipeline.inputs import RunSettings
 
     done = quality_control(RunSettings(encoders=(encoder,) if encoder else (), **flags), console_progress())
     click.echo("\n".join(_summary(done)), err=as_json)
@@ -47,7 +47,7 @@ def qc(as_json: bool, encoder: str | None, **flags: Any) -> Exit:
 def _summary(done: "ControlRun") -> list[str]:
     """The operator is told the slides' own ids."""
     from validator.qc.findings import shared_change
-    from validator.qc.page import watched_scanners
+    from validator.report.control import watched_scanners
     from validator.study import replace_ids
 
     record, lines = done.record, [""]

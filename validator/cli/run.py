@@ -12,7 +12,7 @@ from validator.cli.output import Exit, console_progress, print_json, print_probl
 from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:
-    from validator.pipeline import Report
+    from validator.pipeline.issue import Report
 
 _WORST_FIRST = {"fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "pass": Exit.OK}
 
@@ -36,9 +36,10 @@ _WORST_FIRST = {"fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "pass": Ex
 def run(as_json: bool, **flags: Any) -> Exit:
     """Judge each scanner and write a sealed report."""
     options.require_mounts(flags["data"])
-    from validator import pipeline
+    from validator.pipeline import validate
+    from validator.pipeline.inputs import RunSettings
 
-    reports = pipeline.run(pipeline.RunSettings(**flags), console_progress())
+    reports = validate.run(RunSettings(**flags), console_progress())
     return _WORST_FIRST[_announce(reports, flags["out"], as_json)]
 
 
@@ -52,14 +53,15 @@ def run(as_json: bool, **flags: Any) -> Exit:
 @options.as_json
 def demo(as_json: bool, **flags: Any) -> None:
     """Generate a study of three scanners and run it."""
-    from validator import pipeline
     from validator.demo import write_study
+    from validator.pipeline import validate
+    from validator.pipeline.inputs import RunSettings
     from validator.preflight import check_out
 
     progress, data = console_progress(), flags["out"] / "generated-study"
     check_out(flags["out"])
     write_study(data, progress=progress)
-    reports = pipeline.run(pipeline.RunSettings(profile="breast-er", data=data, **flags), progress)
+    reports = validate.run(RunSettings(profile="breast-er", data=data, **flags), progress)
     _announce(reports, flags["out"], as_json)
 
 
@@ -78,10 +80,11 @@ def demo(as_json: bool, **flags: Any) -> None:
 def extract(as_json: bool, **flags: Any) -> Exit:
     """Write features only, to OUT/ENCODER, which is itself a data folder."""
     options.require_mounts(flags["data"])
-    from validator import pipeline
+    from validator.pipeline.extract import export
+    from validator.pipeline.inputs import RunSettings
 
     try:
-        done = pipeline.export(pipeline.RunSettings(**flags), console_progress())
+        done = export(RunSettings(**flags), console_progress())
     except InputError as error:
         if as_json:
             print_json({"problems": [asdict(Problem.from_error(error))]})
@@ -109,9 +112,10 @@ def extract(as_json: bool, **flags: Any) -> Exit:
 def lock(as_json: bool, **flags: Any) -> None:
     """Seal the profile, cases, encoder and seed, best before any slide is scanned."""
     options.require_mounts(flags["data"])
-    from validator import pipeline
+    from validator.pipeline.inputs import RunSettings
+    from validator.pipeline.lock import lock as seal_protocol
 
-    folder = pipeline.lock(pipeline.RunSettings(**flags), console_progress())
+    folder = seal_protocol(RunSettings(**flags), console_progress())
     if as_json:
         print_json({"lock_id": folder.name, "folder": folder})
     else:
@@ -129,7 +133,7 @@ def _announce(reports: list["Report"], out: Path, as_json: bool) -> str:
             print_json(documents[0])
         return worst
     from validator.cli.compare import summary
-    from validator.compare import compare_reports
+    from validator.report.compare import compare_reports
 
     path = None
     try:

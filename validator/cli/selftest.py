@@ -25,7 +25,7 @@ def selftest(as_json: bool, encoder: str | None, slide: Path | None, features: P
 
     It needs no data. What it cannot try is skipped, and a failed check exits 3.
     """
-    from validator.pipeline import RunSettings
+    from validator.pipeline.inputs import RunSettings
     from validator.selftest import self_test
 
     settings = RunSettings(profile="", data=Path(), encoders=(encoder,) if encoder else (), **flags)

@@ -14,7 +14,7 @@ from validator.heads.predict import ByScanner
 from validator.measurement import Observations, TaskScores
 from validator.measurement.observations import embedded, scored
 from validator.metrics.patients import Patients
-from validator.profile.task_kinds import SeveralClasses, TwoClasses
+from validator.profile.tasks import SeveralClasses, TwoClasses
 from validator.results.verdict import Measurement
 from validator.slides.colour_table import ColourTable
 from validator.wording import counted

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from validator.metrics.strata import Strata
 from validator.profile import Task
-from validator.profile.task_kinds import TaskKind, kind_of
+from validator.profile.tasks import TaskKind, kind_of
 from validator.results.verdict import Sampling
 from validator.study import LEFT_OUT
 

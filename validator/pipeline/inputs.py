@@ -11,9 +11,9 @@ from validator.encoders import EncoderChoice
 from validator.errors import InputError
 from validator.heads.description import FrozenHead, HeadDescription
 from validator.heads.frozen import FeatureSource, bind_heads
-from validator.pipeline.corrections import bind_corrections
+from validator.model.bind import find_encoders, try_encoder
+from validator.model.corrections import bind_corrections
 from validator.preflight import check_out, refuse_one_scanner
-from validator.preflight.model import find_encoders, try_encoder
 from validator.profile import LoadedProfile, Profile, judging_profile
 from validator.profile.model import EDITION
 from validator.study import Study, load_study

@@ -11,7 +11,7 @@ from validator.wording import with_unit
 from validator.yamlfile import Strict, suggestion
 
 if TYPE_CHECKING:
-    from validator.profile.task_kinds import TaskKind
+    from validator.profile.tasks import TaskKind
 
 EDITION = 2
 
@@ -92,7 +92,7 @@ class Task(Strict):
 
     @property
     def output(self) -> "TaskKind":
-        from validator.profile.task_kinds import kind_of  # not at the top: `verify` loads no numerical library
+        from validator.profile.tasks import kind_of  # not at the top: `verify` loads no numerical library
 
         return kind_of(self)
 

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 from validator.errors import InputError
 from validator.extraction import Features
-from validator.qc.controls import Controls
-from validator.qc.dates import read_dates
-from validator.results.qc import ChartEvent
+from validator.results.control import ChartEvent
 from validator.study.config import Event
+from validator.study.controls import Controls
+from validator.study.dates import read_dates
 from validator.study.pseudonyms import Pseudonyms
 from validator.wording import quoted
 

@@ -11,16 +11,16 @@ from validator.extraction import Features, extract, first_device, survey_slides
 from validator.heads.description import FrozenHead
 from validator.heads.frozen import bind_heads
 from validator.heads.predict import HeadSettings, predict
-from validator.pipeline import RunSettings
+from validator.model.bind import check_imported, find_encoders, try_encoder
+from validator.pipeline.inputs import RunSettings
 from validator.preflight.features import inspect_bags, mixed_features
-from validator.preflight.model import check_imported, find_encoders, try_encoder
 from validator.profile import LoadedProfile, Profile, Task
 from validator.provenance import Logbook
-from validator.qc.controls import Controls
 from validator.qc.scores import Output, task_outputs
 from validator.runtime.progress import Progress
 from validator.slides import Survey
 from validator.study import Study
+from validator.study.controls import Controls
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from validator.acceptance.control_charts import WARNINGS
 from validator.acceptance.control_status import Examined, examine
 from validator.report.format import significant
-from validator.results.qc import ControlSeries, Measure, QcRecord
+from validator.results.control import ControlSeries, Measure, QcRecord
 from validator.wording import counted, listed
 
 _UNMOVED = ("scatter", "changed")  # the rules that say nothing of where the mean is

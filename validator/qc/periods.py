@@ -9,12 +9,12 @@ import numpy as np
 
 from validator.acceptance.control_charts import Floats, Mask, distances_from_baseline
 from validator.extraction import Features
-from validator.qc.controls import Controls, ControlScan, Occasion
 from validator.qc.pixels import PIXELS, STEPS
 from validator.qc.roster import Roster
 from validator.qc.scores import Output
-from validator.results.qc import Measure, Period, Readings, Visit
+from validator.results.control import Measure, Period, Readings, Visit
 from validator.study import Scan
+from validator.study.controls import Controls, ControlScan, Occasion
 from validator.study.pseudonyms import Pseudonyms
 from validator.wording import listed
 

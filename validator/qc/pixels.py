@@ -8,10 +8,10 @@ import simplejpeg
 from validator.diagnosis.differences import compare_tiles, to_lab
 from validator.extraction import Features
 from validator.extraction.devices import default_workers
-from validator.pipeline import RunSettings
+from validator.pipeline.inputs import RunSettings
 from validator.profile import Tiling
 from validator.registration.register import Cutter, RegisteredCase, Store
-from validator.results.qc import Measure
+from validator.results.control import Measure
 from validator.runtime.progress import Progress
 from validator.slides import Survey
 from validator.slides.pixels import from_png

@@ -6,8 +6,8 @@ from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
-from validator.qc.controls import Controls, ControlScan, Occasion
 from validator.qc.events import Dated
+from validator.study.controls import Controls, ControlScan, Occasion
 from validator.study.pseudonyms import Pseudonyms
 
 

@@ -10,9 +10,9 @@ from scipy.special import expit, logit
 from validator.acceptance.control_charts import Floats
 from validator.errors import InputError
 from validator.profile import Profile, Task
-from validator.qc.controls import ONE_A_DAY, Controls, ControlScan
-from validator.results.qc import Measure
+from validator.results.control import Measure
 from validator.study import Table, TableRow
+from validator.study.controls import ONE_A_DAY, Controls, ControlScan
 from validator.study.labels import PatientIds
 from validator.study.problems import Problems
 from validator.study.scores import UNNAMED, like_a_code, scores_in

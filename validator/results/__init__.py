@@ -1,5 +1,5 @@
 """The types of `results.json`, one module per subject."""
 
-from validator.results.document import Results, load_results
+from validator.results.validation import Results, load_results
 
 __all__ = ["Results", "load_results"]

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from validator.results.document import Results
 from validator.results.figures import CaseScore
+from validator.results.validation import Results
 
 if TYPE_CHECKING:  # `verify` comes this way, and loads no numerical library
-    from validator.profile.task_kinds import Outputs, TaskKind
+    from validator.profile.tasks import Outputs, TaskKind
 
 
 @dataclass(frozen=True)

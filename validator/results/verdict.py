@@ -7,7 +7,7 @@ from pydantic import Field
 from validator.yamlfile import Strict
 
 if TYPE_CHECKING:
-    from validator.profile.task_kinds import TaskKind
+    from validator.profile.tasks import TaskKind
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 HeadSource = Literal["frozen", "training_cohort", "cross_validation", "scores", "none"]
@@ -108,7 +108,7 @@ class TaskRecord(Strict):
 
     @property
     def output(self) -> "TaskKind":
-        from validator.profile.task_kinds import kind_of  # not at the top: `verify` loads no numerical library
+        from validator.profile.tasks import kind_of  # not at the top: `verify` loads no numerical library
 
         return kind_of(self)
 

@@ -10,7 +10,8 @@ from scipy.special import expit
 from validator import metrics
 from validator.demo import MPP, REFERENCE, SCANNERS, generate_tissue
 from validator.extraction import reader
-from validator.pipeline import RunSettings, run
+from validator.pipeline.inputs import RunSettings
+from validator.pipeline.validate import run
 from validator.profile import Tiling
 from validator.runtime.subprocesses import Children
 from validator.signing import verify

@@ -15,9 +15,10 @@ from validator.errors import InputError
 from validator.extraction import choose_device
 from validator.extraction.batches import Station
 from validator.extraction.devices import describe
-from validator.pipeline import RunSettings
+from validator.pipeline.inputs import RunSettings
 from validator.preflight import check_out
 from validator.provenance import Logbook
+from validator.register.selftests import FOLDER
 from validator.report import check_renderer
 from validator.report.sheet import render_sheet
 from validator.results.audit import InputHash
@@ -29,7 +30,6 @@ from validator.selftest.known_answers import Found
 from validator.selftest.same_model import Sample, read_sample, same_model
 from validator.signing import load_key, publish
 from validator.signing.record_kinds import SELFTEST
-from validator.signing.selftests import FOLDER
 
 NO_ENCODER = "No encoder was named."
 

@@ -10,11 +10,9 @@ with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWa
     import pyhanko.sign  # noqa: F401
 
 from validator.signing.approval import approve
-from validator.signing.history import earlier_runs, read_runs, record_run
+from validator.signing.folder import publish
 from validator.signing.keygen import generate_key
 from validator.signing.keys import SigningKey, load_key
-from validator.signing.locks import find_lock, read_locks, write_lock
-from validator.signing.report_folder import publish
 from validator.signing.signature import Signature
 from validator.signing.verification import Verification, verify
 
@@ -26,14 +24,8 @@ __all__ = [
     "SigningKey",
     "Verification",
     "approve",
-    "earlier_runs",
-    "find_lock",
     "generate_key",
     "load_key",
     "publish",
-    "read_locks",
-    "read_runs",
-    "record_run",
     "verify",
-    "write_lock",
 ]

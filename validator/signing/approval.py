@@ -16,11 +16,11 @@ from pyhanko.sign.fields import SigSeedSubFilter, enumerate_sig_fields
 from pyhanko.stamp import StaticStampStyle
 
 from validator.errors import InputError
-from validator.signing.cautions import later_records, refuse_slide_ids, report_cautions
+from validator.register.cautions import later_records, refuse_slide_ids, report_cautions
 from validator.signing.certificates import holder
 from validator.signing.decisions import Statement, read_statement
+from validator.signing.folder import PDF, approved_name
 from validator.signing.keys import SigningKey
-from validator.signing.report_folder import PDF, approved_name
 from validator.signing.sealed_pdf import APPROVAL, REVIEW, check_pdf
 from validator.signing.signature import wait_for
 from validator.signing.verification import ONE_KEY, Verification

@@ -6,7 +6,7 @@ from typing import Literal
 
 from validator.errors import InputError
 from validator.results import Results
-from validator.results.qc import Status
+from validator.results.control import Status
 from validator.results.verdict import Outcome
 from validator.signing.certificates import printable
 from validator.wording import listed, quoted

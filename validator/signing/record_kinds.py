@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from validator.profile import Profile
 from validator.results import Results
 from validator.results.audit import SealRecord
-from validator.results.qc import WORST_FIRST, QcRecord
+from validator.results.control import WORST_FIRST, QcRecord
 from validator.results.selftest import SelftestRecord, verdict_of
 from validator.results.verdict import Judgement
 from validator.signing.decisions import Outcomes, outcomes_of

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from validator.errors import InputError
+from validator.register.protocol import LOCK
 from validator.results import Results
 from validator.signing.checksums import SUMS
 from validator.signing.decisions import Statement
-from validator.signing.locks import LOCK
+from validator.signing.folder import PDF, Inspection, inspect_folder, inspect_pdf
 from validator.signing.record_kinds import KINDS, REPORT, RecordKind, Sealed
-from validator.signing.report_folder import PDF, Inspection, inspect_folder, inspect_pdf
 from validator.signing.sealed_pdf import APPROVAL, SEAL
 from validator.signing.signature import Signature
 from validator.signing.trust import Paths, Trust

@@ -12,7 +12,7 @@ import numpy as np
 
 from validator.errors import InputError
 from validator.profile import Profile, Task, load_profile
-from validator.profile.task_kinds import TwoClasses
+from validator.profile.tasks import TwoClasses
 from validator.study.classes import Classes, no_result
 from validator.study.labels import LabelTable
 from validator.study.manifest import CASES_AND_SCANNERS

@@ -13,7 +13,7 @@ from validator.acceptance.control_charts import SINGLE_ALLOWANCES, WARNINGS, Flo
 from validator.qc.findings import Watched, shared_change
 from validator.report.plot import INK, MUTED, WITHIN, Axis, Mark, Plot
 from validator.report.sheet import Sheet, render_sheet
-from validator.results.qc import WORST_FIRST, QcRecord
+from validator.results.control import WORST_FIRST, QcRecord
 
 RED, AMBER, EVENT, BASELINE = "#b02a1e", "#b87800", "#1f83c4", "#f0f1f4"
 BADGES = {"out_of_control": "fail", "in_control": "pass", "warning": "inconclusive"}

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from validator.errors import InputError
-from validator.qc.dates import read_dates
 from validator.slides.formats import SLIDE_SUFFIXES
 from validator.study import Scan, StudyConfig, Table, read_config, read_table
+from validator.study.dates import read_dates
 from validator.study.folders import FEATURE_SUFFIXES, Layout, entries, read_folder
 from validator.study.manifest import CASES_AND_SCANNERS
 from validator.study.model import FileKind

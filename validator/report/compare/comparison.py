@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
-from validator.compare.drift import (
+from validator.errors import InputError, ValidatorError
+from validator.report.compare.drift import (
     FALSE_ALARM_RATE,
     find_drifts,
     model_changes,
@@ -13,8 +14,8 @@ from validator.compare.drift import (
     scan_changes,
     scanner_changes,
 )
-from validator.compare.encoders import find_collapses
-from validator.compare.model import (
+from validator.report.compare.encoders import find_collapses
+from validator.report.compare.model import (
     ComparedReport,
     Comparison,
     EncoderComparison,
@@ -24,8 +25,7 @@ from validator.compare.model import (
     encoder_name,
     line_up,
 )
-from validator.compare.page import render_page
-from validator.errors import InputError, ValidatorError
+from validator.report.compare.page import render_page
 from validator.results import Results
 from validator.runtime.files import sha256_json, written_whole
 from validator.signing import Verification, verify

@@ -13,13 +13,13 @@ from validator.extraction import first_device
 from validator.extraction.cache import Cache
 from validator.heads.predict import HeadSettings, predict
 from validator.measurement import warm_up_umap
-from validator.pipeline.analysis import analyse, register_scans
-from validator.pipeline.checks import inspect_files
+from validator.pipeline.check import inspect_files
 from validator.pipeline.durations import duration_notes
-from validator.pipeline.features import embed
+from validator.pipeline.extract import embed
 from validator.pipeline.inputs import Inputs, RunSettings
-from validator.pipeline.locks import history_of
-from validator.pipeline.reports import Issuer, Report
+from validator.pipeline.issue import Issuer, Report
+from validator.pipeline.lock import history_of
+from validator.pipeline.observe import analyse, register_scans
 from validator.review.pictures import Photographer, Pictures
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs

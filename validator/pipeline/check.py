@@ -10,10 +10,10 @@ from validator.correction.saved import check_encoder
 from validator.errors import InputError, Problem
 from validator.features import Bag
 from validator.heads.frozen import FeatureSource
+from validator.model.bind import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
 from validator.pipeline.durations import duration_notes
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
-from validator.preflight.model import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
 from validator.profile import judging_profile
 from validator.report import check_renderer
 from validator.runtime.progress import SILENT, Progress

@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 from benchmarks.drift_alarms import GOOD, measured, share_flagged
-from tests.compare.runs import changed, run_of
-from validator.compare.comparison import arrange
-from validator.compare.drift import FALSE_ALARM_RATE, change_z, find_drifts
-from validator.compare.model import Row
+from tests.report.compare.runs import changed, run_of
 from validator.planning import Design
 from validator.profile import METRICS
+from validator.report.compare.comparison import arrange
+from validator.report.compare.drift import FALSE_ALARM_RATE, change_z, find_drifts
+from validator.report.compare.model import Row
 from validator.results.verdict import Measurement
 
 BOUND_Z = stats.norm.ppf(0.95)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from validator.compare.model import Collapse, EncoderComparison, Row, encoder_name
 from validator.profile import METRICS, Criterion
 from validator.report import heat_colours
+from validator.report.compare.model import Collapse, EncoderComparison, Row, encoder_name
 from validator.report.format import limits_of, number
 from validator.results import Results
 from validator.results.verdict import Measurement, Outcome

@@ -7,9 +7,9 @@ it measured the same scans under other names.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
+from validator.register.protocol import Lock, expected_cases
+from validator.register.runs import Run, Trace
 from validator.results.audit import LEFT_OUT_LABEL, CaseHistory, LockedCase, Protocol, Replacement
-from validator.signing.history import Run, Trace
-from validator.signing.locks import Lock, expected_cases
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _FEWEST_MARKS = 10

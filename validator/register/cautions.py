@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from validator.errors import InputError
+from validator.register.runs import earlier_runs, read_runs
 from validator.results import Results
 from validator.results.changes import changed_calls
 from validator.signing.decisions import Statement
-from validator.signing.history import earlier_runs, read_runs
 from validator.wording import counted, listed
 
 

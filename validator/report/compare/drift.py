@@ -5,9 +5,9 @@ from math import hypot
 from statistics import NormalDist
 from typing import Literal
 
-from validator.compare.model import Drift, Row, cases_of, encoder_name, successor
 from validator.profile import METRICS
 from validator.profile.load import find_departures
+from validator.report.compare.model import Drift, Row, cases_of, encoder_name, successor
 from validator.results import Results
 from validator.results.site import Equipment
 from validator.results.verdict import Measurement

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from tests.compare.runs import changed, run_of
+from tests.report.compare.runs import changed, run_of
 from tests.signing.reports import publish_report, run
-from validator.compare import Comparison
+from validator.report.compare import Comparison
 from validator.signing import load_key, verify
 
 MARKUP = '<img src="x">'

@@ -7,10 +7,10 @@ from math import ceil
 
 from markupsafe import Markup
 
-from validator.compare.encoders import grids, task_summaries
-from validator.compare.model import ComparedReport, Comparison, Drift, Row, Subject, Timeline
 from validator.profile import Criterion
 from validator.report import Axis, Mark, Plot, environment, number, scanner_marks, stylesheet
+from validator.report.compare.encoders import grids, task_summaries
+from validator.report.compare.model import ComparedReport, Comparison, Drift, Row, Subject, Timeline
 from validator.report.format import estimate, is_share, limits_of, title
 from validator.report.plot import INK, WITHIN
 from validator.version import __version__

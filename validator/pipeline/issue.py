@@ -9,16 +9,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from validator import records
 from validator.correction import Corrected
 from validator.correction.overlap import fitted_cohort
 from validator.errors import Problem
 from validator.extraction import Features
 from validator.heads.predict import Predictions
-from validator.pipeline.analysis import Analysis
-from validator.pipeline.locks import StudyHistory
+from validator.pipeline import records
+from validator.pipeline.lock import StudyHistory
+from validator.pipeline.observe import Analysis
 from validator.profile import profile_yaml
 from validator.provenance import Logbook
+from validator.register.runs import record_run
+from validator.register.selftests import cited_selftests
 from validator.report import check_renderer, render
 from validator.results import Results
 from validator.results.verdict import Judgement
@@ -26,9 +28,8 @@ from validator.review.page import write_review
 from validator.review.pictures import Pictures, shared_pictures
 from validator.runtime.files import written_whole
 from validator.runtime.watch import refuse_changed_inputs
-from validator.signing import load_key, record_run
-from validator.signing.report_folder import publishing
-from validator.signing.selftests import cited_selftests
+from validator.signing import load_key
+from validator.signing.folder import publishing
 
 
 @dataclass(frozen=True)

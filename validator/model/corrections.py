@@ -11,9 +11,9 @@ from validator.features import Bag
 from validator.heads.description import FrozenHead
 from validator.measurement import Observations
 from validator.profile import Tiling
+from validator.register.origins import origin_of, reports_in
 from validator.results.diagnosis import HandCorrection
 from validator.runtime.files import read_start
-from validator.signing.origins import origin_of, reports_in
 from validator.study import Scan, Study
 from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
 

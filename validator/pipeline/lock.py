@@ -14,14 +14,14 @@ from validator.errors import InputError
 from validator.measurement import Observations
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.profile import load_profile
+from validator.register.cases import Past
+from validator.register.protocol import Lock, find_lock, read_locks, write_lock
+from validator.register.runs import Trace, earlier_runs, read_runs
 from validator.results.audit import LEFT_OUT_LABEL, CaseHistory, LockedCase, Protocol
 from validator.runtime.files import sha256_file, sha256_json
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
-from validator.signing import earlier_runs, find_lock, load_key, read_locks, read_runs, write_lock
-from validator.signing.case_history import Past
-from validator.signing.history import Trace
-from validator.signing.locks import Lock
+from validator.signing import load_key
 from validator.study import LEFT_OUT, Study
 from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
 from validator.wording import counted, listed

@@ -6,7 +6,7 @@ from pathlib import Path
 from validator.errors import InputError, Problem
 from validator.extraction import Features, extract
 from validator.extraction.export import write_data_folder
-from validator.pipeline.checks import inspect_files
+from validator.pipeline.check import inspect_files
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.preflight import Checked
 from validator.preflight.set_aside import with_set_aside

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from validator.errors import InputError
-from validator.qc.controls import Controls
 from validator.results import Results, load_results
-from validator.results.qc import QcRecord
+from validator.results.control import QcRecord
+from validator.study.controls import Controls
 from validator.study.pseudonyms import Pseudonyms
 from validator.wording import listed
 

@@ -23,17 +23,17 @@ from validator.measurement import figure_data, gather_evidence
 from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
 from validator.measurement.umap import NoLayoutError, umaps
-from validator.pipeline.corrections import corrected_by_hand, sketch_of
+from validator.model.corrections import corrected_by_hand, sketch_of
 from validator.pipeline.inputs import Inputs
-from validator.pipeline.locks import StudyHistory
-from validator.records import pseudonymised
+from validator.pipeline.lock import StudyHistory
+from validator.pipeline.records import pseudonymised
+from validator.register.runs import Trace
 from validator.registration.register import Registered, register
 from validator.results.audit import CaseHistory
 from validator.results.diagnosis import AppliedCorrection, Diagnosis, HandCorrection
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag
 from validator.runtime.progress import Progress
-from validator.signing.history import Trace
 
 
 @dataclass(frozen=True)

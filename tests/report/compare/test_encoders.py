@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.compare.runs import changed, run_of
+from tests.report.compare.runs import changed, run_of
 from tests.report.reader import words_of
-from validator.compare.comparison import arrange
-from validator.compare.encoders import find_collapses, grids, task_summaries
-from validator.compare.model import Comparison
-from validator.compare.page import render_page
 from validator.measurement import Observations, gather_evidence
 from validator.profile import METRICS
+from validator.report.compare.comparison import arrange
+from validator.report.compare.encoders import find_collapses, grids, task_summaries
+from validator.report.compare.model import Comparison
+from validator.report.compare.page import render_page
 
 THREE = {"AT2": 0, "GT450": 1.4, "P1000": 0}
 

@@ -12,27 +12,27 @@ from pydantic import ValidationError
 from validator.acceptance.control_status import QC_RULES, statuses
 from validator.errors import InputError
 from validator.extraction.cache import Cache
-from validator.pipeline import RunSettings
+from validator.pipeline.inputs import RunSettings
 from validator.preflight import check_out
 from validator.profile import load_profile
 from validator.provenance import Logbook
-from validator.qc.controls import Controls, read_controls
 from validator.qc.events import chart_events, declared_events
 from validator.qc.files import Embedded, embed_controls
-from validator.qc.history import changes_since, maintained
-from validator.qc.page import render
 from validator.qc.periods import EMBEDDING, Measured, unusable
 from validator.qc.pixels import PIXELS, pixel_values
 from validator.qc.roster import rosters
 from validator.qc.scores import table_outputs
+from validator.register.controls import changes_since, maintained
 from validator.report import check_renderer
+from validator.report.control import render
 from validator.results.audit import InputHash
-from validator.results.qc import WORST_FIRST, ControlSeries, QcRecord
+from validator.results.control import WORST_FIRST, ControlSeries, QcRecord
 from validator.runtime.files import sha256_file, sha256_json
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
 from validator.signing import load_key, publish
 from validator.signing.record_kinds import QC
+from validator.study.controls import Controls, read_controls
 from validator.study.model import watch_scans
 from validator.study.problems import Problems
 from validator.study.pseudonyms import Pseudonyms
