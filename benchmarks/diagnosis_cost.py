@@ -71,7 +71,7 @@ def main(folder: Path, cases: int, size_px: int) -> None:
         start = cpu_seconds()
         registered = register_files(scans, profile, cache=folder)
         aligning = cpu_seconds() - start
-        (found,) = diagnose(registered, observations, encoder, device="cpu", fail_level=0.99).diagnoses
+        (found,) = diagnose(registered, observations, encoder, fail_level=0.99).diagnoses
         whole = cpu_seconds() - start
         print(
             f"{run} run: {whole:.1f} s, {whole / (tiles * (reading + embedding)):.1%} of extraction; registration "

@@ -13,6 +13,7 @@ from validator.profile import Profile, Tiling
 from validator.registration.register import Registered, register
 from validator.registration.transform import Orientation, Transform
 from validator.runtime.files import sha256_file
+from validator.runtime.machine import Machine
 from validator.slides import Survey, open_slide, survey, write_slide
 from validator.study import Scan
 
@@ -127,12 +128,14 @@ def scan_file(path: Path) -> tuple[Scan, Survey]:
     return Scan(path.stem, path.parent.name, path), survey(path, Tiling())
 
 
-def register_files(files: dict[str, list[Path | None]], profile: Profile, **options: object) -> Registered:
+def register_files(
+    files: dict[str, list[Path | None]], profile: Profile, cache: Path, workers: int | None = None
+) -> Registered:
     """`files` has, for each scanner, one entry per case."""
     scans = [Scan(str(case), name, path) for name, own in files.items() for case, path in enumerate(own) if path]
     surveys, digests = ({scan: surveyed(scan.path)[part] for scan in scans} for part in (0, 1))
     cases = [str(case) for case in range(max(map(len, files.values())))]
-    return register(surveys, digests, list(files), cases, profile, **options)
+    return register(surveys, digests, list(files), cases, profile, Machine(cache, "cpu", workers))
 
 
 def scan_study(

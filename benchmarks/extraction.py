@@ -28,6 +28,7 @@ from validator.encoders import EncoderChoice, find_encoder
 from validator.extraction import choose_device, extract, survey_slides
 from validator.extraction.batches import CPU_BATCH, GPU_BATCH
 from validator.profile import Tiling
+from validator.runtime.machine import Machine
 from validator.runtime.resources import cpu_count
 from validator.study import Scan
 
@@ -63,11 +64,11 @@ def slides(folder: Path, count: int, size_px: int, tissue_share: float = 0.3) ->
 
 def whole(scans: list[Scan], choice: EncoderChoice, device: str, workers: int | None) -> tuple[Rate, Rate]:
     """Return the rates of a first run and of a second."""
-    surveys = survey_slides(scans, TILING)
+    surveys = survey_slides(scans, TILING, Machine(Path(), dry_run=True))
     with tempfile.TemporaryDirectory() as cache:
 
         def work() -> int:
-            result = extract(surveys, [choice], TILING, Path(cache), device=device, workers=workers)
+            result = extract(surveys, [choice], TILING, Machine(Path(cache), device=device, workers=workers))
             return sum(outcome.bags[choice.slug].n_tiles for outcome in result.outcomes.values())
 
         return rate_of(work), rate_of(work)
@@ -124,7 +125,12 @@ def on_cores(count: int, scans: list[Scan], choice: EncoderChoice) -> Rate:
 
 
 def survey_and_extract(scans: list[Scan], choice: EncoderChoice, cache: Path) -> int:
-    result = extract(survey_slides(scans, TILING), [choice], TILING, cache, device="cpu", workers=1)
+    result = extract(
+        survey_slides(scans, TILING, Machine(Path(), dry_run=True)),
+        [choice],
+        TILING,
+        Machine(cache, device="cpu", workers=1),
+    )
     return result.outcomes[scans[0]].bags[choice.slug].n_tiles
 
 

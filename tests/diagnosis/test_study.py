@@ -44,7 +44,7 @@ class Study:
         observations = Observations(CASES[:count], np.arange(count), present, "ref", embeddings=embeddings)
         observations = replace(observations, **design)
         registered = register_files(self.scans, profile, cache=self.cache, workers=workers)
-        found = diagnose(registered, observations, self.encoder, fail_level=0.99, set_aside=set_aside, device="cpu")
+        found = diagnose(registered, observations, self.encoder, fail_level=0.99, set_aside=set_aside)
         return observations, found
 
     def corrections(self, profile=PROFILE):

@@ -14,6 +14,7 @@ from validator.errors import InputError, ScanError
 from validator.extraction import cache, extract, survey_slides
 from validator.extraction.slide import _origins
 from validator.runtime import subprocesses
+from validator.runtime.machine import Machine
 
 
 @pytest.fixture(autouse=True)
@@ -22,16 +23,18 @@ def _files_settle_at_once(monkeypatch):
 
 
 def run(study, folder, surveys=None, **options):
-    return extract(surveys or study.surveys, [study.encoder], TILING, folder, device="cpu", workers=1, **options)
+    return extract(
+        surveys or study.surveys, [study.encoder], TILING, Machine(folder, device="cpu", workers=1), **options
+    )
 
 
 def test_a_second_run_starts_no_reader(study, tmp_path, monkeypatch):
-    surveys = survey_slides(study.scans, TILING, cache=tmp_path, workers=1)
+    surveys = survey_slides(study.scans, TILING, Machine(tmp_path, workers=1))
     assert list(surveys.items()) == list(study.surveys.items())
     first = run(study, tmp_path)
     monkeypatch.setattr(subprocesses, "_Child", None)
     watcher = Watcher()
-    second = run(study, tmp_path, surveys=survey_slides(study.scans, TILING, cache=tmp_path), progress=watcher)
+    second = run(study, tmp_path, surveys=survey_slides(study.scans, TILING, Machine(tmp_path)), progress=watcher)
     assert (reused(first), reused(second)) == ([False] * 6, [True] * 6)
     assert (digests(second), second.floors, second.encoders) == (digests(first), first.floors, first.encoders)
     assert watcher.stages == {"Checking the cache": [6, 6]}
@@ -59,7 +62,7 @@ def test_a_slide_replaced_in_place_with_its_size_and_date_is_redone(study, tmp_p
     for source in study.scans[:2]:
         path.write_bytes(source.path.read_bytes().ljust(500_000, b"\0"))
         os.utime(path, (1, 1))
-        surveys = survey_slides(scans, TILING, cache=tmp_path / "cache", workers=1)
+        surveys = survey_slides(scans, TILING, Machine(tmp_path / "cache", workers=1))
         outcomes += digests(run(study, tmp_path / "cache", surveys))
     assert surveys == {scans[0]: study.surveys[study.scans[1]]}
     assert outcomes == digests(study.result)[:2]
@@ -170,7 +173,9 @@ def test_surveying_needs_no_torch_and_names_a_bad_file(study, tmp_path):
     code = (
         "import sys, pathlib, validator.extraction as e, validator.profile as p, validator.study as s\n"
         "scans = [s.Scan(name, 'A', pathlib.Path(name)) for name in sys.argv[1:]]\n"
-        "print(*(type(x).__name__ for x in e.survey_slides(scans, p.Tiling(), workers=1).values()), "
+        "from validator.runtime.machine import Machine\n"
+        "machine = Machine(pathlib.Path(), workers=1, dry_run=True)\n"
+        "print(*(type(x).__name__ for x in e.survey_slides(scans, p.Tiling(), machine).values()), "
         "'torch' in sys.modules)"
     )
     paths = [tmp_path / "empty.svs", study.scans[0].path, tmp_path / "missing.svs"]

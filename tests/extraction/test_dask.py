@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tests.extraction.material import scan_of
+from validator.runtime.machine import Machine
 
 pytest.importorskip("distributed")
 
@@ -24,13 +25,13 @@ def test_a_killed_worker_costs_a_retry_and_the_features_are_those_of_one_machine
 
         options = {"device": "cpu", "workers": 1, "scheduler": local.scheduler_address}
         watcher = Watcher(kill_one)
-        result = extract(study.surveys, [study.encoder], TILING, tmp_path, progress=watcher, **options)
+        result = extract(study.surveys, [study.encoder], TILING, Machine(tmp_path, **options), watcher)
     assert sum("was lost" in note for note in watcher.notes) == 1
     assert digests(result) == digests(study.result)
     assert (result.floors, result.encoders) == (study.result.floors, study.result.encoders)
     assert watcher.stages == {"Extracting": [96, 96]}
     assert not list(tmp_path.rglob("*.partial"))
-    here = extract(study.surveys, [study.encoder], TILING, tmp_path, device="cpu")
+    here = extract(study.surveys, [study.encoder], TILING, Machine(tmp_path, device="cpu"))
     assert all(reused(here))
 
 
@@ -47,8 +48,7 @@ def test_a_worker_with_other_weights_or_without_the_files_stops_the_run(study, t
                     {scan: study.surveys[study.scans[0]]},
                     [encoder],
                     TILING,
-                    tmp_path,
-                    scheduler=local.scheduler_address,
+                    Machine(tmp_path, scheduler=local.scheduler_address),
                 )
             assert not isinstance(caught.value, ScanError)
 
@@ -67,7 +67,6 @@ def test_workers_that_compute_differently_are_refused_and_engines_are_released(s
             {scan: study.surveys[scan] for scan in study.scans[:2]},
             [study.encoder],
             TILING,
-            tmp_path,
-            scheduler=local.scheduler_address,
+            Machine(tmp_path, scheduler=local.scheduler_address),
         )
     assert not dask._engines

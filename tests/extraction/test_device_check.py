@@ -12,6 +12,7 @@ from validator.extraction import device_check, extract, tile_embedder
 from validator.heads.abmil import Abmil, AbmilShape
 from validator.heads.bags import LoadedBag
 from validator.heads.score import Member, hold_against_cpu
+from validator.runtime.machine import Machine
 
 FAULTS = {
     "rows in another order": lambda features: features.roll(1, 0),
@@ -51,7 +52,7 @@ def stand_in(monkeypatch):
 
 def test_a_sound_device_is_checked_once_on_the_slides_own_tiles(study, stand_in, tmp_path):
     seen = stand_in(lambda features: features.bfloat16().float())
-    done = extract(study.surveys, [study.encoder], TILING, tmp_path, device="cpu", workers=2)
+    done = extract(study.surveys, [study.encoder], TILING, Machine(tmp_path, device="cpu", workers=2))
     assert done.work["slides_extracted"] == len(study.surveys)
     (tiles,) = seen
     assert tiles[0].shape == (111, 111, 3)
@@ -61,7 +62,7 @@ def test_a_sound_device_is_checked_once_on_the_slides_own_tiles(study, stand_in,
 def test_a_wrong_device_stops_the_run_before_any_features_are_kept(study, stand_in, tmp_path):
     seen = stand_in(FAULTS["another scale"])
     with pytest.raises(InputError, match=r"differ from the CPU's by 10\.0%"):
-        extract(study.surveys, [study.encoder], TILING, tmp_path, device="cpu", workers=2)
+        extract(study.surveys, [study.encoder], TILING, Machine(tmp_path, device="cpu", workers=2))
     assert len(seen) == 1
     assert not list(tmp_path.rglob("*.h5"))
 

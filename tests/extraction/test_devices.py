@@ -9,10 +9,12 @@ import torch
 
 from tests.extraction.material import TILING, tissue
 from validator.errors import InputError
-from validator.extraction import choose_device, devices, extract
+from validator.extraction import choose_device, extract
 from validator.extraction.batches import Station
 from validator.extraction.cache import Cache
 from validator.extraction.engine import Engine
+from validator.runtime import devices
+from validator.runtime.machine import Machine
 
 CPU = torch.device("cpu")
 TILES = np.stack([tissue(0)[111 + n : 222 + n, 111:222] for n in range(24)])
@@ -187,6 +189,6 @@ def test_workers_follow_the_limits(monkeypatch, cores, gib, weights_gib, expecte
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_gives_the_cpus_features(study, tmp_path):
-    result = extract(study.surveys, [study.encoder], TILING, tmp_path, device="cuda")
+    result = extract(study.surveys, [study.encoder], TILING, Machine(tmp_path, device="cuda"))
     for ours, theirs in zip(result.outcomes.values(), study.result.outcomes.values(), strict=True):
         np.testing.assert_allclose(ours.bags["small"].mean, theirs.bags["small"].mean, atol=5e-3)

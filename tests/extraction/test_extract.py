@@ -16,6 +16,7 @@ from validator.errors import InputError, ScanError
 from validator.extraction import extract, reader, tile_embedder
 from validator.extraction.export import export_features
 from validator.features import inspect_bag, read_features
+from validator.runtime.machine import Machine
 
 
 def tiles_of(scan, bag, size=111):
@@ -56,7 +57,7 @@ def test_the_tile_embedder_takes_the_same_path(study):
 def test_more_workers_and_encoders_change_nothing_and_read_each_slide_once(study, tmp_path):
     watcher, cores, threads = Watcher(), torch.get_num_threads(), set(threading.enumerate())
     encoders = [study.other, study.encoder]
-    both = extract(study.surveys, encoders, TILING, tmp_path, device="cpu", workers=2, progress=watcher)
+    both = extract(study.surveys, encoders, TILING, Machine(tmp_path, device="cpu", workers=2), progress=watcher)
     assert [{"small": slide["small"]} for slide in digests(both)] == digests(study.result)
     assert all(slide["other"] != slide["small"] for slide in digests(both))
     assert both.floors["small"] == study.result.floors["small"]
@@ -78,7 +79,7 @@ def test_blur_is_measured_everywhere_and_filtered_in_training_alone(study, tmp_p
     training = scan_of(scan.path, None)
     hazy, hazy_survey = slide(tmp_path / "hazy.svs", 0, None, blur_from=0)
     surveys = {scan: survey, training: survey, hazy: hazy_survey}
-    site, trained, refused = extract(surveys, [study.encoder], TILING, tmp_path, workers=1).outcomes.values()
+    site, trained, refused = extract(surveys, [study.encoder], TILING, Machine(tmp_path, workers=1)).outcomes.values()
     assert site.blurred_share == trained.blurred_share == 0.25
     assert (site.bags["small"].n_tiles, trained.bags["small"].n_tiles) == (16, 12)
     with h5py.File(site.bags["small"].path) as everything, h5py.File(trained.bags["small"].path) as kept:
@@ -99,10 +100,12 @@ def red_and_blue_swapped():
 def test_the_icc_policy_works_both_ways(study, tmp_path):
     tagged, survey = slide(tmp_path / "tagged.svs", 0, icc_profile=red_and_blue_swapped())
     surveys = {tagged: survey, study.scans[0]: study.surveys[study.scans[0]]}
-    raw = extract(surveys, [study.encoder], TILING, tmp_path, device="cpu", workers=1)
+    raw = extract(surveys, [study.encoder], TILING, Machine(tmp_path, device="cpu", workers=1))
     assert digests(raw) == [digests(study.result)[0]] * 2
     tiling = TILING.model_copy(update={"colour": "icc"})
-    converted, untagged = extract(surveys, [study.encoder], tiling, tmp_path, device="cpu", workers=1).outcomes.values()
+    converted, untagged = extract(
+        surveys, [study.encoder], tiling, Machine(tmp_path, "cpu", workers=1)
+    ).outcomes.values()
     images = np.stack(lanczos(tiles_of(tagged, converted.bags["small"])))
     for outcome, pixels in ((converted, images[..., ::-1]), (untagged, images)):
         expected = embedded_plainly(study.encoder, list(pixels))
@@ -113,7 +116,7 @@ def test_the_icc_policy_works_both_ways(study, tmp_path):
 def test_a_slide_that_has_vanished_stops_the_run(study, tmp_path):
     surveys = {scan_of(tmp_path / "gone.svs", "A"): study.surveys[study.scans[0]]}
     with pytest.raises(InputError, match="It is gone") as caught:
-        extract(surveys, [study.encoder], TILING, tmp_path / "cache", device="cpu", workers=1)
+        extract(surveys, [study.encoder], TILING, Machine(tmp_path / "cache", device="cpu", workers=1))
     assert not isinstance(caught.value, ScanError)
 
 
@@ -123,7 +126,7 @@ def test_a_crashing_slide_costs_only_itself(study, tmp_path, monkeypatch):
     watcher = Watcher()
     surveys = {crash: survey, study.scans[0]: study.surveys[study.scans[0]]}
     crashed, fine = extract(
-        surveys, [study.encoder], TILING, tmp_path / "cache", device="cpu", workers=1, progress=watcher
+        surveys, [study.encoder], TILING, Machine(tmp_path / "cache", device="cpu", workers=1), progress=watcher
     ).outcomes.values()
     assert isinstance(crashed, ScanError)
     assert "crashed" in crashed.cause
@@ -141,7 +144,7 @@ def test_features_that_are_not_finite_stop_the_run(study, tmp_path, monkeypatch)
         next(loaded[0]._network.parameters()).data.fill_(float("inf"))
 
     with pytest.raises(InputError, match="not finite") as caught:
-        extract(study.surveys, [study.encoder], TILING, tmp_path, workers=1, progress=Watcher(overflow))
+        extract(study.surveys, [study.encoder], TILING, Machine(tmp_path, workers=1), progress=Watcher(overflow))
     assert not isinstance(caught.value, ScanError)
     assert not list(tmp_path.rglob("*.partial"))
 
@@ -152,7 +155,10 @@ def test_the_floor_shows_a_drift_since_the_cached_features_were_made(study, tmp_
     nudge = 0.01 * torch.eye(24)[0]
     monkeypatch.setattr(Encoder, "__call__", lambda self, tiles: embed(self, tiles) + nudge)
     result = extract(
-        {scan: study.surveys[scan] for scan in study.scans[:1]}, [study.encoder], TILING, cache, device="cpu", workers=1
+        {scan: study.surveys[scan] for scan in study.scans[:1]},
+        [study.encoder],
+        TILING,
+        Machine(cache, device="cpu", workers=1),
     )
     before = result.outcomes[study.scans[0]].bags["small"].probes[0].astype(float)
     after = before + nudge.numpy()
@@ -162,7 +168,10 @@ def test_the_floor_shows_a_drift_since_the_cached_features_were_made(study, tmp_
 
     nudge *= 100  # another computation altogether
     result = extract(
-        {scan: study.surveys[scan] for scan in study.scans[:1]}, [study.encoder], TILING, cache, device="cpu", workers=1
+        {scan: study.surveys[scan] for scan in study.scans[:1]},
+        [study.encoder],
+        TILING,
+        Machine(cache, device="cpu", workers=1),
     )
     assert not result.outcomes[study.scans[0]].reused
     assert result.floors["small"] < 1e-10

@@ -8,6 +8,7 @@ import pytest
 from tests.extraction.material import TILING, digests, reused
 from tests.runtime.jobs import has_ended, wait_until
 from validator.extraction import extract
+from validator.runtime.machine import Machine
 
 # It signals itself before the third slide's file is finished, so the moment does not depend on the machine's load.
 SCRIPT = """
@@ -15,6 +16,7 @@ import os, pickle, signal, sys, time
 from pathlib import Path
 from tests.extraction.material import TILING, Watcher
 from validator.extraction import extract
+from validator.runtime.machine import Machine
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -34,7 +36,7 @@ def parent(stat):
         return None
 
 surveys, encoder = pickle.loads((folder / "study").read_bytes())
-extract(surveys, [encoder], TILING, folder / "cache", device="cpu", workers=1, progress=Watcher(strike))
+extract(surveys, [encoder], TILING, Machine(folder / "cache", device="cpu", workers=1), progress=Watcher(strike))
 """
 
 
@@ -51,7 +53,7 @@ def test_a_killed_run_resumes_with_the_same_features(study, tmp_path, pytestconf
     wait_until(lambda: has_ended(reader))
     assert bool(list(tmp_path.rglob("*.partial"))) == (how == signal.SIGKILL)
 
-    result = extract(study.surveys, [study.encoder], TILING, tmp_path / "cache", device="cpu", workers=1)
+    result = extract(study.surveys, [study.encoder], TILING, Machine(tmp_path / "cache", device="cpu", workers=1))
     assert reused(result) in ([True] * 2 + [False] * 4, [True] * 3 + [False] * 3)
     assert digests(result) == digests(study.result)
     assert result.floors == study.result.floors

@@ -11,6 +11,7 @@ from validator.heads.frozen import bind_heads
 from validator.heads.predict import HeadSettings, predict
 from validator.heads.score import Ensemble, Member, tile_spreads
 from validator.profile import load_profile
+from validator.runtime.machine import Machine
 from validator.study import load_study
 
 LOGITS = np.linspace(-1.5, 1.5, 8)
@@ -30,7 +31,9 @@ def predicted(folder, tiles, production, logits=LOGITS, **keys):
     (folder / "study.yaml").write_text("reference: ref\nhead: er.yaml\n")
     loaded = load_profile("breast-er")
     study, _, heads = bind_heads(load_study(folder, loaded.profile), loaded)
-    settings = HeadSettings(frozen=heads, training=loaded.profile.heads, seed=0, cache=folder, out=folder)
+    settings = HeadSettings(
+        frozen=heads, training=loaded.profile.heads, seed=0, out=folder, machine=Machine(folder, "cpu")
+    )
     return predict(study, {scan: inspect_bag(scan.path) for scan in study.scans}, None, settings)
 
 

@@ -20,6 +20,7 @@ from validator.heads.score import score_bags
 from validator.heads.surrogates import TrainingSet, ensemble_of, plan_heads
 from validator.heads.train import Group, train_group, train_heads
 from validator.profile import HeadTraining, Task, load_profile
+from validator.runtime.machine import Machine
 
 SMALL = HeadTraining(splits=2, max_epochs=6, hidden_width=16, attention_width=8, learning_rate=0.01)
 SAMPLED = SMALL.model_copy(update={"max_epochs": 3, "tiles_per_step": 400})
@@ -188,9 +189,10 @@ def test_a_state_that_was_cut_short_starts_the_head_again(cohort, tmp_path, shar
 def test_a_clusters_workers_train_on_the_device_that_they_find(cohort, tmp_path, monkeypatch):
     cluster = SimpleNamespace(run=lambda function, jobs: enumerate(map(function, jobs)))
     monkeypatch.setattr(training, "connect", lambda address, progress: nullcontext(cluster))
+    monkeypatch.setattr(training, "first_device", {"cuda": "cuda:1"}.get)
     devices = []
     monkeypatch.setattr(training, "train_group", lambda group: devices.append(group.device))
-    train_heads(group_of(cohort, tmp_path), "scheduler", lambda: "cuda:1")
+    train_heads(group_of(cohort, tmp_path), Machine(tmp_path, "cuda", scheduler="scheduler"))
     assert devices == ["cuda:1"]
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from tests.pipeline.sites import command, feature_site, write_profile
-from validator.pipeline.inputs import RunSettings
+from validator.runtime.machine import Machine
 
 HEADS = "heads: {splits: 6, max_epochs: 12, hidden_width: 16, attention_width: 8}"
 
@@ -51,6 +51,6 @@ def test_heads_trained_on_a_cluster_are_those_of_one_machine(undisturbed, tmp_pa
 
 @pytest.mark.parametrize(("device", "own"), [("cuda", "auto"), ("cuda:1", "auto"), ("CPU", "CPU")])
 def test_a_cluster_s_coordinator_needs_no_gpu(tmp_path, device, own):
-    settings = RunSettings(profile="breast-er", data=tmp_path, out=tmp_path, device=device)
-    assert settings.own_device == device
-    assert replace(settings, scheduler="tcp://127.0.0.1:1").own_device == own
+    machine = Machine(tmp_path, device)
+    assert machine.own_device == device
+    assert replace(machine, scheduler="tcp://127.0.0.1:1").own_device == own

@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.study.folders import profile
 from validator.preflight import check_study
+from validator.runtime.machine import Machine
 from validator.slides import write_slide
 from validator.study import read_study
 
@@ -53,7 +54,7 @@ def features(root, count, scanners=("A", "B"), encoder=None):
 
 def checked(root, chosen="embedding-only", reference=None):
     used = profile(chosen) if isinstance(chosen, str) else chosen
-    return check_study(*read_study(root, used, reference), used, workers=1)
+    return check_study(*read_study(root, used, reference), used, Machine(root, workers=1, dry_run=True))
 
 
 def lines(result, severity):

@@ -17,7 +17,7 @@ from validator.extraction import Features
 from validator.features import inspect_bag
 from validator.heads.model import HeadOutput
 from validator.heads.score import Ensemble, Member
-from validator.registration.register import Cutter, Store
+from validator.registration.register import Cutter
 from validator.results.changes import changed_calls
 from validator.results.diagnosis import Alignment, Diagnosis, Unaligned
 from validator.results.figures import CaseRecord, CaseScore, Figures
@@ -25,6 +25,7 @@ from validator.results.verdict import Flag
 from validator.review.page import write_review
 from validator.review.pictures import Photographer
 from validator.runtime.files import sha256_file
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT
 from validator.slides import open_slide, survey
 from validator.slides.writer import write_slide
@@ -115,10 +116,10 @@ def pictured_study(root):
         (root / task).write_text(task)
     ensembles = {task: Ensemble([Member(root / task, 0)], (0, 1)) for task in ("er", "pr")}
     features = Features(bags, {}, digests, surveys, encoder="stands in")
-    cutter = Cutter(surveys, digests, tiling, Store(root / "cache"), seed=0, workers=1)
+    cutter = Cutter(surveys, digests, tiling, Machine(root / "cache", "cpu", workers=1), seed=0)
     with h5py.File(bags[features.site["AT2", "turned"]].path) as file:
         darkness = file["features"][:, 0]
-    found = Pictured(study, results, names, Photographer(study, features, ensembles, cutter, "cpu"), darkness)
+    found = Pictured(study, results, names, Photographer(study, features, ensembles, cutter), darkness)
     found.pictures = found.take()
     found.page = write_review(root / "private", results, study, names, found.pictures)
     return found

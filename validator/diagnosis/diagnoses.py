@@ -47,7 +47,6 @@ def diagnose(
     fail_level: float,
     feature_maps: Mapping[str, Callable[[Floats], Floats]] | None = None,
     set_aside: Mapping[str, Mask] | None = None,
-    device: str = "auto",
     progress: Progress = SILENT,
 ) -> Diagnosed:
     """Measure every pair of scanners, and explain each scanner against the first, or a rescan against its original.
@@ -56,7 +55,7 @@ def diagnose(
     A scanner's tiles are measured through its entry in `feature_maps`, and explained without it.
     """
     cutter = registered.cutter
-    embedder = Embedder(encoder, cutter.tiling, device, cutter.store, cutter.workers)
+    embedder = Embedder(encoder, cutter.tiling, cutter.machine.own_device, cutter.store, cutter.workers)
     sample = TileSample(registered, embedder, observations.patients, Meter.of(observations, fail_level))
     every = list(combinations(registered.scanners, 2))
     first = distinct_scanners(observations)[0]

@@ -17,6 +17,7 @@ from validator.extraction.slide import extract_slide
 from validator.profile import Tiling
 from validator.results.site import EncoderRecord
 from validator.runtime.dask import Cluster
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.slides import Survey
 from validator.study import Scan
@@ -27,8 +28,7 @@ class Setup:
     choices: tuple[EncoderChoice, ...]
     tiling: Tiling
     cache: Cache
-    device: str
-    workers: int | None
+    machine: Machine
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -93,9 +93,7 @@ def _engine(setup: Setup) -> Iterator[Engine]:
     with _lock:
         if setup.run not in _engines:
             close_idle_engines()
-            _engines[setup.run] = start_engine(
-                setup.choices, setup.tiling, setup.cache, setup.device, setup.workers, SILENT
-            )
+            _engines[setup.run] = start_engine(setup.choices, setup.tiling, setup.cache, setup.machine, SILENT)
         _users[setup.run] += 1
     try:
         yield _engines[setup.run]

@@ -16,10 +16,11 @@ from validator.errors import InputError, ScanError
 from validator.extraction.batches import STREAMS_PER_GPU, Embedded, Station
 from validator.extraction.cache import Cache
 from validator.extraction.device_check import DeviceCheck
-from validator.extraction.devices import choose_device, default_workers, describe
 from validator.extraction.outcomes import Extracted
 from validator.extraction.reader import Tiles
 from validator.profile import Tiling
+from validator.runtime.devices import choose_device, default_workers, describe
+from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
 from validator.runtime.subprocesses import Children
 from validator.runtime.torch_threads import single_core_pool
@@ -146,10 +147,10 @@ class Engine:
 
 
 def start_engine(
-    choices: Sequence[EncoderChoice], tiling: Tiling, cache: Cache, device: str, workers: int | None, progress: Progress
+    choices: Sequence[EncoderChoice], tiling: Tiling, cache: Cache, machine: Machine, progress: Progress
 ) -> Engine:
-    devices, note = choose_device(device)
+    devices, note = choose_device(machine.device)
     progress.note(note)
     resident = [choice.weights_path for choice in choices if devices[0].type == "cpu" and choice.weights_path.is_file()]
-    workers = workers or default_workers(sum(path.stat().st_size for path in resident))
+    workers = machine.workers or default_workers(sum(path.stat().st_size for path in resident))
     return Engine(devices, choices, tiling, cache, workers)

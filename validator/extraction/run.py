@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import count, groupby
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,9 +13,10 @@ from numpy.typing import NDArray
 
 from validator.errors import ScanError
 from validator.extraction.cache import Cache
-from validator.extraction.devices import choose_device
 from validator.extraction.outcomes import Extracted, Extraction
 from validator.profile import Tiling
+from validator.runtime.devices import choose_device
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import refuse_if_lost
 
@@ -31,11 +31,7 @@ def extract(
     surveys: Mapping[Scan, Survey],
     encoders: Sequence[EncoderChoice],
     tiling: Tiling,
-    cache: Path,
-    *,
-    device: str = "auto",
-    workers: int | None = None,
-    scheduler: str | None = None,
+    machine: Machine,
     progress: Progress = SILENT,
 ) -> Extraction:
     """Return every slide's features for every encoder, reading each slide once and only if the cache lacks them.
@@ -47,14 +43,14 @@ def extract(
     from validator.extraction.engine import start_engine
     from validator.runtime.dask import connect
 
-    turns, store = _turns(surveys), Cache(cache.absolute())
+    turns, store = _turns(surveys), Cache(machine.cache.absolute())
     with store.in_use():
-        if scheduler and surveys:
-            with connect(scheduler, progress) as cluster:
-                setup = dask.Setup(tuple(encoders), tiling, store, device, workers)
+        if machine.scheduler and surveys:
+            with connect(machine.scheduler, progress) as cluster:
+                setup = dask.Setup(tuple(encoders), tiling, store, machine)
                 extraction = dask.extract_on(cluster, surveys, turns, setup, progress)
         else:
-            with start_engine(encoders, tiling, store, device, workers, progress) as engine:
+            with start_engine(encoders, tiling, store, machine, progress) as engine:
                 extraction = _extract_here(surveys, turns, engine, progress)
     if reused := extraction.work["slides_reused"]:
         progress.note(f"The features of {reused:,} of {len(surveys):,} slides came from the cache.")

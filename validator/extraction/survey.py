@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
@@ -12,10 +11,11 @@ from pydantic import ValidationError
 from validator import slides
 from validator.errors import ScanError
 from validator.extraction.cache import Cache, stamp_of
-from validator.extraction.devices import default_workers
 from validator.extraction.reader import patience_s
 from validator.profile import Tiling
+from validator.runtime.devices import default_workers
 from validator.runtime.files import sha256_json
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.subprocesses import Children
 from validator.runtime.watch import refuse_if_lost
@@ -27,25 +27,19 @@ if TYPE_CHECKING:  # every reader process imports this package
 
 
 def survey_slides(
-    scans: Sequence[Scan],
-    tiling: Tiling,
-    *,
-    cache: Path | None = None,
-    workers: int | None = None,
-    progress: Progress = SILENT,
+    scans: Sequence[Scan], tiling: Tiling, machine: Machine, progress: Progress = SILENT
 ) -> dict[Scan, Survey | ScanError]:
     """Return each slide's survey, or why it cannot be used."""
     if not scans:
         return {}
     outcomes: dict[Scan, Survey | ScanError] = {}
-    store = Cache(cache) if cache else None
+    store = None if machine.dry_run else Cache(machine.cache)
+    workers = machine.workers or default_workers()
     with (
         store.in_use() if store else nullcontext(),
         Children() as children,
         progress.stage("Checking slides", len(scans), "slides") as advance,
-        closing(
-            children.map(lambda scan: _survey(scan, tiling, store, children), scans, workers or default_workers())
-        ) as finished,
+        closing(children.map(lambda scan: _survey(scan, tiling, store, children), scans, workers)) as finished,
     ):
         for index, outcome in finished:
             if isinstance(outcome, ScanError):

@@ -17,6 +17,8 @@ from validator.heads.frozen import FeatureSource, class_order, doubts, frozen_re
 from validator.profile import HeadTraining
 from validator.results.site import HeadRecord
 from validator.results.verdict import HeadSource
+from validator.runtime.devices import first_device
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import unless_inputs_change
 from validator.study import Scan, Study
@@ -29,18 +31,17 @@ ByScanner = dict[str, NDArray[np.float64]]  # (heads, cases, classes) in the ord
 
 @dataclass(frozen=True, kw_only=True)
 class HeadSettings:
-    """The devices are found by calls, since finding one imports torch and a cluster's workers each have their own."""
-
     frozen: Mapping[str, FrozenHead]  # by task
     training: HeadTraining
     seed: int
-    cache: Path
-    out: Path
+    out: Path  # where trained heads are saved
+    machine: Machine
     stated_encoder: str | None = None
-    device: Callable[[], str] = lambda: "cpu"
-    worker_device: Callable[[], str] = lambda: "cpu"
-    workers: int | None = None
-    scheduler: str | None = None
+
+    @property
+    def device(self) -> str:
+        """Finding it imports torch, which a study of scores never needs."""
+        return first_device(self.machine.own_device)
 
 
 @dataclass(frozen=True)
@@ -122,10 +123,10 @@ def _with_surrogates(
     aside = set(study.set_aside)
     taught = {scan.slide_id: bag for scan, bag in bags.items() if scan.scanner == home and scan not in aside}
     cohort = TrainingSet(owner.patients, owner.labels, taught)
-    plans, warnings = {}, []
+    plans, warnings, cache = {}, [], settings.machine.cache / "heads"
     place = "The training cohort" if study.training else "There is no frozen head or training cohort, and the study"
     for name, task in study.tasks.items():
-        if planned := plan_heads(name, task, cohort, training, seed, settings.cache, cross_validate=not study.training):
+        if planned := plan_heads(name, task, cohort, training, seed, cache, cross_validate=not study.training):
             plans[name] = planned
         else:
             title = task.title or name
@@ -137,16 +138,16 @@ def _with_surrogates(
 
     jobs = [head.job for planned in plans.values() for head in planned]
     in_order = [cohort.bags[slide] for slide in sorted(cohort.bags)]
-    group = Group(jobs, in_order, training, seed, settings.device(), settings.workers)
+    group = Group(jobs, in_order, training, seed, settings.device, settings.machine.workers)
     with unless_inputs_change(job.path for job in jobs):
-        trained = train_heads(group, settings.scheduler, settings.worker_device, progress)
+        trained = train_heads(group, settings.machine, progress)
     ensembles = {name: ensemble_of(planned) for name, planned in plans.items()}
     scores = _score(ensembles, study, bags, settings, progress)
     rescore = partial(_score, ensembles, study, settings=settings, progress=SILENT)
 
     first = _first(bags)
     tiling = first.tiling or (first.tile_size.tiling if first.tile_size else None)
-    held = held_out_aucs(plans, cohort, settings.device(), settings.workers) if study.training else {}
+    held = held_out_aucs(plans, cohort, settings.device, settings.machine.workers) if study.training else {}
     records = tuple(surrogate_record(name, study.tasks[name], plans[name], cohort, held.get(name)) for name in plans)
     for record in records:
         task = study.tasks[record.task]
@@ -169,4 +170,4 @@ def _score(
     found = {(scan.scanner, scan.slide_id): bag for scan, bag in bags.items()}
     cases = {scanner: [found.get((scanner, slide_id)) for slide_id in study.slide_ids] for scanner in study.scanners}
     patients = [study.patients[slide_id] for slide_id in study.slide_ids]
-    return score_bags(ensembles, cases, patients, settings.device(), settings.workers, progress)
+    return score_bags(ensembles, cases, patients, settings.device, settings.machine.workers, progress)

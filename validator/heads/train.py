@@ -14,6 +14,8 @@ from validator.heads.bags import FIXED_DRAW, BagStore, LoadedBag, head_threads, 
 from validator.heads.learner import MOST_SLICES, HeadJob, Learner, derived_seed
 from validator.profile import HeadTraining
 from validator.runtime.dask import connect
+from validator.runtime.devices import first_device
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 
 TRAINER_VERSION = 3  # part of every head's cache key: raise it when the same inputs would give another head
@@ -40,17 +42,12 @@ class Group:
         return MAX_TILES if self.settings.tiles_per_step == "all" else self.settings.tiles_per_step
 
 
-def train_heads(
-    group: Group,
-    scheduler: str | None = None,
-    worker_device: Callable[[], str] = lambda: "cpu",
-    progress: Progress = SILENT,
-) -> int:
+def train_heads(group: Group, machine: Machine | None = None, progress: Progress = SILENT) -> int:
     """Train those that the cache lacks, and return how many they were. A cluster's workers find their own device."""
     missing = list({job.path: job for job in group.jobs if job.best_epoch() is None}.values())
     if not missing:
         return 0
-    if scheduler is None:
+    if machine is None or not machine.scheduler:
         steps = group.settings.max_epochs * sum(job.steps for job in missing)
         with progress.stage("Training heads", steps, "steps") as advance:
             train_group(replace(group, jobs=missing), advance)
@@ -60,14 +57,17 @@ def train_heads(
     group = replace(group, bags=[replace(bag, path=bag.path.absolute()) for bag in group.bags])
     starts = range(0, len(jobs), HEADS_PER_CLUSTER_JOB)
     parts = [replace(group, jobs=jobs[start : start + HEADS_PER_CLUSTER_JOB]) for start in starts]
-    with connect(scheduler, progress) as cluster, progress.stage("Training heads", len(missing), "heads") as done:
-        for index, _ in cluster.run(partial(_train_on_worker, worker_device), parts):
+    with (
+        connect(machine.scheduler, progress) as cluster,
+        progress.stage("Training heads", len(missing), "heads") as done,
+    ):
+        for index, _ in cluster.run(partial(_train_on_worker, machine), parts):
             done(len(parts[index].jobs))
     return len(missing)
 
 
-def _train_on_worker(device: Callable[[], str], group: Group) -> None:
-    train_group(replace(group, device=device()))
+def _train_on_worker(machine: Machine, group: Group) -> None:
+    train_group(replace(group, device=first_device(machine.device)))
 
 
 def train_group(group: Group, advance: Callable[[int], None] = lambda steps: None) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 
 from validator.correction.overlap import overlap_warnings
 from validator.correction.saved import check_encoder
@@ -16,6 +15,7 @@ from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.profile import judging_profile
 from validator.report import check_renderer
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.signing import load_key
 from validator.study import read_study
@@ -23,7 +23,7 @@ from validator.study import read_study
 
 def inspect_files(inputs: Inputs, progress: Progress, *, extracting: bool = False) -> Checked:
     """Open every slide or feature file. Raise what stops a run, and tell the operator the rest."""
-    checked = _examined(inputs, inputs.study.warnings, inputs.settings.cache, progress, nullcontext, extracting)
+    checked = _examined(inputs, inputs.study.warnings, inputs.machine, progress, nullcontext, extracting)
     if checked.errors:
         raise checked.errors[0].as_error()
     for problem in checked.problems:
@@ -57,7 +57,7 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     if study is None:
         return Checked(None, (*found, *problems), notes=tuple(notes))
     inputs = with_model(Inputs(settings, study, loaded), noting)
-    checked = _examined(inputs, problems, None, progress, noting)
+    checked = _examined(inputs, problems, replace(settings.machine, dry_run=True), progress, noting)
     notes += [f"Encoder: {encoder.name}, weights in {encoder.weights_path}" for encoder in inputs.encoders]
     notes += [f"Head for {task}: {head.path}" for task, head in inputs.heads.items()]
     if inputs.encoders:
@@ -70,7 +70,7 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
 def _examined(
     inputs: Inputs,
     known: tuple[Problem, ...],
-    cache: Path | None,
+    machine: Machine,
     progress: Progress,
     guard: Guard,
     extracting: bool = False,
@@ -80,8 +80,7 @@ def _examined(
         inputs.study,
         known,
         inputs.profile,
-        cache=cache,
-        workers=settings.workers,
+        machine,
         progress=progress,
         extracting=extracting,
     )

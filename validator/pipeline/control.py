@@ -80,7 +80,7 @@ def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> Cont
     baseline = profile.qc.baseline_visits
     laid_out = {scanner: list(rosters(scanner, controls, own, baseline)) for scanner, own in events.items()}
     firsts = {scan: first for own in laid_out.values() for one in own for scan, first in measured.firsts(one).items()}
-    pixels = pixel_values(firsts, features, profile.tiling, settings, progress) if features.surveys else {}
+    pixels = pixel_values(firsts, features, profile.tiling, settings.machine, progress) if features.surveys else {}
 
     measures = {name: one.measure(profile) for name, one in outputs.items()}
     measures |= ({"embedding": EMBEDDING} if controls.scans else {}) | (PIXELS if pixels else {})

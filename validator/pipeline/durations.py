@@ -12,13 +12,13 @@ import numpy as np
 from validator.errors import ValidatorError
 from validator.extraction import choose_device, reader
 from validator.extraction.cache import Cache, stamp_of
-from validator.extraction.devices import default_workers
 from validator.features import Bag
 from validator.heads.description import FrozenHead
 from validator.pipeline.inputs import Inputs
 from validator.preflight import Checked
 from validator.registration.register import Budget
 from validator.registration.tiles import CutJob, cut_case
+from validator.runtime.devices import default_workers
 from validator.runtime.resources import cpu_count
 from validator.runtime.subprocesses import Children
 from validator.runtime.torch_threads import single_core_pool
@@ -38,10 +38,10 @@ def duration_notes(inputs: Inputs, checked: Checked) -> list[str]:
         if stages := estimated_seconds(inputs, checked):
             total = sum(stages.values())
             each = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in stages.items())
-            where = "on this host alone" if inputs.settings.scheduler else "on this host"
+            where = "on this host alone" if inputs.machine.scheduler else "on this host"
             notes = [f"Time: about {duration(total)} {where} ({each}), and a few minutes for the report."]
-            if total > LONG_S and not inputs.settings.scheduler:
-                on_cpu = choose_device(inputs.settings.own_device)[0][0].type == "cpu"
+            if total > LONG_S and not inputs.machine.scheduler:
+                on_cpu = choose_device(inputs.machine.own_device)[0][0].type == "cpu"
                 faster = "A GPU, or a cluster (--scheduler)," if on_cpu else "A cluster (--scheduler)"
                 long = f"This run would take {duration(total)}{' on the CPU' * on_cpu}."
                 notes.append(f"warning: {long} {faster} is faster.")
@@ -82,13 +82,13 @@ def _of_slides(inputs: Inputs, surveys: dict[Scan, Survey]) -> Iterator[tuple[st
     from validator.extraction.batches import STREAMS_PER_GPU, Station
     from validator.extraction.slide import HASHES
 
-    settings, tiling, cache = inputs.settings, inputs.profile.tiling, Cache(inputs.settings.cache)
+    machine, tiling, cache = inputs.machine, inputs.profile.tiling, Cache(inputs.machine.cache)
     stamps = {scan: stamp for scan in surveys if (stamp := stamp_of(scan.path))}
     cached = all(cache.has_features(encoder.slug) for encoder in inputs.encoders)
     due = [scan for scan, stamp in stamps.items() if not (cached and cache.recall(HASHES, stamp.key))]
     if not due:
         return
-    devices, workers = choose_device(settings.own_device)[0], min(settings.workers or default_workers(), cpu_count())
+    devices, workers = choose_device(machine.own_device)[0], min(machine.workers or default_workers(), cpu_count())
     by_size, station = sorted(due, key=lambda scan: surveys[scan].n_tiles), Station(devices[0], inputs.encoders, tiling)
     typical = by_size[len(by_size) // 2]
     batch = station.staged([np.zeros((*surveys[typical].tile_px[::-1], 3), np.uint8)] * station.batch)
@@ -131,8 +131,8 @@ def _of_heads(inputs: Inputs, tiles: dict[Scan, int], width: int) -> Iterator[tu
     from validator.heads.trial import made_up
 
     study, training = inputs.study, inputs.profile.heads
-    device = choose_device(inputs.settings.own_device)[0][0]
-    threads = 1 if device.type == "cuda" else min(inputs.settings.workers or cpu_count(), cpu_count())
+    device = choose_device(inputs.machine.own_device)[0][0]
+    threads = 1 if device.type == "cuda" else min(inputs.machine.workers or cpu_count(), cpu_count())
     site = [count for scan, count in tiles.items() if scan.scanner]
     if not site:
         return

@@ -51,8 +51,8 @@ def _exported(settings: RunSettings, progress: Progress) -> Exported:
 
 def embed(inputs: Inputs, checked: Checked, logbook: Logbook, progress: Progress) -> list[Features]:
     """Return each encoder's features, or those that came as files, with those of the cases that were set aside."""
-    settings, study = inputs.settings, inputs.study
-    checked = with_set_aside(checked, study, inputs.profile.tiling, settings.cache, settings.workers, progress)
+    study = inputs.study
+    checked = with_set_aside(checked, study, inputs.profile.tiling, inputs.machine, progress)
     imported = Features.imported(checked.bags, study.carried.numerical_floor)
     if not inputs.encoders:
         return [imported]
@@ -60,11 +60,8 @@ def embed(inputs: Inputs, checked: Checked, logbook: Logbook, progress: Progress
         {scan: survey for scan, survey in checked.surveys.items() if isinstance(survey, Survey)},
         inputs.encoders,
         inputs.profile.tiling,
-        settings.cache,
-        device=settings.device,
-        workers=settings.workers,
-        scheduler=settings.scheduler,
-        progress=progress,
+        inputs.machine,
+        progress,
     )
     logbook.device = extraction.device
     logbook.work |= extraction.work

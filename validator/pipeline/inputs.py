@@ -16,6 +16,7 @@ from validator.model.corrections import bind_corrections
 from validator.preflight import check_out, refuse_one_scanner
 from validator.profile import LoadedProfile, Profile, judging_profile
 from validator.profile.model import EDITION
+from validator.runtime.machine import Machine
 from validator.study import Study, load_study
 from validator.study.model import watch_scans
 from validator.study.routine import refuse_other_model
@@ -51,9 +52,8 @@ class RunSettings:
         return self.out / "private"
 
     @property
-    def own_device(self) -> str:
-        """With a cluster, `device` names the workers' GPUs, which this machine may lack."""
-        return "auto" if self.scheduler and self.device.strip().lower() != "cpu" else self.device
+    def machine(self) -> Machine:
+        return Machine(self.cache, self.device, self.workers, self.scheduler)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,10 @@ class Inputs:
     @property
     def profile(self) -> Profile:
         return self.loaded.profile
+
+    @property
+    def machine(self) -> Machine:
+        return self.settings.machine
 
     @property
     def stated_encoder(self) -> str | None:
@@ -98,6 +102,10 @@ def read_inputs(
         with nullcontext() if settings.encoders else suppress(InputError):
             return with_model(Inputs(settings, replace(study, kind="slides"), loaded), nullcontext)
     return with_model(Inputs(settings, study, loaded), nullcontext, extracting=extracting)
+
+
+def read_inputs_to_lock(settings: RunSettings) -> Inputs:
+    return read_inputs(settings, locking=True)
 
 
 def _judged_as_one(head: HeadDescription) -> bool:

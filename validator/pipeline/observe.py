@@ -61,9 +61,8 @@ def register_scans(inputs: Inputs, features: Features, progress: Progress) -> Re
         study.scanners,
         study.slide_ids,
         inputs.profile,
-        cache=settings.cache,
+        inputs.machine,
         seed=settings.seed,
-        workers=settings.workers,
         progress=progress,
     )
 
@@ -105,7 +104,6 @@ def analyse(
             registered,
             shown,
             encoder,
-            device=settings.own_device,
             fail_level=level,
             feature_maps=feature_maps(saved),
             set_aside=observations.set_aside,

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from validator.acceptance import judge
 from validator.correction.apply import corrected_bags
 from validator.correction.saved import check_heads
-from validator.extraction import first_device
 from validator.extraction.cache import Cache
 from validator.heads.predict import HeadSettings, predict
 from validator.measurement import warm_up_umap
@@ -103,8 +101,8 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
         results = issuer.results(features, predictions, analysis, judgement, checked.problems)
         pictures: Pictures = {}
         if registered:
-            scored, device = replace(features, bags=bags), inputs.settings.own_device
-            photographer = Photographer(inputs.study, scored, predictions.ensembles, registered.cutter, device)
+            scored = replace(features, bags=bags)
+            photographer = Photographer(inputs.study, scored, predictions.ensembles, registered.cutter)
             with logbook.timing("pictures"):
                 pictures = photographer.pictures(results, issuer.names, progress)
         drafts.append(issuer.draft(results, features, analysis, checked.problems, pictures))
@@ -118,11 +116,7 @@ def _head_settings(inputs: Inputs) -> HeadSettings:
         frozen=inputs.heads,
         training=inputs.profile.heads,
         seed=settings.seed,
-        cache=settings.cache / "heads",
         out=settings.out / "heads",
         stated_encoder=inputs.stated_encoder,
-        device=partial(first_device, settings.own_device),
-        worker_device=partial(first_device, settings.device),
-        workers=settings.workers,
-        scheduler=settings.scheduler,
+        machine=inputs.machine,
     )

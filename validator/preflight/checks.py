@@ -26,6 +26,7 @@ from validator.preflight.readiness import advice, obstacles_to_passing
 from validator.preflight.summary import StudySummary, summarise
 from validator.profile import Profile
 from validator.results.verdict import Flag
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.slides import Survey
 from validator.study import Scan, Study
@@ -116,9 +117,7 @@ def check_study(
     study: Study | None,
     found: Sequence[Problem],
     profile: Profile,
-    *,
-    cache: Path | None = None,
-    workers: int | None = None,
+    machine: Machine,
     progress: Progress = SILENT,
     extracting: bool = False,
 ) -> Checked:
@@ -132,8 +131,8 @@ def check_study(
     scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
     if training:
         scans[training.kind] += training.scans
-    surveys = survey_slides(scans["slides"], profile.tiling, cache=cache, workers=workers, progress=progress)
-    bags = inspect_bags(scans["features"], workers, progress)
+    surveys = survey_slides(scans["slides"], profile.tiling, machine, progress)
+    bags = inspect_bags(scans["features"], machine, progress)
     outcomes = {**surveys, **bags}
     refusals = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
     problems = [*found, *(Problem.from_error(error, scan.scanner) for scan, error in refusals.items())]

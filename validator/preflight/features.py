@@ -9,6 +9,7 @@ from validator.encoders.catalogue import listed_name
 from validator.errors import Problem, ScanError
 from validator.features import Bag, TileSize, inspect_bag
 from validator.profile import Tiling
+from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
 from validator.runtime.resources import cpu_count
 from validator.runtime.watch import refuse_if_lost
@@ -20,7 +21,7 @@ _OTHER_NAME = 'It names the encoder "{}", and most files "{}".'
 _ONE_ENCODER = "Extract every slide with the same encoder and settings."
 
 
-def inspect_bags(scans: Sequence[Scan], workers: int | None, progress: Progress) -> dict[Scan, Bag | ScanError]:
+def inspect_bags(scans: Sequence[Scan], machine: Machine, progress: Progress) -> dict[Scan, Bag | ScanError]:
     if not scans:
         return {}
     with progress.stage("Checking features", len(scans), "files") as advance:
@@ -33,7 +34,7 @@ def inspect_bags(scans: Sequence[Scan], workers: int | None, progress: Progress)
             finally:
                 advance(1)
 
-        with ThreadPoolExecutor(workers or min(cpu_count(), 8)) as threads:
+        with ThreadPoolExecutor(machine.workers or min(cpu_count(), 8)) as threads:
             outcomes = {}
             for scan, outcome in zip(scans, threads.map(inspect, scans), strict=True):
                 if isinstance(outcome, ScanError):

@@ -1,7 +1,6 @@
 """The files of cases that the laboratory excluded. They are measured where they can be, and raise no problem."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from validator.errors import ScanError
 from validator.extraction import survey_slides
@@ -9,21 +8,20 @@ from validator.features import Bag
 from validator.preflight.checks import Checked
 from validator.preflight.features import inspect_bags
 from validator.profile import Tiling
+from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
 from validator.study import Study
 
 
-def with_set_aside(
-    checked: Checked, study: Study, tiling: Tiling, cache: Path, workers: int | None, progress: Progress
-) -> Checked:
+def with_set_aside(checked: Checked, study: Study, tiling: Tiling, machine: Machine, progress: Progress) -> Checked:
     """Add their surveys or bags. Features that another encoder or tiling made are of no use."""
     if not study.set_aside:
         return checked
     if study.kind == "slides":
-        surveys = survey_slides(study.set_aside, tiling, cache=cache, workers=workers, progress=progress)
+        surveys = survey_slides(study.set_aside, tiling, machine, progress)
         return replace(checked, surveys=checked.surveys | surveys)
     usual = {(bag.width, bag.fingerprint, bag.tiling) for bag in checked.bags.values() if isinstance(bag, Bag)}
-    bags = inspect_bags(study.set_aside, workers, progress)
+    bags = inspect_bags(study.set_aside, machine, progress)
     for scan, bag in bags.items():
         if isinstance(bag, Bag) and (bag.width, bag.fingerprint, bag.tiling) not in usual:
             bags[scan] = ScanError(scan.path, "It was not made as the study's other files were.", "Extract it again.")

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
 from validator.errors import InputError
-from validator.extraction import Features, extract, first_device, survey_slides
+from validator.extraction import Features, extract, survey_slides
 from validator.heads.description import FrozenHead
 from validator.heads.frozen import bind_heads
 from validator.heads.predict import HeadSettings, predict
@@ -45,22 +44,18 @@ def embed_controls(
     encoders = find_encoders(study, heads, settings.encoders, settings.weights)
     if encoders:
         try_encoder(encoders[0], heads)
-        surveys = survey_slides(
-            study.scans, profile.tiling, cache=settings.cache, workers=settings.workers, progress=progress
-        )
+        surveys = survey_slides(study.scans, profile.tiling, settings.machine, progress)
         extraction = extract(
             {scan: survey for scan, survey in surveys.items() if isinstance(survey, Survey)},
             encoders,
             profile.tiling,
-            settings.cache,
-            device=settings.device,
-            workers=settings.workers,
-            progress=progress,
+            settings.machine,
+            progress,
         )
         logbook.device, logbook.work = extraction.device, extraction.work
         features = extraction.features(encoders[0], surveys, Features({}, {}, {}))
     else:
-        bags = inspect_bags(study.scans, settings.workers, progress)
+        bags = inspect_bags(study.scans, settings.machine, progress)
         features = Features.imported(bags, None)
         # No report will state a tiling, so the files need only agree with each other.
         tiling = next((bag.tiling for bag in features.bags.values() if bag.tiling and not heads), profile.tiling)
@@ -69,16 +64,13 @@ def embed_controls(
         check_imported(bags, heads, (), stated)
     features.refuse_if_empty(controls.root)
 
-    device = partial(first_device, settings.device)
     asked = HeadSettings(
         frozen=heads,
         training=profile.heads,
         seed=0,
-        cache=settings.cache,
         out=settings.out,
         stated_encoder=stated,
-        device=device,
-        workers=settings.workers,
+        machine=settings.machine,
     )
     study = replace(study, tasks=tasks, labels={name: {} for name in tasks})
     scores = predict(study, features.bags, features.encoder, asked, progress).scores

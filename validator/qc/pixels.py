@@ -7,11 +7,10 @@ import simplejpeg
 
 from validator.diagnosis.differences import compare_tiles, to_lab
 from validator.extraction import Features
-from validator.extraction.devices import default_workers
-from validator.pipeline.inputs import RunSettings
 from validator.profile import Tiling
 from validator.registration.register import Cutter, RegisteredCase, Store
 from validator.results.control import Measure
+from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
 from validator.slides import Survey
 from validator.slides.pixels import from_png
@@ -30,17 +29,17 @@ TILES = 8
 
 
 def pixel_values(
-    firsts: Mapping[Scan, Scan], features: Features, tiling: Tiling, settings: RunSettings, progress: Progress
+    firsts: Mapping[Scan, Scan], features: Features, tiling: Tiling, machine: Machine, progress: Progress
 ) -> dict[Scan, dict[str, float]]:
     """`firsts` gives each scan's first in its series. Sharpness is NaN where the two cannot be laid over each other."""
-    store, surveys = Store(settings.cache), features.surveys
-    cutter = Cutter(surveys, features.digests, tiling, store, 0, settings.workers or default_workers())
+    surveys = features.surveys
+    cutter = Cutter(surveys, features.digests, tiling, machine, seed=0)
     later = [scan for scan, first in firsts.items() if scan != first]
     pairs = {at: {"first": firsts[scan], "now": scan} for at, scan in enumerate(later)}
     cases = dict(zip(later, cutter.cut(pairs, TILES, progress), strict=True))
     found = {}
     for scan, first in firsts.items():
-        sharpness = _sharpness(cases[scan], tiling.size_px * tiling.mpp, store) if scan in cases else 0.0
+        sharpness = _sharpness(cases[scan], tiling.size_px * tiling.mpp, cutter.store) if scan in cases else 0.0
         tissue = 100 * float(np.log(surveys[scan].tissue_mm2 / surveys[first].tissue_mm2))
         found[scan] = dict(zip(PIXELS, (*_colour(surveys[scan]), sharpness, tissue), strict=True))
     return found

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.errors import ScanError, ValidatorError
-from validator.extraction.devices import default_workers
 from validator.profile import Profile, Tiling
 from validator.registration.tiles import Cut, CutJob, Placement, cut_case
 from validator.registration.transform import Image
+from validator.runtime.devices import default_workers
 from validator.runtime.files import sha256_json, written_whole
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.subprocesses import TIMEOUT_S, run_isolated
 from validator.runtime.watch import refuse_if_lost
@@ -108,9 +109,16 @@ class Cutter:
     surveys: Mapping[Scan, Survey]
     digests: Mapping[Scan, str]
     tiling: Tiling
-    store: Store
+    machine: Machine
     seed: int
-    workers: int
+
+    @property
+    def store(self) -> Store:
+        return Store(self.machine.cache)
+
+    @property
+    def workers(self) -> int:
+        return self.machine.workers or default_workers()
 
     def cut(
         self, cases: Mapping[int, CaseScans], tiles: int, progress: Progress = SILENT, *, picture: bool = False
@@ -183,10 +191,9 @@ def register(
     scanners: Sequence[str],
     slide_ids: Sequence[str],
     profile: Profile,
+    machine: Machine,
     *,
-    cache: Path,
     seed: int = 0,
-    workers: int | None = None,
     progress: Progress = SILENT,
 ) -> Registered:
     """Align each case's scans to the first scanner that has it, and cut a sample of matching tiles.
@@ -201,6 +208,6 @@ def register(
     budget = Budget.for_study(len(cases), tiles, profile.registration.max_tiles)
     # Drawn and ordered by content, so that no figure depends on what the slides are called.
     drawn = sorted(cases, key=lambda index: sha256_json([seed, digests[firsts[index]]]))[: budget.cases]
-    cutter = Cutter(surveys, digests, profile.tiling, Store(cache), seed, workers or default_workers())
+    cutter = Cutter(surveys, digests, profile.tiling, machine, seed)
     cut = cutter.cut({index: cases[index] for index in drawn}, budget.tiles_per_case, progress)
     return Registered(tuple(scanners), cut, budget, cutter)

@@ -94,7 +94,6 @@ class Photographer:
     features: Features
     ensembles: Mapping[str, "Ensemble"]
     cutter: Cutter
-    device: str
 
     def pictures(self, results: Results, names: Pseudonyms, progress: Progress) -> Pictures:
         scans = {(scanner, names[slide_id]): scan for (scanner, slide_id), scan in self.features.site.items()}
@@ -154,11 +153,12 @@ class Photographer:
         from validator.heads.bags import head_threads
         from validator.review.effects import CaseModel
 
-        device, workers, found = first_device(self.device), self.cutter.workers, Pictures()
+        own_device = self.cutter.machine.own_device
+        device, workers, found = first_device(own_device), self.cutter.workers, Pictures()
         asked = [question for subject in pending.values() for question in subject.questions.values()]
         heads = {member: member.load(device) for member in {member for one in asked for member in one.members}}
         encoder = self.features.encoder
-        embed = tile_embedder(encoder, self.cutter.tiling, self.device) if asked and encoder else None
+        embed = tile_embedder(encoder, self.cutter.tiling, own_device) if asked and encoder else None
 
         def take(key: tuple[str, Pair]) -> None:
             models = {

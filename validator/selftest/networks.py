@@ -23,6 +23,7 @@ from validator.heads.score import Ensemble, score_bags
 from validator.heads.surrogates import TrainingSet, ensemble_of, plan_heads
 from validator.heads.train import Group, train_heads
 from validator.profile import HeadTraining, Task, Tiling
+from validator.runtime.machine import Machine
 from validator.selftest.known_answers import Found, generated_pixels
 from validator.slides.pixels import Pixels
 from validator.slides.writer import write_slide
@@ -62,8 +63,9 @@ def extraction(folder: Path, choice: EncoderChoice) -> Found:
     """Hold a run's own way from a slide to its features against a plain loop of OpenSlide and Pillow."""
     scan = Scan("generated", "generated", folder / "extracted.svs")
     write_slide(scan.path, generated_pixels(), MPP * TILING.size_px / NATIVE_PX)
-    surveys = survey_slides([scan], TILING)
-    done = extract(surveys, [choice], TILING, folder / "cache", device="cpu").outcomes[scan]  # type: ignore[arg-type]
+    machine = Machine(folder / "cache", "cpu")
+    surveys = survey_slides([scan], TILING, machine)
+    done = extract(surveys, [choice], TILING, machine).outcomes[scan]  # type: ignore[arg-type]
     if isinstance(done, Exception):
         raise done
     path, size = done.bags[choice.slug].path, (NATIVE_PX, NATIVE_PX)

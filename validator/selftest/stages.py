@@ -14,7 +14,6 @@ from validator.encoders import EncoderChoice, find_encoder
 from validator.errors import InputError
 from validator.extraction import choose_device
 from validator.extraction.batches import Station
-from validator.extraction.devices import describe
 from validator.pipeline.inputs import RunSettings
 from validator.preflight import check_out
 from validator.provenance import Logbook
@@ -23,6 +22,7 @@ from validator.report import check_renderer
 from validator.report.sheet import render_sheet
 from validator.results.audit import InputHash
 from validator.results.selftest import Check, SelftestRecord, verdict_of
+from validator.runtime.devices import describe
 from validator.runtime.files import sha256_file
 from validator.runtime.progress import SILENT, Progress
 from validator.selftest import known_answers, networks
