@@ -35,7 +35,7 @@ def test_a_collapsed_encoder(collapse, name):
     found = judged(replace(good, embeddings={s: collapse(rows) for s, rows in good.embeddings.items()}), profile(name))
     assert found.verdict == "inconclusive"
     assert list(unmet(found)) == ["encoder_not_collapsed"]
-    assert row(found, "mantel").reason.startswith("Not assessed. The encoder")
+    assert row(found, "mantel").reason.startswith("The encoder")
     assert "collapsed" in row(found, "mantel").reason
 
 
@@ -178,7 +178,7 @@ def test_a_task_or_a_required_metric_that_was_not_measured():
     assert judged(study(tasks={}), profile("scores-only")).verdict == "inconclusive"
     found = judged(study(width=0), source="scores")
     assert found.verdict == "inconclusive"
-    assert row(found, "mantel").reason == "Not assessed. It was not measured: it needs embeddings."
+    assert row(found, "mantel").reason == "It was not measured: it needs embeddings."
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """One measurement against one criterion."""
 
-from functools import partial
 from math import ceil, inf
 from typing import Any, get_args
 
@@ -11,9 +10,8 @@ _ROUNDING = 1e-12  # 54 of 60 reaches 0.9
 _MOST_CASES = 20_000
 _FOUR_IN_FIVE = 1.51  # (z at 95% + z at 80%) / z at 95%: the room a new estimate needs to settle it four times in five
 
-_NOT_ASSESSED = "Not assessed. "
 _WORDING: dict[ReasonCode, str] = {
-    **dict.fromkeys(get_args(NotAssessed), _NOT_ASSESSED + "{cause}"),
+    **dict.fromkeys(get_args(NotAssessed), "{cause}"),
     "observed_outside": "The observed value is {cause}, but its bounds do not show a failure.",
     "bound_outside": "The estimate is within the limit, but its bound is not.",
     "estimate_outside": "The estimate is outside the limit, but its bounds do not show a failure.",
@@ -28,23 +26,43 @@ def fail_level(profile: Profile, n_tasks: int) -> float:
 
 def judge_criterion(measurement: Measurement, criterion: Criterion, patients: int | None = None) -> CriterionResult:
     """Return the outcome with no regard to preconditions. `patients` is the study's size, where it is not `n`."""
-    low, high = _limits(criterion)
-    if measurement.estimate is None:
+    estimate = measurement.estimate
+    if estimate is None:
         return inconclusive(measurement, criterion, "undefined", measurement.reason or "It is undefined.")
-    fail_lower, fail_upper = _open_ended(*(measurement.fail_bounds or (None, None)))
-    if fail_upper < low or fail_lower > high:
+    if _shown_outside(measurement, criterion):
         return _result(measurement, criterion, "fail")
 
-    lower, upper = _open_ended(measurement.lower, measurement.upper)
-    needed = partial(_cases_needed, measurement, measurement.estimate, criterion, patients or measurement.n)
-    if outside := _observed_outside(measurement.estimate, criterion):
-        return inconclusive(measurement, criterion, "observed_outside", outside, needed())
-    if low <= lower and upper <= high:
+    observed_outside = _observed_outside(estimate, criterion)
+    if not observed_outside and _shown_inside(measurement, criterion):
         return _result(measurement, criterion, "pass", reason=None)
-    if (lower == -inf and low > -inf) or (upper == inf and high < inf):
+    if not observed_outside and _lacks_a_bound(measurement, criterion):
         return inconclusive(measurement, criterion, "no_bounds", measurement.reason or "It has no bounds.")
-    code: ReasonCode = "bound_outside" if low <= measurement.estimate <= high else "estimate_outside"
-    return inconclusive(measurement, criterion, code, needed=needed())
+
+    needed = _cases_needed(measurement, estimate, criterion, patients or measurement.n)
+    if observed_outside:
+        return inconclusive(measurement, criterion, "observed_outside", observed_outside, needed)
+    low, high = _limits(criterion)
+    code: ReasonCode = "bound_outside" if low <= estimate <= high else "estimate_outside"
+    return inconclusive(measurement, criterion, code, needed=needed)
+
+
+def _shown_outside(measurement: Measurement, criterion: Criterion) -> bool:
+    """Tell whether the stricter bounds, which can fail a pair, lie wholly beyond a limit."""
+    low, high = _limits(criterion)
+    lower, upper = _open_ended(*(measurement.fail_bounds or (None, None)))
+    return upper < low or lower > high
+
+
+def _shown_inside(measurement: Measurement, criterion: Criterion) -> bool:
+    low, high = _limits(criterion)
+    lower, upper = _open_ended(measurement.lower, measurement.upper)
+    return low <= lower and upper <= high
+
+
+def _lacks_a_bound(measurement: Measurement, criterion: Criterion) -> bool:
+    lacks_lower = criterion.min is not None and measurement.lower is None
+    lacks_upper = criterion.max is not None and measurement.upper is None
+    return lacks_lower or lacks_upper
 
 
 def inconclusive(
@@ -54,16 +72,14 @@ def inconclusive(
     return _result(measurement, criterion, "inconclusive", reason_code=code, reason=reason, cases_needed=needed)
 
 
-def cause_of(unassessed: CriterionResult) -> str:
-    """Return what kept a criterion from being assessed, for a sentence that has said so already."""
-    return (unassessed.reason or "").removeprefix(_NOT_ASSESSED)
-
-
 def _observed_outside(estimate: float, criterion: Criterion) -> str | None:
+    """Return, in words, how the estimate misses a value that it must itself reach."""
     low, high = _open_ended(criterion.observed_min, criterion.observed_max)
-    return (
-        f"below {low:g}" if estimate < low - _ROUNDING else f"above {high:g}" if estimate > high + _ROUNDING else None
-    )
+    if estimate < low - _ROUNDING:
+        return f"below {low:g}"
+    if estimate > high + _ROUNDING:
+        return f"above {high:g}"
+    return None
 
 
 def _limits(criterion: Criterion) -> tuple[float, float]:

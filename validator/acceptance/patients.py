@@ -1,6 +1,6 @@
 """The preconditions that rules 2 added, so that a pass speaks of the laboratory's patients and not of chosen ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from validator.acceptance.preconditions import check
 from validator.profile import METRICS, Profile
@@ -14,6 +14,7 @@ from validator.results.verdict import (
     RoutineRecord,
     Sampling,
     Spectrum,
+    TaskFacts,
 )
 from validator.wording import counted, listed
 
@@ -25,69 +26,107 @@ PATIENTS_PER_REVERSAL = 100
 
 
 def of_task(evidence: Evidence, facts: PairFacts, task: str, profile: Profile) -> Iterator[Precondition]:
+    return _OF_KIND[evidence.tasks[task].kind](evidence, facts, task, profile)
+
+
+def _of_classes(evidence: Evidence, facts: PairFacts, task: str, profile: Profile) -> Iterator[Precondition]:
     pair, record, counts = facts.scanners, evidence.tasks[task], facts.tasks[task]
-    if record.kind == "quantity":
-        reason = narrow_spectrum(counts.spectrum, record.routine, evidence.sampling, quantity=True)
-        yield check("spectrum", pair, task, None, None, not reason, reason or "")
-        return
     # Only supplied scores have a range, and a head's outputs are probabilities whatever it says.
-    graded = not record.calls_only and (profile.scores.probabilities or evidence.head_source != "scores")
-    if not graded and not record.calls_only and (reason := wrong_scale(profile)):
+    other_scale = evidence.head_source == "scores" and not profile.scores.probabilities
+    if not record.calls_only and not other_scale:
+        yield _spectrum(pair, task, _narrow(counts.spectrum, record.routine, evidence.sampling, _near_threshold))
+        yield _no_reversal(pair, task, counts)
+        return
+
+    judges_scores = any(metric.takes == "scores" for metric in profile.required.values())
+    if not record.calls_only and judges_scores:
+        low, high = profile.scores.range
+        reason = (
+            f"Scores from {low:g} to {high:g} are no probabilities, and the profile's limits are made for "
+            "probabilities."
+        )
         yield check("scale", pair, task, None, None, False, reason)
-    spectrum, routine = (counts.spectrum, record.routine) if graded else (None, None)
-    reason = narrow_spectrum(spectrum, routine, evidence.sampling)
-    yield check("spectrum", pair, task, None, None, not reason, reason or "")
-    if graded:
-        found, allowed = len(counts.reversals), counts.patients // PATIENTS_PER_REVERSAL
-        reason = f"A confident call reversed in {counted(found, 'case')}, and "
-        if found > allowed:
-            reason += f"{counted(counts.patients, 'patient')} allow {allowed or 'none'}."
-        else:
-            reason += f"{counted(counts.unexplained_reversals, 'reversal has', 'reversals have')} no finding."
-        yield check(
-            "no_reversal", pair, task, found, allowed, found <= allowed and not counts.unexplained_reversals, reason
-        )
+    yield _spectrum(pair, task, _undeclared(evidence.sampling))
 
 
-def wrong_scale(profile: Profile) -> str | None:
-    """Return why supplied scores cannot pass on this profile's range."""
-    if profile.scores.probabilities or not any(metric.takes == "scores" for metric in profile.required.values()):
-        return None
-    low, high = profile.scores.range
-    return f"Scores from {low:g} to {high:g} are no probabilities, and the profile's limits are made for probabilities."
+def _of_quantity(evidence: Evidence, facts: PairFacts, task: str, profile: Profile) -> Iterator[Precondition]:
+    reason = _narrow(facts.tasks[task].spectrum, evidence.tasks[task].routine, evidence.sampling, _near_cutoffs)
+    yield _spectrum(facts.scanners, task, reason)
 
 
-def narrow_spectrum(
-    spectrum: Spectrum | None, routine: RoutineRecord | None, sampling: Sampling | None, *, quantity: bool = False
+_OF_KIND = {"classes": _of_classes, "quantity": _of_quantity}
+
+
+def _no_reversal(pair: tuple[str, str], task: str, counts: TaskFacts) -> Precondition:
+    found, allowed = len(counts.reversals), counts.patients // PATIENTS_PER_REVERSAL
+    reason = f"A confident call reversed in {counted(found, 'case')}, and "
+    if found > allowed:
+        reason += f"{counted(counts.patients, 'patient')} allow {allowed or 'none'}."
+    else:
+        reason += f"{counted(counts.unexplained_reversals, 'reversal has', 'reversals have')} no finding."
+    met = found <= allowed and not counts.unexplained_reversals
+    return check("no_reversal", pair, task, found, allowed, met, reason)
+
+
+def _spectrum(pair: tuple[str, str], task: str, doubt: str | None) -> Precondition:
+    return check("spectrum", pair, task, None, None, not doubt, doubt or "")
+
+
+def _narrow(
+    spectrum: Spectrum | None,
+    routine: RoutineRecord | None,
+    sampling: Sampling | None,
+    borderline: Callable[[Spectrum], str | None],
 ) -> str | None:
-    """Return why the cases could hide changed calls. `spectrum` is None where the scores cannot tell."""
+    """Return why the cases could hide changed calls. Each step below returns its doubt, or None if it has none.
+
+    Routine scores or a declared sampling vouch for the cases. Otherwise their `borderline` ones must.
+    """
     if spectrum is None:
-        return (
-            None
-            if sampling
-            else "Nothing shows that the cases are not all easy ones, and study.yaml declares no sampling."
-        )
-    if routine:
-        if routine.patients < FEWEST_ROUTINE:
-            return f"routine.csv has {counted(routine.patients, 'patient')}, and {FEWEST_ROUTINE} are needed."
-        if (fewest := spectrum.fewest_in_stratum or 0) < FEWEST_IN_STRATUM:
-            return (
-                f"The cases do not cover the routine scores: one stratum has {counted(fewest, 'patient')}, "
-                f"and each needs {FEWEST_IN_STRATUM}."
-            )
-        # A draw holds few confident cases, so reversals that are common enough to matter can all be missed.
-        if spectrum.confident < FEWEST_CONFIDENT and spectrum.near_reversals:
-            return (
-                f"The score of {counted(spectrum.near_reversals, 'changed call')} moved by more than 0.3, and "
-                f"{spectrum.confident} confident cases cannot rule out reversals: {FEWEST_CONFIDENT} are needed."
-            )
-        if routine.near_share is None or routine.near_share >= LEAST_NEAR_SHARE:
-            return None
-    elif sampling:
+        return _undeclared(sampling)
+    if routine is None:
+        return None if sampling else borderline(spectrum)
+    doubt = _unlike_routine(spectrum, routine)
+    routine_is_confident = routine.near_share is not None and routine.near_share < LEAST_NEAR_SHARE
+    if doubt is None and routine_is_confident:
+        return borderline(spectrum)
+    return doubt
+
+
+def _undeclared(sampling: Sampling | None) -> str | None:
+    if sampling:
         return None
-    if quantity:
-        few = f"Too few cases lie near a cut-off: {spectrum.near} within half a standard deviation"
-        return f"{few}, where {FEWEST_NEAREST} are needed." if spectrum.near < FEWEST_NEAREST else None
+    return "Nothing shows that the cases are not all easy ones, and study.yaml declares no sampling."
+
+
+def _unlike_routine(spectrum: Spectrum, routine: RoutineRecord) -> str | None:
+    if routine.patients < FEWEST_ROUTINE:
+        return f"routine.csv has {counted(routine.patients, 'patient')}, and {FEWEST_ROUTINE} are needed."
+    fewest = spectrum.fewest_in_stratum or 0
+    if fewest < FEWEST_IN_STRATUM:
+        return (
+            f"The cases do not cover the routine scores: one stratum has {counted(fewest, 'patient')}, "
+            f"and each needs {FEWEST_IN_STRATUM}."
+        )
+    # A draw holds few confident cases, so reversals that are common enough to matter can all be missed.
+    if spectrum.confident < FEWEST_CONFIDENT and spectrum.near_reversals:
+        return (
+            f"The score of {counted(spectrum.near_reversals, 'changed call')} moved by more than 0.3, and "
+            f"{spectrum.confident} confident cases cannot rule out reversals: {FEWEST_CONFIDENT} are needed."
+        )
+    return None
+
+
+def _near_cutoffs(spectrum: Spectrum) -> str | None:
+    if spectrum.near >= FEWEST_NEAREST:
+        return None
+    return (
+        f"Too few cases lie near a cut-off: {spectrum.near} within half a standard deviation, "
+        f"where {FEWEST_NEAREST} are needed."
+    )
+
+
+def _near_threshold(spectrum: Spectrum) -> str | None:
     if spectrum.near < FEWEST_NEAR or spectrum.nearest < FEWEST_NEAREST:
         return (
             f"Too few cases lie near the threshold: {spectrum.near} within 1.5 logits and {spectrum.nearest} within "
@@ -104,8 +143,11 @@ def narrow_spectrum(
 
 def every_case(facts: PairFacts, task: str | None, results: Sequence[CriterionResult]) -> Precondition:
     missed = [METRICS[one.metric].title for one in results if one.outcome != "pass"]
-    added = [f"{counted(facts.set_aside, 'case')} that the laboratory excluded"] * bool(facts.set_aside)
-    added += [f"{counted(facts.lost, 'lost case')} counted as changed"] * bool(facts.lost and task)
+    added = []
+    if facts.set_aside:
+        added.append(f"{counted(facts.set_aside, 'case')} that the laboratory excluded")
+    if facts.lost and task:
+        added.append(f"{counted(facts.lost, 'lost case')} counted as changed")
     reason = f"The result does not hold with {listed(added) or 'the excluded cases'}. Not met then: {listed(missed)}."
     return check("every_case", facts.scanners, task, len(missed), 0, not missed, reason)
 

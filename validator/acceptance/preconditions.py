@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from validator.acceptance.rules import Rules
 from validator.profile import Cohort
 from validator.profile.catalogue import Family
-from validator.results.verdict import Evidence, Flag, Measurement, PairFacts, Precondition
+from validator.results.verdict import Evidence, Flag, Measurement, PairFacts, Precondition, TaskFacts, TaskRecord
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,7 @@ PRECONDITIONS = {
         plain="The stand-in classifiers agree on average, but one of them fails alone.",
     ),
 }
-MIN_AUC = {1: 0.65, 2: 0.55}  # by the version of the rules
-MIN_SCORE_SD, MIN_LOGIT_SD, MIN_VALUE_SD = 0.01, 0.05, 1e-9
+MIN_VALUE_SD = 1e-9
 MIN_SPREAD = 1e-4
 ABOVE_FLOOR = 100
 
@@ -113,37 +113,53 @@ def of_cohort(evidence: Evidence, facts: PairFacts, cohort: Cohort) -> Iterator[
     pair = facts.scanners
     yield enough_cases(pair, None, facts.patients, cohort, "have a scan on both scanners")
     yield _excluded(facts, None, 0, cohort)
-
     yield _not_copies(evidence, facts)
-    doubts = sum(_touches(flag, pair, evidence) for flag in evidence.flags if not (flag.finding or "").strip())
-    reason = f"Suspected swaps, duplicates or files from another device have no finding of their kind ({doubts} open)."
-    yield check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
-    # Only evidence of version 2 of the rules has corrected scanners.
-    if fitted := [evidence.fitted_patients[name] for name in pair if name in evidence.fitted_patients]:
-        reason = f"The correction was fitted on {max(fitted)} of these patients, so they cannot show that it works."
-        yield check("new_patients", pair, None, max(fitted), 0, not any(fitted), reason)
+    yield _flags_resolved(evidence, pair)
+    if evidence.fitted_patients.keys() & pair:
+        yield _new_patients(evidence, pair)
 
 
 def _not_copies(evidence: Evidence, facts: PairFacts) -> Precondition:
     """A candidate must not be a copy of any other scanner either: one of the two never scanned the slides."""
     candidates = set(facts.scanners) - {evidence.reference}
-    others = [
-        other
-        for other in evidence.pair_facts
-        if candidates & set(other.scanners) and len({evidence.repeats.get(name, name) for name in other.scanners}) > 1
-    ]
-    worst = max([facts, *others], key=lambda other: other.copied)
+    with_a_candidate = [other for other in evidence.pair_facts if candidates & set(other.scanners)]
+    of_two_devices = [other for other in with_a_candidate if not _one_device(evidence, other.scanners)]
+    worst = max([facts, *of_two_devices], key=lambda other: other.copied)
     kinds, (first, second) = " or ".join(worst.copied_kinds) or "data", worst.scanners
     reason = f"The {kinds} of {worst.copied} of {worst.paired} cases are copies: the same on {first} and {second}."
     return check("not_copies", facts.scanners, None, worst.copied, 0, not worst.copied, reason)
 
 
+def _one_device(evidence: Evidence, pair: tuple[str, str]) -> bool:
+    first, second = (evidence.repeats.get(name, name) for name in pair)
+    return first == second
+
+
+def _flags_resolved(evidence: Evidence, pair: tuple[str, str]) -> Precondition:
+    without_finding = [flag for flag in evidence.flags if not (flag.finding or "").strip()]
+    doubts = sum(_touches(flag, pair, evidence) for flag in without_finding)
+    reason = f"Suspected swaps, duplicates or files from another device have no finding of their kind ({doubts} open)."
+    return check("flags_resolved", pair, None, doubts, 0, not doubts, reason)
+
+
 def _touches(flag: Flag, pair: tuple[str, str], evidence: Evidence) -> bool:
     """A doubt between the reference and a candidate is the candidate's. Rescans are never judged."""
-    judged = set(flag.scanners) - set(evidence.repeats)
-    if len(judged) < min(len(set(flag.scanners)), 2):
+    named = set(flag.scanners)
+    if not named:
+        return True
+    judged = named - set(evidence.repeats)
+    rests_on_a_rescan = len(judged) < min(len(named), 2)
+    if rests_on_a_rescan:
         return False
-    return not judged or bool((judged - {evidence.reference} or judged) & set(pair))
+    candidates = judged - {evidence.reference}
+    in_doubt = candidates or judged
+    return not in_doubt.isdisjoint(pair)
+
+
+def _new_patients(evidence: Evidence, pair: tuple[str, str]) -> Precondition:
+    fitted = max(evidence.fitted_patients.get(name, 0) for name in pair)
+    reason = f"The correction was fitted on {fitted} of these patients, so they cannot show that it works."
+    return check("new_patients", pair, None, fitted, 0, not fitted, reason)
 
 
 def enough_cases(pair: tuple[str, str], task: str | None, patients: int, cohort: Cohort, what: str) -> Precondition:
@@ -176,39 +192,53 @@ def of_encoder(evidence: Evidence, pair: tuple[str, str], spread: Measurement) -
 
 
 def of_task(
-    evidence: Evidence, facts: PairFacts, task: str | None, cohort: Cohort, auc: Measurement | None, rules: int
+    evidence: Evidence, facts: PairFacts, task: str | None, cohort: Cohort, auc: Measurement | None, rules: Rules
 ) -> Iterator[Precondition]:
-    """Yield a task's preconditions. Only trained heads need labels; under rules 1, all but a closed product did."""
+    """Yield a task's preconditions. `auc` is that of the pair's first scanner."""
     pair = facts.scanners
-    record = evidence.tasks.get(task or "")
-    closed = evidence.head_source == "scores"
-    if rules > 1 and record and not closed:
-        closed = evidence.head_source == "frozen" and not record.surrogate
+    record, counts = evidence.tasks.get(task or ""), facts.tasks.get(task or "")
+    needs_labels = _needs_labels(evidence, record, rules)
     labelled = sum(record.label_counts.get(name, 0) for name in record.classes) if record else 0
     no_labels = f"No case has a label{f' for {record.title}' if record else ''}, and the profile needs labels."
-    if task is None or record is None or task not in facts.tasks or not facts.tasks[task].patients:
-        reason = "No case has a prediction on both scanners." if labelled or closed else no_labels
+    if task is None or record is None or counts is None or not counts.patients:
+        reason = no_labels if needs_labels and not labelled else "No case has a prediction on both scanners."
         yield check("labels", pair, task, 0, 1, False, reason)
         return
-    counts = facts.tasks[task]
 
-    if counts.patients + counts.left_out < facts.patients:
-        yield enough_cases(pair, task, counts.patients + counts.left_out, cohort, "have a score on both scanners")
+    accounted_for = counts.patients + counts.left_out
+    if accounted_for < facts.patients:
+        yield enough_cases(pair, task, accounted_for, cohort, "have a score on both scanners")
     if counts.unscored:
         yield _excluded(facts, task, counts.unscored, cohort)
-    if not closed:
+
+    if needs_labels:
         yield check("labels", pair, task, labelled, 1, labelled > 0, no_labels)
-    if closed or labelled:
-        yield enough_per_class(
-            pair, task, counts.patients_per_call if closed else counts.patients_per_class, cohort, by_call=closed
-        )
-    if labelled and not record.calls_only and (rules == 1 or not closed):
-        yield _separates(pair, task, auc, record.held_out_auc or 0, MIN_AUC[rules])
-    spread, least = (counts.score_sd or 0, MIN_SCORE_SD) if rules == 1 else (counts.logit_sd or 0, MIN_LOGIT_SD)
-    if record.kind == "quantity":
-        spread, least = counts.score_sd or 0, MIN_VALUE_SD
+        if labelled:
+            yield enough_per_class(pair, task, counts.patients_per_class, cohort, by_call=False)
+    else:
+        yield enough_per_class(pair, task, counts.patients_per_call, cohort, by_call=True)
+
+    has_auc = labelled > 0 and not record.calls_only
+    if has_auc and (needs_labels or rules.always_judges_auc):
+        yield _separates(pair, task, auc, record.held_out_auc or 0, rules.min_auc)
+    yield _varies(pair, task, record, counts, rules)
+
+
+def _needs_labels(evidence: Evidence, record: TaskRecord | None, rules: Rules) -> bool:
+    if evidence.head_source == "scores":
+        return False
+    deployed = evidence.head_source == "frozen" and record is not None and not record.surrogate
+    return rules.deployed_heads_need_labels if deployed else True
+
+
+def _varies(pair: tuple[str, str], task: str, record: TaskRecord, counts: TaskFacts, rules: Rules) -> Precondition:
+    by_kind = {
+        "classes": (getattr(counts, rules.spread) or 0, rules.min_spread),
+        "quantity": (counts.score_sd or 0, MIN_VALUE_SD),
+    }
+    spread, least = by_kind[record.kind]
     reason = f"The head gives nearly the same score to every case on {pair[0]}: the standard deviation is {spread:.2g}."
-    yield check("head_spread", pair, task, spread, least, spread > least, reason)
+    return check("head_spread", pair, task, spread, least, spread > least, reason)
 
 
 def enough_per_class(
@@ -223,7 +253,9 @@ def enough_per_class(
 def _separates(
     pair: tuple[str, str], task: str, auc: Measurement | None, held_out: float, least: float
 ) -> Precondition:
-    if held_out >= max(least, (auc.lower or 0) if auc else 0):
+    """The better of two lower bounds counts: on held-out training patients, or on the study's own."""
+    in_study = (auc.lower or 0) if auc else 0
+    if held_out >= least and held_out >= in_study:
         return check("head_auc", pair, task, held_out, least, True, "")
     if auc is None or auc.lower is None:
         reason = (

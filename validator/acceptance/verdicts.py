@@ -1,12 +1,12 @@
-"""The verdict rules. Signed reports are checked against the version that they name, so a change needs a new one."""
+"""The verdict rules. A change needs a new version in `rules.py`."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from validator.acceptance import patients, preconditions
 from validator.acceptance.criteria import inconclusive, judge_criterion
 from validator.acceptance.preconditions import PRECONDITIONS
+from validator.acceptance.rules import RULES, VERSIONS, Rules
 from validator.errors import InputError
 from validator.profile import METRICS, Profile
 from validator.results.verdict import (
@@ -15,15 +15,14 @@ from validator.results.verdict import (
     Judgement,
     Measurement,
     Outcome,
+    Pair,
     PairFacts,
     PairVerdict,
     Precondition,
     ScannerResult,
+    worst,
 )
 
-RULES = 2
-
-Pair = tuple[str, str]
 Key = tuple[str, tuple[str, ...], str | None]
 
 _NEEDS = {"geometry": "embeddings", "tiles": "slides that align", "tissue": "slides", "prediction": "predictions"}
@@ -31,25 +30,26 @@ _NEEDS = {"geometry": "embeddings", "tiles": "slides that align", "tissue": "sli
 
 def judge(evidence: Evidence, profile: Profile, rules: int = RULES) -> Judgement:
     """Return the verdicts that follow from the evidence under the profile."""
-    if not 1 <= rules <= RULES:
+    if rules not in VERSIONS:
         cause = f"Its verdicts follow version {rules} of the rules, which this release does not know."
         raise InputError("results.json", cause, "Use the release that wrote it, or a later one.")
-    study = _Study(evidence, profile.as_judged(evidence.stand_in_encoder), rules)
+    study = _Study(evidence, profile.as_judged(evidence.stand_in_encoder), VERSIONS[rules])
     criteria: dict[Key, CriterionResult] = {}
     conditions: list[Precondition] = []
     verdicts: list[PairVerdict] = []
-    for pair in study.pairs:
+    for pair in evidence.judged_pairs:
         rows, checks = study.judged(pair)
         for row in rows:
-            criteria.setdefault((row.metric, row.scanners, row.task), row)
+            criteria.setdefault(_key(row), row)
         conditions += checks
         verdicts.append(PairVerdict(scanners=pair, verdict=_verdict(rows, checks)))
         for task in filter(None, study.tasks):
-            own = _verdict([r for r in rows if r.task in (None, task)], [c for c in checks if c.task in (None, task)])
-            verdicts.append(PairVerdict(scanners=pair, task=task, verdict=own))
+            own_rows = [row for row in rows if row.task in (None, task)]
+            own_checks = [check for check in checks if check.task in (None, task)]
+            verdicts.append(PairVerdict(scanners=pair, task=task, verdict=_verdict(own_rows, own_checks)))
     return Judgement(
         rules=rules,
-        verdict=_worst(verdict.verdict for verdict in verdicts),
+        verdict=worst(verdict.verdict for verdict in verdicts),
         scanners={name: _scanner_result(evidence, name, verdicts) for name in evidence.analysed},
         verdicts=tuple(verdicts),
         criteria=tuple(criteria.values()),
@@ -67,14 +67,15 @@ def concerns(scanners: Sequence[str], pair: Sequence[str]) -> bool:
     return set(scanners) <= set(pair) or set(pair) <= set(scanners)
 
 
-def _worst(outcomes: Iterable[Outcome]) -> Outcome:
-    found = set(outcomes)
-    return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
+def _key(measurement: Measurement) -> Key:
+    return measurement.metric, measurement.scanners, measurement.task
 
 
 def _verdict(rows: Sequence[CriterionResult], checks: Sequence[Precondition]) -> Outcome:
-    outcome = _worst(row.outcome for row in rows if row.level == "required")
-    return "inconclusive" if outcome == "pass" and not all(check.met for check in checks) else outcome
+    """The worst required criterion decides. An unmet precondition bars a pass, and never a fail."""
+    outcome = worst(row.outcome for row in rows if row.level == "required")
+    barred = not all(check.met for check in checks)
+    return "inconclusive" if outcome == "pass" and barred else outcome
 
 
 def _scanner_result(evidence: Evidence, name: str, verdicts: Sequence[PairVerdict]) -> ScannerResult:
@@ -84,23 +85,22 @@ def _scanner_result(evidence: Evidence, name: str, verdicts: Sequence[PairVerdic
     elif name in evidence.repeats:
         verdict = "repeat"
     elif evidence.reference is not None:
-        verdict = _worst(verdict.verdict for verdict in verdicts if verdict.scanners[1] == name)
+        verdict = worst(verdict.verdict for verdict in verdicts if verdict.scanners[1] == name)
     analysed = evidence.analysed[name]
     return ScannerResult(verdict=verdict, analysed=analysed, excluded=evidence.enrolled - analysed)
 
 
 class _Study:
-    def __init__(self, evidence: Evidence, profile: Profile, rules: int) -> None:
+    def __init__(self, evidence: Evidence, profile: Profile, rules: Rules) -> None:
         self.evidence, self.profile, self.rules = evidence, profile, rules
-        self.measurements, self.with_every_case, self.single_heads = (
-            {(found.metric, found.scanners, found.task): found for found in measured}
-            for measured in (evidence.measurements, evidence.with_every_case, evidence.single_heads)
-        )
+        self.measurements = {_key(one): one for one in evidence.measurements}
+        self.with_every_case = {_key(one): one for one in evidence.with_every_case}
+        self.single_heads = {_key(one): one for one in evidence.single_heads}
         self.facts = {facts.scanners: facts for facts in evidence.pair_facts}
         reference = evidence.reference
         others = sorted(set(evidence.analysed) - set(evidence.repeats) - {reference})
         self.scanners = tuple(others if reference is None else [reference, *others])
-        self.pairs = list(combinations(others, 2)) if reference is None else [(reference, name) for name in others]
+        # Where no task is known, criteria on predictions are still listed, under None, and cannot be met.
         names: list[str | None] = [*(profile.tasks | evidence.tasks)]
         self.tasks = (names or [None]) if profile.judges_predictions else []
 
@@ -108,14 +108,16 @@ class _Study:
         """Return the pair's criteria and preconditions. What both directions share is listed once."""
         checks = list(preconditions.of_cohort(self.evidence, self._facts(pair), self.profile.cohort))
         rows: dict[Key, CriterionResult] = {}
-        for direction in [pair] if self.evidence.reference is not None else [pair, (pair[1], pair[0])]:
-            own = list(self._preconditions(direction))
-            checks += filter(self._decides, own)
-            results = list(self._criteria(direction, own))
-            for row, assessed in results:
-                if assessed or (row.metric, row.scanners, row.task) not in rows:
-                    rows[row.metric, row.scanners, row.task] = row
-            checks += self._challenges(direction, [row for row, _ in results if row.level == "required"])
+        directions = [pair] if self.evidence.reference is not None else [pair, (pair[1], pair[0])]
+        for direction in directions:
+            own_checks = list(self._preconditions(direction))
+            own_rows = list(self._criteria(direction, own_checks))
+            for row in own_rows:
+                gated = row.reason_code == "precondition_unmet"
+                if not gated or _key(row) not in rows:
+                    rows[_key(row)] = row
+            checks += filter(self._decides, own_checks)
+            checks += self._challenges(direction, own_rows)
         return list(rows.values()), checks
 
     def _decides(self, check: Precondition) -> bool:
@@ -128,52 +130,58 @@ class _Study:
         return self.facts.get(pair, nothing)
 
     def _preconditions(self, direction: Pair) -> Iterator[Precondition]:
-        if spread := self.measurements.get(("intra_scanner_distance", direction[:1], None)):
+        first, facts = direction[:1], self._facts(direction)
+        spread = self.measurements.get(("intra_scanner_distance", first, None))
+        if spread:
             yield preconditions.of_encoder(self.evidence, direction, spread)
-        facts = self._facts(direction)
+        scored = {task for task, counts in facts.tasks.items() if counts.patients}
         for task in self.tasks:
-            auc = self.measurements.get(("auc", direction[:1], task))
+            auc = self.measurements.get(("auc", first, task))
             yield from preconditions.of_task(self.evidence, facts, task, self.profile.cohort, auc, self.rules)
-            if self.rules > 1 and task in facts.tasks and task is not None and facts.tasks[task].patients:
+            if self.rules.speaks_of_patients and task in scored:
                 yield from patients.of_task(self.evidence, facts, task, self.profile)
 
-    def _challenges(self, direction: Pair, required: Sequence[CriterionResult]) -> Iterator[Precondition]:
-        """A criterion that passed must hold with every case too, and must not fail for a single trained head."""
-
-        def again(measured: dict[Key, Measurement], task: str | None) -> list[CriterionResult]:
-            keys = [
-                (row.metric, self._scanners(row.metric, direction), task)
-                for row in required
-                if (row.task, row.outcome) == (task, "pass")
-            ]
-            return [judge_criterion(measured[key], self.profile.criteria[key[0]]) for key in keys if key in measured]
-
-        for task in dict.fromkeys(row.task for row in required):
-            if results := again(self.with_every_case, task):
-                yield patients.every_case(self._facts(direction), task, results)
-            if results := again(self.single_heads, task):
-                yield patients.single_heads(direction, task, results)
-
-    def _criteria(self, direction: Pair, checks: Sequence[Precondition]) -> Iterator[tuple[CriterionResult, bool]]:
-        """Yield each criterion's result, and whether it was assessed."""
-        for metric, criterion in self.profile.criteria.items():
+    def _criteria(self, direction: Pair, checks: Sequence[Precondition]) -> Iterator[CriterionResult]:
+        for metric in self.profile.criteria:
             family = METRICS[metric].family
             for task in self.tasks if family == "prediction" else [None]:
+                criterion = self.profile.criteria_of(task)[metric]
                 measurement = self._measurement(metric, direction, task)
-                unmet = [c for c in checks if not c.met and c.task == task and family in PRECONDITIONS[c.name].gates]
-                if measurement is None:
-                    if criterion.level == "advisory" and family in {"tissue", "tiles"}:
-                        continue
-                    reason = f"It was not measured: it needs {_NEEDS[family]}."
-                    scanners = self._scanners(metric, direction)
-                    scanners = tuple(sorted(scanners)) if self.evidence.reference is None else scanners
-                    measurement = Measurement(
-                        metric=metric, scanners=scanners, task=task, estimate=None, n=0, reason=reason
-                    )
-                if unmet:
-                    yield inconclusive(measurement, criterion, "precondition_unmet", str(unmet[0].reason)), False
+                optional = criterion.level == "advisory" and family in {"tissue", "tiles"}
+                if measurement is None and optional:
+                    continue
+                measurement = measurement or self._not_measured(metric, direction, task)
+
+                unmet = [check for check in checks if not check.met and check.task == task]
+                gates = [check for check in unmet if family in PRECONDITIONS[check.name].gates]
+                if gates:
+                    yield inconclusive(measurement, criterion, "precondition_unmet", str(gates[0].reason))
                 else:
-                    yield judge_criterion(measurement, criterion, self._facts(direction).patients), True
+                    yield judge_criterion(measurement, criterion, self._facts(direction).patients)
+
+    def _challenges(self, direction: Pair, rows: Sequence[CriterionResult]) -> Iterator[Precondition]:
+        """A required criterion that passed must hold with every case too, and must not fail for one trained head."""
+        required = [row for row in rows if row.level == "required"]
+        for task in dict.fromkeys(row.task for row in required):
+            passed = [row.metric for row in required if row.task == task and row.outcome == "pass"]
+            keys = [(metric, self._scanners(metric, direction), task) for metric in passed]
+            with_every_case = self._judged_again(self.with_every_case, keys)
+            if with_every_case:
+                yield patients.every_case(self._facts(direction), task, with_every_case)
+            by_single_heads = self._judged_again(self.single_heads, keys)
+            if by_single_heads:
+                yield patients.single_heads(direction, task, by_single_heads)
+
+    def _judged_again(self, measured: dict[Key, Measurement], keys: Sequence[Key]) -> list[CriterionResult]:
+        found = [measured[key] for key in keys if key in measured]
+        return [judge_criterion(one, self.profile.criteria_of(one.task)[one.metric]) for one in found]
+
+    def _not_measured(self, metric: str, direction: Pair, task: str | None) -> Measurement:
+        scanners = self._scanners(metric, direction)
+        if self.evidence.reference is None:
+            scanners = tuple(sorted(scanners))
+        reason = f"It was not measured: it needs {_NEEDS[METRICS[metric].family]}."
+        return Measurement(metric=metric, scanners=scanners, task=task, estimate=None, n=0, reason=reason)
 
     def _scanners(self, metric: str, direction: Pair) -> tuple[str, ...]:
         return {"pair": direction, "scanner": direction[1:], "all": self.scanners}[METRICS[metric].scope]

@@ -8,7 +8,7 @@ from validator.measurement.facts import head_count, pair_facts, task_record
 from validator.measurement.judged import JudgedCases
 from validator.measurement.observations import Observations, distinct_scanners, pairs_of, scanner_order, with_set_aside
 from validator.profile import METRICS
-from validator.results.verdict import Evidence, Flag, HeadSource, Measurement, PairFacts
+from validator.results.verdict import Evidence, Flag, HeadSource, Measurement, Pair, PairFacts, judged_pairs
 from validator.runtime.progress import SILENT, Progress
 
 Scanners = tuple[str, ...]
@@ -55,29 +55,33 @@ def gather_evidence(
     )
 
 
-def _turned(observations: Observations) -> list[tuple[str, str]]:
+def _judged_pairs(observations: Observations) -> list[Pair]:
+    return judged_pairs(observations.present, observations.reference, observations.repeats)
+
+
+def _turned(observations: Observations) -> list[Pair]:
+    """With no reference, a pair is judged in both directions."""
     if observations.reference is not None:
         return []
-    return [
-        (second, first) for first, second in pairs_of(observations) if not observations.repeats.keys() & {first, second}
-    ]
+    return [(second, first) for first, second in _judged_pairs(observations)]
 
 
 def _groups(observations: Observations) -> list[tuple[str, Scanners]]:
     """Return what is measured, each with its scope: every pair, every scanner, and all of them at once."""
-    everyone = distinct_scanners(observations)
-    groups: list[tuple[str, Scanners]] = [("pair", pair) for pair in pairs_of(observations) + _turned(observations)]
-    groups += [("scanner", (name,)) for name in scanner_order(observations)]
-    return groups + [("all", everyone)] * (len(everyone) > 1)
+    return _with_scopes(observations, pairs_of(observations), scanner_order(observations))
 
 
 def _judged_groups(observations: Observations) -> list[tuple[str, Scanners]]:
-    return [
-        (scope, scanners)
-        for scope, scanners in _groups(observations)
-        if not observations.repeats.keys() & scanners
-        and (scope != "pair" or observations.reference in (None, scanners[0]))
-    ]
+    return _with_scopes(observations, _judged_pairs(observations), distinct_scanners(observations))
+
+
+def _with_scopes(observations: Observations, pairs: list[Pair], scanners: Scanners) -> list[tuple[str, Scanners]]:
+    groups: list[tuple[str, Scanners]] = [("pair", pair) for pair in pairs + _turned(observations)]
+    groups += [("scanner", (name,)) for name in scanners]
+    everyone = distinct_scanners(observations)
+    if len(everyone) > 1:
+        groups.append(("all", everyone))
+    return groups
 
 
 def _of_scope(wanted: Collection[str], scope: str) -> list[str]:

@@ -206,6 +206,12 @@ class Profile(Strict):
             raise ValueError("At least one criterion must be required")
         return criteria
 
+    def criteria_of(self, task: str | None) -> dict[str, Criterion]:
+        """Return, by metric, the limits on a task's measurements. With no task, any of the profile's can apply."""
+        if task is None:
+            return self.criteria
+        return {name: one for name, one in self.criteria.items() if METRICS[name].family == "prediction"}
+
     @property
     def required(self) -> dict[str, Metric]:
         """The metrics that decide a verdict."""

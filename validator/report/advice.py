@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from validator.report.format import moment, plain_title
-from validator.report.index import SEVERITY, Reading
+from validator.report.index import Reading
 from validator.report.reasons import in_sentence
 from validator.report.sections.remedies import correction_notes
 from validator.results import Results
+from validator.results.verdict import SEVERITY
 from validator.wording import counted, listed
 
 _USUAL_THRESHOLD = 0.5

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from math import ceil
 
 from validator.report.format import decimal, significant
-from validator.report.index import SEVERITY, JudgedPair, Reading
+from validator.report.index import JudgedPair, Reading
 from validator.results.figures import CallTable
+from validator.results.verdict import SEVERITY
 from validator.wording import counted, listed, with_unit
 
 _SCORE_STILL = 0.005  # a smaller change would print as zero

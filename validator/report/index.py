@@ -13,11 +13,20 @@ from validator.profile import METRICS
 from validator.report.plot import UNIT, Axis, scanner_marks
 from validator.results import Results
 from validator.results.figures import CallTable, CaseRecord, CaseScore, MethodComparison
-from validator.results.verdict import ALPHA, CriterionResult, Measurement, Outcome, PairFacts, Precondition, TaskFacts
+from validator.results.verdict import (
+    ALPHA,
+    SEVERITY,
+    CriterionResult,
+    Measurement,
+    Outcome,
+    PairFacts,
+    Precondition,
+    TaskFacts,
+    rescan_pairs,
+)
 
 Item = TypeVar("Item")
 
-SEVERITY = {"fail": 0, "inconclusive": 1, "pass": 2}
 _MOST_PLOTTED = 400
 
 
@@ -193,7 +202,7 @@ class Reading:
 
     @property
     def rescans(self) -> list[tuple[str, str]]:
-        return [(original, rescan) for rescan, original in self.results.repeats.items()]
+        return rescan_pairs(self.results.repeats)
 
     @property
     def examined_predictions(self) -> bool:

@@ -7,12 +7,12 @@ from typing import Literal
 from markupsafe import Markup
 
 from validator.report.advice import Note, cautions, exclusions_note, scope_notes
-from validator.report.index import SEVERITY, JudgedPair, Reading
+from validator.report.index import JudgedPair, Reading
 from validator.report.reasons import opening, reasons
 from validator.report.steps import next_steps, to_settle
 from validator.report.strips import scale_for
 from validator.results import Results
-from validator.results.verdict import CriterionResult, Outcome
+from validator.results.verdict import SEVERITY, CriterionResult, Outcome
 from validator.wording import counted, listed
 
 _MOST_PAIRS = 12

@@ -1,6 +1,6 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
-from validator.acceptance import PRECONDITIONS, cause_of
+from validator.acceptance import PRECONDITIONS
 from validator.report.effects import effect, shift, telling_tables
 from validator.report.format import bound_text, estimate, interval, limit_value, observed_limits, plain_title, title
 from validator.report.index import JudgedPair, Reading
@@ -117,7 +117,7 @@ def _unassessed(comparison: JudgedPair) -> list[str]:
     said = {one.reason for one in comparison.unmet}
     by_reason: dict[str, dict[str, None]] = {}
     for one in comparison.required("inconclusive"):
-        reason = cause_of(one)
+        reason = one.reason or ""
         if not one.assessed and reason not in said:
             by_reason.setdefault(reason, {})[f"“{in_sentence(plain_title(one.metric))}”"] = None
     return [f"Not evaluated: {listed(names, 2)}. {reason}".strip() for reason, names in by_reason.items()]

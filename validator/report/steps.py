@@ -7,6 +7,7 @@ from validator.report.index import JudgedPair, Reading
 from validator.report.reasons import in_sentence
 from validator.report.sections.remedies import correction_steps
 from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
+from validator.results.verdict import WORST_FIRST
 from validator.wording import counted, listed
 
 _TELLING_SHARE = 0.2
@@ -15,7 +16,7 @@ _TELLING_SHARE = 0.2
 def next_steps(reading: Reading, most_names: int) -> list[str]:
     """Scanners of one verdict are named up to `most_names`, and then spoken of together."""
     failed, undecided, passed = (
-        [one for one in reading.comparisons if one.verdict == verdict] for verdict in ("fail", "inconclusive", "pass")
+        [one for one in reading.comparisons if one.verdict == verdict] for verdict in WORST_FIRST
     )
     noun = "scanners" if reading.results.reference else "pairs"
 

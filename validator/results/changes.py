@@ -33,12 +33,6 @@ class ChangedCall:
         return max(kind.measured.values(), key=lambda column: abs(after[column] - before[column]))
 
 
-def compared_pairs(results: Results) -> list[tuple[str, str]]:
-    """Return the pairs that were judged, and then each scanner with its rescan."""
-    judged = [one.scanners for one in results.verdicts if one.task is None]
-    return [*judged, *((original, rescan) for rescan, original in results.repeats.items())]
-
-
 def changed_calls(results: Results) -> list[ChangedCall]:
     """Return one for each case, task and pair of scanners: reversals first, and then the largest changes."""
     reversals = {
@@ -47,7 +41,7 @@ def changed_calls(results: Results) -> list[ChangedCall]:
         for task, facts in pair.tasks.items()
         for case in facts.reversals
     }
-    pairs, found = compared_pairs(results), []
+    pairs, found = results.compared_pairs, []
     for record in results.figures.cases:
         for task, scores in record.scores.items():
             for pair in (pair for pair in pairs if scores.keys() >= set(pair)):

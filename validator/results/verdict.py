@@ -1,5 +1,7 @@
 """What was measured, and how it was judged."""
 
+from collections.abc import Iterable, Mapping
+from itertools import combinations
 from typing import TYPE_CHECKING, Literal, get_args
 
 from pydantic import Field
@@ -15,9 +17,30 @@ Sampling = Literal["consecutive", "random"]
 NotAssessed = Literal["precondition_unmet", "undefined", "no_bounds"]
 ReasonCode = Literal[NotAssessed, "observed_outside", "bound_outside", "estimate_outside"]
 
+Pair = tuple[str, str]
 
+WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
+SEVERITY: dict[str, int] = {outcome: rank for rank, outcome in enumerate(WORST_FIRST)}  # the lower, the worse
 ALPHA = 0.05
 FEWEST_ROUTINE, FEWEST_IN_STRATUM = 200, 5  # patients, without which the cases cannot speak for routine ones
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    """Return the worst outcome. Where there is none, nothing has passed."""
+    return min(outcomes, key=WORST_FIRST.index, default="inconclusive")
+
+
+def judged_pairs(scanners: Iterable[str], reference: str | None, repeats: Mapping[str, str]) -> list[Pair]:
+    """Return the reference with each candidate or, with no reference, every two scanners. Rescans are never judged."""
+    candidates = sorted(set(scanners) - set(repeats) - {reference})
+    if reference is None:
+        return list(combinations(candidates, 2))
+    return [(reference, candidate) for candidate in candidates]
+
+
+def rescan_pairs(repeats: Mapping[str, str]) -> list[Pair]:
+    """Return each scanner that was repeated, with its rescan."""
+    return [(original, rescan) for rescan, original in repeats.items()]
 
 
 class Measurement(Strict):
@@ -196,6 +219,14 @@ class Evidence(Strict):
     single_heads: tuple[Measurement, ...] = Field(
         (), description="Of trained heads, the worst single one. A pass needs that none of these fails."
     )
+
+    @property
+    def judged_pairs(self) -> list[Pair]:
+        return judged_pairs(self.analysed, self.reference, self.repeats)
+
+    @property
+    def compared_pairs(self) -> list[Pair]:
+        return [*self.judged_pairs, *rescan_pairs(self.repeats)]
 
 
 class Judgement(Strict):

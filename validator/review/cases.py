@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from validator.results import Results
-from validator.results.changes import ChangedCall, changed_calls, compared_pairs
+from validator.results.changes import ChangedCall, changed_calls
 from validator.results.verdict import Flag
 
 Pair = tuple[str, str]
@@ -39,7 +39,7 @@ def cases_to_review(results: Results) -> list[CaseToReview]:
     for change in changed_calls(results):
         entry(change.case).changes.append(change)
         entry(change.case).pairs.setdefault(change.scanners, []).append(change)
-    compared, lacking = compared_pairs(results), defaultdict(set)
+    compared, lacking = results.compared_pairs, defaultdict(set)
     analysed = set(found)
     for facts in (facts for facts in results.pair_facts if facts.scanners in compared):
         for task, own in facts.tasks.items():

@@ -9,12 +9,12 @@ from markupsafe import Markup
 from PIL import Image, ImageDraw, ImageFilter
 
 from validator.report.format import percent
-from validator.report.index import SEVERITY, Reading
+from validator.report.index import Reading
 from validator.report.plot import INK, MUTED, Axis, Mark, Plot, heat_colours
 from validator.report.strips import scale_for
 from validator.results.diagnosis import Cause, Correction, Diagnosis, DistanceMap
 from validator.results.site import TissueView
-from validator.results.verdict import CriterionResult, Measurement
+from validator.results.verdict import SEVERITY, CriterionResult, Measurement
 
 _LONGEST_SIDE_PX = 420
 _OUTLINE = (0, 110, 80)
