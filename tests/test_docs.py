@@ -3,14 +3,15 @@
 import ast
 import functools
 import re
+import runpy
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUALIFICATION = ROOT / "docs" / "qualification.md"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUALIFICATION = ROOT / "tests" / "qualification.py"
 
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 # Inline links and images, definitions of reference links, and HTML attributes.
@@ -50,24 +51,25 @@ def exists(citation):
 
 
 def cited(pattern):
-    found = re.findall(pattern, QUALIFICATION.read_text(encoding="utf-8"))
-    assert found, f"Nothing in {QUALIFICATION.name} matches {pattern}"
+    """Return what matches in the tables that are printed for a laboratory."""
+    found = re.findall(pattern, runpy.run_path(str(QUALIFICATION))["markdown"]())
+    assert found, f"Nothing in the qualification tables matches {pattern}"
     return found
 
 
 def test_every_cited_test_exists():
-    assert [citation for citation in cited(r"`(tests/[^`]+)`") if not exists(citation)] == []
+    assert [citation for citation in cited(r"`(tests/[^` ]+)") if not exists(citation)] == []
 
 
 def test_every_cited_benchmark_and_make_target_exists():
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(encoding="utf-8"), re.MULTILINE)
     assert [target for target in cited(r"`make ([\w-]+)`") if target not in targets] == []
-    assert [path for path in cited(r"`(benchmarks/[^`]+)`") if not (ROOT / path).is_file()] == []
+    assert [path for path in cited(r"`(benchmarks/[^` ]+)") if not (ROOT / path).is_file()] == []
 
 
 def test_no_requirement_id_is_used_twice():
-    ids = cited(r"\| (R-\d+) \|")
-    assert sorted(ids) == sorted(set(ids))
+    written = re.findall(r"(R-\d+):", QUALIFICATION.with_suffix(".yaml").read_text(encoding="utf-8"))
+    assert sorted(written) == sorted(set(cited(r"\| (R-\d+) \|")))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -83,7 +85,7 @@ def test_the_readme_lists_every_page():
 def test_the_checks_can_fail():
     markdown = '[`a`](a.md#x) [b](#b) [c](https://example.org/c) `[d](d)` <img src="e%201.png">\n[f]: ../f.py'
     assert links(markdown) == [("a.md", "x"), ("", "b"), ("e 1.png", ""), ("../f.py", "")]
-    assert leads_somewhere(QUALIFICATION, "", "study-data")
-    assert not any(leads_somewhere(QUALIFICATION, *link) for link in [("", "absent"), ("absent.md", "")])
+    assert leads_somewhere(PAGES[0], "", "manual")
+    assert not any(leads_somewhere(PAGES[0], *link) for link in [("", "absent"), ("absent.md", "")])
     assert exists("tests/test_docs.py::test_the_checks_can_fail")
     assert not any(map(exists, ["tests/test_docs.py::exists", "tests/test_docs.py::test_absent", "tests/absent.py"]))
