@@ -31,23 +31,27 @@ def test_one_offline_page_and_the_same_findings_as_json(site, tmp_path, capsys):
     comparison = Comparison.model_validate_json(capsys.readouterr().out)
     assert list((tmp_path / "comparisons").iterdir()) == [comparison.path]
     assert [report.trusted for report in comparison.reports] == [True] * 4
-    assert [bool(step.drifts) for step in comparison.timelines[0].steps] == [False, True]
     assert comparison.encoder_comparisons[0].collapses[0].encoder == MARKUP
 
     page = comparison.path.read_text()
-    for words in ("changed by more than sampling error", "No change beyond", "come from collapse", "Generated data"):
+    for words in ("Not compared: run-0 and run-3.", "come from collapse", "Generated data"):
         assert words in page
-    assert page.count("<svg") == len(comparison.timelines[0].rows)
     assert "&lt;img" in page
     assert not re.search(r"<img|<script|https?://|url\(", page)
 
 
-def test_folders_in_any_order_are_drawn_by_date(site, tmp_path, capsys):
-    folders = [site / "reports" / name for name in ("run-6", "run-0", "run-6")]
-    assert run("compare", *folders, "--out", tmp_path / "trend.html") == 0
-    printed = capsys.readouterr().out
-    assert re.match(r"run-6: \d+ changes beyond sampling error\n.* in run-0, for the worse", printed)
-    assert "signer unchecked" in (tmp_path / "trend.html").read_text()
+def test_folders_may_come_in_any_order_and_twice(site, tmp_path, capsys):
+    folders = [site / "reports" / name for name in ("run-6-other", "run-6", "run-6-other")]
+    assert run("compare", *folders, "--out", tmp_path / "page.html") == 0
+    assert "Not compared" not in capsys.readouterr().out
+    assert "signer unchecked" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("other", ["run-6", "run-6-other"])
+def test_reports_of_different_studies_are_sent_to_qc(site, tmp_path, capsys, other):
+    assert run("compare", site / "reports/run-0", site / "reports" / other, "--out", tmp_path) == 2
+    assert '"validator qc"' in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
 
 
 def test_one_altered_report_stops_the_comparison(site, tmp_path, capsys):
@@ -64,12 +68,12 @@ def test_one_altered_report_stops_the_comparison(site, tmp_path, capsys):
 
 
 def test_bad_usage(site, tmp_path):
-    first, second = site / "reports/run-0", site / "reports/run-3"
+    first, second = site / "reports/run-6", site / "reports/run-6-other"
     (tmp_path / "other.pem").write_bytes(load_key(None).certificate_pem)
     assert run("compare", first, second, "--out", tmp_path, "--trust", tmp_path / "other.pem") == 5
     assert run("compare", first, first, "--out", tmp_path) == 2
     assert run("compare", first, tmp_path / "absent", "--out", tmp_path) == 2
     assert run("compare", first, second, "--out", tmp_path / "other.pem") == 2
-    assert run("compare", first, publish_report(tmp_path, load_key(None), run_of(0)), "--out", tmp_path) == 2
+    assert run("compare", first, publish_report(tmp_path, load_key(None), run_of(6)), "--out", tmp_path) == 2
     assert run("compare", first, second, "--out", first) == 2
     assert verify(first).ok

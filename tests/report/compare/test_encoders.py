@@ -10,10 +10,9 @@ from tests.report.compare.runs import changed, run_of
 from tests.report.reader import words_of
 from validator.measurement import Observations, gather_evidence
 from validator.profile import METRICS
-from validator.report.compare.comparison import arrange
+from validator.report.compare.comparison import arrange, render_page
 from validator.report.compare.encoders import find_collapses, grids, task_summaries
 from validator.report.compare.model import Comparison
-from validator.report.compare.page import render_page
 
 THREE = {"AT2": 0, "GT450": 1.4, "P1000": 0}
 
@@ -44,10 +43,10 @@ def test_complete_collapse_needs_no_rival():
     assert [found.encoder for found in find_collapses([collapsed])] == ["constant"]
 
 
-def test_the_same_scans_give_encoders_by_pairs_and_no_timeline():
+def test_the_same_scans_give_encoders_by_pairs():
     reports = [run_of(0, THREE, encoder="uni"), run_of(0, THREE, encoder="virchow", seed=1)]
-    (comparison,), timelines = arrange(reports)
-    assert (comparison.encoders, comparison.differences, timelines) == (("uni", "virchow"), (), ())
+    (comparison,) = arrange(reports)
+    assert (comparison.encoders, comparison.differences) == (("uni", "virchow"), ())
     mantel = next(grid for grid in grids(comparison, None) if grid.metric == "mantel")
     assert mantel.columns == [("AT2", "GT450"), ("AT2", "P1000"), ("GT450", "P1000")]
     for results, line, mean, summary in zip(
@@ -66,11 +65,9 @@ def test_the_page_gives_each_verdict_every_pair_and_what_makes_figures_meaningle
     scanners = dict.fromkeys("ABCDE", 0) | {"F": 2}
     sound = run_of(0, scanners, profile="embedding-only", encoder="sound")
     constant = run_of(0, scanners, profile="embedding-only", encoder="constant", collapsed=True)
-    (encoders,), _ = arrange([sound, constant])
+    (encoders,) = arrange([sound, constant])
     assert [pair.verdicts for pair in encoders.pairs] == [("pass", "inconclusive")] * 4 + [("fail", "inconclusive")]
-    comparison = Comparison(
-        path=Path("page.html"), reports=(), encoder_comparisons=(encoders,), timelines=(), false_alarm_rate=0.05
-    )
+    comparison = Comparison(path=Path("page.html"), reports=(), encoder_comparisons=(encoders,))
     text = words_of(render_page(comparison))
     assert "sound pass pass pass pass fail constant inconclusive" in text
     assert "constant misses a precondition, so good figures below may mean nothing. The encoder has collapsed" in text
@@ -80,16 +77,22 @@ def test_the_page_gives_each_verdict_every_pair_and_what_makes_figures_meaningle
     assert "E F" in table
 
 
-def test_a_benchmark_that_is_repeated_gives_each_encoder_its_own_timeline():
-    comparisons, timelines = arrange([run_of(month, encoder=name) for month in (0, 6) for name in ("uni", "virchow")])
-    assert len(comparisons) == 2
-    assert [timeline.report_ids for timeline in timelines] == [
-        ("run-0-uni", "run-6-uni"),
-        ("run-0-virchow", "run-6-virchow"),
-    ]
+def test_each_study_has_its_own_comparison():
+    comparisons = arrange([run_of(month, encoder=name) for month in (0, 6) for name in ("uni", "virchow")])
+    assert [one.report_ids for one in comparisons] == [("run-0-uni", "run-0-virchow"), ("run-6-uni", "run-6-virchow")]
+
+
+def test_another_device_or_other_cases_are_pointed_out():
+    first, second = run_of(0, encoder="uni"), run_of(0, encoder="virchow")
+    device = changed(second.equipment["GT450"], declared={"serial": "B2"})
+    figures = changed(second.figures, cases=second.figures.cases[1:])
+    (comparison,) = arrange([first, changed(second, equipment=second.equipment | {"GT450": device}, figures=figures)])
+    said = " ".join(comparison.differences)
+    assert "GT450: serial number (declared) is B2" in said
+    assert "0 added, 1 removed" in said
 
 
 def test_an_unfair_comparison_says_so():
-    (comparison,), _ = arrange([run_of(0, encoder="uni"), run_of(0, profile="embedding-only", encoder="virchow")])
+    (comparison,) = arrange([run_of(0, encoder="uni"), run_of(0, profile="embedding-only", encoder="virchow")])
     assert any("The profile is embedding-only" in sentence for sentence in comparison.differences)
     assert task_summaries(comparison)["er"][1] == {}

@@ -1,4 +1,4 @@
-"""Verified reports side by side: several encoders on one study, or one set of scanners over time."""
+"""Verified reports of several encoders on one study, side by side."""
 
 from validator.report.compare.comparison import UnverifiedReports, compare_reports
 from validator.report.compare.model import Comparison

@@ -6,43 +6,32 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from validator.errors import InputError, ValidatorError
-from validator.report.compare.drift import (
-    FALSE_ALARM_RATE,
-    find_drifts,
-    model_changes,
-    protocol_changes,
-    scan_changes,
-    scanner_changes,
-)
-from validator.report.compare.encoders import find_collapses
+from validator.report import environment, stylesheet
+from validator.report.compare.differences import differences
+from validator.report.compare.encoders import find_collapses, grids, task_summaries
 from validator.report.compare.model import (
+    USE_QC,
     ComparedReport,
     Comparison,
     EncoderComparison,
-    Step,
-    Timeline,
     Verdicts,
     encoder_name,
     line_up,
 )
-from validator.report.compare.page import render_page
 from validator.results import Results
 from validator.runtime.files import sha256_json, written_whole
 from validator.signing import Verification, verify
 from validator.signing.checksums import SUMS
 from validator.signing.trust import Paths
+from validator.version import __version__
 
 
-def arrange(reports: Sequence[Results]) -> tuple[tuple[EncoderComparison, ...], tuple[Timeline, ...]]:
-    """`reports` are oldest first. Where encoders are compared, each encoder has a timeline of its own."""
+def arrange(reports: Sequence[Results]) -> tuple[EncoderComparison, ...]:
+    """Return a comparison for each study with several encoders. `reports` are oldest first, and the latest counts."""
     studies: dict[Hashable, dict[str, Results]] = defaultdict(dict)
-    series: dict[str, list[Results]] = defaultdict(list)
     for results in reports:
         studies[_study(results)][encoder_name(results)] = results
-        series[encoder_name(results)].append(results)
-    comparisons = tuple(_encoders(list(study.values())) for study in studies.values() if len(study) > 1)
-    timelines = series.values() if comparisons else [list(reports)]
-    return comparisons, tuple(_timeline(runs) for runs in timelines if len(runs) > 1)
+    return tuple(_encoders(list(study.values())) for study in studies.values() if len(study) > 1)
 
 
 def _study(results: Results) -> Hashable:
@@ -53,10 +42,10 @@ def _study(results: Results) -> Hashable:
 
 def _encoders(reports: Sequence[Results]) -> EncoderComparison:
     first, *others = reports
-    differences = [
+    unfair = [
         f"{encoder_name(results)} against {encoder_name(first)}: {sentence}"
         for results in others
-        for sentence in (*scanner_changes(first, results), *protocol_changes(first, results))
+        for sentence in differences(first, results)
     ]
     verdicts = [{item.scanners: item.verdict for item in own.verdicts if item.task is None} for own in reports]
     pairs = dict.fromkeys(pair for own in verdicts for pair in own)
@@ -67,7 +56,7 @@ def _encoders(reports: Sequence[Results]) -> EncoderComparison:
         unmet=tuple(map(_unmet, reports)),
         rows=line_up(reports),
         collapses=find_collapses(reports),
-        differences=tuple(differences),
+        differences=tuple(unfair),
     )
 
 
@@ -76,18 +65,16 @@ def _unmet(results: Results) -> tuple[str, ...]:
     return tuple(dict.fromkeys(f"{item.task}: {item.reason}" if item.task else str(item.reason) for item in unmet))
 
 
-def _timeline(reports: Sequence[Results]) -> Timeline:
-    rows, report_ids = line_up(reports), tuple(results.report_id for results in reports)
-    steps = []
-    for run in range(1, len(reports)):
-        drifts, tested = find_drifts(rows, report_ids, run)
-        changes = [
-            sentence
-            for compare in (scanner_changes, scan_changes, model_changes, protocol_changes)
-            for sentence in compare(reports[run - 1], reports[run])
-        ]
-        steps.append(Step(report_id=report_ids[run], tested=tested, drifts=drifts, changes=tuple(changes)))
-    return Timeline(report_ids=report_ids, rows=rows, steps=tuple(steps))
+def render_page(comparison: Comparison) -> str:
+    page = environment().get_template("compare/page.html")
+    return page.render(
+        comparison=comparison,
+        reports={report.report_id: report for report in comparison.reports},
+        stylesheet=stylesheet(),
+        version=__version__,
+        grids=grids,
+        task_summaries=task_summaries,
+    )
 
 
 class UnverifiedReports(ValidatorError):
@@ -118,13 +105,14 @@ def compare_reports(folders: Iterable[str | os.PathLike[str]], out: Path, *, tru
         raise InputError("FOLDER", "A comparison needs at least two different reports.", "Give another report folder.")
     verified = sorted(distinct.values(), key=lambda pair: (pair[0].created, pair[0].report_id))
     reports = [results for results, _ in verified]
-    encoder_comparisons, timelines = arrange(reports)
+    encoder_comparisons = arrange(reports)
+    if not encoder_comparisons:
+        cause = "The reports are of different studies or of one encoder, so there are no encoders to compare."
+        raise InputError("FOLDER", cause, f"Give the reports of several encoders on one study. {USE_QC}")
     comparison = Comparison(
         path=_destination(out, reports),
         reports=tuple(_described(*pair) for pair in verified),
         encoder_comparisons=encoder_comparisons,
-        timelines=timelines,
-        false_alarm_rate=FALSE_ALARM_RATE,
     )
     page = render_page(comparison)
     try:
