@@ -8,7 +8,7 @@ import numpy as np
 from validator.acceptance import fail_level, judge
 from validator.measurement import gather_evidence
 from validator.planning import Design, Effect, simulate
-from validator.profile import Profile, load_profile
+from validator.profile import Profile, Task, load_profile
 
 PAIR = ("reference", "candidate")
 _loaded = cache(load_profile)
@@ -44,9 +44,9 @@ def positive_scores(observations):
     return [observations.tasks["er"].probabilities[scanner][0, :, 1].copy() for scanner in PAIR]
 
 
-def with_scores(observations, first, second, **fields):
+def with_scores(observations, first, second, threshold=0.5, **fields):
     columns = {name: np.stack([1 - p, p], axis=1)[None] for name, p in zip(PAIR, (first, second), strict=True)}
-    return with_task(observations, probabilities=columns, **fields)
+    return with_task(observations, settings=Task(title="ER", threshold=threshold), probabilities=columns, **fields)
 
 
 def without(observations, scanner, cases):

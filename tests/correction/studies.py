@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from validator.correction import correct
 from validator.measurement import Observations, TaskScores, gather_evidence
-from validator.profile import load_profile
+from validator.profile import Task, load_profile
 
 LEVEL = 0.99
 
@@ -24,7 +24,7 @@ def observed(embeddings=None, logits=None, labels=None, patients=None, reference
         classes = ("negative", "positive", "other")[: next(iter(logits.values())).shape[2]]
         probabilities = {name: softmax(values, axis=2) for name, values in logits.items()}
         labels = np.full(cases, -1) if labels is None else labels
-        tasks["er"] = TaskScores("ER", classes, 0.5, probabilities, labels, **options)
+        tasks["er"] = TaskScores(Task(title="ER", classes=classes), probabilities, labels, **options)
     return Observations(
         cases=tuple(f"C-{index:08x}" for index in range(cases)),
         patients=np.arange(cases) if patients is None else patients,

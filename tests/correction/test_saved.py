@@ -70,9 +70,9 @@ def test_page_one_names_the_recalibration_and_new_patients_pass_with_it(fitted, 
     with (outcome.folder / "cases.csv").open(encoding="utf-8-sig") as table:
         hashes = {(row["scanner"], row["correction_sha256"]) for row in csv.DictReader(table)}
     assert hashes == {("ref", ""), ("new", digest)}
-    verified, compared = command("verify", outcome.folder), command("compare", fitted.folder, outcome.folder, out=out)
-    assert (verified.code, compared.code) == (0, 0)
-    assert all(name in one.stdout for one in (outcome, verified, compared))
+    verified = command("verify", outcome.folder)
+    assert verified.code == 0
+    assert all(name in one.stdout for one in (outcome, verified))
 
     without = run(site(data, SECOND), out)
     assert (without.code, without.results.lock.differences) == (

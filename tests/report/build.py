@@ -157,7 +157,7 @@ def _scores(task, scanners, present, heads, noise, calls_only, labelled, rng):
         own = np.eye(classes)[own.argmax(-1)] if calls_only else own
         probabilities[name] = np.where(present[name][:, None], own, np.nan)
     labels = labels if labelled else np.full(cases, -1)
-    return TaskScores(task.title, task.classes, task.threshold, probabilities, labels, calls_only)
+    return TaskScores(task, probabilities, labels, calls_only)
 
 
 def _routine(classes, rng):

@@ -94,7 +94,7 @@ def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
     elif (count := len(cases.outputs[0])) > 1:
         models = {f"head {head + 1}": [own[head, None] for own in cases.outputs] for head in range(count)}
     else:
-        carried = drawn and metric.shown_as == "percent" and cases.task.kind == "classes"
+        carried = drawn and metric.shown_as == "percent" and kind.probabilities
         models = {"": cases.on_routine if carried else cases.outputs}
     columns: dict[str, int | None] = {"": None}
     if len(kind.measured) == 1 and (metric.per_class or metric.takes != "calls"):

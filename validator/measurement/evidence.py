@@ -99,7 +99,7 @@ def _measured(
         yield from (
             meter.of_task(called if METRICS[name].takes == "calls" else cases, name, scanners, task)
             for name in of_tasks
-            if METRICS[name].suits(scores.kind)
+            if METRICS[name].suits(scores.settings.kind)
         )
 
 
@@ -124,5 +124,5 @@ def _single_heads(observations: Observations, wanted: Collection[str], meter: Me
                 yield from (
                     meter.of_task(cases, name, scanners, task)
                     for name in names
-                    if METRICS[name].suits(scores.kind) and not METRICS[name].averaged
+                    if METRICS[name].suits(scores.settings.kind) and not METRICS[name].averaged
                 )

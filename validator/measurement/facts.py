@@ -22,6 +22,7 @@ from validator.measurement.observations import (
 from validator.metrics.bounds import student_t
 from validator.metrics.patients import Patients
 from validator.metrics.strata import NEAR, NEAREST, hesitant_change
+from validator.profile.model import TaskSettings
 from validator.results.verdict import PairFacts, RoutineRecord, Spectrum, TaskFacts, TaskRecord
 
 _CONFIDENT = 1.1  # logits
@@ -38,19 +39,13 @@ def task_record(task: TaskScores) -> TaskRecord:
     counts = {name: int((task.labels == code).sum()) for name, code in codes.items()}
     others = {"unlabelled": int((task.labels == UNLABELLED).sum()), "left out": int((task.labels == LEFT_OUT).sum())}
     return TaskRecord(
-        title=task.title,
-        classes=task.classes,
-        threshold=task.threshold,
+        **task.settings.model_dump(include=set(TaskSettings.model_fields)),
         calls_only=task.calls_only,
         label_counts=counts | {name: count for name, count in others.items() if count},
         heads=head_count(task),
         surrogate=task.surrogate,
         held_out_auc=task.held_out_auc,
         routine=_routine_record(task),
-        kind=task.kind,
-        unit=task.unit,
-        cutoffs=task.cutoffs,
-        relative=task.relative,
     )
 
 
@@ -62,7 +57,7 @@ def _routine_record(task: TaskScores) -> RoutineRecord | None:
     return RoutineRecord(
         patients=len(task.routine),
         call_shares={name: float(np.mean(calls == index)) for index, name in enumerate(task.classes)},
-        near_share=None if task.cutoffs else float(np.mean(kind.margins(kind.to_working(task.routine)) <= NEAR)),
+        near_share=kind.near_share(task.routine),
     )
 
 
@@ -114,7 +109,7 @@ def _task_facts(
         left_out=count_patients(observations, cases | (paired & (task.labels == LEFT_OUT))) - len(np.unique(patients)),
         unscored=int((paired & scored_anywhere & ~cases).sum()),
         score_sd=float(first[..., list(kind.measured.values())].std(axis=1).min()) if cases.any() else None,
-        logit_sd=float(judged.working[0].std(axis=1).max(axis=-1).min()) if cases.any() and not task.cutoffs else None,
+        logit_sd=kind.logit_sd(judged.working[0]) if cases.any() else None,
         agreement_with_losses=_agreement_with_losses(observations, task, pair),
         weighted=judged.drawn is not None,
         spectrum=spectrum_of(judged, JudgedCases.of(whole, whole.tasks[task_name], pair)) if graded else None,
@@ -133,9 +128,9 @@ def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, st
 
 def spectrum_of(cases: JudgedCases, whole: JudgedCases) -> Spectrum:
     """`whole` has the cases that were set aside too. They fill no count, and their differences can bar a pass."""
-    if cases.task.cutoffs:
-        return _spectrum_of_values(cases)
     kind = cases.task.output
+    if not kind.probabilities:
+        return _spectrum_of_values(cases)
     margins = kind.margins(cases.working[0])
     near, nearest = (
         min(len(np.unique(cases.patients[own <= reach + 1e-9])) for own in margins) for reach in (NEAR, NEAREST)
@@ -170,7 +165,7 @@ def _spectrum_of_values(cases: JudgedCases) -> Spectrum:
     near = min(
         len(np.unique(cases.patients[np.abs(values - cutoff) <= _NEAR_CUTOFF * values.std()]))
         for values in cases.outputs[0][..., 0]
-        for cutoff in cases.task.cutoffs
+        for cutoff in cases.task.output.cutoffs
     )
     return Spectrum(fewest_in_stratum=cases.fewest_in_stratum, near=near)
 

@@ -108,9 +108,11 @@ def _call_table(observations: Observations, name: str, pair: tuple[str, str]) ->
 
 def _curves(observations: Observations, name: str, pair: tuple[str, str], seed: int) -> Iterator[Curve]:
     task = observations.tasks[name]
+    if task.calls_only or not task.output.probabilities:
+        return
     cases = scored(observations, task, pair)
     first, second = (scores_of(task, scanner, cases) for scanner in pair)
-    for class_name, index in () if task.calls_only or task.cutoffs else task.output.measured.items():
+    for class_name, index in task.output.measured.items():
         with suppress(metrics.UndefinedError):
             band = metrics.lowess_band(first[..., index], second[..., index], observations.patients[cases], seed=seed)
             x, y, lower, upper = map(_plotted, (band.x, band.y, band.lower, band.upper))

@@ -15,7 +15,7 @@ from validator.results.figures import CallTable, Fitted, MethodComparison
 
 
 def method_comparisons(observations: Observations, tables: Sequence[CallTable]) -> tuple[MethodComparison, ...]:
-    with_values = {name for name, task in observations.tasks.items() if task.cutoffs and not task.calls_only}
+    with_values = {name for name, task in observations.tasks.items() if task.settings.cutoffs and not task.calls_only}
     return tuple(_comparison(observations, table) for table in tables if table.task in with_values)
 
 
@@ -23,15 +23,16 @@ def _comparison(observations: Observations, table: CallTable) -> MethodCompariso
     task, head = observations.tasks[table.task], (table.head or 1) - 1
     cases = JudgedCases.of(observations, task, table.scanners)
     first, second = (own[head, :, 0] for own in cases.outputs)
+    relative, cutoffs = task.settings.relative, task.settings.cutoffs
     found: dict[str, Any] = {}
     with suppress(UndefinedError):
         given = first, second, cases.drawn or cases.patients
-        found["mean_difference"] = quantities.mean_difference(*given, relative=task.relative).value
-        found["limits_of_agreement"] = [limit.value for limit in quantities.both_limits(*given, relative=task.relative)]
+        found["mean_difference"] = quantities.mean_difference(*given, relative=relative).value
+        found["limits_of_agreement"] = [limit.value for limit in quantities.both_limits(*given, relative=relative)]
     with suppress(UndefinedError):
         line = quantities.deming(first, second, cases.patients)
         found["deming"] = _fitted(line.intercepts), _fitted(line.slopes)
-        found["biases"] = [_fitted(line.bias_at(cutoff, relative=task.relative)) for cutoff in task.cutoffs]
+        found["biases"] = [_fitted(line.bias_at(cutoff, relative=relative)) for cutoff in cutoffs]
         found["passing_bablok"] = quantities.passing_bablok(first, second)
     with suppress(UndefinedError):
         found["over_rescans"] = _over_rescans(observations, table, head)
@@ -54,8 +55,9 @@ def _over_rescans(observations: Observations, table: CallTable, head: int) -> fl
     cases = JudgedCases.of(observations, task, (*table.scanners, rescan))
     groups = Patients(cases.patients, len(cases.patients))
     values = dict(zip((*table.scanners, rescan), (own[head, :, 0] for own in cases.outputs), strict=True))
+    relative = task.settings.relative
     between, within = (
-        float(np.mean(groups.mean(quantities.differences(values[one], values[other], relative=task.relative) ** 2)))
+        float(np.mean(groups.mean(quantities.differences(values[one], values[other], relative=relative) ** 2)))
         for one, other in (table.scanners, (repeats[rescan], rescan))
     )
     return between / within if within else None

@@ -6,14 +6,14 @@ Every array has one entry per enrolled case, in the order of `cases`.
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from validator.metrics.strata import Strata
 from validator.profile import Task
-from validator.profile.tasks import TaskKind, kind_of
+from validator.profile.tasks import TaskKind
 from validator.results.verdict import Sampling
 from validator.study import LEFT_OUT
 
@@ -25,31 +25,25 @@ ByScanner = dict[str, NDArray[np.float64]]
 
 @dataclass(frozen=True)
 class TaskScores:
-    title: str
-    classes: tuple[str, ...]
-    threshold: float
-    probabilities: dict[str, NDArray[np.float64]]  # by scanner: (heads, cases, classes), NaN where there is no score
+    settings: Task
+    probabilities: dict[str, NDArray[np.float64]]  # by scanner: (heads, cases, outputs), NaN where there is no score
     labels: NDArray[np.int64]  # an index into `classes`, UNLABELLED or LEFT_OUT
     calls_only: bool = False  # the probabilities are one-hot calls, and only agreement is defined
     surrogate: bool = False  # a run trained the heads, so their mean is judged; deployed heads are judged one by one
     held_out_auc: float | None = None  # its lower bound, on training patients that the heads were not fitted on
     routine: NDArray[np.float64] | None = None  # the reference's past outputs, as (patients, classes)
-    cutoffs: tuple[float, ...] = ()  # of a quantity, whose one value then stands in the place of the probabilities
-    unit: str = ""
-    relative: bool = False
 
     @classmethod
     def of(cls, name: str, task: Task, outputs: ByScanner, labels: NDArray[np.int64], **rest: Any) -> "TaskScores":
-        settings = task.model_dump(include={"classes", "threshold", "cutoffs", "unit", "relative"})
-        return cls(title=task.title or name, probabilities=outputs, labels=labels, **settings, **rest)
+        return cls(task.model_copy(update={"title": task.title or name}), outputs, labels, **rest)
 
     @property
-    def kind(self) -> Literal["classes", "quantity"]:
-        return "quantity" if self.cutoffs else "classes"
+    def classes(self) -> tuple[str, ...]:
+        return self.settings.classes
 
-    @property
+    @cached_property
     def output(self) -> TaskKind:
-        return kind_of(self)
+        return self.settings.output
 
     @cached_property
     def strata(self) -> Strata | None:
@@ -111,8 +105,7 @@ def scores_of(task: TaskScores, scanner: str, cases: Mask) -> NDArray[np.float64
     """Return (heads, cases, classes). A scanner with no scores has no cases."""
     if not cases.any():
         return np.empty((1, 0, task.output.width))
-    scores = task.probabilities[scanner][:, cases].astype(np.float64)
-    return scores if task.kind == "quantity" else scores.clip(0, 1)
+    return task.output.clipped(task.probabilities[scanner][:, cases].astype(np.float64))
 
 
 def count_patients(observations: Observations, cases: Mask) -> int:

@@ -18,6 +18,8 @@ from validator.results.verdict import Evidence, Judgement
 
 Floats = NDArray[np.float64]
 
+Labels = NDArray[np.int64]
+
 REFERENCE = "reference"
 ROUTINE_PATIENTS = 1000  # or four times the cases, if that is more
 JUMP = 4
@@ -104,7 +106,7 @@ def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observation
     if picked:
         firsts = np.unique(draws.patients, return_index=True)[1]
         past = {
-            name: _probabilities(design.tasks[name], logits[:, firsts]).mean(axis=0)
+            name: _outputs(design.tasks[name], logits[:, firsts]).mean(axis=0)
             for name, (_, logits) in references.items()
         }
         chosen = _pick(design, past, {name: own[firsts] for name, (own, _) in references.items()}, rng)
@@ -160,27 +162,58 @@ class _Draws:
         return common.swapaxes(0, 1)
 
 
-def _reference(
-    design: Design, name: str, task: Task, draws: _Draws, resampled: Floats | None
-) -> tuple[NDArray[np.int64], Floats]:
-    """Return the labels, and (heads, cases, classes) logits that are equal on the threshold, or a quantity's values.
-
-    They are scaled so that the difference between two classes has the stated separation, spread and noise.
-    """
-    classes = len(task.classes)
+def _reference(design: Design, name: str, task: Task, draws: _Draws, resampled: Floats | None) -> tuple[Labels, Floats]:
+    """Return the labels, and (heads, cases, classes) logits that are equal on the threshold, or else values."""
+    generator = _GENERATORS[task.kind]
     if resampled is not None and name in design.scores:
-        logits = design.scores[name][(resampled * len(design.scores[name])).astype(int)[draws.patients]]
-        if task.kind == "classes":
-            logits = np.log(np.clip(logits, CLIP, 1))
-            logits[:, -1] -= logit(task.threshold)
-        return np.full(len(logits), UNLABELLED), np.tile(logits, (design.heads, 1, 1))
+        outputs = design.scores[name][(resampled * len(design.scores[name])).astype(int)[draws.patients]]
+        return np.full(len(outputs), UNLABELLED), np.tile(generator.latent(task, outputs), (design.heads, 1, 1))
     counts = list(class_counts(task, draws.patients[-1] + 1, design.prevalence).values())
     truth = draws.rng.permutation(np.repeat(np.arange(len(counts)), counts))[draws.patients]
-    if task.kind == "quantity":
+    return generator.reference(design, task, truth, draws)
+
+
+class _Classes:
+    """Generates logits. `latent` and `outputs` turn a model's outputs into what is generated, and back."""
+
+    def latent(self, task: Task, outputs: Floats) -> Floats:
+        logits = np.log(np.clip(outputs, CLIP, 1))
+        logits[:, -1] -= logit(task.threshold)
+        return logits
+
+    def outputs(self, task: Task, latent: Floats) -> Floats:
+        if len(task.classes) > 2:
+            return softmax(latent, axis=2)
+        return task.output.from_working(latent[..., 1:] - latent[..., :1] + logit(task.threshold))
+
+    def reference(self, design: Design, task: Task, truth: Labels, draws: _Draws) -> tuple[Labels, Floats]:
+        """The difference between two classes has the stated separation, spread and noise."""
+        classes = len(task.classes)
+        labels = np.where(truth < classes, truth, LEFT_OUT)
+        own = design.head.separation * (labels[:, None] == np.arange(classes))
+        return labels, own + design.head.spread * draws.by_head(design.heads, classes) / 2**0.5
+
+    def rescan(self, effect: Effect, name: str, task: Task, labels: Labels, latent: Floats, draws: _Draws) -> Floats:
+        return self.outputs(task, _moved(effect, name, labels, latent, draws))
+
+
+class _Values:
+    """Generates a quantity's values as they are."""
+
+    def latent(self, task: Task, outputs: Floats) -> Floats:
+        return outputs
+
+    def outputs(self, task: Task, latent: Floats) -> Floats:
+        return latent
+
+    def reference(self, design: Design, task: Task, truth: Labels, draws: _Draws) -> tuple[Labels, Floats]:
         return np.full(len(truth), UNLABELLED), np.tile(_in_bands(task, truth, draws)[:, None], (design.heads, 1, 1))
-    labels = np.where(truth < classes, truth, LEFT_OUT)
-    own = design.head.separation * (labels[:, None] == np.arange(classes))
-    return labels, own + design.head.spread * draws.by_head(design.heads, classes) / 2**0.5
+
+    def rescan(self, effect: Effect, name: str, task: Task, labels: Labels, latent: Floats, draws: _Draws) -> Floats:
+        return _read_again(effect, name, task, latent, draws)
+
+
+_GENERATORS: dict[str, _Classes | _Values] = {"classes": _Classes(), "quantity": _Values()}
 
 
 def _in_bands(task: Task, bands: NDArray[np.int64], draws: _Draws) -> Floats:
@@ -192,12 +225,8 @@ def _in_bands(task: Task, bands: NDArray[np.int64], draws: _Draws) -> Floats:
     return edges[bands] + np.diff(edges)[bands] * np.where(bands == len(task.cutoffs), -np.log(place), place)
 
 
-def _probabilities(task: Task, logits: Floats) -> Floats:
-    if task.kind == "quantity":
-        return logits
-    if len(task.classes) > 2:
-        return softmax(logits, axis=2)
-    return task.output.from_working(logits[..., 1:] - logits[..., :1] + logit(task.threshold))
+def _outputs(task: Task, latent: Floats) -> Floats:
+    return _GENERATORS[task.kind].outputs(task, latent)
 
 
 def _pick(
@@ -212,15 +241,12 @@ def _pick(
     return draw(members, design.patients, rng)
 
 
-def _scores(design: Design, name: str, labels: NDArray[np.int64], logits: Floats, draws: _Draws) -> TaskScores:
+def _scores(design: Design, name: str, labels: Labels, logits: Floats, draws: _Draws) -> TaskScores:
     task = design.tasks[name]
-    scores = {REFERENCE: _probabilities(task, logits)}
+    scores = {REFERENCE: _outputs(task, logits)}
     for scanner, effect in design.scanners.items():
-        if task.kind == "quantity":
-            scores[scanner] = _read_again(effect, name, task, logits, draws)
-        else:
-            scores[scanner] = _probabilities(task, _moved(effect, name, labels, logits, draws))
-    surrogate = design.surrogate and name not in design.scores and task.kind == "classes"
+        scores[scanner] = _GENERATORS[task.kind].rescan(effect, name, task, labels, logits, draws)
+    surrogate = design.surrogate and name not in design.scores and task.output.probabilities
     return TaskScores.of(name, task, scores, labels, surrogate=surrogate)
 
 
@@ -242,7 +268,7 @@ def _read_again(effect: Effect, name: str, task: Task, values: Floats, draws: _D
     return effect.gain * (values * np.exp(moved / 100) if task.relative else values + moved)
 
 
-def _moved(effect: Effect, name: str, labels: NDArray[np.int64], logits: Floats, draws: _Draws) -> Floats:
+def _moved(effect: Effect, name: str, labels: Labels, logits: Floats, draws: _Draws) -> Floats:
     if name in effect.seen:
         seen = draws.rng.choice(effect.seen[name], len(labels))
         return logits + np.pad(seen, ((0, 0), (logits.shape[2] - seen.shape[1], 0)))

@@ -44,21 +44,45 @@ class HeadTraining(Strict):
     attention_width: int = Field(256, ge=1, le=4096)
 
 
-class Task(Strict):
+class TaskSettings(Strict):
+    """What decides how a task's outputs are called and measured. A profile states it, and a report repeats it."""
+
+    title: Text | None = None
+    classes: tuple[Text, ...] = Field(("negative", "positive"), min_length=2, max_length=10)
+    threshold: float = Field(0.5, gt=0, lt=1)
+    kind: Literal["classes", "quantity"] = Field("classes", description="A quantity's classes are its bands.")
+    unit: Annotated[str, StringConstraints(strip_whitespace=True, max_length=20)] = ""
+    cutoffs: tuple[float, ...] = Field((), max_length=9, description="A value on a cut-off is in the higher band.")
+    relative: bool = Field(False, description="Differences are percentages of the first scanner's value.")
+
+    @property
+    def output(self) -> "TaskKind":
+        """All that depends on the task's kind."""
+        # Not at the top: `verify` loads no numerical library.
+        from validator.profile.tasks import Quantity, SeveralClasses, TwoClasses
+
+        if self.kind == "quantity":
+            return Quantity(self.classes, self.cutoffs, self.unit, self.relative)
+        if len(self.classes) == 2:
+            return TwoClasses(self.classes, self.threshold)
+        return SeveralClasses(self.classes)
+
+    @property
+    def difference_unit(self) -> str:
+        """The unit of a quantity's differences and limits."""
+        if self.relative:
+            return "%"
+        return "points" if self.unit == "%" else self.unit
+
+
+class Task(TaskSettings):
     """One thing that is predicted. Of two classes, the second is the positive one.
 
     A quantity is a number in its own unit. Its classes are the bands between its cut-offs.
     """
 
-    title: Text | None = None
     column: Text | None = Field(None, description="The column of labels.csv; the task's name if absent.")
-    classes: tuple[Text, ...] = Field(("negative", "positive"), min_length=2, max_length=10)
     left_out: tuple[Text, ...] = Field((), description="Valid labels whose cases take no part in this task.")
-    threshold: float = Field(0.5, gt=0, lt=1)
-    kind: Literal["classes", "quantity"] = "classes"
-    unit: Annotated[str, StringConstraints(strip_whitespace=True, max_length=20)] = ""
-    cutoffs: tuple[float, ...] = Field((), max_length=9, description="A value on a cut-off is in the higher band.")
-    relative: bool = Field(False, description="The limits are percentages of the reference's value.")
 
     @model_validator(mode="after")
     def _with_bands(self) -> Self:
@@ -89,12 +113,6 @@ class Task(Strict):
         if len(self.classes) > 2 and self.threshold != 0.5:
             raise ValueError("A threshold needs two classes: with more, the call is the largest probability")
         return self
-
-    @property
-    def output(self) -> "TaskKind":
-        from validator.profile.tasks import kind_of  # not at the top: `verify` loads no numerical library
-
-        return kind_of(self)
 
     def given_as_fractions(self, highest: float) -> bool:
         """Tell whether a quantity in percent came as 0.23 for 23, from the highest of its values."""

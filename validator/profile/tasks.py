@@ -6,7 +6,7 @@ A scan's outputs are one row of numbers; for classes, the probability of each, a
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy import ndarray
@@ -14,7 +14,7 @@ from scipy.special import expit, logit, softmax
 
 from validator.errors import InputError
 from validator.metrics.bias import centred, clipped_logits
-from validator.metrics.strata import Strata
+from validator.metrics.strata import NEAR, Strata
 from validator.wording import listed, quoted, with_unit
 
 Outputs = tuple[float, ...]
@@ -24,8 +24,24 @@ _HAIR = 1e-9
 
 
 @dataclass(frozen=True)
+class Words:
+    """What a report calls the parts of a task."""
+
+    model: str = "classifier"
+    results: str = "predictions"
+    classes: str = "Classes"
+    becomes: str = " to"  # between a call and the one that it changed to
+    would_change: str = "calls would change"
+    not_fitted: str = "The threshold was not fitted"
+
+
+@dataclass(frozen=True)
 class TaskKind(ABC):
     classes: tuple[str, ...]  # the calls that it can make
+
+    words: ClassVar[Words] = Words()
+    # Its outputs are probabilities of classes: they have logits and curves, and cases can have labels to train on.
+    probabilities: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -81,6 +97,18 @@ class TaskKind(ABC):
     @abstractmethod
     def rule(self, low: float = 0, high: float = 1) -> str:
         """Return what the call is, to end a sentence, for scores on a scale from `low` to `high`."""
+
+    def clipped(self, outputs: ndarray) -> ndarray:
+        """Bring outputs that rounding took past their range back into it."""
+        return outputs.clip(0, 1)
+
+    def near_share(self, outputs: ndarray) -> float | None:
+        """Return the share of the calls that lie near another, if the kind has a scale that says what is near."""
+        return float(np.mean(self.margins(self.to_working(outputs)) <= NEAR))
+
+    def logit_sd(self, working: ndarray) -> float | None:
+        """Return the spread of (heads, cases, columns) for the head whose logits vary least."""
+        return float(working.std(axis=1).max(axis=-1).min())
 
     def strata(self, routine: ndarray) -> Strata:
         """Return the strata of routine patients, given their outputs."""
@@ -198,6 +226,16 @@ class Quantity(TaskKind):
     unit: str
     relative: bool
 
+    words = Words(
+        model="model",
+        results="readings",
+        classes="Bands",
+        becomes=", then",
+        would_change="patients would change band",
+        not_fitted="No cut-off was fitted",
+    )
+    probabilities = False
+
     @property
     def measured(self) -> dict[str, int]:
         return {"value": 0}
@@ -212,6 +250,15 @@ class Quantity(TaskKind):
 
     def calls(self, outputs: ndarray) -> ndarray:
         return np.searchsorted(self.edges, outputs[..., 0] + 1e-12, side="right")
+
+    def clipped(self, outputs: ndarray) -> ndarray:
+        return outputs
+
+    def near_share(self, outputs: ndarray) -> None:
+        return None
+
+    def logit_sd(self, working: ndarray) -> None:
+        return None
 
     def to_working(self, outputs: ndarray) -> ndarray:
         return outputs
@@ -243,27 +290,6 @@ class Quantity(TaskKind):
 
     def rule(self, low: float = 0, high: float = 1) -> str:
         return f"the value's band, with a higher one from {listed(with_unit(edge, self.unit) for edge in self.edges)}"
-
-
-class _Described(Protocol):
-    """A task of a profile, of a study's observations or of a report."""
-
-    @property
-    def classes(self) -> tuple[str, ...]: ...
-    @property
-    def threshold(self) -> float: ...
-    @property
-    def cutoffs(self) -> tuple[float, ...]: ...
-    @property
-    def unit(self) -> str: ...
-    @property
-    def relative(self) -> bool: ...
-
-
-def kind_of(task: _Described) -> TaskKind:
-    if task.cutoffs:
-        return Quantity(task.classes, task.cutoffs, task.unit, task.relative)
-    return TwoClasses(task.classes, task.threshold) if len(task.classes) == 2 else SeveralClasses(task.classes)
 
 
 def _one_for_each(classes: tuple[str, ...], each: Sequence[float | None], place: str) -> list[float]:

@@ -1,7 +1,7 @@
 """The report, drawn from `Results` alone, so that what is shown is what is signed."""
 
 from validator.report.document import PAPERS, Rendered, environment, render, stylesheet
-from validator.report.format import interval, limit_text, number
+from validator.report.format import limit_text, number
 from validator.report.page_one import verdict_lines
 from validator.report.pdf import check_renderer
 from validator.report.plot import Axis, Mark, Plot, heat_colours, scanner_marks
@@ -15,7 +15,6 @@ __all__ = [
     "check_renderer",
     "environment",
     "heat_colours",
-    "interval",
     "limit_text",
     "number",
     "render",

@@ -47,7 +47,7 @@ def telling_tables(reading: Reading, comparison: JudgedPair) -> list[CallTable]:
 
 def effect(reading: Reading, table: CallTable, *, reversals: bool) -> str:
     """Return the calls that changed in the study, and what to expect of routine patients where they are known."""
-    if reading.quantity:
+    if not reading.results.tasks[table.task].output.probabilities:
         return " ".join(filter(None, [_readings(reading, table), _in_routine(reading, table)]))
     changed, total = changed_calls(table)
     start = "It" if reading.results.reference else "Against {}, {}".format(*map(reading.name, table.scanners))
@@ -68,7 +68,8 @@ def _readings(reading: Reading, table: CallTable) -> str:
     clauses = []
     if biases := [one.value for one in reading.compared(table).biases]:
         bias, cutoff = max(zip(biases, task.cutoffs, strict=True), key=lambda one: abs(one[0]))
-        size = significant(abs(bias), 2) + (reading.unit if reading.unit == "%" else f" {reading.unit}".rstrip())
+        unit = task.difference_unit
+        size = significant(abs(bias), 2) + (unit if unit == "%" else f" {unit}".rstrip())
         what = f"{task.title} " * (len(results.tasks) > 1)
         clauses.append(f"reads {what}{size} {'higher' if bias >= 0 else 'lower'} at {with_unit(cutoff, task.unit)}")
     changed, total = changed_calls(table)
@@ -119,7 +120,7 @@ def _in_routine(reading: Reading, table: CallTable) -> str | None:
     if not reading.weighted(table.scanners, table.task) or overall is None or overall.estimate is None:
         return None
     expected = round(1000 * (1 - overall.estimate))
-    what = "patients would change band" if reading.quantity else "calls would change"
+    what = task.output.words.would_change
     said = f"In routine use, {f'about {expected:,}' if expected else 'fewer than 1'} of 1,000 {what}"
     if overall.lower is not None:
         said += f", at most {ceil(round(1000 * (1 - overall.lower), 6)):,}"

@@ -123,8 +123,7 @@ class Reading:
     @property
     def unit(self) -> str:
         """The unit of a quantity's differences and limits."""
-        unit = self.quantity.unit if self.quantity else ""
-        return "%" if self.quantity and self.quantity.relative else "points" if unit == "%" else unit
+        return self.quantity.difference_unit if self.quantity else ""
 
     @property
     def unit_note(self) -> str:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from pydantic import Field
 
+from validator.profile.model import TaskSettings
 from validator.yamlfile import Strict
-
-if TYPE_CHECKING:
-    from validator.profile.tasks import TaskKind
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 HeadSource = Literal["frozen", "training_cohort", "cross_validation", "scores", "none"]
@@ -112,10 +110,8 @@ class RoutineRecord(Strict):
     near_share: float | None = Field(description="The share within 1.5 logits of another call; null for a quantity.")
 
 
-class TaskRecord(Strict):
+class TaskRecord(TaskSettings):
     title: str
-    classes: tuple[str, ...]
-    threshold: float
     calls_only: bool = False
     label_counts: dict[str, int] = Field({}, description='Cases per class, "unlabelled" and "left out".')
     heads: int = 1
@@ -124,16 +120,6 @@ class TaskRecord(Strict):
         None, description="Its lower bound, on held-out patients of the training cohort."
     )
     routine: RoutineRecord | None = None
-    kind: Literal["classes", "quantity"] = Field("classes", description="A quantity's classes are its bands.")
-    unit: str = ""
-    cutoffs: tuple[float, ...] = ()
-    relative: bool = Field(False, description="Differences are percentages of the first scanner's value.")
-
-    @property
-    def output(self) -> "TaskKind":
-        from validator.profile.tasks import kind_of  # not at the top: `verify` loads no numerical library
-
-        return kind_of(self)
 
 
 class Flag(Strict):

@@ -103,7 +103,7 @@ def _block(reading: Reading, metric: str, task: str | None, judged: list[Criteri
         for pair in reading.rescans
         if scope != "all" and (found := reading.measured(metric, pair if scope == "pair" else pair[1:], task))
     ]
-    criterion = reading.results.judged_profile.criteria[metric]
+    criterion = reading.results.judged_profile.criteria_of(task)[metric]
     scale = scale_for(metric, [*shown, *rescans], criterion)
 
     def row(one: Measurement, subject: tuple[str, ...], outcome: str) -> CriterionRow:

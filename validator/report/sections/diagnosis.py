@@ -148,7 +148,7 @@ def _changes(reading: Reading, correction: Correction, in_full: bool) -> list[Ch
 
 
 def _change_strip(reading: Reading, before: Measurement | None, after: Measurement) -> Markup:
-    criterion = reading.results.profile.criteria.get(after.metric)
+    criterion = reading.results.profile.criteria_of(after.task).get(after.metric)
     scale = scale_for(after.metric, [after, before or after], criterion, width=130)
     plot = scale.blank()
     if before and before.estimate is not None:

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from markupsafe import Markup
 
+from validator.profile import Criterion
 from validator.report.format import decimal, limits_of, number, percent
 from validator.report.index import Reading
 from validator.report.plot import INK, MUTED, UNIT, WITHIN, Axis, Mark, Plot
@@ -137,7 +138,8 @@ def _score_plots(reading: Reading, table: CallTable, paired: Paired, reach: floa
         mean = _mean_difference(reading, table, name)
         curve = _curve_plot(xs, ys, curves.get(name), record, mark)
         curve.tell(scanner, labels, zip(xs, ys, paired, shown, strict=True))
-        difference = _difference_plot(reading, record, middles, differences, mean, reach, mark)
+        limit = reading.results.profile.criteria_of(table.task).get("score_bias")
+        difference = _difference_plot(limit, record, middles, differences, mean, reach, mark)
         difference.tell(scanner, labels, zip(middles, differences, paired, shown, strict=True))
         plots.append(
             ScorePlots(
@@ -192,7 +194,7 @@ def stretches(curve: Curve) -> list[list[tuple[float, ...]]]:
 
 
 def _difference_plot(
-    reading: Reading,
+    limit: Criterion | None,
     task: TaskRecord,
     middles: list[float],
     differences: list[float],
@@ -202,7 +204,7 @@ def _difference_plot(
 ) -> Plot:
     ticks = tuple(tick for tick in Axis.covering([-reach, reach], steps=6).ticks if abs(tick[0]) <= reach * 1.08)
     plot = Plot(UNIT, Axis(-reach * 1.08, reach * 1.08, ticks), *_size(task))
-    limits = limits_of(reading.results.profile.criteria.get("score_bias"))
+    limits = limits_of(limit)
     if len(limits) == 2:
         plot.shade(WITHIN, y=(limits[0], limits[1]))
     plot.line((0, 1), (0, 0), MUTED, 0.6, dashed=True)
@@ -215,7 +217,7 @@ def _difference_plot(
 def _kappa(reading: Reading, task: str) -> tuple[Measurement, Scale, Markup] | None:
     for one in reading.all_of("fleiss_kappa", task):
         if one.estimate is not None:
-            criterion = reading.results.profile.criteria.get("fleiss_kappa")
+            criterion = reading.results.profile.criteria_of(task).get("fleiss_kappa")
             scale = scale_for("fleiss_kappa", [one], criterion, 0.1, 1, width=130)
             return one, scale, scale.strip(one, Mark(INK, "●"))
     return None

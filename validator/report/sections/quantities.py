@@ -32,7 +32,7 @@ def quantity_figures(reading: Reading) -> dict[str, tuple[list[PairReadings], in
         # One scale for the task, or a twin's noise would look as large as a real shift.
         moves = [move for table, paired in drawn.items() for move in _moves(reading, table, paired).values()]
         moves += [limit for table in drawn for limit in reading.compared(table).limits_of_agreement or ()]
-        criterion = reading.results.profile.criteria.get("limits_of_agreement")
+        criterion = reading.results.profile.criteria_of(name).get("limits_of_agreement")
         reach = max(map(abs, [*moves, *(criterion.limits if criterion else ())]), default=0) or 1
         axes = reading.value_axis(name), Axis.covering([-reach, reach], steps=6)
         found[name] = [_pair(reading, *one, *axes) for one in drawn.items()], len(tables) - len(drawn)
@@ -71,7 +71,8 @@ def _pair(reading: Reading, table: CallTable, paired: Paired, values: Axis, diff
     scatter.tell(reading.name(table.scanners[1]), labels, zip(xs, ys, paired, shown.values(), strict=True))
 
     difference = Plot(values, differences, *_SIZE)
-    if criterion := reading.results.profile.criteria.get("limits_of_agreement"):
+    criterion = reading.results.profile.criteria_of(table.task).get("limits_of_agreement")
+    if criterion:
         low, high = criterion.min, criterion.max
         difference.shade(
             WITHIN, y=(differences.low if low is None else low, differences.high if high is None else high)
