@@ -2,7 +2,7 @@
 
     python -m benchmarks.bound_errors [--studies 1000] [--cells FILE]
 
-It prints the rates behind docs/error-rates.md, and exits 1 if a rate misses its target.
+It prints the rates behind docs/evidence.md, and exits 1 if a rate misses its target.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python -m benchmarks.control_charts [--series 2000]
 
 Every measure has a rescan noise of each slide's own and a spread that the day's slides share, both 0.1 in the
-measure's unit. It prints the rates of docs/periodic-checks.md, and exits 1 if one misses its target.
+measure's unit. It prints the rates of docs/evidence.md, and exits 1 if one misses its target.
 """
 
 import argparse

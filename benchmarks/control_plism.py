@@ -17,7 +17,7 @@ from PIL import Image
 
 from validator.pipeline.control import quality_control
 from validator.pipeline.inputs import RunSettings
-from validator.qc.findings import Watched
+from validator.report.control_findings import Watched
 from validator.slides import write_slide
 
 HOME, FIELDS = "AT2", ("field03", "field07", "field11", "field20", "field26")

@@ -3,7 +3,7 @@
     python -m benchmarks.error_rates [--studies 1000] [--cells FILE] [--scores FILE]
 
 A fault is turned up until the scanner reaches the first limit of the profile. That scanner must seldom pass and, being
-as good as the limits ask, seldom fail. It prints the tables of docs/error-rates.md, and exits 1 if a target is missed.
+as good as the limits ask, seldom fail. It prints the tables of docs/evidence.md, and exits 1 if a target is missed.
 """
 
 import argparse

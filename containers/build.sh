@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the image and writes its bill of materials to dist/sbom.cdx.json. Arguments go to the engine's "build".
-# Variables: ENGINE (docker, podman or buildah), IMAGE (the tag), BASE, CUDA, TORCH_INDEX. See docs/deployment.md.
+# Variables: ENGINE (docker, podman or buildah), IMAGE (the tag), BASE, CUDA, TORCH_INDEX. See docs/operate.md.
 set -euo pipefail
 source "$(dirname "$0")/engine.sh"
 

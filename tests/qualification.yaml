@@ -238,7 +238,7 @@ Measurements and verdicts:
     requirement: "Easy cases, exclusions, a broken head, a wide range or a note cannot buy a pass."
     shown_by:
       - tests/acceptance/test_patients.py
-      - tests/pipeline/test_case_history.py
+      - tests/register/test_cases.py
       - tests/pipeline/test_verdict_cases.py †
   R-76:
     requirement: "`select` draws cases from routine scores, and the figures are weighed back to them."
@@ -330,7 +330,9 @@ Signatures:
   R-55:
     requirement: "A report shows departures from its lock, and the study's earlier runs."
     shown_by:
-      - tests/signing/test_locks.py
+      - tests/register/test_protocol.py
+      - tests/register/test_store.py
+      - tests/register/test_model.py
       - tests/pipeline/test_ways_in.py::test_a_lock_shows_limits_that_were_changed_afterwards
   R-79:
     requirement: "The director's decision is signed, and accepting what did not pass needs a comment."

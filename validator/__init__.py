@@ -10,7 +10,7 @@ from validator.errors import InputError, ValidatorError
 from validator.version import __version__
 
 if TYPE_CHECKING:
-    from validator.pipeline.issue import Report
+    from validator.pipeline.reports import Report
     from validator.pipeline.validate import run_study
     from validator.results import Results, load_results
     from validator.signing import Verification, verify
@@ -29,7 +29,7 @@ __all__ = [
 
 # Imported on first use: every command and every slide reader's process imports this package.
 _HOMES = {
-    "Report": "pipeline.issue",
+    "Report": "pipeline.reports",
     "run_study": "pipeline.validate",
     "Results": "results",
     "load_results": "results",

@@ -7,6 +7,7 @@ import re
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import h5py
@@ -63,6 +64,18 @@ def abridged():
         patch("validator.pipeline.validate.duration_notes", return_value=[]),
         patch("validator.pipeline.durations.MEASURED_S", 0.001),
     ):
+        yield
+
+
+@contextmanager
+def unprinted():
+    """Seal each report around a blank page, since printing takes most of a small run's time."""
+    from tests.signing.reports import BOXES, one_page_pdf
+
+    def blank(results, attachments, paper):
+        return SimpleNamespace(pdf=one_page_pdf(attachments), html=b"<p>", cases_csv=b"", signature_boxes=BOXES)
+
+    with abridged(), patch("validator.pipeline.reports.render", blank):
         yield
 
 

@@ -11,7 +11,7 @@ from tests.extraction.material import small_encoder, tissue
 from tests.pipeline.sites import make_bags, write_bag, write_profile
 from tests.qc.visits import day, record_of, rows_of, statuses, steady, write_scores
 from validator.errors import InputError
-from validator.qc.findings import Watched
+from validator.report.control_findings import Watched
 from validator.slides import write_slide
 
 HEAD = """task: er

@@ -9,8 +9,8 @@ from scipy.special import expit
 from tests.pipeline.sites import command, write_profile, write_table
 from tests.qc.visits import LOGITS, day, record_of, rows_of, statuses, steady, write_scores
 from validator.errors import InputError
-from validator.qc.findings import Watched, shared_change
 from validator.register.controls import changes_since
+from validator.report.control_findings import Watched, shared_change
 
 BASELINE = "b" * 10
 

@@ -38,7 +38,7 @@ def write_scores(folder, rows, study=""):
 
 
 def record_of(data, profile="", **flags):
-    with patch("validator.pipeline.control.render"), patch("validator.pipeline.control.publish"):
+    with patch("validator.pipeline.control.render"), patch("validator.pipeline.control.issue", return_value=[None]):
         return quality_control(RunSettings(profile=profile, data=data, out=data.parent / "out", **flags)).record
 
 

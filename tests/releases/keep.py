@@ -88,5 +88,3 @@ if __name__ == "__main__":
     # These hold the paths of the machine that wrote them, and no later run reads them.
     for folder in (kept / "out" / "cache", *kept.glob("out/private/*/")):
         shutil.rmtree(folder)
-    with (kept / "interface.json").open("w") as file:
-        subprocess.run([sys.executable, "-m", "tests.releases.interface"], stdout=file, check=True)

@@ -61,7 +61,7 @@ def test_the_published_schema_is_the_current_one():
 
 def test_its_profile_study_features_heads_and_lock_give_the_same_measurements(tmp_path):
     out = shutil.copytree(FIRST / "out", tmp_path / "out")
-    results = command("--profile", FIRST / "profile.yaml", "--data", FIRST / "study", out=out).results
+    results = command("--profile", next(out.glob("locks/*/profile.yaml")), "--data", FIRST / "study", out=out).results
     assert (results.lock.differences, results.head_source, results.exclusions) == ((), "frozen", ())
     estimates = {row.metric: row.estimate for row in results.measurements}
     assert estimates["cosine_distance"] == pytest.approx(0.01376585, abs=1e-6)

@@ -16,8 +16,9 @@ from validator.measurement import figure_data, gather_evidence
 from validator.measurement.observations import Observations, TaskScores
 from validator.profile import load_profile
 from validator.results import Results
-from validator.results.audit import InputHash, Provenance, SealRecord
+from validator.results.audit import InputHash, Provenance
 from validator.results.diagnosis import Diagnosis
+from validator.results.record import SealRecord
 from validator.results.site import (
     EncoderRecord,
     Equipment,

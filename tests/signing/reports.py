@@ -10,8 +10,9 @@ from pypdf import PdfWriter
 from tests.report.build import build_results
 from validator.cli import invoke
 from validator.profile import profile_yaml
-from validator.signing import publish, verify
+from validator.signing import verify
 from validator.signing.checksums import SUMS, SUMS_SIGNATURE, with_checksums
+from validator.signing.folder import sealing
 from validator.signing.sealed_pdf import seal_pdf
 
 BOXES = {"Review": (0, (50, 50, 280, 110)), "Approval": (0, (310, 50, 540, 110))}
@@ -50,6 +51,11 @@ def report_files(results, replaced=None):
 
 def results_for(key, results=None, **changes):
     return (results or failed_results()).model_copy(update={"seal": key.record, **changes})
+
+
+def publish(folder, files, boxes, key):
+    with sealing(folder, files, boxes, key):
+        return folder
 
 
 def publish_report(out, key, results=None, **changes):

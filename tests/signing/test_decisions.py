@@ -10,12 +10,13 @@ import pytest
 
 from tests.signing.reports import failed_results, needs, publish_report, refused, run
 from validator.errors import InputError
-from validator.register.cautions import later_records
+from validator.register.approvals import approve_and_enter
 from validator.results.changes import changed_calls
+from validator.results.record import Decision, Statement
 from validator.results.verdict import PairVerdict
 from validator.signing import approve, load_key, verify
 from validator.signing.approval import sign_field
-from validator.signing.decisions import Decision, Statement, outcomes_of, read_statement
+from validator.signing.decisions import outcomes_of, read_statement
 from validator.study.pseudonyms import Pseudonyms
 
 FIRST_RELEASE = Path(__file__).parents[1] / "releases" / "1.0.0"
@@ -144,17 +145,9 @@ def test_a_comment_cannot_bring_a_slide_id_into_the_report(tmp_path, laboratory,
     names = Pseudonyms(tmp_path / "private", ["H26-7002"])
     names.write_table(tmp_path / "private" / folder.name / "pseudonyms.csv")
     with pytest.raises(InputError, match=f"Use the pseudonym: {names['H26-7002']} is folded"):
-        approve(verify(folder), load_key(director.folder), comment="H26-7002 is folded")
+        approve_and_enter(verify(folder), load_key(director.folder), comment="H26-7002 is folded")
 
 
 def test_a_record_without_scanners_takes_no_decision():
     with pytest.raises(InputError, match="judges no scanner"):
         read_statement({}, ["A=accept"], None)
-
-
-def test_a_later_record_of_the_same_kind_is_pointed_out(tmp_path):
-    names = ("qc-20260105-091500-ffffff", "qc-20260205-091500-000000", "selftest-20260305-091500-000000")
-    for name in names:
-        (tmp_path / name).mkdir()
-    said = [later_records(tmp_path / name) for name in names]
-    assert said == [[f"This is not the latest record. After it came {names[1]}."], [], []]

@@ -12,6 +12,7 @@ import pytest
 from tests.signing.reports import (
     BOXES,
     flipped,
+    publish,
     publish_report,
     refused,
     report_files,
@@ -20,7 +21,7 @@ from tests.signing.reports import (
     sign_checksums,
 )
 from validator.errors import InputError
-from validator.signing import load_key, publish, verify
+from validator.signing import load_key, verify
 from validator.signing.signature import NotVerified, check_detached
 
 FILES = ["SHA256SUMS", "SHA256SUMS.p7s", "cases.csv", "profile.yaml", "report.html", "report.pdf", "results.json"]

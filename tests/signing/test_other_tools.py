@@ -1,4 +1,4 @@
-"""An auditor's own tools: the commands of docs/signing.md, and veraPDF on the real report."""
+"""An auditor's own tools: the commands of docs/sign.md, and veraPDF on the real report."""
 
 import html
 import os
@@ -11,14 +11,14 @@ from pathlib import Path
 import pytest
 
 from tests.report.reader import page_of
-from tests.signing.reports import flipped, needs, publish_report, results_for, run
+from tests.signing.reports import flipped, needs, publish, publish_report, results_for, run
 from tests.signing.test_pdf import add_page, updated
 from validator import load_results
 from validator.profile import profile_yaml
 from validator.report import render
-from validator.signing import load_key, publish
+from validator.signing import load_key
 
-MANUAL = Path(__file__).parents[2] / "docs" / "signing.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "sign.md"
 
 
 def passes_by_hand(folder, certificate):

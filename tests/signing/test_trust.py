@@ -6,8 +6,10 @@ import pytest
 from asn1crypto import cms
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from tests.pipeline.sites import score_site
 from tests.signing.authority import days, issue, revocation_list, serving, time_stamper
 from tests.signing.reports import flipped, publish_report, refused, report_files, results_for, run, seal_unchecked
+from validator.cli import invoke
 from validator.errors import InputError
 from validator.signing import keys, load_key, signature, verify
 from validator.signing.signature import NotVerified
@@ -177,3 +179,12 @@ def test_a_service_that_fails_later_leaves_no_report(tmp_path):
         with pytest.raises(InputError, match="--timestamp-url"):
             publish_report(tmp_path, key)
     assert not (tmp_path / "reports").exists()
+
+
+def test_a_lock_carries_its_time_stamp_and_is_trusted_like_a_report(tmp_path, laboratory, authority, stamp_url):
+    data, out = score_site(tmp_path / "data"), tmp_path / "out"
+    flags = ("--data", data, "--out", out, "--key", laboratory.folder, "--timestamp-url", stamp_url)
+    assert invoke(["lock", "--profile", "scores-only", *map(str, flags)]) == 0
+    found = verify(next(out.glob("locks/*")), trust=authority.folder / "cert.pem")
+    (seal,) = found.signatures
+    assert (found.ok, found.kind.name, seal.trusted, seal.time_stamp.trusted) == (True, "lock", True, True)

@@ -46,8 +46,8 @@ def qc(as_json: bool, encoder: str | None, **flags: Any) -> Exit:
 
 def _summary(done: "ControlRun") -> list[str]:
     """The operator is told the slides' own ids."""
-    from validator.qc.findings import shared_change
     from validator.report.control import watched_scanners
+    from validator.report.control_findings import shared_change
     from validator.study import replace_ids
 
     record, lines = done.record, [""]

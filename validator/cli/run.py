@@ -12,9 +12,9 @@ from validator.cli.output import Exit, console_progress, print_json, print_probl
 from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:
-    from validator.pipeline.issue import Report
+    from validator.pipeline.reports import Report
 
-_WORST_FIRST = {"fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "pass": Exit.OK}
+_EXITS = {"fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "pass": Exit.OK}
 
 
 @click.command()
@@ -40,7 +40,7 @@ def run(as_json: bool, **flags: Any) -> Exit:
     from validator.pipeline.inputs import RunSettings
 
     reports = validate.run(RunSettings(**flags), console_progress())
-    return _WORST_FIRST[_announce(reports, flags["out"], as_json)]
+    return _EXITS[_announce(reports, flags["out"], as_json)]
 
 
 @click.command()
@@ -124,7 +124,9 @@ def lock(as_json: bool, **flags: Any) -> None:
 
 def _announce(reports: list["Report"], out: Path, as_json: bool) -> str:
     """Print the verdicts and where the reports are, and return the worst verdict."""
-    worst = min((report.results.verdict for report in reports), key=list(_WORST_FIRST).index)
+    from validator.results.verdict import WORST_FIRST
+
+    worst = min((report.results.verdict for report in reports), key=WORST_FIRST.index)
     for report in reports:
         click.echo("\n".join(_summary(report)), err=as_json)
     documents = [json.loads(report.results.to_json()) for report in reports] if as_json else []

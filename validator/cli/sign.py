@@ -39,7 +39,7 @@ def verify(
     crl: tuple[Path, ...],
     as_json: bool,
 ) -> Exit:
-    """Check that a report folder or PDF is as it was sealed, and that its verdict follows from its measurements."""
+    """Check that a report, lock or other record is as it was sealed, and derive its verdict again."""
     from validator import signing
 
     return show_verification(signing.verify(path, trust, require_approval, sealed_by=sealed_by, crls=crl), as_json)
@@ -109,6 +109,7 @@ def approve(
 ) -> Exit:
     """Add your signature, with the name on your certificate, the time and any decision, to a report folder."""
     from validator import signing
+    from validator.register.approvals import approve_and_enter
 
     if key is None:
         fix = 'Give your own key. "validator keygen --name NAME --role ROLE" makes one.'
@@ -116,8 +117,7 @@ def approve(
     before = signing.verify(folder, trust)
     if not before.ok:
         return show_verification(before, as_json)
-    warnings: list[str] = []
-    signed = signing.approve(before, signing.load_key(key, timestamp_url), meaning, decisions, comment, warnings.append)
+    signed, warnings = approve_and_enter(before, signing.load_key(key, timestamp_url), meaning, decisions, comment)
     for warning in warnings:
         click.echo(f"warning: {warning}", err=True)
     after = signing.verify(folder)
@@ -147,10 +147,11 @@ def _summary(verification: "Verification") -> list[str]:
     if record is None:
         lines = [f"NOT VERIFIED: {verification.path}"]
     else:
+        basis = f", derived again from {verification.kind.basis}" if verification.kind.basis else ""
         lines = [
             f"VERIFIED: {verification.path} is as it was sealed.",
             f"Report    {record.report_id}",
-            f"Verdict   {record.verdict.upper().replace('_', ' ')}, derived again from {verification.kind.basis}",
+            f"Verdict   {record.verdict.upper().replace('_', ' ')}{basis}",
             f"Status    {_status(verification)}",
         ]
     for signature in verification.signatures:
@@ -168,7 +169,7 @@ def _stated(signature: "Signature") -> list[str]:
     from validator.signing.certificates import printable
 
     statement = signature.statement
-    lines = [f"Decision  {one.decision} {one.subject} ({one.standing})" for one in statement.decisions]
+    lines = [f"Decision  {one.decision} {printable(one.subject)} ({one.standing})" for one in statement.decisions]
     return [*lines, f"Comment   {printable(statement.comment)}"] if statement.comment else lines
 
 

@@ -14,6 +14,8 @@ from validator.heads.frozen import FeatureSource
 from validator.profile import Tiling
 from validator.results import Results
 from validator.results.diagnosis import METHOD_NAMES, Correction
+from validator.results.model import CLOSED, ModelRecord
+from validator.results.older.records import model_of
 from validator.results.site import HeadRecord
 from validator.study import Study
 from validator.study.pseudonyms import Pseudonyms
@@ -95,8 +97,9 @@ def _check_scores(one: SavedCorrection, task: str, study: Study) -> None:
         one.refuse(f"It was made for {sources[0]}, and this run has {sources[1]}.")
     if task in study.scores and study.scores[task].calls_only:
         one.refuse("A recalibration cannot be applied to bare calls.", "Give the product's scores.")
-    if task in study.scores and _differ(one.report.study.product, study.config.product):
-        one.refuse(f'It was made for another product ("{one.report.study.product}").')
+    product = ModelRecord.of(CLOSED, product=study.config.product, version=study.config.product_version)
+    if task in study.scores and not model_of(one.report).may_be(product):
+        one.refuse(f'It was made for another product ("{model_of(one.report).title}").')
 
 
 def check_site(corrections: Iterable[SavedCorrection], names: Pseudonyms | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from validator.errors import InputError
 
-EXPORT = 'Export the head to ONNX, as examples/export_onnx.py does, and list that file under "weights" (docs/heads.md).'
+EXPORT = 'Export the head to ONNX, as examples/export_onnx.py does, and list that file under "weights" (docs/model.md).'
 
 _PROGRAMS = {
     "constants.pkl": "a TorchScript program",

@@ -1,6 +1,6 @@
 """The one way from observations to the evidence that is judged, for a run and for a simulated study alike."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from validator.measurement.estimates import Meter
@@ -22,6 +22,9 @@ def gather_evidence(
     seed: int = 0,
     metrics: Collection[str] = METRICS,
     tiles: Sequence[Measurement] = (),
+    tiles_with_every_case: Sequence[Measurement] = (),
+    fitted_patients: Mapping[str, int] | None = None,
+    facts_of: Callable[[Observations, tuple[str, str]], PairFacts] = pair_facts,
     flags: Sequence[Flag] = (),
     numerical_floor: float | None = None,
     progress: Progress = SILENT,
@@ -35,7 +38,7 @@ def gather_evidence(
             names = [name for name in _of_scope(metrics, scope) if not (METRICS[name].symmetric and scanners in turned)]
             measurements += _measured(observations, scanners, names, meter)
             advance(1)
-    facts = tuple(pair_facts(observations, pair) for pair in pairs_of(observations) + turned)
+    facts = tuple(facts_of(observations, pair) for pair in pairs_of(observations) + turned)
     return Evidence(
         reference=observations.reference,
         repeats=observations.repeats,
@@ -50,7 +53,8 @@ def gather_evidence(
         flags=tuple(flags),
         sampling=observations.sampling,
         looks=observations.looks,
-        with_every_case=tuple(_with_every_case(observations, facts, metrics, meter)),
+        fitted_patients=dict(fitted_patients or {}),
+        with_every_case=(*_with_every_case(observations, facts, metrics, meter), *tiles_with_every_case),
         single_heads=tuple(_single_heads(observations, metrics, meter)),
     )
 

@@ -11,7 +11,8 @@ from validator.features import Bag
 from validator.heads.description import FrozenHead
 from validator.measurement import Observations
 from validator.profile import Tiling
-from validator.register.origins import origin_of, reports_in
+from validator.register.runs import origin_of, verified_reports
+from validator.register.store import Register
 from validator.results.diagnosis import HandCorrection
 from validator.runtime.files import read_start
 from validator.study import Scan, Study
@@ -28,7 +29,7 @@ def bind_corrections(
     for scanner, path in named_files(study):
         if not extracting:
             content = read_start(path, _MOST_BYTES)
-            corrections.append(SavedCorrection.of(path, scanner, content, *origin_of(path, content, out)))
+            corrections.append(SavedCorrection.of(path, scanner, content, *origin_of(Register(out), path, content)))
         elif path.suffix.lower() == ".cube":
             cause = "Features are extracted from the slides as they were scanned, with no colour table."
             raise InputError(path, cause, 'Use "validator run" on the slides, or remove "correction".')
@@ -46,8 +47,8 @@ def sketch_of(bags: Mapping[Scan, Bag], names: Pseudonyms) -> FeatureSketch | No
 
 
 def corrected_by_hand(
-    study: Study, given: Observations, sketch: FeatureSketch | None, out: Path
+    study: Study, given: Observations, sketch: FeatureSketch | None, register: Register
 ) -> tuple[HandCorrection, ...]:
     """Only what the laboratory supplies can have been corrected by hand: its scores, and its feature files."""
-    found = rescored_by_hand(given, reports_in(out)) if study.scores else []
-    return (*found, *(sketch.mapped_by_hand(out / "private") if sketch and study.kind == "features" else ()))
+    found = rescored_by_hand(given, verified_reports(register)) if study.scores else []
+    return (*found, *(sketch.mapped_by_hand(register.out / "private") if sketch and study.kind == "features" else ()))

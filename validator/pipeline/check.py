@@ -14,6 +14,7 @@ from validator.pipeline.durations import duration_notes
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.profile import judging_profile
+from validator.register.store import Register
 from validator.report import check_renderer
 from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
@@ -48,6 +49,9 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     loaded = judging_profile(settings.profile)
     with noting():
         check_out(settings.out)
+        register = Register(settings.out)
+        notes += map(str, register.faults)
+        register.require_secret()
     with noting():
         check_renderer()
     with noting():

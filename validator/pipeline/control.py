@@ -1,19 +1,16 @@
 """The order of the stages of `validator qc`."""
 
-import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from validator.acceptance.control_status import QC_RULES, statuses
 from validator.errors import InputError
 from validator.extraction.cache import Cache
+from validator.model.model import closed_product, encoder_model
 from validator.pipeline.inputs import RunSettings
-from validator.preflight import check_out
+from validator.pipeline.issue import Unsealed, issue, new_name, open_register
 from validator.profile import load_profile
 from validator.provenance import Logbook
 from validator.qc.events import chart_events, declared_events
@@ -22,15 +19,16 @@ from validator.qc.periods import EMBEDDING, Measured, unusable
 from validator.qc.pixels import PIXELS, pixel_values
 from validator.qc.roster import rosters
 from validator.qc.scores import table_outputs
-from validator.register.controls import changes_since, maintained
+from validator.register.controls import changes_since, maintained, previous_checks
 from validator.report import check_renderer
 from validator.report.control import render
 from validator.results.audit import InputHash
 from validator.results.control import WORST_FIRST, ControlSeries, QcRecord
+from validator.results.model import ModelRecord
 from validator.runtime.files import sha256_file, sha256_json
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
-from validator.signing import load_key, publish
+from validator.signing import load_key
 from validator.signing.record_kinds import QC
 from validator.study.controls import Controls, read_controls
 from validator.study.model import watch_scans
@@ -50,12 +48,12 @@ class ControlRun:
 
 def quality_control(settings: RunSettings, progress: Progress = SILENT) -> ControlRun:
     """Chart every visit so far, and seal the record. `settings.profile` may be empty."""
-    check_out(settings.out)
     with inputs_watched(settings.cache), ExitStack() as held:
         return _charted(settings, progress, held)
 
 
 def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> ControlRun:
+    register = open_register(settings.out)
     loaded, problems, logbook = load_profile(settings.profile or NO_PROFILE), Problems(), Logbook()
     controls = read_controls(settings.data, problems)
     events = declared_events(controls)
@@ -84,7 +82,8 @@ def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> Cont
 
     measures = {name: one.measure(profile) for name, one in outputs.items()}
     measures |= ({"embedding": EMBEDDING} if controls.scans else {}) | (PIXELS if pixels else {})
-    scanners, reports = {}, maintained(controls, settings.out, names)
+    under_test, scanners = _model_record(controls, embedded, settings, names), {}
+    stated_report = controls.config.maintains and names.withhold(controls.config.maintains)
     for scanner, own in laid_out.items():
         periods = tuple(measured.period(roster, pixels, baseline) for roster in own)
         visits = statuses(periods, measures, baseline)
@@ -93,13 +92,14 @@ def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> Cont
             visits=visits,
             periods=periods,
             events=chart_events(scanner, events[scanner], controls, features, names),
-            maintains=reports.get(scanner),
+            maintains=maintained(register, under_test, scanner, stated_report),
         )
-    now, config = datetime.now(UTC).replace(microsecond=0), controls.config
+    report_id, now = new_name(QC)
+    config, state = controls.config, register.state(under_test)
     model, model_sha256 = _model(controls, embedded, settings)
     record = QcRecord(
         rules=QC_RULES,
-        report_id=f"qc-{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
+        report_id=report_id,
         created=now,
         verdict=min((series.status for series in scanners.values()), key=WORST_FIRST.index),
         site=config.site.name and names.withhold(config.site.name),
@@ -112,27 +112,31 @@ def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> Cont
         settings=profile.qc,
         measures=measures,
         scanners=scanners,
+        model_record=under_test,
+        in_register=state,
         seal=key.record,
         provenance=logbook.provenance(0, profile.sha256, tuple(_hashes(controls, embedded, names))),
     )
-    notes = (*changes_since(_previous(settings.out), record), *_cautions(controls, embedded, record, problems))
-    record = record.model_copy(update={"notes": notes})
+    notes = list(state.faults)
+    for previous, its_scanners in previous_checks(register, under_test, scanners):
+        notes += changes_since(previous, record, its_scanners)
+    notes += _cautions(controls, embedded, record, problems)
+    record = record.model_copy(update={"notes": tuple(dict.fromkeys(notes))})
 
     refuse_changed_inputs()
     progress.note("Writing and sealing the record")
-    attached = {QC.file: record.to_json()}
-    sheet = render(record, attached, settings.paper)
+    sheet = render(record, {QC.file: record.to_json()}, settings.paper)
     names.write_table(settings.private / record.report_id / "pseudonyms.csv")
-    folder = settings.out / "qc" / record.report_id
-    publish(folder, {"report.pdf": sheet.pdf, "report.html": sheet.html, **attached}, sheet.signature_boxes, key)
+    (folder,) = issue(settings.out, key, Unsealed.printed(QC, record, sheet))
     return ControlRun(folder, record, {names[slide_id]: slide_id for slide_id in slide_ids})
 
 
-def _previous(out: Path) -> QcRecord | None:
-    for path in sorted(out.glob(f"qc/[!.]*/{QC.file}"), key=lambda path: path.stat().st_mtime_ns, reverse=True):
-        with suppress(OSError, ValidationError):
-            return QcRecord.model_validate_json(path.read_bytes())
-    return None
+def _model_record(controls: Controls, embedded: Embedded, settings: RunSettings, names: Pseudonyms) -> ModelRecord:
+    config, bag = controls.config, next(iter(embedded.features.bags.values()), None)
+    if bag is None or (controls.table and not embedded.heads):
+        return closed_product(config, names, ())
+    source, stated = embedded.features.encoder or bag, next(iter(settings.encoders), config.encoder)
+    return encoder_model(config, names, embedded.heads, embedded.profile.tiling, embedded.heads, source, stated)
 
 
 def _model(controls: Controls, embedded: Embedded, settings: RunSettings) -> tuple[str, str]:
@@ -146,7 +150,7 @@ def _model(controls: Controls, embedded: Embedded, settings: RunSettings) -> tup
     if embedded.heads:
         parts.append(f"heads for {listed(embedded.heads)}")
     if controls.table:
-        parts.append(config.product or "the scores of scores.csv")
+        parts.append(" ".join(filter(None, (config.product, config.product_version))) or "the scores of scores.csv")
     return "; ".join(parts), sha256_json([parts, known, [head.weights_sha256 for head in embedded.heads.values()]])
 
 

@@ -9,16 +9,19 @@ from validator.correction.apply import Saved
 from validator.correction.saved import check_encoder
 from validator.encoders import EncoderChoice
 from validator.errors import InputError
+from validator.features import Bag
 from validator.heads.description import FrozenHead, HeadDescription
 from validator.heads.frozen import FeatureSource, bind_heads
 from validator.model.bind import find_encoders, try_encoder
 from validator.model.corrections import bind_corrections
+from validator.model.model import closed_product, encoder_model
 from validator.preflight import check_out, refuse_one_scanner
 from validator.profile import LoadedProfile, Profile, judging_profile
-from validator.profile.model import EDITION
+from validator.results.model import ModelRecord
 from validator.runtime.machine import Machine
 from validator.study import Study, load_study
 from validator.study.model import watch_scans
+from validator.study.pseudonyms import Pseudonyms
 from validator.study.routine import refuse_other_model
 
 Guard = Callable[[], AbstractContextManager[None]]
@@ -79,12 +82,18 @@ class Inputs:
     def stated_encoder(self) -> str | None:
         return next(iter(self.settings.encoders), self.study.config.encoder)
 
+    def model(self, names: Pseudonyms, source: EncoderChoice | Bag | None) -> ModelRecord:
+        """Return the model under test, given one of the encoders or of the feature files."""
+        study = self.study
+        if study.own_scores:
+            return closed_product(study.config, names, study.tasks)
+        tiling = self.profile.tiling
+        return encoder_model(study.config, names, study.tasks, tiling, self.heads, source, self.stated_encoder)
 
-def read_inputs(
-    settings: RunSettings, *, extracting: bool = False, locking: bool = False, edition: int = EDITION
-) -> Inputs:
+
+def read_inputs(settings: RunSettings, *, extracting: bool = False, locking: bool = False) -> Inputs:
     """Read the study, its profile, heads and encoders, and raise the first thing that is wrong."""
-    loaded = judging_profile(settings.profile, edition)
+    loaded = judging_profile(settings.profile)
     study = load_study(
         settings.data,
         loaded.profile,

@@ -1,158 +1,64 @@
-"""Putting a run's results together, and issuing them as a sealed report."""
+"""The one way in which a record of any kind is named, sealed and entered in the register."""
 
-import json
 import secrets
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
-from validator.correction import Corrected
-from validator.correction.overlap import fitted_cohort
-from validator.errors import Problem
-from validator.extraction import Features
-from validator.heads.predict import Predictions
-from validator.pipeline import records
-from validator.pipeline.lock import StudyHistory
-from validator.pipeline.observe import Analysis
-from validator.profile import profile_yaml
-from validator.provenance import Logbook
-from validator.register.runs import record_run
-from validator.register.selftests import cited_selftests
-from validator.report import check_renderer, render
-from validator.results import Results
-from validator.results.verdict import Judgement
-from validator.review.page import write_review
-from validator.review.pictures import Pictures, shared_pictures
-from validator.runtime.files import written_whole
+from validator.errors import InputError
+from validator.preflight import check_out
+from validator.register.store import Register
+from validator.report.sheet import Sheet
+from validator.results.record import Sealed
 from validator.runtime.watch import refuse_changed_inputs
-from validator.signing import load_key
-from validator.signing.folder import publishing
+from validator.signing import SigningKey
+from validator.signing.folder import HTML, PDF, sealing
+from validator.signing.record_kinds import LOCK, REPORT, RecordKind
+from validator.signing.sealed_pdf import Boxes
 
 
 @dataclass(frozen=True)
-class Report:
-    """A sealed report folder, and the results in it. `review` is the private page of its cases."""
+class Unsealed:
+    kind: RecordKind
+    record: Sealed
+    files: Mapping[str, bytes] = field(default_factory=dict)  # all but the record's own file
+    signature_boxes: Boxes = field(default_factory=dict)
 
-    folder: Path
-    results: Results
-    review: Path | None = None
-
-
-class Draft(NamedTuple):
-    """All of one report, before anything is written."""
-
-    results: Results
-    analysis: Analysis
-    problems: list[Problem]
-    pictures: Pictures
+    @classmethod
+    def printed(cls, kind: RecordKind, record: Sealed, sheet: Sheet) -> "Unsealed":
+        return cls(kind, record, {PDF: sheet.pdf, HTML: sheet.html}, sheet.signature_boxes)
 
 
-class Issuer:
-    """Made before any long work, so that a bad key or a missing library costs no time."""
+def open_register(out: Path) -> Register:
+    """Return the register for a job that names cases. It comes first, before anything could make a new secret."""
+    check_out(out)
+    register = Register.open(out)
+    register.require_secret()
+    for folder in register.unverified:
+        if (folder / LOCK.file).exists() and not register.find(folder.name):
+            cause = "This lock does not verify, and the register holds no copy of what it fixed."
+            raise InputError(folder, cause, "Restore the folder as it was written.")
+    return register
 
-    def __init__(self, history: StudyHistory) -> None:
-        settings = history.inputs.settings
-        check_renderer()
-        self.history, self.inputs, self.names = history, history.inputs, history.names
-        self.key = load_key(settings.key, settings.timestamp_url)
-        self.logbook = Logbook()
 
-    def results(
-        self,
-        every: Features,
-        predictions: Predictions,
-        analysis: Analysis,
-        judgement: Judgement,
-        problems: tuple[Problem, ...],
-    ) -> Results:
-        inputs, study, names = self.inputs, self.inputs.study, self.names
-        features = every.without(study.set_aside)
-        now = datetime.now(UTC).replace(microsecond=0)
-        equipment = records.equipment_of(study, features, names)
-        cautions = sum(problem.severity == "warning" for problem in problems)
-        tried = analysis.tried or Corrected()
-        hashes = records.input_hashes(study, every, inputs.heads, names)
-        provenance = self.logbook.provenance(inputs.settings.seed, inputs.profile.sha256, hashes)
-        fingerprint = features.record.fingerprint if features.record else None
-        return Results(
-            report_id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
-            created=now,
-            **dict(analysis.evidence),
-            **dict(judgement),
-            exclusions=records.exclusions_of(study, features, names),
-            without_scan=records.scores_without_scan(study, features, names),
-            findings=records.findings_of(study, names),
-            warnings=(
-                *predictions.warnings,
-                *analysis.warnings,
-                *records.run_warnings(study, features, inputs.heads, cautions),
-                *records.unsealed(study, self.history.lock),
-            ),
-            study=records.study_record(study, equipment, names),
-            equipment=equipment,
-            profile=inputs.profile,
-            profile_base=inputs.loaded.base,
-            departures=inputs.loaded.departures,
-            encoder=features.record,
-            imported_features=records.imported_features(study, features, inputs.stated_encoder, inputs.heads),
-            heads=predictions.heads,
-            diagnoses=analysis.diagnoses,
-            corrections=tried.corrections,
-            fitted_cohort=fitted_cohort(study, names) if tried.fits else None,
-            applied_corrections=analysis.applied,
-            hand_corrections=analysis.by_hand,
-            lock=self.history.lock,
-            earlier_runs=self.history.earlier_runs,
-            case_history=analysis.case_history,
-            seal=self.key.record,
-            selftests=cited_selftests(inputs.settings.out, provenance, fingerprint),
-            provenance=provenance,
-            figures=analysis.figures,
-            tissue_views=records.tissue_views(features, analysis.figures.cases, names),
-        )
+def new_name(kind: RecordKind) -> tuple[str, datetime]:
+    """Return a new record's id and the time of its making."""
+    now = datetime.now(UTC).replace(microsecond=0)
+    prefix = "" if kind is REPORT else f"{kind.name}-"
+    return f"{prefix}{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", now
 
-    def draft(
-        self, results: Results, every: Features, analysis: Analysis, problems: tuple[Problem, ...], pictures: Pictures
-    ) -> Draft:
-        features = every.without(self.inputs.study.set_aside)
-        timed = results.provenance.model_copy(update={"timings_s": dict(self.logbook.timings_s)})
-        results = results.model_copy(update={"case_pictures": shared_pictures(results, pictures), "provenance": timed})
-        return Draft(results, analysis, list(dict.fromkeys([*problems, *features.problems])), pictures)
 
-    def issue(self, drafts: Sequence[Draft]) -> list[Report]:
-        """Write everything else first, so that no report is finished unless the command succeeds."""
-        settings, reports = self.inputs.settings, []
-        refuse_changed_inputs()
-        with ExitStack() as unnamed:
-            for results, analysis, problems, pictures in drafts:
-                folder, private = settings.out / "reports" / results.report_id, settings.private / results.report_id
-                self._keep_private(results.report_id, problems)
-                if analysis.sketch:
-                    analysis.sketch.save(private)
-                review = write_review(private, results, self.inputs.study, self.names, pictures)
-                corrections = (analysis.tried or Corrected()).files(results.report_id)
-                unnamed.enter_context(self._publishing(folder, results, corrections))
-                reports.append(Report(folder, results, review))
-            for draft in drafts:
-                record_run(settings.out, draft.results, draft.analysis.trace)
-        return reports
+def issue(out: Path, key: SigningKey, *records: Unsealed) -> list[Path]:
+    """Return the records' folders. None is named until all verify.
 
-    def _keep_private(self, report_id: str, problems: list[Problem]) -> None:
-        folder = self.inputs.settings.private / report_id
-        self.names.write_table(folder / "pseudonyms.csv")
-        listed = json.dumps([asdict(problem) for problem in problems], indent=1).encode()
-        for name, content in {"cert.pem": self.key.certificate_pem, "problems.json": listed}.items():
-            with written_whole(folder / name) as scratch:
-                scratch.write_bytes(content)
-
-    def _publishing(
-        self, folder: Path, results: Results, other_files: dict[str, bytes]
-    ) -> AbstractContextManager[None]:
-        settings = self.inputs.settings
-        embedded = {"results.json": results.to_json(), "profile.yaml": profile_yaml(results.profile).encode()}
-        rendered = render(results, attachments=embedded, paper=settings.paper)
-        files = {"report.pdf": rendered.pdf, "report.html": rendered.html, "cases.csv": rendered.cases_csv}
-        return publishing(folder, files | embedded | other_files, rendered.signature_boxes, self.key)
+    A command that is killed before the entry is written leaves a whole record, which the next one takes in.
+    """
+    refuse_changed_inputs()
+    folders = [out / one.kind.folder / one.record.report_id for one in records]
+    with Register.writing(out) as register, ExitStack() as unnamed:
+        for one, folder in zip(records, folders, strict=True):
+            files = {**one.files, one.kind.file: one.record.to_json()}
+            register.enter(unnamed.enter_context(sealing(folder, files, one.signature_boxes, key)))
+    return folders

@@ -1,59 +1,74 @@
-"""The protocol of a run, as a lock fixes it, and what the locks and runs before it mean for this one."""
+"""The protocol of a run, and `validator lock`, which seals it."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from itertools import compress
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from validator.correction.saved import hashes_by_scanner
-from validator.errors import InputError
-from validator.measurement import Observations
-from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
-from validator.profile import load_profile
-from validator.register.cases import Past
-from validator.register.protocol import Lock, find_lock, read_locks, write_lock
-from validator.register.runs import Trace, earlier_runs, read_runs
-from validator.results.audit import LEFT_OUT_LABEL, CaseHistory, LockedCase, Protocol
+from validator.model.model import model_yet_unknown
+from validator.pipeline.inputs import Inputs, RunSettings, read_inputs_to_lock
+from validator.pipeline.issue import Unsealed, issue, new_name, open_register
+from validator.profile import profile_yaml
+from validator.results.lock import LEFT_OUT_LABEL, Lock, LockedCase, Protocol
+from validator.results.model import ModelRecord
 from validator.runtime.files import sha256_file, sha256_json
 from validator.runtime.progress import SILENT, Progress
-from validator.runtime.watch import inputs_watched, refuse_changed_inputs
+from validator.runtime.watch import inputs_watched
 from validator.signing import load_key
+from validator.signing.record_kinds import LOCK
 from validator.study import LEFT_OUT, Study
 from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
 from validator.wording import counted, listed
 
-_DIGITS = 16
+DIGITS = 16  # of a keyed hash
 
 
 def lock(settings: RunSettings, progress: Progress = SILENT) -> Path:
-    """Seal the profile, cases, encoders, heads and seed, and return the lock's folder."""
+    """Seal the model, profile, cases and seed, and return the lock's folder."""
     with inputs_watched(settings.cache):
-        inputs = read_inputs(settings, locking=True)
+        register = open_register(settings.out)
+        inputs = read_inputs_to_lock(settings)
         key = load_key(settings.key, settings.timestamp_url)
         protocol = protocol_of(inputs, pseudonyms_of(inputs.study, settings.private))
-        refuse_changed_inputs()
+        lock_id, now = new_name(LOCK)
+        state = register.state(*protocol.models)
+        record = Lock(lock_id=lock_id, created=now, signer=key.record, protocol=protocol, in_register=state)
+        files = {"cert.pem": key.certificate_pem, "profile.yaml": profile_yaml(inputs.profile).encode()}
+        (folder,) = issue(settings.out, key, Unsealed(LOCK, record, files))
+    progress.note(f"The lock fixes {listed(_fixed(protocol, inputs.study))}.")
+    return folder
+
+
+def _fixed(protocol: Protocol, study: Study) -> Iterator[str]:
     spares = sum(one.selected == "spare" for one in protocol.enrolled)
-    fixed = [counted(protocol.cases - spares, "case"), *[counted(spares, "spare")] * bool(spares)]
-    fixed += [f"the encoder {name}" for name in protocol.encoders] or ["no encoder"] * (inputs.study.kind != "scores")
-    progress.note(f"The lock fixes {listed(fixed)}.")
-    return write_lock(settings.out, protocol, key, inputs.profile)
+    yield counted(protocol.cases - spares, "case")
+    if spares:
+        yield counted(spares, "spare")
+    if study.config.product:
+        yield f"the product {protocol.models[0].title}"
+    yield from (f"the encoder {name}" for name in protocol.encoders)
+    if not protocol.encoders and study.kind != "scores":
+        yield "no encoder"
+
+
+def _models(inputs: Inputs, names: Pseudonyms) -> tuple[ModelRecord, ...]:
+    study = inputs.study
+    if not (study.scanned or study.config.input or inputs.heads or inputs.encoders):
+        return (model_yet_unknown(study.config, names, study.tasks),)
+    return tuple(inputs.model(names, encoder) for encoder in inputs.encoders) or (inputs.model(names, None),)
 
 
 def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
     """What the scans hold is no part of it: a study is locked once its cases are chosen, best before any is scanned."""
     study, training = inputs.study, inputs.study.training
     taught = [training.patients, training.labels] if training else []
-    read = study.as_first_read or (study.patients, study.labels)
-    cases = [*read, sorted(study.config.exclusions), study.repeats, *((training and training.as_first_read) or taught)]
+    cases = [study.patients, study.labels, sorted(study.config.exclusions), study.repeats, *taught]
     heads = {task: [sha256_file(head.path), head.weights_sha256] for task, head in inputs.heads.items()}
     routine = sorted(sha256_json([past.slide_ids, past.outputs.round(9).tolist()]) for past in study.routine.values())
     return Protocol(
         profile_name=inputs.profile.name,
         profile_sha256=inputs.profile.sha256,
+        profile_values_sha256=sha256_json(inputs.profile.model_dump(mode="json")),
+        models=_models(inputs, names),
         cases=len(study.slide_ids),
         cases_sha256=names.digest(sha256_json(cases)),
         scanners=study.scanners,
@@ -75,7 +90,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
 
 def _locked_cases(study: Study, names: Pseudonyms) -> Iterator[LockedCase]:
     def hidden(*facts: object) -> str:
-        return names.digest(sha256_json(facts))[:_DIGITS]
+        return names.digest(sha256_json(facts))[:DIGITS]
 
     for slide_id in dict.fromkeys([*study.selection, *study.slide_ids]):
         if (patient := study.patients.get(slide_id)) is None:
@@ -94,77 +109,3 @@ def _locked_cases(study: Study, names: Pseudonyms) -> Iterator[LockedCase]:
             excluded=slide_id in study.config.exclusions,
             scanned=tuple(scanner for scanner in study.scanners if (scanner, slide_id) in study.scanned),
         )
-
-
-def history_of(settings: RunSettings) -> "StudyHistory":
-    """Read the inputs of a run. A study that release 1.0.0 locked gets the built-in profiles that it locked."""
-    locks = read_locks(settings.out)
-    if first := [lock.protocol for lock in locks if lock.format == 1]:
-        with suppress(InputError):
-            if load_profile(settings.profile, 1).profile.name in {locked.profile_name for locked in first}:
-                history = StudyHistory(read_inputs(settings, edition=1), locks)
-                if history.keeps_first_edition:
-                    return history
-    return StudyHistory(read_inputs(settings), locks)
-
-
-class StudyHistory:
-    """A run beside the locks and runs of its output folder.
-
-    `inputs` are what is then run: without the cases that spares replace, or the data of the sealed exclusions.
-    """
-
-    def __init__(self, inputs: Inputs, locks: Sequence[Lock]) -> None:
-        study, out = inputs.study, inputs.settings.out
-        self.names = names = pseudonyms_of(study, inputs.settings.private)
-        self._protocol = protocol = protocol_of(inputs, names)
-        runs = read_runs(out)
-        self._past = past = Past(locks, runs, protocol)
-        self._reasons = {names[case]: names.scrub(reason) for case, reason in study.config.exclusions.items()}
-        self._passed_over = [names[case] for case in study.passed_over]
-        self.lock = find_lock(locks, protocol, past.replaced, past.sealed)
-        self.earlier_runs = earlier_runs(runs, [one.case for one in protocol.enrolled], inputs.profile.sha256)
-        study = study.unmeasured({case for case in study.slide_ids if names[case] in past.sealed})
-        study = study.without({case for case in study.slide_ids if names[case] in past.replaced})
-        self.inputs = replace(inputs, study=study)
-
-    @property
-    def keeps_first_edition(self) -> bool:
-        """Release 1.0.0 locked this study with this profile, and it has not been locked again since."""
-        sealed = {locked.profile_sha256 for locked in self._past.first_edition}
-        return self._protocol.profile_sha256 in sealed and not self._past.locked
-
-    def account_for(self, observations: Observations) -> tuple[Trace, CaseHistory]:
-        """Return what is noted of this run for later ones, and what the earlier ones mean for it."""
-        protocol, first = self._protocol, self._protocol.scanners[0]
-        on_first = observations.present[first] | observations.set_aside[first]
-        trace = Trace(
-            candidates=tuple(sorted(protocol.candidates)),
-            tasks=protocol.tasks,
-            cases=observations.cases,
-            on_first=tuple(case for case, usable in zip(observations.cases, on_first, strict=True) if usable),
-            scanned=tuple(one.case for one in protocol.enrolled if not protocol.candidates.isdisjoint(one.scanned)),
-            left_out={
-                name: tuple(compress(observations.cases, task.labels == LEFT_OUT))
-                for name, task in observations.tasks.items()
-            },
-            marks=self._marks(observations),
-        )
-        return trace, self._past.history(trace, self._reasons, self._passed_over)
-
-    def _marks(self, observations: Observations) -> dict[str, str]:
-        """Hash each pair of files with the tasks' names, or else each pair of scores. A shared hash marks no case."""
-        first, marked = self._protocol.scanners[0], []
-        for candidate in self._protocol.candidates:
-            pair = (first, candidate)
-            measured = [observations.present[name] | observations.set_aside[name] for name in pair]
-            for at in np.flatnonzero(measured[0] & measured[1]):
-                data: list[object]
-                if not self.inputs.study.own_scores:
-                    data = [*(observations.digests[name][at] for name in pair), *observations.tasks]
-                else:
-                    tasks = observations.tasks.values()
-                    data = [task.probabilities[name][0, at].tolist() for task in tasks for name in pair]
-                marked.append((self.names.digest(repr(data))[:_DIGITS], observations.cases[at]))
-        uses = Counter(mark for mark, _ in marked)
-        return {mark: case for mark, case in marked if uses[mark] == 1}

@@ -24,12 +24,10 @@ from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
 from validator.measurement.umap import NoLayoutError, umaps
 from validator.model.corrections import corrected_by_hand, sketch_of
+from validator.pipeline.history import Account, StudyHistory
 from validator.pipeline.inputs import Inputs
-from validator.pipeline.lock import StudyHistory
 from validator.pipeline.records import pseudonymised
-from validator.register.runs import Trace
 from validator.registration.register import Registered, register
-from validator.results.audit import CaseHistory
 from validator.results.diagnosis import AppliedCorrection, Diagnosis, HandCorrection
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag
@@ -40,8 +38,7 @@ from validator.runtime.progress import Progress
 class Analysis:
     evidence: Evidence
     figures: Figures
-    trace: Trace
-    case_history: CaseHistory
+    account: Account
     diagnoses: tuple[Diagnosis, ...] = ()
     tried: Corrected | None = None
     applied: tuple[AppliedCorrection, ...] = ()
@@ -87,7 +84,9 @@ def analyse(
         predictions.scores,
         {head.task: head.held_out_auc for head in predictions.heads if head.surrogate},
     )
-    trace, since = history.account_for(given)
+    own_bags = [bag for scan, bag in every.bags.items() if scan.scanner]
+    account = history.account_for(given, inputs.model(names, encoder or next(iter(own_bags), None)))
+    since = account.case_history
     applied = tuple(applied_record(one, study, names, given, every.bags) for one in saved)
     observations = replace(
         corrected_observations(given, saved),
@@ -151,12 +150,11 @@ def analyse(
     return Analysis(
         evidence=evidence,
         figures=figures,
-        trace=trace,
-        case_history=since,
+        account=account,
         diagnoses=tuple(diagnosed.diagnoses) if diagnosed else (),
         tried=corrected,
         applied=applied,
-        by_hand=corrected_by_hand(study, given, sketch, settings.out),
+        by_hand=corrected_by_hand(study, given, sketch, history.register),
         sketch=sketch,
         warnings=warnings,
     )

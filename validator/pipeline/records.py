@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from validator.extraction import Features
 from validator.heads.description import FrozenHead
-from validator.results.audit import InputHash, LockRecord
+from validator.results.audit import InputHash
 from validator.results.figures import CaseRecord
 from validator.results.site import Equipment, Exclusion, ImportedFeatures, StudyRecord, TissueView
 from validator.results.verdict import Flag
@@ -148,12 +148,6 @@ def input_hashes(
     ]
     scans.sort(key=lambda item: (item.scanner is None, item.scanner or "", item.case or ""))
     return (*(InputHash(role=role, sha256=sha256_file(path)) for role, path in small.items()), *scans)
-
-
-def unsealed(study: Study, lock: LockRecord | None) -> Iterator[str]:
-    stated = ["sampling"] * bool(study.config.sampling) + ["routine scores"] * bool(study.routine)
-    if stated and lock and lock.format == 1:
-        yield f"The lock is from release 1.0.0, so it did not seal the {' or the '.join(stated)}."
 
 
 def run_warnings(

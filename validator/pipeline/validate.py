@@ -14,10 +14,11 @@ from validator.measurement import warm_up_umap
 from validator.pipeline.check import inspect_files
 from validator.pipeline.durations import duration_notes
 from validator.pipeline.extract import embed
-from validator.pipeline.inputs import Inputs, RunSettings
-from validator.pipeline.issue import Issuer, Report
-from validator.pipeline.lock import history_of
+from validator.pipeline.history import StudyHistory
+from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
+from validator.pipeline.issue import open_register
 from validator.pipeline.observe import analyse, register_scans
+from validator.pipeline.reports import Issuer, Report
 from validator.review.pictures import Photographer, Pictures
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
@@ -67,7 +68,10 @@ def run_study(
 def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
     """Take a data folder to one sealed report for each encoder."""
     with inputs_watched(settings.cache):
-        issuer = Issuer(history_of(settings))
+        register = open_register(settings.out)
+        for fault in register.faults:
+            progress.note(f"warning: {fault}")
+        issuer = Issuer(StudyHistory(read_inputs(settings), register))
         with Cache(settings.cache).in_use(settings.out / "reports"):
             return _stages(issuer.inputs, issuer, progress)
 

@@ -1,59 +1,90 @@
-"""What became of a study's cases since its locks and earlier runs: which are gone, which replaced, and how many looks.
+"""What became of a study's cases since its locks and earlier runs: the fate of each, and the number of looks.
 
-Cases are pseudonyms. A lock or a run is of this study when it shares a case, a candidate and a task with it, or when
-it measured the same scans under other names.
+Cases are pseudonyms. A lock or a run is of this study when it may be of its model, and shares a case, a candidate and
+a task with it. So is a run that had the same results under other names.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from typing import Literal
 
-from validator.register.protocol import Lock, expected_cases
-from validator.register.runs import Run, Trace
-from validator.results.audit import LEFT_OUT_LABEL, CaseHistory, LockedCase, Protocol, Replacement
+from validator.register.entries import Entry
+from validator.register.protocol import expected_cases, is_of_study, same_tasks
+from validator.register.store import Register
+from validator.results.audit import CaseHistory, Replacement, Trace
+from validator.results.lock import LEFT_OUT_LABEL, LockedCase, Protocol
+from validator.results.model import ModelRecord
+from validator.results.older.records import locked_protocol
 
-_NEVER = datetime.max.replace(tzinfo=UTC)
+Fate = Literal["replaced", "sealed_out", "gone", "kept"]
+
 _FEWEST_MARKS = 10
 
 
-class Past:
-    """The locks and runs of one output folder, as they bear on the protocol that is about to be run."""
+@dataclass
+class CaseFacts:
+    """The cases of which each thing is true."""
 
-    def __init__(self, locks: Sequence[Lock], runs: Sequence[Run], protocol: Protocol) -> None:
-        self.protocol, self.runs = protocol, runs
+    replaced_by_a_spare: Collection[str]
+    excluded_by_a_blind_lock: Collection[str]
+    enrolled_now: Collection[str]
+    on_reference_now: Collection[str]
+    enrolled_before: set[str] = field(default_factory=set)
+    on_reference_before: set[str] = field(default_factory=set)
+
+
+def fate_of(case: str, facts: CaseFacts) -> Fate:
+    """The first rule that fits decides. A case that is gone counts against a pass as a changed call.
+
+    One that is kept is measured, even if the laboratory excluded it: a pass must then hold with it and without it.
+    """
+    no_longer_enrolled = case in facts.enrolled_before and case not in facts.enrolled_now
+    lost_its_reference = case in facts.on_reference_before and case not in facts.on_reference_now
+    rules: list[tuple[bool, Fate]] = [
+        (case in facts.replaced_by_a_spare, "replaced"),
+        (case in facts.excluded_by_a_blind_lock, "sealed_out"),
+        (no_longer_enrolled, "gone"),
+        (lost_its_reference, "gone"),
+    ]
+    return next((fate for fits, fate in rules if fits), "kept")
+
+
+class Past:
+    """The locks and runs of a register, as they bear on the protocol that is about to be run."""
+
+    def __init__(self, register: Register, protocol: Protocol) -> None:
+        self.register, self.protocol = register, protocol
         self.cases = {one.case: one for one in protocol.enrolled}
-        own = [lock for lock in locks if self._is_own(lock.protocol)]
-        # A run for another task saw the scans too.
-        seen = [run.time for run in runs if self._shares_scans(run.traced)]
-        seen += [lock.created for lock in own if any(map(self._on_candidate, lock.protocol.enrolled))]
-        blind = [lock for lock in own if lock.created < min(seen, default=_NEVER)]
-        # Until the scans are there, a lock takes the place of those before it. From then on each adds to them.
-        self.blind = blind[-1].protocol if blind else None
-        self.locked = [lock.protocol for lock in own[max(len(blind) - 1, 0) :]]
-        excluded = {one.case for one in self.blind.enrolled if one.excluded} if self.blind else set()
+        self.locks: list[Entry] = []
+        self.blind: Protocol | None = None  # the last lock that was made before anyone saw a candidate's scan
+        self.locked: list[Protocol] = []
+        self._read_locks()
+        excluded: set[str] = {one.case for one in self.blind.enrolled if one.excluded} if self.blind else set()
         self.sealed = {case for case in excluded if case not in self.cases or self.cases[case].excluded}
         self.replaced = self._replaced()
-        self.first_edition = [lock.protocol for lock in locks if lock.format == 1 and self._was_own(lock)]
 
-    def _is_own(self, locked: Protocol) -> bool:
-        same_tasks = _same_tasks(locked.tasks, self.protocol.tasks) or (
-            locked.profile_sha256 == self.protocol.profile_sha256 and not any(one.scanned for one in locked.enrolled)
-        )
-        shares_a_case = any(one.case in self.cases for one in locked.enrolled)
-        return shares_a_case and same_tasks and self._shares_candidate(locked.candidates)
-
-    def _was_own(self, lock: Lock) -> bool:
-        """Release 1.0.0 sealed no list of cases. If they differ, its lock is this study's until another has run."""
-        locked, run = lock.protocol, self.protocol
-        alike = (locked.scanners, locked.profile_name) == (run.scanners, run.profile_name)
-        unclaimed = all(self._shares_scans(one.traced) for one in self.runs if one.time >= lock.created)
-        return not self.blind and (locked.cases_sha256 == run.cases_sha256 or (alike and unclaimed))
-
-    def _shares_candidate(self, candidates: Collection[str]) -> bool:
-        """A lock or run that names none may be of any."""
-        return not candidates or not self.protocol.candidates.isdisjoint(candidates)
+    def _read_locks(self) -> None:
+        """Until the scans are there, a lock takes the place of those before it. From then on each adds to them."""
+        scans_were_seen = False
+        for entry in self.register.entries:
+            if entry.run and self._shares_scans(entry.run.trace):
+                scans_were_seen = True  # also by a run for another task or model
+            if not entry.lock or not entry.may_be_of(*self.protocol.models):
+                continue
+            locked = locked_protocol(entry.lock, self.protocol)
+            if not is_of_study(locked, self.protocol):
+                continue
+            self.locks.append(entry)
+            scans_were_seen = scans_were_seen or any(map(self._on_candidate, locked.enrolled))
+            if not scans_were_seen and self.register.folder(entry):
+                self.blind, self.locked = locked, [locked]
+            else:
+                self.locked.append(locked)
 
     def _shares_scans(self, trace: Trace) -> bool:
-        return not self.cases.keys().isdisjoint(trace.cases) and self._shares_candidate(trace.candidates)
+        """A run that names no candidate may be of any."""
+        shares_a_candidate = not trace.candidates or not self.protocol.candidates.isdisjoint(trace.candidates)
+        return shares_a_candidate and not self.cases.keys().isdisjoint(trace.cases)
 
     def _on_candidate(self, case: LockedCase) -> bool:
         return not self.protocol.candidates.isdisjoint(case.scanned)
@@ -63,71 +94,91 @@ class Past:
         locked = next((one for one in self.locked if any(case.selected for case in one.enrolled)), None)
         if locked is None:
             return {}
-        scanned = {one.case for own in (*self.locked, self.protocol) for one in own.enrolled if self._on_candidate(one)}
-        scanned.update(case for run in self.runs if self._shares_scans(run.traced) for case in run.traced.scanned)
-        used = {one.case for one in self.protocol.enrolled if self._on_candidate(one) and not one.excluded}
-        spares = [one for one in locked.enrolled if one.selected == "spare" and one.case in used]
+        ever_scanned: set[str] = set()
+        for protocol in (*self.locked, self.protocol):
+            ever_scanned.update(one.case for one in protocol.enrolled if self._on_candidate(one))
+        for entry in self.register.of_kind("report"):
+            if entry.run and self._shares_scans(entry.run.trace):
+                ever_scanned.update(entry.run.trace.scanned)
+        in_use = {one.case for one in self.protocol.enrolled if self._on_candidate(one) and not one.excluded}
+        spares = [one for one in locked.enrolled if one.selected == "spare" and one.case in in_use]
         replaced = {}
         for one in expected_cases(locked, self.protocol):
             spare = next((spare for spare in spares if spare.stratum == one.stratum), None)
-            if spare and one.selected == "case" and one.case not in scanned:
+            if spare and one.selected == "case" and one.case not in ever_scanned:
                 spares.remove(spare)
                 replaced[one.case] = spare.case
         return replaced
 
-    def history(self, now: Trace, reasons: Mapping[str, str], passed_over: Collection[str] = ()) -> CaseHistory:
-        """`now` is this run, without the replaced cases. `reasons` are those of the laboratory's exclusions.
+    def own_runs(self, now: Trace, model: ModelRecord) -> list[Entry]:
+        """Return this study's runs, oldest first."""
+        return [entry for entry in self.register.of_kind("report") if self._is_own(entry, now, model)]
 
-        Where no lock holds the selection, the cases that were `passed_over` in it count as if one did.
-        """
-        earlier = self._own_runs(now)
-        enrolled = {case for trace in earlier for case in trace.cases}
-        if not any(one.selected for locked in self.locked for one in locked.enrolled):
-            enrolled.update(passed_over)
-        measured = {case for trace in earlier for case in trace.on_first}
-        renamed = {old: new for run in self.runs for old, new in _renames(run.traced, now).items()}
-        for locked in self.locked:
-            for one in expected_cases(locked, self.protocol):
-                case = renamed.get(one.case, one.case)
-                enrolled.add(case)
-                if one.selected or self.protocol.scanners[0] in one.scanned:
-                    measured.add(case)
-        gone = (enrolled - set(now.cases) | measured - set(now.on_first)) - self.sealed - self.replaced.keys()
+    def _is_own(self, entry: Entry, now: Trace, model: ModelRecord) -> bool:
+        assert entry.run
+        before = entry.run.trace
+        has_the_same_results = _same_scans(before, now) and all(map(model.computes_alike, entry.models))
+        shares_a_task = before.tasks is None or same_tasks(before.tasks, self.protocol.tasks)
+        return has_the_same_results or (entry.may_be_of(model) and self._shares_scans(before) and shares_a_task)
+
+    def history(
+        self, now: Trace, model: ModelRecord, reasons: Mapping[str, str], passed_over: Collection[str] = ()
+    ) -> CaseHistory:
+        """`now` is this run, without the replaced cases. `reasons` are those of the laboratory's exclusions."""
+        traces = [entry.run.trace for entry in self.own_runs(now, model) if entry.run]
+        earlier = [trace.renamed(_renames(trace, now)) for trace in traces]
+        renamed: dict[str, str] = {}
+        for trace in traces:
+            renamed |= _renames(trace, now)
+        facts = self._facts(now, earlier, renamed, passed_over)
+        fates = {case: fate_of(case, facts) for case in sorted({*self.cases, *facts.enrolled_before})}
+        gone = tuple(case for case, fate in fates.items() if fate == "gone")
+        left_out_late = {task: self._left_out_late(task, now, earlier) for task in now.left_out}
         planned = max(len(self.protocol.looks), 1)
+        looks = self._looks([*(trace.cases for trace in earlier), {*now.cases, *gone}], planned)
         return CaseHistory(
             locked_before_scans=self.blind is not None,
-            sealed_exclusions=tuple(sorted((self.sealed & self.cases.keys()) - self.replaced.keys())),
+            sealed_exclusions=tuple(case for case in sorted(self.cases) if fates[case] == "sealed_out"),
             replaced=tuple(
                 Replacement(case=case, spare=spare, reason=reasons.get(case)) for case, spare in self.replaced.items()
             ),
-            gone=max([len(gone), *(locked.cases - self.protocol.cases for locked in self.first_edition[-1:])]),
-            gone_cases=tuple(sorted(gone)),
-            left_out_late={task: late for task in now.left_out if (late := self._left_out_late(task, now, earlier))},
+            gone=len(gone),
+            gone_cases=gone,
+            left_out_late={task: cases for task, cases in left_out_late.items() if cases},
             planned_looks=planned,
-            unplanned_looks=self._looks([*(trace.cases for trace in earlier), {*now.cases, *gone}], planned) - planned,
+            unplanned_looks=looks - planned,
         )
+
+    def _facts(
+        self, now: Trace, earlier: Sequence[Trace], renamed: Mapping[str, str], passed_over: Collection[str]
+    ) -> CaseFacts:
+        """Where no lock holds the selection, the cases that were `passed_over` in it count as if one did."""
+        facts = CaseFacts(self.replaced, self.sealed, set(now.cases), set(now.on_first))
+        for trace in earlier:
+            facts.enrolled_before.update(trace.cases)
+            facts.on_reference_before.update(trace.on_first)
+        selection_is_locked = False
+        for locked in self.locked:
+            for one in expected_cases(locked, self.protocol):
+                case = renamed.get(one.case, one.case)
+                facts.enrolled_before.add(case)
+                selection_is_locked = selection_is_locked or one.selected is not None
+                if one.selected or self.protocol.scanners[0] in one.scanned:
+                    facts.on_reference_before.add(case)
+        if not selection_is_locked:
+            facts.enrolled_before.update(passed_over)
+        return facts
 
     def _left_out_late(self, task: str, now: Trace, earlier: Sequence[Trace]) -> tuple[str, ...]:
         """Return the cases that are now out of the task, and that a lock or an earlier run had in it."""
-        were_in = {
-            one.case
-            for locked in self.locked
-            for one in locked.enrolled
-            if task in locked.tasks and one.labels.get(task) != LEFT_OUT_LABEL
-        }
-        for trace in (trace for trace in earlier if task in trace.left_out):
-            were_in |= set(trace.scanned) - set(trace.left_out[task])
+        were_in: set[str] = set()
+        for locked in self.locked:
+            if task in locked.tasks:
+                were_in.update(one.case for one in locked.enrolled if one.labels.get(task) != LEFT_OUT_LABEL)
+        for trace in earlier:
+            if task in trace.left_out:
+                were_in.update(set(trace.scanned) - set(trace.left_out[task]))
         return tuple(sorted(were_in.intersection(now.left_out[task])))
-
-    def _own_runs(self, now: Trace) -> list[Trace]:
-        """Return this study's runs, with each case under its present name."""
-        own = []
-        for run in self.runs:
-            trace = run.traced
-            same_tasks = trace.tasks is None or _same_tasks(trace.tasks, self.protocol.tasks)
-            if _same_scans(trace, now) or (self._shares_scans(trace) and same_tasks):
-                own.append(trace.renamed(_renames(trace, now)))
-        return own
 
     def _looks(self, runs: Iterable[Collection[str]], planned: int) -> int:
         """A run with a case that none before it had is a look. A spare is the case that it replaces."""
@@ -135,14 +186,12 @@ class Past:
         seen: set[str] = set()
         sizes = []
         for cases in runs:
-            if new := {stands_for.get(case, case) for case in cases} - seen:
+            new = {stands_for.get(case, case) for case in cases} - seen
+            if new:
                 seen |= new
                 sizes.append(len(seen))
-        return max(planned + sum(size not in self.protocol.looks for size in sizes[1:]), len(sizes))
-
-
-def _same_tasks(one: Collection[str], other: Collection[str]) -> bool:
-    return not set(one).isdisjoint(other) or not (one or other)
+        unplanned = sum(size not in self.protocol.looks for size in sizes[1:])
+        return max(planned + unplanned, len(sizes))
 
 
 def _same_scans(before: Trace, now: Trace) -> bool:
@@ -152,8 +201,9 @@ def _same_scans(before: Trace, now: Trace) -> bool:
 
 
 def _renames(before: Trace, now: Trace) -> dict[str, str]:
+    """Return the present name of each case that had another."""
     if not _same_scans(before, now):
         return {}
     old, new = set(before.cases), set(now.cases)
-    pairs = ((before.marks[mark], now.marks[mark]) for mark in sorted(before.marks.keys() & now.marks.keys()))
+    pairs = [(before.marks[mark], now.marks[mark]) for mark in sorted(before.marks.keys() & now.marks.keys())]
     return {was: case for was, case in pairs if was not in new and case not in old}

@@ -1,49 +1,64 @@
-"""What the output folder remembers: the validation that the checks maintain, and the record before this one."""
+"""What the register holds for a control check: the validation that it maintains, and the check before it."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Iterator
 
-from validator.errors import InputError
-from validator.results import Results, load_results
+from validator.register.entries import Entry
+from validator.register.store import Register
 from validator.results.control import QcRecord
-from validator.study.controls import Controls
-from validator.study.pseudonyms import Pseudonyms
+from validator.results.model import ModelRecord
 from validator.wording import listed
 
 
-def maintained(controls: Controls, out: Path, names: Pseudonyms) -> dict[str, str]:
-    """Return by scanner the report that study.yaml names, by id or folder, or else its latest in `out`."""
-    scanners, stated = {occasion.scanner for occasion in controls.occasions}, controls.config.maintains
-    folders = [out / "reports" / stated, controls.root / stated] if stated else sorted(out.glob("reports/[!.]*/"))
-    found = dict.fromkeys(scanners, f"{names.withhold(stated)}, as declared") if stated else {}
-    for folder in folders:
-        with suppress(InputError, OSError):
-            results = load_results(folder)
-            found |= {name: _standing(results, name) for name in scanners if stated or name in results.scanners}
-    return found
+def maintained(register: Register, model: ModelRecord, scanner: str, stated: str | None) -> str | None:
+    """Describe the report that study.yaml names by id or folder, or else this model's latest on the scanner."""
+    if stated:
+        named = [entry for entry in register.of_kind("report") if entry.record_id in stated]
+        return _standing(register, named[-1], model, scanner) if named else f"{stated}, as declared"
+    own = [entry for entry in register.of_kind("report") if entry.is_surely_of(model) and scanner in entry.scanners]
+    return _standing(register, own[-1], model, scanner) if own else None
 
 
-def _standing(results: Results, scanner: str) -> str:
-    if scanner not in results.scanners:
-        return f"{results.report_id}, which has no scanner of this name"
-    verdict = "the reference" if scanner == results.reference else results.scanners[scanner].verdict
-    return f"{results.report_id} ({verdict})"
+def _standing(register: Register, report: Entry, model: ModelRecord, scanner: str) -> str:
+    if not register.folder(report):
+        return f"{report.record_id}, which is missing or altered"
+    if not report.is_surely_of(model):
+        return f"{report.record_id}, which is of another model"
+    if scanner not in report.scanners:
+        return f"{report.record_id}, which has no scanner of this name"
+    verdict = report.scanners[scanner]
+    return f"{report.record_id} ({'the reference' if verdict == 'reference' else verdict or 'judged in pairs'})"
 
 
-def changes_since(previous: QcRecord | None, record: QcRecord) -> Iterator[str]:
+def previous_checks(
+    register: Register, model: ModelRecord, scanners: Collection[str]
+) -> Iterator[tuple[QcRecord, list[str]]]:
+    """Yield this model's latest records that verify, each with the scanners of which it is the latest.
+
+    The very latest speaks for all of its scanners, so that one whose visits were all taken away is noticed.
+    """
+    told: set[str] = set()
+    for entry in reversed(register.of_kind("qc", model)):
+        untold = [name for name in entry.scanners if name not in told and (not told or name in scanners)]
+        record = register.record(entry) if untold else None
+        if isinstance(record, QcRecord):
+            told.update(untold)
+            yield record, untold
+
+
+def changes_since(previous: QcRecord, record: QcRecord, scanners: Collection[str]) -> Iterator[str]:
     """Every record judges all the visits anew, so a visit that is taken away or rewritten must be told."""
-    if previous is None:
-        return
     since = f"the last record, {previous.report_id}"
     if previous.model_sha256 != record.model_sha256:
         yield f"The model changed since {since}, which had {previous.model}. Every visit was judged anew."
     if previous.settings != record.settings:
         yield f"The profile's qc settings changed since {since}."
-    for name, before in previous.scanners.items():
+    for name in scanners:
+        before = previous.scanners[name].visits
         now = {visit.date: visit.status for visit in record.scanners[name].visits} if name in record.scanners else {}
-        if gone := [str(visit.date) for visit in before.visits if visit.date not in now]:
+        gone = [str(visit.date) for visit in before if visit.date not in now]
+        if gone:
             yield f"{name}: visits that were in {since}, are gone: {listed(gone, 4)}."
-        alarms = [visit.date for visit in before.visits if visit.status == "out_of_control"]
-        if cleared := [str(day) for day in alarms if now.get(day, "out_of_control") != "out_of_control"]:
+        alarms = [visit.date for visit in before if visit.status == "out_of_control"]
+        cleared = [str(day) for day in alarms if now.get(day, "out_of_control") != "out_of_control"]
+        if cleared:
             yield f"{name}: visits that were out of control in {since}, no longer are: {listed(cleared, 4)}."

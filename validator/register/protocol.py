@@ -1,77 +1,26 @@
-"""Locks: a study's protocol, sealed before any result exists, in `<out>/locks/<lock-id>/`."""
+"""A run's protocol, held against the locks of its study."""
 
-import secrets
 from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Literal
 
-from validator.errors import InputError
-from validator.profile import Profile, profile_yaml
-from validator.results.audit import LEFT_OUT_LABEL, LockedCase, LockRecord, Protocol, SealRecord
-from validator.signing.checksums import folder_written_whole, read_checksums, read_listed, with_checksums
-from validator.signing.keys import SigningKey
-from validator.signing.signature import NotVerified, unreadable_as
+from validator.register.entries import Entry
+from validator.results.audit import LockRecord
+from validator.results.lock import LEFT_OUT_LABEL, LockedCase, Protocol
+from validator.results.model import ModelRecord
+from validator.results.older.records import locked_protocol
 from validator.wording import counted, listed
-from validator.yamlfile import Strict
-
-LOCK = "lock.json"
-_NO_ROUTINE = "The lock has no routine scores."
 
 
-class Lock(Strict):
-    format: Literal[1, 2] = 2
-    lock_id: str
-    created: datetime
-    signer: SealRecord
-    protocol: Protocol
+def is_of_study(locked: Protocol, run: Protocol) -> bool:
+    """A lock that precedes the scores may not know their tasks, and one that names no candidate may be of any."""
+    shares_a_case = not {one.case for one in locked.enrolled}.isdisjoint(one.case for one in run.enrolled)
+    precedes_the_scans = not any(one.scanned for one in locked.enrolled)
+    shares_a_task = same_tasks(locked.tasks, run.tasks) or (precedes_the_scans and _same_profile(locked, run))
+    shares_a_candidate = not locked.candidates or not locked.candidates.isdisjoint(run.scanners[1:])
+    return shares_a_case and shares_a_task and shares_a_candidate
 
 
-def write_lock(out: Path, protocol: Protocol, key: SigningKey, profile: Profile | None = None) -> Path:
-    """Seal the protocol and return its folder. `profile` is kept beside it, so that its limits can be read later."""
-    now = datetime.now(UTC)
-    lock_id = f"lock-{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    lock = Lock(lock_id=lock_id, created=now, signer=key.record, protocol=protocol)
-    files = {LOCK: lock.model_dump_json(indent=1).encode() + b"\n", "cert.pem": key.certificate_pem}
-    if profile:
-        files["profile.yaml"] = profile_yaml(profile).encode()
-    folder = out / "locks" / lock_id
-    with folder_written_whole(folder, with_checksums(files, key, time_stamp=True)):
-        return folder
-
-
-def read_locks(out: Path) -> list[Lock]:
-    """Return every lock in `out`, oldest first. One that was altered is refused."""
-    return sorted(map(_read, sorted((out / "locks").glob("[!.]*/"))), key=lambda lock: lock.created)
-
-
-def find_lock(
-    locks: Sequence[Lock], protocol: Protocol, replaced: Collection[str] = (), sealed: Collection[str] = ()
-) -> LockRecord | None:
-    """Return the first lock that the protocol matches, or else the nearest that shares a case or a scanner with it.
-
-    `replaced` are the cases that spares stand in for, and `sealed` the exclusions that were made before the scans.
-    """
-    cases = {one.case for one in protocol.enrolled}
-    related = [
-        (_differences(lock, protocol, {*replaced, *(set(sealed) - cases)}), lock)
-        for lock in locks
-        if lock.protocol.cases_sha256 == protocol.cases_sha256
-        or set(lock.protocol.scanners) & set(protocol.scanners)
-        or any(one.case in cases for one in lock.protocol.enrolled)
-    ]
-    if not related:
-        return None
-    differences, nearest = min(related, key=lambda item: (len(item[0]), item[1].created))
-    return LockRecord(
-        lock_id=nearest.lock_id,
-        created=nearest.created,
-        signer=nearest.signer,
-        format=nearest.format,
-        matches=not differences,
-        differences=differences,
-        other_locks=tuple(lock.lock_id for found, lock in related if found != differences),
-    )
+def same_tasks(one: Collection[str], other: Collection[str]) -> bool:
+    return not set(one).isdisjoint(other) or not (one or other)
 
 
 def expected_cases(locked: Protocol, run: Protocol) -> list[LockedCase]:
@@ -84,71 +33,102 @@ def expected_cases(locked: Protocol, run: Protocol) -> list[LockedCase]:
     return selected + [one for one in locked.enrolled if one.selected is None]
 
 
-def _read(folder: Path) -> Lock:
-    try:
-        digests, signature = read_checksums(folder)
-        files = {name: read_listed(folder, name, digests) for name in digests}
-        with unreadable_as("It is not a lock that this release reads."):
-            lock = Lock.model_validate_json(files[LOCK])
-        if (lock.signer.fingerprint, lock.signer.time_stamped) != (signature.fingerprint, bool(signature.time_stamp)):
-            raise NotVerified("It names another seal than the one on it.")
-    except NotVerified as error:
-        fix = "Restore the folder as it was written. If you remove it instead, the report will know of no such lock."
-        raise InputError(folder, f"A file of this lock does not verify. {error}", fix) from None
-    return lock.model_copy(update={"created": signature.time}) if signature.time_stamp else lock
+def nearest_lock(
+    locks: Sequence[Entry],
+    earlier_runs: Sequence[Entry],
+    run: Protocol,
+    model: ModelRecord,
+    excused: Collection[str] = (),
+) -> LockRecord | None:
+    """Return the first of the study's `locks` that the run matches, or else the one that it differs from least.
+
+    `excused` are the cases that may be absent: those that spares replace, and those excluded before the scans.
+    """
+    compared = []
+    for entry in locks:
+        assert entry.lock
+        locked = locked_protocol(entry.lock, run)
+        found = (*_model_differences(locked, run, model), *_differences(locked, run))
+        compared.append((entry, (*found, *_case_differences(locked, run, excused))))
+    if not compared:
+        return None
+    nearest, differences = min(compared, key=lambda pair: len(pair[1]))
+    assert nearest.lock
+    return LockRecord(
+        lock_id=nearest.record_id,
+        created=nearest.created,
+        signer=nearest.lock.signer,
+        format=nearest.lock.format,
+        matches=not differences,
+        differences=differences,
+        runs_before=sum(entry.place < nearest.place for entry in earlier_runs),
+        other_locks=tuple(entry.record_id for entry, found in compared if found != differences),
+    )
 
 
-def _differences(lock: Lock, run: Protocol, excused: Collection[str]) -> tuple[str, ...]:
+def _same_profile(locked: Protocol, run: Protocol) -> bool:
+    if locked.profile_values_sha256:
+        return locked.profile_values_sha256 == run.profile_values_sha256
+    return locked.profile_sha256 == run.profile_sha256
+
+
+def _model_differences(locked: Protocol, run: Protocol, model: ModelRecord) -> Iterator[str]:
     """A run may use some of the locked encoders, since each has a report of its own."""
-    locked = lock.protocol
-    # A lock that was made before the scans may name no candidate, and then fixes none.
-    scanners = set(run.scanners) if len(locked.scanners) > 1 else set(run.scanners) & set(locked.scanners)
-    rescans = lock.format > 1 and len(locked.scanners) > 1 and locked.repeats != run.repeats
-    unlocked = [name for name, fingerprint in run.encoders.items() if fingerprint not in locked.encoders.values()]
-    checks = [
-        (locked.profile_sha256 != run.profile_sha256, f'The profile differs from the locked "{locked.profile_name}".'),
-        (set(locked.scanners) != scanners, f"The locked scanners were {', '.join(locked.scanners)}."),
-        (rescans, "The rescans differ from the locked ones."),
-        (locked.reference != run.reference, f"The locked reference was {locked.reference or 'none'}."),
-        (bool(unlocked), f"The encoder {', '.join(unlocked)} was not locked, or not with these weights."),
-        (bool(locked.encoders) and not run.encoders, f"The locked encoder was {', '.join(locked.encoders)}."),
-        (locked.heads_sha256 != run.heads_sha256, "The frozen heads differ from the locked ones."),
-        (locked.corrections != run.corrections, "The scanners' corrections differ from the locked ones."),
-        (locked.beside_scores != run.beside_scores, 'Its "input" or "product_uses_encoder" is not as it was locked.'),
-        (locked.seed != run.seed, f"The locked seed was {locked.seed}, not {run.seed}."),
-    ]
-    of_cases = _count_differences(locked, run) if lock.format == 1 else _case_differences(locked, run, excused)
-    return (*(sentence for differs, sentence in checks if differs), *of_cases)
+    if locked.models and not any(map(model.is_surely, locked.models)):
+        yield f"The lock is for {listed(one.title for one in locked.models)}."
+    if "encoder" in model.parts and run.encoders and model.parts["encoder"] not in locked.encoders.values():
+        yield "The encoder was not locked, or not with these weights."
+    if locked.encoders and not run.encoders:
+        yield f"The locked encoder was {', '.join(locked.encoders)}."
+    if locked.heads_sha256 != run.heads_sha256:
+        yield "The deployed heads differ from the locked ones."
+    if locked.beside_scores != run.beside_scores:
+        yield 'Its "input" or "product_uses_encoder" is not as it was locked.'
 
 
-def _count_differences(locked: Protocol, run: Protocol) -> Iterator[str]:
-    """A lock of format 1 has one hash for all of this."""
-    if locked.cases_sha256 != run.cases_sha256:
-        yield f"The cases, labels or exclusions differ ({locked.cases} cases locked, {run.cases} now)."
-
-
-def _case_differences(locked: Protocol, run: Protocol, excused: Collection[str]) -> Iterator[str]:
-    before, now = ({one.case: one for one in own.enrolled} for own in (locked, run))
-    added = now.keys() - before.keys()
-    if len(now) in locked.looks and not any(one.selected for one in locked.enrolled):
-        added = set()
-    missing = [one for one in expected_cases(locked, run) if one.case not in now and one.case not in excused]
-    if added or missing:
-        counts = {"added": len(added), "missing": len(missing)}
-        yield f"The cases differ: {listed(f'{count:,} {word}' for word, count in counts.items() if count)}."
-    both = [(before[case], now[case]) for case in before.keys() & now.keys() if case not in excused]
-    if changed := sum(old.excluded != new.excluded for old, new in both):
-        yield f"The exclusions differ in {counted(changed, 'case')}."
-    if changed := sum(_restated(old, new, run) for old, new in both):
-        yield f"The labels or the patient differ in {counted(changed, 'case')}."
+def _differences(locked: Protocol, run: Protocol) -> Iterator[str]:
+    fixes_candidates = len(locked.scanners) > 1
+    scanners = set(run.scanners) if fixes_candidates else set(run.scanners) & set(locked.scanners)
+    if not _same_profile(locked, run):
+        yield f'The profile differs from the locked "{locked.profile_name}".'
+    if set(locked.scanners) != scanners:
+        yield f"The locked scanners were {', '.join(locked.scanners)}."
+    if fixes_candidates and locked.repeats != run.repeats:
+        yield "The rescans differ from the locked ones."
+    if locked.reference != run.reference:
+        yield f"The locked reference was {locked.reference or 'none'}."
+    if locked.corrections != run.corrections:
+        yield "The scanners' corrections differ from the locked ones."
+    if locked.seed != run.seed:
+        yield f"The locked seed was {locked.seed}, not {run.seed}."
     if any(one.scanned for one in locked.enrolled) and set(locked.tasks) != set(run.tasks):
         yield f"The locked tasks were {', '.join(locked.tasks) or 'none'}."
     if locked.training_sha256 != run.training_sha256:
         yield "The training cohort differs from the locked one."
     if locked.sampling != run.sampling:
         yield f"The locked sampling was {locked.sampling or 'not stated'}."
-    if locked.routine_sha256 != run.routine_sha256:
-        yield "The routine scores differ from the locked ones." if locked.routine_sha256 else _NO_ROUTINE
+    if locked.routine_sha256 and locked.routine_sha256 != run.routine_sha256:
+        yield "The routine scores differ from the locked ones."
+    if run.routine_sha256 and not locked.routine_sha256:
+        yield "The lock has no routine scores."
+
+
+def _case_differences(locked: Protocol, run: Protocol, excused: Collection[str]) -> Iterator[str]:
+    before = {one.case: one for one in locked.enrolled}
+    now = {one.case: one for one in run.enrolled}
+    grew_to_a_planned_look = len(now) in locked.looks and not any(one.selected for one in locked.enrolled)
+    added = 0 if grew_to_a_planned_look else len(now.keys() - before.keys())
+    missing = sum(one.case not in now and one.case not in excused for one in expected_cases(locked, run))
+    if added or missing:
+        counts = {"added": added, "missing": missing}
+        yield f"The cases differ: {listed(f'{count:,} {word}' for word, count in counts.items() if count)}."
+    both = [(before[case], now[case]) for case in before.keys() & now.keys() if case not in excused]
+    excluded_otherwise = sum(old.excluded != new.excluded for old, new in both)
+    if excluded_otherwise:
+        yield f"The exclusions differ in {counted(excluded_otherwise, 'case')}."
+    restated = sum(_restated(old, new, run) for old, new in both)
+    if restated:
+        yield f"The labels or the patient differ in {counted(restated, 'case')}."
 
 
 def _restated(old: LockedCase, new: LockedCase, run: Protocol) -> bool:

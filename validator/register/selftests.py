@@ -1,40 +1,29 @@
-"""The self-tests in an output folder that speak for a run."""
+"""The self-tests that speak for a run."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
+import hashlib
 
-from pydantic import ValidationError
-
+from validator.register.store import Register
 from validator.results.audit import Provenance
-from validator.results.selftest import CitedSelftest, SelftestRecord
-from validator.signing.checksums import read_checksums, read_listed
-from validator.signing.record_kinds import SELFTEST
-from validator.signing.signature import NotVerified
-
-FOLDER = "selftest"
+from validator.results.selftest import CitedSelftest
 
 
-def cited_selftests(out: Path, run: Provenance, fingerprint: str | None) -> tuple[CitedSelftest, ...]:
-    """A check stands as it last came out. So a failure is not hidden by a later self-test that skips it."""
+def cited_selftests(register: Register, run: Provenance, fingerprint: str | None) -> tuple[CitedSelftest, ...]:
+    """A check stands as it last came out, so a failure is not hidden by a later self-test that skips it.
+
+    A record that is missing or altered vouches for nothing, and its failures stand.
+    """
     cited, tried = [], set[str]()
-    for record, sha256 in sorted(_intact(out), key=lambda found: found[0].created, reverse=True):
-        new = [
-            check
-            for check in record.checks
-            if check.outcome != "skipped" and check.name not in tried and check.encoder in (None, fingerprint)
-        ]
-        if new and record.provenance.installation == run.installation:
-            tried |= {check.name for check in new}
-            passed, failed = (tuple(one.name for one in new if one.outcome == each) for each in ("pass", "fail"))
+    for entry in reversed(register.of_kind("selftest")):
+        record, folder = entry.selftest, register.folder(entry)
+        if record is None or record.provenance.installation != run.installation:
+            continue
+        new = [check for check in record.checks if check.name not in tried and check.encoder in (None, fingerprint)]
+        passed = tuple(check.name for check in new if check.outcome == "pass" and folder)
+        failed = tuple(check.name for check in new if check.outcome == "fail")
+        if passed or failed:
+            tried.update(passed, failed)
+            content = (folder / "selftest.json").read_bytes() if folder else record.to_json()
             heading = record.model_dump(include={"report_id", "created"})
+            sha256 = hashlib.sha256(content).hexdigest()
             cited.append(CitedSelftest(**heading, sha256=sha256, passed=passed, failed=failed))
     return tuple(cited)
-
-
-def _intact(out: Path) -> Iterator[tuple[SelftestRecord, str]]:
-    for folder in (out / FOLDER).glob("[!.]*/"):
-        with suppress(NotVerified, ValidationError):
-            digests, _ = read_checksums(folder)
-            record = SelftestRecord.model_validate_json(read_listed(folder, SELFTEST.file, digests))
-            yield record, digests[SELFTEST.file]

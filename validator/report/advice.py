@@ -44,6 +44,10 @@ def scope_notes(reading: Reading) -> list[Note]:
         notes.append(Note("Relaxed limits.", text))
     elif results.profile_base is None:
         notes.append(Note("The laboratory's own limits.", "The profile extends no built-in one."))
+    if results.in_register and results.in_register.faults:
+        first, *others = results.in_register.faults
+        more = f" “Earlier runs” lists {len(others):,} more." if others else ""
+        notes.append(Note("The record is incomplete.", first + more))
     if failed := [name for cited in results.selftests for name in cited.failed]:
         notes.append(Note("Failed self-test.", f"This installation did not pass: {listed(failed, 4)}."))
     if changed := _changed_calling(reading):
@@ -182,7 +186,7 @@ def _lock(results: Results) -> Note:
     earlier = f" This study has {counted(len(runs), 'earlier run')}{f' ({among})' if among else ''}." if runs else ""
     if results.lock is None:
         return Note("Not locked.", f"Nothing shows that the limits were fixed before the results.{earlier}")
-    if results.lock.matches and any(run.created < results.lock.created for run in runs):
+    if results.lock.matches and results.lock.runs_before:
         return Note("Locked late.", f"The run matches a lock that was made after results were known.{earlier}")
     if results.lock.other_locks:
         earlier += f" It has {counted(len(results.lock.other_locks), 'lock')} on another protocol too."

@@ -10,7 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from validator.acceptance.control_charts import SINGLE_ALLOWANCES, WARNINGS, Floats, Mask
-from validator.qc.findings import Watched, shared_change
+from validator.report.control_findings import Watched, shared_change
 from validator.report.plot import INK, MUTED, WITHIN, Axis, Mark, Plot
 from validator.report.sheet import Sheet, render_sheet
 from validator.results.control import WORST_FIRST, QcRecord

@@ -13,6 +13,7 @@ from validator.profile import METRICS
 from validator.report.plot import UNIT, Axis, scanner_marks
 from validator.results import Results
 from validator.results.figures import CallTable, CaseRecord, CaseScore, MethodComparison
+from validator.results.older.records import model_of
 from validator.results.verdict import (
     ALPHA,
     SEVERITY,
@@ -192,12 +193,7 @@ class Reading:
 
     @property
     def model(self) -> str | None:
-        results = self.results
-        if results.stand_in_encoder or (results.head_source == "scores" and results.study.product):
-            return results.study.product
-        if results.encoder:
-            return results.encoder.name
-        return results.imported_features.encoder_name if results.imported_features else None
+        return model_of(self.results).name
 
     @property
     def rescans(self) -> list[tuple[str, str]]:

@@ -1,14 +1,14 @@
-"""What an auditor needs to trace a run: provenance, the seal, the lock and earlier runs."""
+"""What an auditor needs to trace a run: provenance, the lock and earlier runs."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Self
 
 from pydantic import Field
 
-from validator.results.verdict import Outcome, Sampling
+from validator.results.record import SealRecord
+from validator.results.verdict import Outcome
 from validator.yamlfile import Strict
-
-LEFT_OUT_LABEL = "left out"
 
 
 class InputHash(Strict):
@@ -38,60 +38,14 @@ class Provenance(Strict):
         return self.version, self.image, self.python, self.libraries, self.hardware.rsplit(", ", 2)[0]
 
 
-class SealRecord(Strict):
-    subject: str
-    fingerprint: str = Field(description="SHA-256 of the certificate.")
-    self_issued: bool = Field(description="Made for this one seal: it proves integrity and not identity.")
-    time_stamped: bool = False
-
-
-class LockedCase(Strict):
-    """What was known of one case. Its patient and labels are keyed hashes."""
-
-    case: str
-    selected: Literal["case", "spare"] | None = None
-    stratum: str = ""
-    patient: str | None = None
-    labels: dict[str, str] = Field({}, description='By task. A class that takes no part is "left out".')
-    excluded: bool = False
-    scanned: tuple[str, ...] = Field((), description="The scanners from which there was a file or a row.")
-
-
-class Protocol(Strict):
-    """What a lock fixes before any result exists. One of format 1 has nothing after `seed`."""
-
-    profile_name: str
-    profile_sha256: str
-    cases: int
-    cases_sha256: str = Field(description="Over the pseudonyms, patients, labels and declared exclusions.")
-    scanners: tuple[str, ...]
-    reference: str | None
-    encoders: dict[str, str] = Field(description="Fingerprints by name.")
-    heads_sha256: str | None = Field(None, description="Over the frozen heads, where study.yaml names any.")
-    seed: int
-    corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each that it applies.")
-    repeats: dict[str, str] = {}
-    tasks: tuple[str, ...] = ()
-    training_sha256: str | None = Field(None, description="Over the training cohort's patients and labels.")
-    sampling: Sampling | None = None
-    routine_sha256: str | None = Field(None, description="Over the slides, patients and scores of routine.csv.")
-    looks: tuple[int, ...] = ()
-    beside_scores: Literal["stand_in", "own_encoder"] | None = Field(None, description="What embeds the scans.")
-    enrolled: tuple[LockedCase, ...] = Field((), description="Those of the selection come first, in its order.")
-
-    @property
-    def candidates(self) -> set[str]:
-        """With no reference, the first scanner stands for it."""
-        return set(self.scanners[1:]) - self.repeats.keys()
-
-
 class LockRecord(Strict):
     lock_id: str
     created: datetime
     signer: SealRecord
-    format: int = Field(1, description="Format 1 is release 1.0.0's, and seals no sampling or routine scores.")
+    format: int = 1
     matches: bool
     differences: tuple[str, ...] = ()
+    runs_before: int = Field(0, description="The study's runs that had given results when the lock was made.")
     other_locks: tuple[str, ...] = Field((), description="The study's locks that fix another protocol.")
 
 
@@ -108,7 +62,7 @@ class CaseHistory(Strict):
     sealed_exclusions: tuple[str, ...] = Field((), description="Cases which that lock excluded. None is measured.")
     replaced: tuple[Replacement, ...] = Field((), description="Selected cases that no candidate ever scanned.")
     gone: int = Field(0, description="Cases that have vanished since, or lost the first scanner's scan.")
-    gone_cases: tuple[str, ...] = Field((), description="Those that are known. A lock of release 1.0.0 names none.")
+    gone_cases: tuple[str, ...] = Field((), description="Those that are known by name.")
     left_out_late: dict[str, tuple[str, ...]] = Field(
         {}, description="By task, the cases that a label has since taken out of it. A pass must hold with them."
     )
@@ -123,3 +77,34 @@ class EarlierRun(Strict):
     same_profile: bool
     encoder: str | None
     verdict: Outcome
+    intact: bool = Field(True, description="Its folder was there, as it was sealed.")
+
+
+class OtherVersion(Strict):
+    """The verdict on a scanner under an earlier version of the model. It has no say in this one's."""
+
+    report_id: str
+    created: datetime
+    model: str
+    scanner: str
+    verdict: Outcome
+
+
+class Trace(Strict):
+    """Which cases a run had, by pseudonym, for the runs that come after it."""
+
+    candidates: tuple[str, ...] = ()
+    tasks: tuple[str, ...] | None = None
+    cases: tuple[str, ...]
+    on_first: tuple[str, ...] = Field((), description="With a usable scan on the first scanner.")
+    scanned: tuple[str, ...] = Field(description="With a file or a row from a candidate.")
+    left_out: dict[str, tuple[str, ...]] = Field({}, description="By task, those that a label took out of it.")
+    marks: dict[str, str] = Field({}, description="Cases by a keyed hash of their data, which outlasts a new id.")
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        def anew(cases: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(names.get(case, case) for case in cases)
+
+        lists = {"cases": anew(self.cases), "on_first": anew(self.on_first), "scanned": anew(self.scanned)}
+        left_out = {task: anew(cases) for task, cases in self.left_out.items()}
+        return self.model_copy(update={**lists, "left_out": left_out})

@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from validator.profile.model import QualityControl
-from validator.results.audit import Provenance, SealRecord
+from validator.results.audit import Provenance
+from validator.results.model import ModelRecord
+from validator.results.record import RegisterState, SealRecord
 from validator.yamlfile import Strict
 
 Status = Literal["out_of_control", "incomplete", "baseline", "warning", "in_control"]
@@ -72,7 +74,7 @@ class ControlSeries(Strict):
 
 
 class QcRecord(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     rules: int = Field(description="The version of the control rules.")
     report_id: str
     created: datetime.datetime
@@ -88,6 +90,8 @@ class QcRecord(Strict):
     measures: dict[str, Measure]
     scanners: dict[str, ControlSeries] = Field(min_length=1)
     notes: tuple[str, ...] = ()
+    model_record: ModelRecord | None = None
+    in_register: RegisterState | None = None
     seal: SealRecord
     provenance: Provenance
 

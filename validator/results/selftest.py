@@ -5,7 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from validator.results.audit import Provenance, SealRecord
+from validator.results.audit import Provenance
+from validator.results.model import ModelRecord
+from validator.results.record import RegisterState, SealRecord
 from validator.yamlfile import Strict
 
 
@@ -21,12 +23,14 @@ def verdict_of(checks: tuple[Check, ...]) -> Literal["pass", "fail"]:
 
 
 class SelftestRecord(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     report_id: str
     created: datetime
     verdict: Literal["pass", "fail"] = Field(description="A pass says nothing of the checks that were skipped.")
     encoder: str | None = None
     checks: tuple[Check, ...] = Field(min_length=1)
+    model: ModelRecord | None = None
+    in_register: RegisterState | None = None
     seal: SealRecord
     provenance: Provenance
 

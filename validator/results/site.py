@@ -22,6 +22,7 @@ class StudyRecord(Strict):
     label_source: str | None = None
     reference_reason: str | None = None
     product: str | None = Field(None, description="The closed product that gave the scores.")
+    product_version: str | None = None
     profile_approval: str | None = Field(None, description="Who approved the profile, and when.")
     next_review: str | None = None
     supersedes: str | None = None

@@ -1,4 +1,4 @@
-"""The published JSON Schema of `results.json`. `make schema` writes it into the docs."""
+"""`results.json`: all that a validation found, from which its report is drawn."""
 
 import json
 from datetime import datetime
@@ -9,9 +9,11 @@ from pydantic import Field, ValidationError
 
 from validator.errors import InputError
 from validator.profile import Departure, Profile
-from validator.results.audit import CaseHistory, EarlierRun, LockRecord, Provenance, SealRecord
+from validator.results.audit import CaseHistory, EarlierRun, LockRecord, OtherVersion, Provenance, Trace
 from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort, HandCorrection
 from validator.results.figures import Figures
+from validator.results.model import ModelRecord
+from validator.results.record import RegisterState, SealRecord
 from validator.results.selftest import CitedSelftest
 from validator.results.site import (
     CasePicture,
@@ -28,9 +30,11 @@ from validator.yamlfile import Strict
 
 
 class _Heading(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     report_id: str
     created: datetime
+    model: ModelRecord | None = Field(None, description="Null in format 1.")
+    in_register: RegisterState | None = None
 
 
 class Results(Evidence, Judgement, _Heading):
@@ -55,7 +59,9 @@ class Results(Evidence, Judgement, _Heading):
     hand_corrections: tuple[HandCorrection, ...] = ()
     lock: LockRecord | None = None
     earlier_runs: tuple[EarlierRun, ...] = ()
+    other_versions: tuple[OtherVersion, ...] = ()
     case_history: CaseHistory = CaseHistory()
+    trace: Trace | None = None
     selftests: tuple[CitedSelftest, ...] = Field((), description="Of this installation, the latest first.")
     seal: SealRecord
     provenance: Provenance

@@ -20,7 +20,7 @@ from validator.slides.pixels import Pixels
 
 TILES, FEWEST_TILES = 12, 4
 LARGEST_TILE_PX = 4096
-# Of the distance between two tiles of the slide. docs/selftest.md has the figures behind it.
+# Of the distance between two tiles of the slide. docs/evidence.md has the figures behind it.
 LIMIT = 0.15
 # Pipelines shrink a tile in different ways, and that is no part of the model.
 FILTERS = (Image.Resampling.LANCZOS, Image.Resampling.BICUBIC, Image.Resampling.BILINEAR, Image.Resampling.BOX)

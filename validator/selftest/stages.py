@@ -1,10 +1,8 @@
 """The order of the checks, and their sealed record."""
 
-import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
 
@@ -15,12 +13,14 @@ from validator.errors import InputError
 from validator.extraction import choose_device
 from validator.extraction.batches import Station
 from validator.pipeline.inputs import RunSettings
+from validator.pipeline.issue import Unsealed, issue, new_name
 from validator.preflight import check_out
 from validator.provenance import Logbook
-from validator.register.selftests import FOLDER
+from validator.register.store import Register
 from validator.report import check_renderer
 from validator.report.sheet import render_sheet
 from validator.results.audit import InputHash
+from validator.results.model import ModelRecord, encoder_parts
 from validator.results.selftest import Check, SelftestRecord, verdict_of
 from validator.runtime.devices import describe
 from validator.runtime.files import sha256_file
@@ -28,7 +28,7 @@ from validator.runtime.progress import SILENT, Progress
 from validator.selftest import known_answers, networks
 from validator.selftest.known_answers import Found
 from validator.selftest.same_model import Sample, read_sample, same_model
-from validator.signing import load_key, publish
+from validator.signing import load_key
 from validator.signing.record_kinds import SELFTEST
 
 NO_ENCODER = "No encoder was named."
@@ -60,22 +60,27 @@ def self_test(
             with logbook.timing(trial.name):
                 checks.append(_tried(trial, choice, progress))
             progress.note(f"{checks[-1].outcome:<8}{trial.name}: {checks[-1].detail}")
-    now = datetime.now(UTC)
+    report_id, now = new_name(SELFTEST)
     given = {"slide": slide, "features": features}
     hashes = tuple(InputHash(role=role, sha256=sha256_file(path)) for role, path in given.items() if path)
     record = SelftestRecord(
-        report_id=f"selftest-{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",
+        report_id=report_id,
         created=now,
         verdict=verdict_of(tuple(checks)),
         encoder=choice.name if choice else None,
         checks=checks,
+        model=_model(choice) if choice else None,
+        in_register=Register(settings.out).state(),
         seal=key.record,
         provenance=logbook.provenance(0, "", hashes),
     )
-    attached, folder = {SELFTEST.file: record.to_json()}, settings.out / FOLDER / record.report_id
-    sheet = render_sheet("selftest.html", record, {}, attached, settings.paper)
-    publish(folder, {"report.pdf": sheet.pdf, "report.html": sheet.html, **attached}, sheet.signature_boxes, key)
+    sheet = render_sheet("selftest.html", record, {}, {SELFTEST.file: record.to_json()}, settings.paper)
+    (folder,) = issue(settings.out, key, Unsealed.printed(SELFTEST, record, sheet))
     return folder, record
+
+
+def _model(choice: EncoderChoice) -> ModelRecord:
+    return ModelRecord.of(encoder_parts(None, {}, fingerprint=choice.fingerprint), encoder=choice.name)
 
 
 def _trials(

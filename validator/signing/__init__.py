@@ -1,4 +1,4 @@
-"""Keys, the sealed report folder, approvals, verification, and the locks and history of a study."""
+"""Keys, sealed folders, approvals and verification."""
 
 import logging
 import warnings
@@ -10,7 +10,6 @@ with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWa
     import pyhanko.sign  # noqa: F401
 
 from validator.signing.approval import approve
-from validator.signing.folder import publish
 from validator.signing.keygen import generate_key
 from validator.signing.keys import SigningKey, load_key
 from validator.signing.signature import Signature
@@ -26,6 +25,5 @@ __all__ = [
     "approve",
     "generate_key",
     "load_key",
-    "publish",
     "verify",
 ]

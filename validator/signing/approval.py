@@ -3,7 +3,8 @@
 import hashlib
 import html
 import os
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from io import BytesIO
 from pathlib import Path
@@ -16,14 +17,14 @@ from pyhanko.sign.fields import SigSeedSubFilter, enumerate_sig_fields
 from pyhanko.stamp import StaticStampStyle
 
 from validator.errors import InputError
-from validator.register.cautions import later_records, refuse_slide_ids, report_cautions
+from validator.results.record import Statement
 from validator.signing.certificates import holder
-from validator.signing.decisions import Statement, read_statement
+from validator.signing.decisions import read_statement
 from validator.signing.folder import PDF, approved_name
 from validator.signing.keys import SigningKey
 from validator.signing.sealed_pdf import APPROVAL, REVIEW, check_pdf
 from validator.signing.signature import wait_for
-from validator.signing.verification import ONE_KEY, Verification
+from validator.signing.verification import Verification
 from validator.wording import quoted
 
 # The white ground covers the words that release 1.0.0 printed in an unsigned field.
@@ -76,18 +77,20 @@ def approve(
     meaning: str = "approval",
     decisions: Sequence[str] = (),
     comment: str | None = None,
-    warn: Callable[[str], object] = lambda caution: None,
+    scratch: Path | None = None,
 ) -> Path:
     """Sign a verified report folder with the meaning "review" or "approval", and return the new PDF.
 
     It takes a `Verification` because an approval of an altered file would itself be valid. `decisions` are as they
-    are typed after --decision. `warn` is given each thing that the signer should know.
+    are typed after --decision. `scratch` is a folder of the same disk, if the one above the record is not to be used.
     """
     folder, field = report.path, FIELDS[meaning]
     if not report.ok or report.record is None:
         raise InputError(folder, "It does not verify, so it cannot be signed.", "Restore the folder as it was sealed.")
     if not folder.is_dir():
         raise InputError(folder, "An approval is added to a report folder, not to a lone PDF.", "Give the folder.")
+    if not report.pdf_sha256:
+        raise InputError(folder, "It has no PDF, so there is no page to sign.", "Lock the study again.")
     for signature in report.signatures:
         if signature.role == field:
             cause = f"Its {meaning} was signed by {signature.signer} on {signature.time:%Y-%m-%d}."
@@ -95,12 +98,6 @@ def approve(
     if decisions and field == REVIEW:
         raise InputError("--decision", "A decision belongs to the approval.", "Give a review only a --comment.")
     statement = read_statement(report.kind.outcomes(report.record), decisions, comment)
-    if statement.comment:
-        refuse_slide_ids(folder, report.record.report_id, statement.comment)
-    for caution in report_cautions(folder, report.results, statement) if report.results else later_records(folder):
-        warn(caution)
-    if any(person.made_with(key.certificate) for person in report.signatures[1:]):
-        warn(ONE_KEY)
     number = len(report.signatures)
     latest = folder / (approved_name(number - 1) if number > 1 else PDF)
     pdf = latest.read_bytes()
@@ -108,7 +105,7 @@ def approve(
         raise InputError(latest, "It changed after it was verified.", "Run the command again.")
     signed = sign_field(pdf, field, key, statement)
     check_pdf(signed)
-    return _write_new(folder / approved_name(number), signed)
+    return _write_new(folder / approved_name(number), signed, scratch or folder.resolve().parent)
 
 
 def sign_field(pdf: bytes, field: str, key: SigningKey, statement: Statement = _SILENT) -> bytes:
@@ -129,18 +126,18 @@ def sign_field(pdf: bytes, field: str, key: SigningKey, statement: Statement = _
         return bytes(wait_for(signing.async_sign_pdf(writer, existing_fields_only=True)).getvalue())
 
 
-def _write_new(path: Path, content: bytes) -> Path:
-    """Creating the file exclusively keeps one of two people who sign at once from replacing the other's."""
+def _write_new(path: Path, content: bytes, scratch: Path) -> Path:
+    """A link appears whole, and keeps one of two people who sign at once from replacing the other's file."""
+    whole = scratch / f".{uuid.uuid4().hex}.partial"
     try:
-        with path.open("xb") as file:
-            try:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            except BaseException:
-                path.unlink()
-                raise
+        with whole.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.link(whole, path)
     except OSError as error:
-        fix = "Check the folder's permissions and free space, then run the command again."
+        fix = "Check the free space, and the permissions of this folder and the one above it. Then try again."
         raise InputError(path, f"It cannot be written: {error.strerror}.", fix) from None
+    finally:
+        whole.unlink(missing_ok=True)
     return path

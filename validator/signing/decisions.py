@@ -1,55 +1,26 @@
-"""What a signer decides and says. It is kept in the signature's Reason, which the signature covers."""
+"""Reading what a signer decides, against the verdicts of the record."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import Literal
 
 from validator.errors import InputError
 from validator.results import Results
 from validator.results.control import Status
-from validator.results.verdict import Outcome
+from validator.results.record import Decision, Statement
+from validator.results.verdict import WORST_FIRST, Outcome
 from validator.signing.certificates import printable
 from validator.wording import listed, quoted
-from validator.yamlfile import Strict
 
 MAX_COMMENT = 1000
 
 Subject = tuple[str, str | None]  # a scanner, and one task or all
 Outcomes = Mapping[Subject, Outcome | Status | None]  # None where it was not judged
 _PASSES = ("pass", "in_control", "warning")
-_WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 
 
-class Decision(Strict):
-    scanner: str
-    task: str | None = None
-    decision: Literal["accept", "reject"]
-    verdict: Outcome | Status | None
-
-    @property
-    def subject(self) -> str:
-        return printable(f"{self.scanner} for {self.task}" if self.task else self.scanner)
-
-    @property
-    def standing(self) -> str:
-        return f"verdict {self.verdict.upper().replace('_', ' ')}" if self.verdict else "not judged"
-
-
-class Statement(Strict):
-    decisions: tuple[Decision, ...] = ()
-    comment: str | None = None
-
-    def as_reason(self, meaning: str) -> str:
-        return f"{meaning} {self.model_dump_json()}" if self.decisions or self.comment else meaning
-
-    @classmethod
-    def from_reason(cls, reason: str) -> "Statement":
-        _, _, stated = reason.partition(" ")
-        return cls.model_validate_json(stated) if stated.startswith("{") else cls()
-
-    def follows(self, outcomes: Outcomes) -> bool:
-        """Tell whether each decision is on something in the report, and quotes its verdict rightly."""
-        return all(((one.scanner, one.task), one.verdict) in outcomes.items() for one in self.decisions)
+def follows(statement: Statement, outcomes: Outcomes) -> bool:
+    """Tell whether each decision is on something in the report, and quotes its verdict rightly."""
+    return all(((one.scanner, one.task), one.verdict) in outcomes.items() for one in statement.decisions)
 
 
 def outcomes_of(results: Results) -> Outcomes:
@@ -59,7 +30,7 @@ def outcomes_of(results: Results) -> Outcomes:
     for one in results.verdicts:
         for scanner in set(one.scanners) - {results.reference}:
             found[scanner, one.task].add(one.verdict)
-    return {subject: min(verdicts, key=_WORST_FIRST.index, default=None) for subject, verdicts in found.items()}
+    return {subject: min(verdicts, key=WORST_FIRST.index, default=None) for subject, verdicts in found.items()}
 
 
 def read_statement(outcomes: Outcomes, typed: Iterable[str], comment: str | None) -> Statement:

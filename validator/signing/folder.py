@@ -1,5 +1,6 @@
 """The integrity of a sealed record's folder or lone PDF, whoever signed it. A new folder is kept only if it passes."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
+from validator.results.record import Sealed
 from validator.signing.certificates import printable
 from validator.signing.checksums import (
     SUMS,
@@ -19,7 +21,7 @@ from validator.signing.checksums import (
     with_checksums,
 )
 from validator.signing.keys import SigningKey
-from validator.signing.record_kinds import REPORT, RecordKind, Sealed, kind_holding
+from validator.signing.record_kinds import REPORT, RecordKind, kind_holding
 from validator.signing.sealed_pdf import Boxes, SealedPdf, check_pdf, seal_pdf
 from validator.signing.signature import NotVerified, Signature, unreadable_as
 
@@ -27,21 +29,18 @@ PDF, HTML = "report.pdf", "report.html"
 _APPROVED = re.compile(r"report\.approved-([1-9][0-9]{0,5})\.pdf")
 
 
-def publish(folder: Path, files: Mapping[str, bytes], signature_boxes: Boxes, key: SigningKey) -> None:
-    """Seal `report.pdf`, sign the checksums of all the files, and give the folder its name once it verifies."""
-    with publishing(folder, files, signature_boxes, key):
-        pass
-
-
 @contextmanager
-def publishing(folder: Path, files: Mapping[str, bytes], signature_boxes: Boxes, key: SigningKey) -> Iterator[None]:
-    """The same, but the folder gets its name only once the block has ended without an error."""
-    sealed = {**files, PDF: seal_pdf(files[PDF], signature_boxes, key)}
-    # The time stamp is on the PDF alone. Parts of a stamp are unsigned, and there the checksums cover them.
-    with folder_written_whole(folder, with_checksums(sealed, key, time_stamp=False)) as scratch:
-        if problems := inspect_folder(scratch).problems:
-            raise RuntimeError(f"The new report does not verify, so it was not kept. {' '.join(problems)}")
-        yield
+def sealing(folder: Path, files: Mapping[str, bytes], boxes: Boxes, key: SigningKey) -> Iterator["Inspection"]:
+    """Seal the files and verify them. The folder gets its name only once the block has ended without an error."""
+    sealed = dict(files)
+    if PDF in files:
+        sealed[PDF] = seal_pdf(files[PDF], boxes, key)
+    # The time stamp is on the PDF, if there is one. Parts of a stamp are unsigned, and there the checksums cover them.
+    with folder_written_whole(folder, with_checksums(sealed, key, time_stamp=PDF not in files)) as scratch:
+        found = inspect_folder(scratch)
+        if found.problems:
+            raise RuntimeError(f"The new record does not verify, so it was not kept. {' '.join(found.problems)}")
+        yield found
 
 
 def approved_name(number: int) -> str:
@@ -54,9 +53,17 @@ class Inspection:
 
     problems: list[str] = field(default_factory=list)
     additions: int = 0  # how many of the problems are things put beside the sealed files
-    latest: SealedPdf | None = None
+    seal: str = ""  # the SHA-256 of its checksums, by which the register knows it
+    signature: str = ""  # the SHA-256 of the signature over them
+    signatures: tuple[Signature, ...] = ()
+    pdf_hashes: list[str] = field(default_factory=list)  # of the sealed PDF, and of each that adds a signature
     kind: RecordKind = REPORT
     record: Sealed | None = None
+
+    @property
+    def as_sealed(self) -> bool:
+        """No sealed file has changed, whatever was put beside them."""
+        return len(self.problems) == self.additions
 
     def add(self, name: str, sentence: str) -> None:
         self.problems.append(printable(f"{name}: {sentence}"))
@@ -88,13 +95,16 @@ def inspect_folder(folder: Path) -> Inspection:
     if {SUMS, SUMS_SIGNATURE} <= names:
         with found.checking(f"{SUMS} with {SUMS_SIGNATURE}"):
             digests, signature = read_checksums(folder)
+            found.seal = hashlib.sha256(read_whole(folder / SUMS)).hexdigest()
+            found.signature = hashlib.sha256(read_whole(folder / SUMS_SIGNATURE)).hexdigest()
     kind = found.kind = kind_holding(digests or names)
-    for name in sorted({PDF, HTML, kind.file, *kind.embedded, *kind.others, SUMS, SUMS_SIGNATURE, *digests} - names):
+    printed = {PDF, HTML} if kind.printed or PDF in digests else set()
+    for name in sorted({*printed, kind.file, *kind.embedded, *kind.others, SUMS, SUMS_SIGNATURE, *digests} - names):
         found.add(name, "It is missing.")
     if signature is None:
         return found
 
-    approved = sorted(int(match[1]) for name in names if (match := _APPROVED.fullmatch(name)))
+    approved = sorted(int(match[1]) for name in names if printed and (match := _APPROVED.fullmatch(name)))
     for name in sorted(names - digests.keys() - {SUMS, SUMS_SIGNATURE, *map(approved_name, approved)}):
         found.add(name, "It was added after the folder was sealed.")
         found.additions += 1
@@ -106,6 +116,9 @@ def inspect_folder(folder: Path) -> Inspection:
         with found.checking(PDF):
             _inspect_sealed(found, files, signature)
             _inspect_approved(found, folder, files[PDF], approved)
+    elif not printed and kind.file in files:
+        found.signatures = (signature,)
+        _inspect_record(found, files)
     return found
 
 
@@ -137,17 +150,21 @@ def _certificates(signature: Signature) -> list[bytes]:
 
 
 def _inspect_contents(found: Inspection, pdf: SealedPdf) -> None:
-    found.latest, kind = pdf, found.kind
-    if missing := [name for name in (kind.file, *kind.embedded) if name not in pdf.attachments]:
+    found.signatures, found.pdf_hashes = pdf.signatures, [pdf.sha256]
+    if missing := [name for name in (found.kind.file, *found.kind.embedded) if name not in pdf.attachments]:
         raise NotVerified(f"It has no {missing[0]} inside.")
+    _inspect_record(found, pdf.attachments)
+
+
+def _inspect_record(found: Inspection, files: Mapping[str, bytes]) -> None:
+    kind, seal = found.kind, found.signatures[0]
     with found.checking(kind.file):
-        record = found.record = _read_record(pdf.attachments[kind.file], kind)
-        seal = pdf.signatures[0]
+        record = found.record = _read_record(files[kind.file], kind)
         if record.seal.fingerprint != seal.fingerprint or record.seal.time_stamped != bool(seal.time_stamp):
-            found.add(kind.file, "It names another seal than the one on the PDF, so the report was sealed again.")
+            found.add(kind.file, "It names another seal than the one on it, so the record was sealed again.")
         for name, check in kind.embedded.items():
             with found.checking(name):
-                check(pdf.attachments[name], record)
+                check(files[name], record)
         kind.derive(record)
 
 
@@ -163,7 +180,8 @@ def _inspect_approved(found: Inspection, folder: Path, sealed: bytes, numbers: l
                 raise NotVerified(f"It does not extend {approved_name(number - 1) if number > 1 else PDF}.")
             pdf = check_pdf(content)
             _check_count(pdf, number)
-            found.latest, previous = pdf, content
+            found.signatures, previous = pdf.signatures, content
+            found.pdf_hashes.append(pdf.sha256)
 
 
 def _check_count(pdf: SealedPdf, expected: int) -> None:

@@ -11,7 +11,7 @@ from pyhanko.sign import Signer
 from pyhanko.sign.timestamps import HTTPTimeStamper, TimeStamper, TimestampRequestError
 
 from validator.errors import InputError
-from validator.results.audit import SealRecord
+from validator.results.record import SealRecord
 from validator.signing.certificates import as_pem, fingerprint, holder, unfit_to_sign
 from validator.signing.key_files import file_signer, simple_signer
 from validator.signing.keygen import self_signed

@@ -6,15 +6,15 @@ Of what a record concludes, only what was decided is compared, as values. Wordin
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import yaml
 from pydantic import BaseModel
 
 from validator.profile import Profile
 from validator.results import Results
-from validator.results.audit import SealRecord
 from validator.results.control import WORST_FIRST, QcRecord
+from validator.results.lock import Lock
 from validator.results.selftest import SelftestRecord, verdict_of
 from validator.results.verdict import Judgement
 from validator.signing.decisions import Outcomes, outcomes_of
@@ -40,29 +40,20 @@ _DECIDED = {
 }
 
 
-class Sealed(Protocol):
-    """What the content of every kind of record has."""
-
-    @property
-    def report_id(self) -> str: ...
-    @property
-    def verdict(self) -> str: ...
-    @property
-    def seal(self) -> SealRecord: ...
-
-
 @dataclass(frozen=True)
 class RecordKind:
-    """A folder of any kind holds report.pdf, report.html and `file`, and its PDF holds `file` too."""
+    """A folder of any kind holds `file`. Where it has report.pdf it has report.html, and the PDF holds `file` too."""
 
     name: str
+    folder: str  # of the output folder, where new ones are put
     file: str
     model: type[BaseModel]  # of that file; it is `Sealed`
-    derive: Callable[[Any], None]  # raises NotVerified unless the verdict follows from the rest
-    basis: str  # what it follows from, in words
+    derive: Callable[[Any], None] = lambda record: None  # raises NotVerified unless the verdict follows from the rest
+    basis: str = ""  # what it follows from, in words
     outcomes: Callable[[Any], Outcomes] = lambda record: {}  # what an approver may decide on
     embedded: Mapping[str, Callable[[bytes, Any], None]] = field(default_factory=dict)  # further files, and checks
     others: tuple[str, ...] = ()  # required in the folder alone
+    printed: bool = True  # whether it must have a PDF
 
 
 def _check_profile(content: bytes, results: Results) -> None:
@@ -114,6 +105,7 @@ def _check_outcomes(record: SelftestRecord) -> None:
 
 REPORT = RecordKind(
     "report",
+    "reports",
     RESULTS,
     Results,
     _check_verdicts,
@@ -124,16 +116,20 @@ REPORT = RecordKind(
 )
 QC = RecordKind(
     "qc",
+    "qc",
     "qc.json",
     QcRecord,
     _check_statuses,
     "the controls' values",
     lambda record: {(name, None): series.status for name, series in record.scanners.items()},
 )
-SELFTEST = RecordKind("selftest", "selftest.json", SelftestRecord, _check_outcomes, "the outcomes of its checks")
-KINDS = (REPORT, QC, SELFTEST)
+SELFTEST = RecordKind(
+    "selftest", "selftest", "selftest.json", SelftestRecord, _check_outcomes, "the outcomes of its checks"
+)
+LOCK = RecordKind("lock", "locks", "lock.json", Lock, printed=False)
+KINDS = {kind.name: kind for kind in (REPORT, QC, SELFTEST, LOCK)}
 
 
 def kind_holding(names: Collection[str]) -> RecordKind:
     """Tell the kind by the names of its files. What has lost its own is held to be a damaged report."""
-    return next((kind for kind in KINDS if kind.file in names), REPORT)
+    return next((kind for kind in KINDS.values() if kind.file in names), REPORT)

@@ -19,7 +19,7 @@ from pyhanko.sign import PdfSignatureMetadata, PdfSigner
 from pyhanko.sign.fields import MDPPerm, SigFieldSpec, SigSeedSubFilter, append_signature_field, enumerate_sig_fields
 from pyhanko.sign.validation import EmbeddedPdfSignature, SignatureCoverageLevel
 
-from validator.signing.decisions import Statement
+from validator.results.record import Statement
 from validator.signing.keys import SigningKey
 from validator.signing.signature import DAMAGED, NotVerified, Signature, check_detached, unreadable_as, wait_for
 

@@ -18,8 +18,8 @@ from pyhanko.sign.general import extract_certificate_info, extract_signer_info
 from pyhanko.sign.validation.generic_cms import extract_self_reported_ts, extract_tst_data_iter, validate_sig_integrity
 
 from validator.errors import ValidatorError
+from validator.results.record import Statement
 from validator.signing.certificates import fingerprint, holder, unfit_to_sign
-from validator.signing.decisions import Statement
 
 DIGESTS = {"sha256", "sha384", "sha512"}
 DAMAGED = "The signature is damaged."

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from validator.errors import InputError
-from validator.register.protocol import LOCK
 from validator.results import Results
+from validator.results.record import Sealed, Statement
 from validator.signing.checksums import SUMS
-from validator.signing.decisions import Statement
+from validator.signing.decisions import follows
 from validator.signing.folder import PDF, Inspection, inspect_folder, inspect_pdf
-from validator.signing.record_kinds import KINDS, REPORT, RecordKind, Sealed
+from validator.signing.record_kinds import KINDS, REPORT, RecordKind
 from validator.signing.sealed_pdf import APPROVAL, SEAL
 from validator.signing.signature import Signature
 from validator.signing.trust import Paths, Trust
@@ -89,7 +89,7 @@ def verify(
     trusted = Trust.load(trust, crls)
     trusted = Trust(trusted.certificates + sealers, trusted.revoked)
     found = _inspect(path)
-    signatures = tuple(map(trusted.applied_to, found.latest.signatures if found.latest else ()))
+    signatures = tuple(map(trusted.applied_to, found.signatures))
     notes = [note for signature in signatures for note in _judge_signer(found, signature, trusted)]
     if signatures:
         seal = signatures[0]
@@ -98,19 +98,19 @@ def verify(
         if require_approval and not _has_approval(signatures):
             found.add(APPROVAL, f"The report is not approved{' by a trusted signer' if trusted.certificates else ''}.")
         for signature in signatures:
-            if found.record and not signature.statement.follows(found.kind.outcomes(found.record)):
+            if found.record and not follows(signature.statement, found.kind.outcomes(found.record)):
                 found.add(signature.role, "Its decision misstates a scanner, a task or a verdict of this report.")
         notes += _remarks(signatures, found.record)
         if not path.is_dir():
             notes.append("Only this PDF was checked. Any later signature is in a copy named report.approved-N.pdf.")
-        if 0 < found.additions == len(found.problems):
+        if found.additions and found.as_sealed:
             notes.append(
                 "No sealed file has changed. File browsers and spreadsheets leave files of their own, often hidden: "
                 "move what was added out of the folder, and verify again."
             )
     record = None if found.problems else found.record
     results = record if isinstance(record, Results) else None
-    sha256 = found.latest.sha256 if found.latest else None
+    sha256 = found.pdf_hashes[-1] if found.pdf_hashes else None
     return Verification(path, tuple(found.problems), tuple(notes), signatures, results, sha256, found.kind, record)
 
 
@@ -128,10 +128,7 @@ def _refuse_what_is_no_report(path: Path) -> None:
     if not path.is_dir():
         if path.suffix.lower() in _OTHER_FILES:
             raise InputError(path, "It is neither a folder nor a PDF.", f"{_GIVE_A_REPORT} Unpack an archive first.")
-    elif not any((path / name).exists() for name in (PDF, *(kind.file for kind in KINDS))):
-        if (path / LOCK).exists():
-            fix = f"{_GIVE_A_REPORT} Each run checks its locks, and so does openssl: see the manual on signing."
-            raise InputError(path, "It is a lock, not a report.", fix)
+    elif not any((path / name).exists() for name in (PDF, *(kind.file for kind in KINDS.values()))):
         inside = sorted(found.parent for depth in ("*", "*/*") for found in path.glob(f"{depth}/{PDF}"))
         if inside and not (path / SUMS).exists():
             raise InputError(

@@ -116,6 +116,7 @@ class StudyConfig(Strict):
     label_source: Text | None = None
     reference_reason: Text | None = None
     product: Text | None = None
+    product_version: Text | None = None
     profile_approval: Text | None = None
     next_review: Text | None = None
     supersedes: Text | None = None

@@ -81,7 +81,7 @@ def _site_secret(private: Path) -> bytes:
                 scratch.write_text(secrets.token_hex(32))
     secret = path.read_bytes().strip()
     if not re.fullmatch(rb"[0-9a-f]{64}", secret):
-        fix = "Restore it from a backup. Deleting it starts new pseudonyms, which earlier reports will not share."
+        fix = "Restore it from a backup."
         raise InputError(path, "The pseudonym secret is damaged.", fix)
     return secret
 

@@ -1,25 +1,14 @@
 """Locks, exclusions and looks, tried as a laboratory that wants a pass would try them."""
 
-from contextlib import nullcontext
-from functools import partial
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.pipeline.sites import command, feature_site, write_profile, write_table
+from tests.pipeline.sites import command, feature_site, unprinted, write_profile, write_table
 from validator.pipeline.inputs import RunSettings
-from validator.pipeline.issue import Issuer
 from validator.pipeline.lock import lock
 from validator.pipeline.validate import run
-from validator.profile import load_profile
-from validator.register import protocol as locks
 from validator.report.advice import exclusions_note
-from validator.results.audit import Protocol
-from validator.runtime.files import sha256_json
-from validator.signing import load_key
-from validator.study.pseudonyms import Pseudonyms
 
 IDS = [f"s{number:03}" for number in range(160)]
 WORST = IDS[8:20]
@@ -67,8 +56,7 @@ class Site:
         return self
 
     def run(self):
-        """Nothing is rendered or sealed, which takes most of a run's time."""
-        with patch.object(Issuer, "_publishing", lambda *_: nullcontext()):
+        with unprinted():
             return run(self.settings)[0].results
 
 
@@ -172,41 +160,6 @@ def test_a_lock_seals_the_routine_scores_however_they_are_saved(site):
         "The locked sampling was random.",
         "The routine scores differ from the locked ones.",
     )
-
-
-def as_release_1_locked(site, patients, labels):
-    """Write the lock that release 1.0.0 wrote of a study with no exclusions."""
-    names, profile = Pseudonyms(site.settings.private, ()), load_profile(site.settings.profile, 1).profile
-    protocol = Protocol(
-        profile_name=profile.name,
-        profile_sha256=profile.sha256,
-        cases=len(patients),
-        cases_sha256=names.digest(sha256_json([patients, labels, [], {}])),
-        scanners=("A", "B"),
-        reference="A",
-        encoders={},
-        seed=0,
-    )
-    with patch.object(locks, "Lock", partial(locks.Lock, format=1)):
-        locks.write_lock(site.out, protocol, load_key(None))
-
-
-def test_a_study_that_release_1_locked_keeps_its_limits_until_it_is_locked_again(site):
-    rows = [(case, f"p{at // 2}", at // 2 % 2) for at, case in enumerate(CLEAN)]
-    write_table(site.data / "labels.csv", "slide_id,patient_id,er", rows)
-    as_release_1_locked(
-        site, {case: patient for case, patient, _ in rows}, {"er": {case: label for case, _, label in rows}}
-    )
-    results = site.scan(CLEAN).run()
-    assert (results.lock.matches, results.study.patients, results.rules) == (True, 70, 2)
-    assert "threshold_bias" not in results.profile.criteria
-    assert any("did not seal the sampling" in warning for warning in results.warnings)
-
-    (site.out / "private/history.jsonl").unlink()
-    results = site.scan(CLEAN[3:]).run()
-    assert (results.case_history.gone, results.lock.matches) == (3, False)
-    assert "threshold_bias" not in results.profile.criteria
-    assert "threshold_bias" in site.lock().run().profile.criteria
 
 
 def test_there_must_be_something_to_lock(site):

@@ -1,0 +1,1 @@
+"""What earlier releases stored, in today's terms. Nothing else knows their formats."""

@@ -1,0 +1,69 @@
+"""What a record of an earlier release does not state, worked out from what it does."""
+
+from validator.results.audit import Trace
+from validator.results.control import QcRecord
+from validator.results.lock import Lock, Protocol
+from validator.results.model import CLOSED, ModelRecord, encoder_parts
+from validator.results.validation import Results
+
+_UNNAMED_SCORES = "the scores of scores.csv"
+
+
+def model_of(results: Results) -> ModelRecord:
+    if results.model:
+        return results.model
+    if results.head_source == "scores":
+        return ModelRecord.of(CLOSED, product=results.study.product, tasks=results.tasks)
+    heads = {head.task: (head.weights_sha256, head.combine) for head in results.heads if not head.surrogate}
+    name = results.imported_features.encoder_name if results.imported_features else None
+    if results.encoder:
+        name = results.encoder.name
+    fingerprint = results.encoder.fingerprint if results.encoder else None
+    parts = encoder_parts(
+        results.profile.tiling if results.encoder else None, heads, fingerprint=fingerprint, features=name
+    )
+    return ModelRecord.of(parts, product=results.study.product, encoder=name, tasks=results.tasks)
+
+
+def model_of_controls(record: QcRecord) -> ModelRecord:
+    """Format 1 has the model in words."""
+    if record.model_record:
+        return record.model_record
+    if record.input == "scores":
+        return ModelRecord.of(CLOSED, product=None if record.model == _UNNAMED_SCORES else record.model)
+    return ModelRecord.of({}, encoder=record.model.partition("; ")[0])
+
+
+def models_of_lock(lock: Lock) -> tuple[ModelRecord, ...]:
+    """Formats 1 and 2 name encoders and no product. With none, the lock may be of any model."""
+    protocol = lock.protocol
+    if protocol.models or protocol.beside_scores:
+        return protocol.models
+    return tuple(
+        ModelRecord.of(encoder_parts(None, {}, fingerprint=fingerprint), encoder=name)
+        for name, fingerprint in protocol.encoders.items()
+    )
+
+
+def trace_of(results: Results) -> Trace:
+    if results.trace:
+        return results.trace
+    first, *others = results.analysed
+    excluded = [one for one in results.exclusions if one.scanner]
+    cases = {one.case for one in results.figures.cases} | {one.case for one in excluded}
+    return Trace(
+        candidates=tuple(name for name in others if name not in results.repeats),
+        tasks=tuple(results.tasks),
+        cases=tuple(sorted(cases)),
+        on_first=tuple(sorted(cases - {one.case for one in excluded if one.scanner == first})),
+        scanned=tuple(sorted(cases)),
+    )
+
+
+def locked_protocol(lock: Lock, run: Protocol) -> Protocol:
+    """Format 1 has one hash for the cases, labels, exclusions and rescans. Where it is the run's, so are they."""
+    if lock.format > 1 or lock.protocol.cases_sha256 != run.cases_sha256:
+        return lock.protocol
+    return lock.protocol.model_copy(
+        update={name: getattr(run, name) for name in ("enrolled", "tasks", "repeats", "training_sha256")}
+    )
