@@ -22,7 +22,7 @@ def truth(design: Design, metric: str, population: int = POPULATION) -> float:
         first, second = study.tissue_mm2.values()
         return float(np.exp(np.log(second / first).mean()))
     (task,) = study.tasks.values()
-    if task.cutoffs:
+    if task.settings.cutoffs:
         return float(max(_of_values(metric, task, study.patients), key=abs))
     first, second = (scores[0, :, 1] for scores in task.probabilities.values())
     return float(_of_scores(metric, first, second, task.labels, study.patients))
@@ -30,7 +30,7 @@ def truth(design: Design, metric: str, population: int = POPULATION) -> float:
 
 def of_scores(metric: str, task) -> list[float]:
     """Return a metric of a pair for each judged head and class, where each patient has one case."""
-    if task.cutoffs:
+    if task.settings.cutoffs:
         return _of_values(metric, task, np.arange(len(task.labels)))
     first, second = (own.mean(axis=0, keepdims=True) if task.surrogate else own for own in task.probabilities.values())
     patients, several = np.arange(first.shape[1]), first.shape[2] > 2
@@ -85,7 +85,7 @@ def _of_values(metric, task, patients):
     means, covariance = np.average(both, axis=1, weights=weights), np.cov(both, aweights=weights)
     shift, spread = means[1] - means[0], np.sqrt([-1, 1] @ covariance @ [-1, 1])
     across, up = np.linalg.eigh(covariance).eigenvectors[:, -1]
-    intercept, bands = means[1] - up / across * means[0], np.digitize(both, task.cutoffs)
+    intercept, bands = means[1] - up / across * means[0], np.digitize(both, task.settings.cutoffs)
     by_chance = bands.var(axis=1).sum() + np.diff(bands.mean(axis=1))[0] ** 2
     return {
         "agreement": [np.average(bands[0] == bands[1], weights=weights)],
@@ -94,7 +94,7 @@ def _of_values(metric, task, patients):
         "limits_of_agreement": [shift - 1.96 * spread, shift + 1.96 * spread],
         "deming_slope": [up / across],
         "deming_intercept": [intercept],
-        "cutoff_bias": [intercept + (up / across - 1) * cutoff for cutoff in task.cutoffs],
+        "cutoff_bias": [intercept + (up / across - 1) * cutoff for cutoff in task.settings.cutoffs],
     }[metric]
 
 

@@ -42,7 +42,8 @@ def _of_classes(profile: Profile, task: str, counts: Mapping[str, int], patients
     counts = {name: counts.get(name, 0) for name in (profile.tasks[task].classes if task in profile.tasks else counts)}
     if task in profile.tasks and profile.tasks[task].left_out and sum(counts.values()) < patients:
         yield from _too_few(profile, "agreement", sum(counts.values()), "patients in its classes")
-    if not (check := enough_per_class(_ANY_PAIR, task, counts, profile.cohort, by_call)).met:
+    check = enough_per_class(_ANY_PAIR, task, counts, profile.cohort, by_call)
+    if not check.met:
         yield str(check.reason)
         return
     for index, (name, count) in enumerate(counts.items()):
@@ -53,7 +54,10 @@ def _of_classes(profile: Profile, task: str, counts: Mapping[str, int], patients
 def _too_few(profile: Profile, metric: str, count: int, what: str) -> list[str]:
     """With n hits of n, the Clopper–Pearson lower bound is the n-th root of 5%."""
     limit = profile.criteria[metric].min if metric in profile.required else None
-    if not limit or count >= (needed := ceil(log(ALPHA / max(len(profile.looks), 1)) / log(limit))):
+    if not limit:
+        return []
+    needed = ceil(log(ALPHA / max(len(profile.looks), 1)) / log(limit))
+    if count >= needed:
         return []
     title = METRICS[metric].title
     return [f"{title} needs {needed} {what} to reach a bound of {limit:g} even with no miss, and there are {count}."]

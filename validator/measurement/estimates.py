@@ -70,8 +70,10 @@ def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
         raise UndefinedError("No case has a score on both scanners.")
     if metric.takes != "calls" and cases.task.calls_only:
         raise UndefinedError(_CALLS_ONLY)
-    if metric.labels and not len((cases := cases.labelled()).patients):
-        raise UndefinedError("No case has a label.")
+    if metric.labels:
+        cases = cases.labelled()
+        if not len(cases.patients):
+            raise UndefinedError("No case has a label.")
     drawn = cases.drawn if metric.scope == "pair" and not metric.labels else None
 
     def of(outputs: list[np.ndarray], column: int | None) -> Estimate:
@@ -91,8 +93,9 @@ def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
 
     if metric.averaged:
         models = {"": cases.heads}
-    elif (count := len(cases.outputs[0])) > 1:
-        models = {f"head {head + 1}": [own[head, None] for own in cases.outputs] for head in range(count)}
+    elif len(cases.outputs[0]) > 1:
+        heads = range(len(cases.outputs[0]))
+        models = {f"head {head + 1}": [own[head, None] for own in cases.outputs] for head in heads}
     else:
         carried = drawn and metric.shown_as == "percent" and kind.probabilities
         models = {"": cases.on_routine if carried else cases.outputs}

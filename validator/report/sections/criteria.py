@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from validator.acceptance import PRECONDITIONS
+from validator.acceptance.preconditions import MIN_VALUE_SD
 from validator.profile import METRICS, Criterion
 from validator.report.format import MISSING, decimal, percent, significant
 from validator.report.index import Reading, worst_first
@@ -37,8 +38,8 @@ def conditions(reading: Reading) -> list[Condition]:
 def _condition(reading: Reading, name: str, group: list[Precondition]) -> Condition:
     values = sorted(one.value for one in group if one.value is not None)
     limit = next((one.limit for one in group if one.limit is not None), None)
-    if name == "head_spread" and reading.quantity:
-        limit = None  # it only has to be more than rounding
+    if name == "head_spread" and limit == MIN_VALUE_SD:
+        limit = None  # a quantity's only has to be more than rounding
     side = "at most" if PRECONDITIONS[name].ceiling else "at least"
     unmet = (
         reading.name(*reading.subject(one.scanners))
