@@ -1,6 +1,7 @@
 import pytest
 
 from tests.study.folders import load, problems, slides, write
+from validator.study.load import to_extract
 
 SITE = {"labels.csv": "slide_id,patient_id,er\n007,P1,pos\n012,P2,neg\nNA,P3,neg\n"}
 
@@ -33,4 +34,4 @@ def test_the_cohort_is_read_only_where_it_is_needed(tmp_path):
     slides(tmp_path, files=["training/slides/t1.svs"])
     assert "It holds no labels.csv" in problems(tmp_path)[0]
     assert load(tmp_path, "embedding-only").training is None
-    assert len(load(tmp_path, "embedding-only", extracting=True).training.scans) == 1
+    assert len(load(tmp_path, "embedding-only", needs=to_extract).training.scans) == 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,25 +15,31 @@ from validator.errors import InputError
 from validator.features import Bag
 from validator.heads.description import FrozenHead, read_head
 from validator.heads.production_scores import HALVES, default_tolerance, read_production_scores, reproduction_error
-from validator.profile import LoadedProfile, Task
+from validator.profile import LoadedProfile, Profile, Task
 from validator.profile.load import amended
 from validator.results.site import HeadRecord
-from validator.study import Scan, Study
+from validator.study import Scan, Study, StudyConfig
 
 
-def bind_heads(
-    study: Study, loaded: LoadedProfile, *, extracting: bool = False
-) -> tuple[Study, LoadedProfile, dict[str, FrozenHead]]:
-    """Return the study and the profile as the heads that the study names change them, and those heads by task."""
-    if loaded.profile.quantity and study.scanned and not (study.config.head or study.own_scores or extracting):
+def refuse_unscored_quantity(study: Study, profile: Profile) -> None:
+    if profile.quantity and study.scanned and not (study.config.head or study.own_scores):
         cause = "Nothing gives the quantity's values, and no head can be trained for one."
         fix = f'In study.yaml, name a frozen "head", or add scores.csv and write "input: [{study.kind}, scores]".'
         raise InputError(study.root, cause, fix)
-    if not study.config.head or study.own_scores or not (study.tasks or extracting):
+
+
+def named_heads(root: Path, config: StudyConfig) -> dict[str, FrozenHead]:
+    """Return the heads of study.yaml, by file. Beside a product's own scores, none is run."""
+    if "scores" in config.input:
+        return {}
+    return {name: read_head(root / name) for name in config.head}
+
+
+def bind_heads(study: Study, loaded: LoadedProfile) -> tuple[Study, LoadedProfile, dict[str, FrozenHead]]:
+    """Return the study and the profile as the heads that the study names change them, and those heads by task."""
+    if not study.config.head or study.own_scores or not study.tasks:
         return study, loaded, {}
-    described = {name: read_head(study.root / name) for name in study.config.head}
-    if not study.tasks:  # no task asks for the heads yet, but the features must be the ones that they take
-        return study, bound_profile(loaded, described), described
+    described = named_heads(study.root, study.config)
     heads = {}
     for name, task in study.tasks.items():
         found = [head for head in described.values() if head.description.task.casefold() == name.casefold()]

@@ -21,18 +21,20 @@ from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
 _MOST_BYTES = 64 << 20  # above the widest feature map
 
 
-def bind_corrections(
-    study: Study, tiling: Tiling, heads: Mapping[str, FrozenHead], out: Path, *, extracting: bool = False
-) -> tuple[Study, Saved]:
-    """Return the study with its colour tables, and every correction that it names. `extract` applies none."""
-    corrections = []
-    for scanner, path in named_files(study):
-        if not extracting:
-            content = read_start(path, _MOST_BYTES)
-            corrections.append(SavedCorrection.of(path, scanner, content, *origin_of(Register(out), path, content)))
-        elif path.suffix.lower() == ".cube":
+def refuse_colour_tables(study: Study) -> None:
+    """`extract` applies no correction, and only one of colour cannot be applied to its features later."""
+    for _, path in named_files(study):
+        if path.suffix.lower() == ".cube":
             cause = "Features are extracted from the slides as they were scanned, with no colour table."
             raise InputError(path, cause, 'Use "validator run" on the slides, or remove "correction".')
+
+
+def bind_corrections(study: Study, tiling: Tiling, heads: Mapping[str, FrozenHead], out: Path) -> tuple[Study, Saved]:
+    """Return the study with its colour tables, and every correction that it names."""
+    corrections = []
+    for scanner, path in named_files(study):
+        content = read_start(path, _MOST_BYTES)
+        corrections.append(SavedCorrection.of(path, scanner, content, *origin_of(Register(out), path, content)))
     if not corrections:
         return study, ()
     check_study(corrections, study, tiling)

@@ -11,22 +11,26 @@ from validator.features import Bag
 from validator.heads.frozen import FeatureSource
 from validator.model.bind import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
 from validator.pipeline.durations import duration_notes
-from validator.pipeline.inputs import Guard, Inputs, RunSettings, with_model
+from validator.pipeline.inputs import Guard, Inputs, RunSettings, open_study, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
-from validator.profile import judging_profile
 from validator.register.store import Register
 from validator.report import check_renderer
-from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.signing import load_key
-from validator.study import read_study
+from validator.study.load import to_judge
+from validator.study.problems import raise_first
 
 
-def inspect_files(inputs: Inputs, progress: Progress, *, extracting: bool = False) -> Checked:
-    """Open every slide or feature file. Raise what stops a run, and tell the operator the rest."""
-    checked = _examined(inputs, inputs.study.warnings, inputs.machine, progress, nullcontext, extracting)
-    if checked.errors:
-        raise checked.errors[0].as_error()
+def inspect_files(inputs: Inputs, progress: Progress) -> Checked:
+    """Open every slide or feature file of a run."""
+    study = inputs.study
+    return cleared(inputs, check_study(study, study.warnings, inputs.profile, inputs.machine, progress), progress)
+
+
+def cleared(inputs: Inputs, checked: Checked, progress: Progress) -> Checked:
+    """Hold the opened files against the model. Raise what stops the work, and tell the operator the rest."""
+    checked = _against_model(inputs, checked, nullcontext)
+    raise_first(checked.problems)
     for problem in checked.problems:
         progress.note(f"{problem.severity}: {problem.file}: {problem.reason}")
     return checked
@@ -46,7 +50,6 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
         except InputError as error:
             found.append(Problem.from_error(error))
 
-    loaded = judging_profile(settings.profile)
     with noting():
         check_out(settings.out)
         register = Register(settings.out)
@@ -57,11 +60,12 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     with noting():
         seal = load_key(settings.key, settings.timestamp_url).record
         notes.append("Key: none, so the seal will be self-issued." if seal.self_issued else f"Key: {seal.subject}")
-    study, problems = read_study(settings.data, loaded.profile, settings.reference, private=settings.private)
-    if study is None:
+    inputs, problems = open_study(settings, to_judge)
+    if inputs is None:
         return Checked(None, (*found, *problems), notes=tuple(notes))
-    inputs = with_model(Inputs(settings, study, loaded), noting)
-    checked = _examined(inputs, problems, replace(settings.machine, dry_run=True), progress, noting)
+    inputs = with_model(inputs, noting)
+    checked = check_study(inputs.study, problems, inputs.profile, replace(inputs.machine, dry_run=True), progress)
+    checked = _against_model(inputs, checked, noting)
     notes += [f"Encoder: {encoder.name}, weights in {encoder.weights_path}" for encoder in inputs.encoders]
     notes += [f"Head for {task}: {head.path}" for task, head in inputs.heads.items()]
     if inputs.encoders:
@@ -71,23 +75,8 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     return replace(checked, problems=(*found, *checked.problems), notes=tuple(notes))
 
 
-def _examined(
-    inputs: Inputs,
-    known: tuple[Problem, ...],
-    machine: Machine,
-    progress: Progress,
-    guard: Guard,
-    extracting: bool = False,
-) -> Checked:
+def _against_model(inputs: Inputs, checked: Checked, guard: Guard) -> Checked:
     settings = inputs.settings
-    checked = check_study(
-        inputs.study,
-        known,
-        inputs.profile,
-        machine,
-        progress=progress,
-        extracting=extracting,
-    )
     with guard():
         check_tile_sizes(checked.bags, inputs.heads, inputs.profile.tiling if inputs.study.kind == "slides" else None)
     with guard():

@@ -51,7 +51,7 @@ def duration_notes(inputs: Inputs, checked: Checked) -> list[str]:
 
 def estimated_seconds(inputs: Inputs, checked: Checked) -> dict[str, float]:
     """Slides whose features are in the cache are left out. Heads that are in it are not."""
-    surveys = {scan: one for scan, one in checked.surveys.items() if isinstance(one, Survey)}
+    surveys = checked.readable
     bags = {scan: one for scan, one in checked.bags.items() if isinstance(one, Bag)}
     tiles = {scan: one.n_tiles for scan, one in surveys.items()} | {scan: one.n_tiles for scan, one in bags.items()}
     widths = [encoder.width for encoder in inputs.encoders] or [bag.width for bag in bags.values()][:1]

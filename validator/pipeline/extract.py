@@ -6,14 +6,13 @@ from pathlib import Path
 from validator.errors import InputError, Problem
 from validator.extraction import Features, extract
 from validator.extraction.export import write_data_folder
-from validator.pipeline.check import inspect_files
-from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
-from validator.preflight import Checked
+from validator.pipeline.check import cleared
+from validator.pipeline.inputs import Inputs, RunSettings, read_inputs_to_extract
+from validator.preflight import Checked, check_to_extract
 from validator.preflight.set_aside import with_set_aside
 from validator.provenance import Logbook
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
-from validator.slides import Survey
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,11 @@ def export(settings: RunSettings, progress: Progress = SILENT) -> Exported:
 
 
 def _exported(settings: RunSettings, progress: Progress) -> Exported:
-    inputs = read_inputs(settings, extracting=True)
+    inputs = read_inputs_to_extract(settings)
     if inputs.study.kind != "slides":
         raise InputError(settings.data, f"It holds {inputs.study.kind}, not slides.", 'Use "validator run" on it.')
-    checked, logbook = inspect_files(inputs, progress, extracting=True), Logbook()
+    opened = check_to_extract(inputs.study, inputs.profile.tiling, inputs.machine, progress)
+    checked, logbook = cleared(inputs, opened, progress), Logbook()
     by_encoder = embed(inputs, checked, logbook, progress)
     refuse_changed_inputs()
     folders = tuple(settings.out / encoder.slug for encoder in inputs.encoders)
@@ -57,7 +57,7 @@ def embed(inputs: Inputs, checked: Checked, logbook: Logbook, progress: Progress
     if not inputs.encoders:
         return [imported]
     extraction = extract(
-        {scan: survey for scan, survey in checked.surveys.items() if isinstance(survey, Survey)},
+        checked.readable,
         inputs.encoders,
         inputs.profile.tiling,
         inputs.machine,

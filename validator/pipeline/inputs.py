@@ -8,23 +8,26 @@ from pathlib import Path
 from validator.correction.apply import Saved
 from validator.correction.saved import check_encoder
 from validator.encoders import EncoderChoice
-from validator.errors import InputError
+from validator.errors import InputError, Problem
 from validator.features import Bag
 from validator.heads.description import FrozenHead, HeadDescription
-from validator.heads.frozen import FeatureSource, bind_heads
+from validator.heads.frozen import FeatureSource, bind_heads, bound_profile, named_heads, refuse_unscored_quantity
 from validator.model.bind import find_encoders, try_encoder
-from validator.model.corrections import bind_corrections
+from validator.model.corrections import bind_corrections, refuse_colour_tables
 from validator.model.model import closed_product, encoder_model
 from validator.preflight import check_out, refuse_one_scanner
 from validator.profile import LoadedProfile, Profile, judging_profile
 from validator.results.model import ModelRecord
 from validator.runtime.machine import Machine
-from validator.study import Study, load_study
+from validator.study import Study
+from validator.study.load import Needs, read_study, to_extract, to_judge, to_lock
 from validator.study.model import watch_scans
+from validator.study.problems import raise_first
 from validator.study.pseudonyms import Pseudonyms
 from validator.study.routine import refuse_other_model
 
 Guard = Callable[[], AbstractContextManager[None]]
+Found = tuple[Problem, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,46 +94,79 @@ class Inputs:
         return encoder_model(study.config, names, study.tasks, tiling, self.heads, source, self.stated_encoder)
 
 
-def read_inputs(settings: RunSettings, *, extracting: bool = False, locking: bool = False) -> Inputs:
-    """Read the study, its profile, heads and encoders, and raise the first thing that is wrong."""
-    loaded = judging_profile(settings.profile)
-    study = load_study(
-        settings.data,
-        loaded.profile,
-        settings.reference,
-        extracting=extracting,
-        locking=locking,
-        private=settings.private,
-    )
-    if not extracting and not (locking and study.selection):
-        refuse_one_scanner(study)
-    check_out(settings.out)
-    watch_scans((*study.scans, *study.set_aside, *(study.training.scans if study.training else ())))
-    if locking and not study.scanned and study.kind == "features" and not study.config.input:
-        # Nothing shows yet whether slides or features will come. Slides are taken where there is an encoder for them.
-        with nullcontext() if settings.encoders else suppress(InputError):
-            return with_model(Inputs(settings, replace(study, kind="slides"), loaded), nullcontext)
-    return with_model(Inputs(settings, study, loaded), nullcontext, extracting=extracting)
+def read_inputs(settings: RunSettings) -> Inputs:
+    """Read all that a verdict needs, and raise the first thing that is wrong."""
+    inputs = _ready(*open_study(settings, to_judge))
+    refuse_one_scanner(inputs.study)
+    return with_model(inputs)
 
 
 def read_inputs_to_lock(settings: RunSettings) -> Inputs:
-    return read_inputs(settings, locking=True)
+    """As for a verdict, but a study that has selected its cases needs no scan yet."""
+    inputs = _ready(*open_study(settings, to_lock))
+    study = inputs.study
+    if not study.selection:
+        refuse_one_scanner(study)
+    if not study.scanned and study.kind == "features" and not study.config.input:
+        # Nothing shows yet whether slides or features will come. Slides are taken where there is an encoder for them.
+        with nullcontext() if settings.encoders else suppress(InputError):
+            return with_model(replace(inputs, study=replace(study, kind="slides")))
+    return with_model(inputs)
+
+
+def read_inputs_to_extract(settings: RunSettings) -> Inputs:
+    """One scanner is enough. Even with no task, the features must be the ones that the study's heads take."""
+    inputs = _ready(*open_study(settings, to_extract))
+    study = inputs.study
+    if study.tasks or study.own_scores:
+        inputs = _with_heads(inputs)
+    elif study.config.head:
+        heads = named_heads(study.root, study.config)
+        inputs = replace(inputs, loaded=bound_profile(inputs.loaded, heads), heads=heads)
+    refuse_colour_tables(study)
+    return _with_encoders(inputs, nullcontext)
+
+
+def open_study(settings: RunSettings, needs: Needs) -> tuple[Inputs | None, Found]:
+    """Return as much of the profile and the data folder as can be read, and every problem."""
+    loaded = judging_profile(settings.profile)
+    study, found = read_study(settings.data, loaded.profile, settings.reference, needs=needs, private=settings.private)
+    return Inputs(settings, study, loaded) if study else None, found
+
+
+def with_model(inputs: Inputs, guard: Guard = nullcontext) -> Inputs:
+    """Add the heads, corrections and encoders. Each step runs inside `guard`, which may note its error and go on."""
+    with guard():
+        refuse_unscored_quantity(inputs.study, inputs.profile)
+        inputs = _with_heads(inputs)
+        as_one = {task: _judged_as_one(head.description) for task, head in inputs.heads.items()}
+        refuse_other_model(inputs.study, as_one)
+    with guard():
+        study, corrections = bind_corrections(inputs.study, inputs.profile.tiling, inputs.heads, inputs.settings.out)
+        inputs = replace(inputs, study=study, corrections=corrections)
+    return _with_encoders(inputs, guard)
+
+
+def _ready(inputs: Inputs | None, found: Found) -> Inputs:
+    """Stop at the first error or an output that cannot be written. From here on, a change to a scan is noticed."""
+    raise_first(found)
+    assert inputs
+    study = inputs.study
+    check_out(inputs.settings.out)
+    watch_scans((*study.scans, *study.set_aside, *(study.training.scans if study.training else ())))
+    return inputs
 
 
 def _judged_as_one(head: HeadDescription) -> bool:
     return head.surrogate or head.combine != "separate" or len(head.weights) == 1
 
 
-def with_model(inputs: Inputs, guard: Guard, *, extracting: bool = False) -> Inputs:
-    """Add the heads, corrections and encoders. Each step runs inside `guard`, which may note its error and go on."""
-    with guard():
-        study, loaded, heads = bind_heads(inputs.study, inputs.loaded, extracting=extracting)
-        inputs = replace(inputs, study=study, loaded=loaded, heads=heads)
-        refuse_other_model(study, {task: _judged_as_one(head.description) for task, head in heads.items()})
-    with guard():
-        tiling, out = inputs.profile.tiling, inputs.settings.out
-        study, corrections = bind_corrections(inputs.study, tiling, inputs.heads, out, extracting=extracting)
-        inputs = replace(inputs, study=study, corrections=corrections)
+def _with_heads(inputs: Inputs) -> Inputs:
+    study, loaded, heads = bind_heads(inputs.study, inputs.loaded)
+    return replace(inputs, study=study, loaded=loaded, heads=heads)
+
+
+def _with_encoders(inputs: Inputs, guard: Guard) -> Inputs:
     with guard():
         encoders = find_encoders(inputs.study, inputs.heads, inputs.settings.encoders, inputs.settings.weights)
         inputs = replace(inputs, encoders=encoders)

@@ -24,7 +24,7 @@ from validator.preflight.identity import (
 )
 from validator.preflight.readiness import advice, obstacles_to_passing
 from validator.preflight.summary import StudySummary, summarise
-from validator.profile import Profile
+from validator.profile import Profile, Tiling
 from validator.results.verdict import Flag
 from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
@@ -64,13 +64,21 @@ class Checked:
     @property
     def refused(self) -> bool:
         """Tell whether anything that was supplied cannot be used. A scan that is simply absent is not refused."""
-        outcomes = (*self.surveys.values(), *self.bags.values())
-        return bool(self.errors) or any(isinstance(outcome, ScanError) for outcome in outcomes)
+        return bool(self.errors or self.refusals)
+
+    @property
+    def refusals(self) -> dict[Scan, ScanError]:
+        outcomes = {**self.surveys, **self.bags}
+        return {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
+
+    @property
+    def readable(self) -> dict[Scan, Survey]:
+        return {scan: survey for scan, survey in self.surveys.items() if isinstance(survey, Survey)}
 
 
 def cache_bytes(checked: Checked, widths: Iterable[int]) -> int:
     """Return about how much the features of encoders of these widths will take."""
-    tiles = [survey.n_tiles for survey in checked.surveys.values() if isinstance(survey, Survey)]
+    tiles = [survey.n_tiles for survey in checked.readable.values()]
     return sum(
         sum(tiles) * (BYTES_PER_VALUE * width + COORDS_BYTES) + len(tiles) * FILE_OVERHEAD_BYTES for width in widths
     )
@@ -113,36 +121,36 @@ def disk_problems(checked: Checked, widths: Iterable[int], out: Path) -> list[Pr
     return [Problem(str(out), None, cause, fix, "error")]
 
 
-def check_study(
-    study: Study | None,
-    found: Sequence[Problem],
-    profile: Profile,
-    machine: Machine,
-    progress: Progress = SILENT,
-    extracting: bool = False,
-) -> Checked:
-    """Open every file of what `read_study` gave, and add all further problems to those that it `found`.
+def _opened(study: Study, tiling: Tiling, machine: Machine, progress: Progress) -> Checked:
+    """Open every file, and find what is wrong with them whatever they are for."""
+    scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
+    if study.training:
+        scans[study.training.kind] += study.training.scans
+    surveys = survey_slides(scans["slides"], tiling, machine, progress)
+    opened = Checked(study, (), surveys, inspect_bags(scans["features"], machine, progress))
+    problems = [Problem.from_error(error, scan.scanner) for scan, error in opened.refusals.items()]
+    problems += mixed_features(opened.bags, tiling)
+    problems += scale_warnings(study, opened.readable)
+    return replace(opened, problems=tuple(problems))
 
-    With `extracting` nothing will be judged yet. Flags are raised for every pair, since the reference may change.
-    """
+
+def check_to_extract(study: Study, tiling: Tiling, machine: Machine, progress: Progress = SILENT) -> Checked:
+    """Nothing will be judged yet. Flags are raised for every pair, since the reference may change."""
+    opened = _opened(study, tiling, machine, progress)
+    flags = (*device_flags(study, opened.readable), *swap_flags(replace(study, reference=None), opened.readable))
+    problems = [*study.warnings, *opened.problems, *flag_problems(study, flags)]
+    return replace(opened, problems=_by_severity(problems), flags=flags)
+
+
+def check_study(
+    study: Study | None, found: Sequence[Problem], profile: Profile, machine: Machine, progress: Progress = SILENT
+) -> Checked:
+    """Open every file of what `read_study` gave, and add all further problems to those that it `found`."""
     if not study:
         return Checked(None, tuple(found))
-    training = study.training
-    scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
-    if training:
-        scans[training.kind] += training.scans
-    surveys = survey_slides(scans["slides"], profile.tiling, machine, progress)
-    bags = inspect_bags(scans["features"], machine, progress)
-    outcomes = {**surveys, **bags}
-    refusals = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, ScanError)}
-    problems = [*found, *(Problem.from_error(error, scan.scanner) for scan, error in refusals.items())]
-    problems += mixed_features(bags, profile.tiling)
-    readable = {scan: survey for scan, survey in surveys.items() if isinstance(survey, Survey)}
-    problems += scale_warnings(study, readable)
-    if extracting:
-        flags = (*device_flags(study, readable), *swap_flags(replace(study, reference=None), readable))
-        return Checked(study, _by_severity([*problems, *flag_problems(study, flags)]), surveys, bags, flags)
-
+    opened = _opened(study, profile.tiling, machine, progress)
+    surveys, bags, readable = opened.surveys, opened.bags, opened.readable
+    problems = [*found, *opened.problems]
     copies = identical_scans(list(readable), bags)
     flags = (
         *copy_flags(study, copies),
@@ -150,7 +158,7 @@ def check_study(
         *swap_flags(study, readable),
         *carried_flags(study),
     )
-    usable = _usable(study, set() if study.stand_in_encoder else set(refusals))
+    usable = _usable(study, set() if study.stand_in_encoder else set(opened.refusals))
     summary = summarise(study, usable, readable, bags, obstacles_to_passing(study, profile, usable, flags))
     if unpaired := _nothing_pairs(study):
         return Checked(study, _by_severity([*problems, unpaired]), surveys, bags, flags)

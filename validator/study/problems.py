@@ -1,7 +1,7 @@
 """Collects what is wrong with a data folder, so that all of it is told at once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,6 +24,12 @@ def refuse_over(limit: int, count: int, things: str, source: str | Path) -> None
     if count > limit:
         fix = "Remove what this study does not need, or divide it into several studies."
         raise InputError(source, f"It holds more than {limit:,} {things}, which is the limit.", fix)
+
+
+def raise_first(problems: Iterable[Problem]) -> None:
+    for problem in problems:
+        if problem.severity == "error":
+            raise problem.as_error()
 
 
 class Problems:
@@ -49,9 +55,7 @@ class Problems:
             self.error(error.source, error.cause, error.fix, scanner)
 
     def raise_first(self) -> None:
-        for problem in self._found:
-            if problem.severity == "error":
-                raise problem.as_error()
+        raise_first(self._found)
 
     def extend(self, other: "Problems") -> None:
         self._found += other._found

@@ -1,0 +1,159 @@
+"""What a data folder holds: its small files, and its scans or scores."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from validator.errors import InputError
+from validator.profile import Profile, Task
+from validator.study.beside import match_scores
+from validator.study.config import StudyConfig, config_from
+from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
+from validator.study.labels import LabelTable, label_file, open_labels
+from validator.study.manifest import read_manifest
+from validator.study.model import (
+    CARRIED_FILE,
+    Carried,
+    FileKind,
+    Kind,
+    Scan,
+    ScoreTable,
+    Selected,
+    read_carried,
+)
+from validator.study.names import tidy
+from validator.study.patients import PatientIds
+from validator.study.problems import Problems
+from validator.study.routine import read_routine
+from validator.study.scores import read_scores
+from validator.study.selection import read_selection
+
+Key = tuple[str, str]  # scanner, slide id
+
+
+@dataclass(frozen=True)
+class Received:
+    kind: Kind
+    source: Path
+    keys: set[Key]  # every one that is mentioned
+    tasks: dict[str, Task]
+    scans: list[Scan] = field(default_factory=list)
+    scores: dict[str, ScoreTable] = field(default_factory=dict)
+    planned_cases: frozenset[str] = frozenset()  # enrolled, although their scans may be yet to come
+    planned_scanners: frozenset[str] = frozenset()
+
+
+class DataFolder:
+    """It reads the parts that a job asks for, and notes each small file under `tables` by its role."""
+
+    def __init__(self, root: Path, profile: Profile, reference: str | None, problems: Problems) -> None:
+        self.layout, self.profile, self.problems = Layout.of(root), profile, problems
+        self.reference_flag = reference
+        self.tables: dict[str, Path] = {}
+        self.patients = PatientIds()
+        self.config = self._config()
+        self.label_table = self._label_table()
+        self.selection = self._selection()
+
+    @property
+    def root(self) -> Path:
+        return self.layout.root
+
+    @property
+    def reference(self) -> str | None:
+        return tidy(self.reference_flag) if self.reference_flag else self.config.reference
+
+    @property
+    def holds_input(self) -> bool:
+        """Folders that were made ready, and hold nothing yet, do not count."""
+        for folder in filter(None, map(self.layout.folder, ("slides", "features"))):
+            if any(not child.is_dir() or entries(child) for child in entries(folder)):
+                return True
+        return any(map(self.layout.file, ("manifest", "scores")))
+
+    def table(self, role: str) -> Path | None:
+        path = self.layout.file(role)
+        if path:
+            self.tables[role] = path
+        return path
+
+    def received(self) -> Received:
+        """Return the study's one kind of input. Scores that stand beside scans are added by `with_scores`."""
+        stated = self.config.input
+        part, source = choose_input(self.layout, stated, self.profile, self.problems)
+        if part == "scores":
+            return self._scores(source)
+        kind: FileKind = "features" if part == "features" else "slides"
+        if part == "manifest":
+            self.tables["manifest"] = source
+            kind, scans, keys = read_manifest(source, self.layout, self.patients, self.problems)
+            if stated and kind not in stated:
+                cause = f'It lists {kind}, but "input" in study.yaml says {stated[0]}.'
+                raise InputError(source, cause, 'Correct "input", or move the manifest out of the folder.')
+        else:
+            scans = read_scanners(source, kind, self.problems)
+            keys = {(str(scan.scanner), scan.slide_id) for scan in scans}
+        return Received(kind, source, keys, dict(self.profile.tasks), scans)
+
+    def with_scores(self, received: Received) -> Received:
+        if received.kind == "scores" or "scores" not in self.config.input:
+            return received
+        source = self.layout.file("scores")
+        if not source:
+            cause = 'It holds no scores.csv, but "input" in study.yaml lists scores.'
+            raise InputError(self.root, cause, 'Add it, or correct "input".')
+        scores = self._scores(source)
+        match_scores(scores.keys, received.keys, source, self.problems)
+        return replace(received, keys=received.keys | scores.keys, tasks=scores.tasks, scores=scores.scores)
+
+    def awaited(self) -> Received:
+        """Return what is known of a study that has no scan yet. Only slides need an encoder, and scores no head."""
+        config, profile = self.config, self.profile
+        if not self.selection:
+            fix = 'List the cases under slide_id in selection.csv, or draw them with "validator select".'
+            raise InputError(self.root, "It holds no scans, scores or selection.csv to lock.", fix)
+        scored_here = config.head if profile.quantity else profile.tasks
+        likely: Kind = "features" if scored_here or not profile.predictions_decide else "scores"
+        kind = config.input[0] if config.input else likely
+        tasks = dict(profile.tasks)
+        if not tasks and "scores" in (kind, *config.input) and (path := self.layout.file("routine")):
+            tasks = {name: past.task for name, past in read_routine(path, profile).items()}
+        return Received(kind, self.tables["selection"], set(), tasks)
+
+    def with_planned(self, received: Received) -> Received:
+        """Add the cases of selection.csv and, until two scanners have scanned, the scanners of study.yaml."""
+        scanners: set[str] = set()
+        if len({scanner for scanner, _ in received.keys}) < 2:
+            scanners = {*self.config.scanners, *filter(None, [self.reference])}
+        return replace(received, planned_cases=frozenset(self.selection), planned_scanners=frozenset(scanners))
+
+    def carried(self, kind: Kind) -> Carried:
+        path = self.root / CARRIED_FILE
+        if kind != "features" or not path.is_file():
+            return Carried()
+        self.tables["extraction"] = path
+        return read_carried(path)
+
+    def _config(self) -> StudyConfig:
+        with self.problems.collecting():
+            if path := self.layout.file("study", YAML):
+                self.tables["study.yaml"] = path
+        return config_from(self.tables.get("study.yaml"), self.problems)
+
+    def _label_table(self) -> LabelTable | None:
+        with self.problems.collecting():
+            if path := label_file(self.root, self.layout, self.config.labels, self.problems):
+                self.tables["labels"] = path
+                return open_labels(path, self.config.labels)
+        return None
+
+    def _selection(self) -> dict[str, Selected]:
+        with self.problems.collecting():
+            if path := self.table("selection"):
+                return read_selection(path)
+        return {}
+
+    def _scores(self, source: Path) -> Received:
+        self.tables["scores"] = source
+        rescans = {name for name, scanner in self.config.scanners.items() if scanner.repeat_of}
+        scores = read_scores(source, self.profile, self.label_table, rescans, self.patients, self.problems)
+        return Received("scores", source, scores.rows, scores.tasks, scores=scores.tables)
