@@ -47,7 +47,22 @@ def test_each_side_gets_half_and_its_strata_30_30_and_40_percent_at_every_look(t
     patients = np.array([int(row["slide_id"]) for row in rows])
     assert strata_of(LOGITS[0], patients[:60]) == [9, 9, 12] * 2
     assert strata_of(LOGITS[0], patients[:100]) == [15, 15, 20] * 2
-    assert select(tmp_path, "--cases", 100, "--seed", 1)[0] == rows != select(tmp_path, "--cases", 100, "--seed", 2)[0]
+    (tmp_path / "selection.csv").unlink()
+    assert select(tmp_path, "--cases", 100, "--seed", 1)[0] == rows
+    (tmp_path / "selection.csv").unlink()
+    assert select(tmp_path, "--cases", 100, "--seed", 2)[0] != rows
+
+
+def test_another_selection_is_never_replaced_and_the_same_one_is_left_as_it_was_saved(tmp_path):
+    select(routine(tmp_path), "--seed", 1)
+    path = tmp_path / "selection.csv"
+    saved_by_a_spreadsheet = b"\xef\xbb\xbf" + path.read_bytes()
+    for content, seed, code in ((saved_by_a_spreadsheet, 1, 0), (saved_by_a_spreadsheet, 2, 2), (b"notes", 1, 2)):
+        path.write_bytes(content)
+        outcome = command("select", "--profile", "scores-only", "--data", tmp_path, "--seed", seed, out=tmp_path)
+        assert (outcome.code, path.read_bytes()) == (code, content)
+        assert ("holds another selection" in outcome.stderr) == bool(code)
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_one_draw_serves_several_tasks(tmp_path):

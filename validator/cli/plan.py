@@ -120,22 +120,26 @@ def plan(
 @options.out
 @options.as_json
 def select(profile: str, data: Path, cases: int | None, seed: int, out: Path, as_json: bool) -> None:
-    """Draw the slides to pull and rescan from routine.csv, and write them to OUT/selection.csv."""
+    """Draw the slides to pull and rescan from routine.csv, and write them to OUT/selection.csv.
+
+    A different selection.csv that is there already is never replaced.
+    """
     from validator.planning.selection import routine_in, select_cases
     from validator.profile import judging_profile
+    from validator.study.selection import save_selection
 
     loaded = judging_profile(profile)
     cases = cases or max(loaded.profile.looks, default=loaded.profile.cohort.min_cases)
     routine = routine_in(data, loaded, console_progress())
     selection, path = select_cases(routine, loaded.profile, cases, seed), out / "selection.csv"
-    selection.write(path)
+    save_selection(path, selection.write)
     spares = len(selection.rows) - cases
     for warning in selection.warnings:
         click.echo(f"warning: {warning}", err=True)
     if as_json:
         print_json({"file": str(path), "cases": cases, "spares": spares, "seed": seed, "warnings": selection.warnings})
     else:
-        click.echo(f"Wrote {path}: {cases} cases to scan on every scanner, then {spares} spares for broken glass.")
+        click.echo(f"{path} lists {cases} cases to scan on every scanner, then {spares} spares for broken glass.")
         click.echo('Keep it in the data folder, and run "validator lock" before the candidates scan anything.')
 
 

@@ -1,6 +1,10 @@
 """selection.csv: the slides that were chosen for a study before it was scanned, and their spares."""
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from validator.errors import InputError
 from validator.study.model import Selected
@@ -30,3 +34,18 @@ def read_selection(path: Path) -> dict[str, Selected]:
 def _order(table: Table, row: TableRow) -> float:
     order = table.number(row, "order")
     return float("inf") if order is None else order
+
+
+def save_selection(path: Path, write: Callable[[Path], None]) -> None:
+    """A list that is there may be locked or half scanned, so it is never replaced. The same list is left as it is."""
+    if not os.path.lexists(path):
+        write(path)
+        return
+    with TemporaryDirectory(prefix=".validator-", dir=path.parent) as scratch, suppress(InputError):
+        drawn = Path(scratch, path.name)
+        write(drawn)
+        if list(read_selection(path).items()) == list(read_selection(drawn).items()):
+            return
+    cause = "It holds another selection, and select replaces none."
+    fix = "Keep it if the study was locked or begun with it. To draw anew, move it away, or choose another --out."
+    raise InputError(path, cause, fix)
