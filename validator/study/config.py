@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from validator.results.verdict import Sampling
 from validator.study.label_map import LabelMap
@@ -16,6 +16,14 @@ MPP_RANGE = (0.05, 20.0)
 
 Name = Annotated[str, AfterValidator(tidy)]
 Text = Annotated[str, Field(max_length=5000), AfterValidator(tidy)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
+
+
+def _as_keyword(typed: Any) -> Any:
+    return "_".join(typed.casefold().replace("-", " ").split()) if isinstance(typed, str) else typed
+
+
+AS_TYPED = BeforeValidator(_as_keyword)  # "Wrong device" is the keyword wrong_device
 
 
 def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:
@@ -42,12 +50,7 @@ class ScannerConfig(Strict):
     scanned: Text | None = None
     repeat_of: Name | None = None
     mpp: float | None = Field(None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
-    correction: tuple[Name, ...] = ()
-
-    @field_validator("correction", mode="before")
-    @classmethod
-    def _one_or_several(cls, files: Any) -> Any:
-        return (files,) if isinstance(files, str) else files
+    correction: Names = ()
 
     @field_validator("mpp", mode="before")
     @classmethod
@@ -63,14 +66,9 @@ class ScannerConfig(Strict):
 class Finding(Strict):
     """What the review of a case found. With no kind it is a note, which settles no flag."""
 
-    kind: Literal["swap", "wrong_device", "duplicate", "reversal"] | None = None
+    kind: Annotated[Literal["swap", "wrong_device", "duplicate", "reversal"] | None, AS_TYPED] = None
     cause: Text | None = None
     text: Text
-
-    @field_validator("kind", mode="before")
-    @classmethod
-    def _as_typed(cls, kind: Any) -> Any:
-        return "_".join(kind.casefold().replace("-", " ").split()) if isinstance(kind, str) else kind
 
     @field_validator("text")
     @classmethod
@@ -88,16 +86,11 @@ class Event(Strict):
     """What `qc` marks on its charts. A baseline starts them anew; a replacement ends `control` and starts `by`."""
 
     date: Text
-    kind: Literal["service", "firmware", "other", "baseline", "replacement"]
+    kind: Annotated[Literal["service", "firmware", "other", "baseline", "replacement"], AS_TYPED]
     reason: Annotated[Text, Field(min_length=1)]
     scanner: Name | None = None  # all of them, if absent
     control: Name | None = None
     by: Name | None = None
-
-    @field_validator("kind", mode="before")
-    @classmethod
-    def _any_case(cls, kind: Any) -> Any:
-        return kind.strip().casefold() if isinstance(kind, str) else kind
 
     @model_validator(mode="after")
     def _names_its_control(self) -> Self:
@@ -126,11 +119,11 @@ class StudyConfig(Strict):
     product_uses_encoder: bool = False  # beside own scores, the encoder is otherwise a stand-in
     encoder: Name | None = None
     reference: Name | None = None
-    head: tuple[Name, ...] = ()
+    head: Names = ()
     scanners: dict[Name, ScannerConfig] = {}
     exclusions: dict[Name, Text] = {}
     findings: dict[Name, tuple[Finding, ...]] = {}
-    sampling: Sampling | None = None
+    sampling: Annotated[Sampling | None, AS_TYPED] = None
     labels: LabelMap = LabelMap()
     training_labels: LabelMap = LabelMap()
     events: tuple[Event, ...] = ()
@@ -150,22 +143,12 @@ class StudyConfig(Strict):
             raise ValueError("Write slides, features or scores; or [slides, scores], or [features, scores]")
         return kinds
 
-    @field_validator("head", mode="before")
-    @classmethod
-    def _one_or_several(cls, head: Any) -> Any:
-        return (head,) if isinstance(head, str) else head
-
     @field_validator("scanners", mode="before")
     @classmethod
     def _blank_entries(cls, scanners: Any) -> Any:
         if not isinstance(scanners, dict):
             raise ValueError('Write each scanner as "NAME: {make: ..., model: ...}"')
         return {name: _without_blanks(one) if isinstance(one, dict) else one or {} for name, one in scanners.items()}
-
-    @field_validator("sampling", mode="before")
-    @classmethod
-    def _any_case(cls, sampling: Any) -> Any:
-        return sampling.strip().casefold() if isinstance(sampling, str) else sampling
 
     @field_validator("findings", mode="before")
     @classmethod
