@@ -42,7 +42,7 @@ def test_the_drafted_mapping_labels_every_slide_from_the_untouched_export(tmp_pa
 )
 def test_a_doubt_is_a_question_that_stops_a_run(tmp_path, header, cells, asked):
     draft, _ = drafted(data := site(tmp_path, header, cells), tmp_path / "out")
-    assert [asked in question for question in draft.questions] == [True]
+    assert [asked in question.reason for question in draft.questions] == [True]
     assert asked in problems(data, chosen="scores-only")[0]
 
 
@@ -64,7 +64,7 @@ def test_tcga_s_clinical_table_is_mapped_for_the_site_or_the_training_cohort(sha
 @pytest.mark.parametrize("header", ["HER2 control", "HER2 done", "PR intensity", "PR (clone 1E2)"])
 def test_a_column_about_the_test_is_not_taken_for_its_result(tmp_path, header):
     draft, study = drafted(site(tmp_path, header, ["Positive"] * 4), tmp_path / "out")
-    assert [header in question for question in draft.questions] == [True]
+    assert [header in question.reason for question in draft.questions] == [True]
     assert study["labels"]["columns"] == {"er": "ER Status"}
 
 
@@ -72,4 +72,4 @@ def test_a_column_that_gives_every_case_one_class_is_a_question(tmp_path):
     scores = "".join(f"s{at},{scanner},er,0.5\n" for at in range(10) for scanner in "AB")
     export = "Case,MRN,ER\n" + "".join(f"s{at},{at},Positive\n" for at in range(10))
     data = write(tmp_path / "data", {"lis.csv": export, "scores.csv": f"slide_id,scanner,task,score\n{scores}"})
-    assert ["the same class" in question for question in drafted(data, tmp_path / "out")[0].questions] == [True]
+    assert ["the same class" in question.reason for question in drafted(data, tmp_path / "out")[0].questions] == [True]

@@ -1,6 +1,5 @@
 """`init` and `check`: getting a data folder ready for a run."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,37 +27,26 @@ def init(data: Path, out: Path, as_json: bool) -> Exit:
 
     draft = draft_study(data, out, progress=console_progress())
     print_problems(draft.problems)
-    questions = [one for one in draft.proposals if one.question]
-    for one in questions:
-        click.echo(f"question: {one.path}: {one.question}", err=True)
     for question in draft.questions:
-        click.echo(f"question: {draft.written[-1]}, {question}", err=True)
+        click.echo(f"question: {question.file}: {question.reason}", err=True)
     if as_json:
-        asked = [(one.path, one.scanner, one.question) for one in questions]
-        asked += [(draft.written[-1], "", question) for question in draft.questions]
-        print_json(
-            {
-                "written": draft.written,
-                "notes": draft.notes,
-                "questions": [{"file": file, "scanner": scanner, "reason": reason} for file, scanner, reason in asked],
-                "problems": [asdict(problem) for problem in draft.problems],
-            }
-        )
+        print_json(draft.model_dump())
     else:
-        _print_draft(draft, data, len(questions))
+        _print_draft(draft, data)
     return Exit.BAD_INPUT if any(problem.severity == "error" for problem in draft.problems) else Exit.OK
 
 
-def _print_draft(draft: "Draft", data: Path, questions: int) -> None:
+def _print_draft(draft: "Draft", data: Path) -> None:
     if draft.proposals:
         slides, scanners = {one.slide_id for one in draft.proposals}, {one.scanner for one in draft.proposals}
         click.echo(f"Files: {len(draft.proposals):,}. Slides: {len(slides):,}. Scanners: {len(scanners - {''})}.")
     for note in draft.notes:
         click.echo(note)
     click.echo(f"Wrote {' and '.join(map(str, draft.written))}.")
-    if questions:
-        click.echo(f"Rows with a question in the column to_settle: {questions}. A run refuses them until it is empty.")
-    if draft.questions:
+    in_rows = sum(bool(one.question) for one in draft.proposals)
+    if in_rows:
+        click.echo(f"Rows with a question in the column to_settle: {in_rows}. A run refuses them until it is empty.")
+    if len(draft.questions) > in_rows:
         click.echo("study.yaml has questions under to_settle. A run refuses it until they are deleted.")
     click.echo(f'Check what was written, put it into {data}, and run "validator check".')
 
@@ -83,6 +71,7 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
     from validator.pipeline.check import check as check_all
     from validator.pipeline.inputs import RunSettings
     from validator.preflight import Checked, default_profile
+    from validator.preflight.result import CheckResult
 
     try:
         settings = RunSettings(profile=profile or default_profile(Path(str(flags["data"]))), **flags)  # type: ignore[arg-type]
@@ -91,28 +80,10 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
         checked = Checked(None, (Problem.from_error(error),))
     if as_json:
         print_problems(checked.problems)
-        print_json(_document(checked))
+        print_json(CheckResult.of(checked).model_dump())
     else:
         _print_checked(checked)
     return Exit.BAD_INPUT if checked.refused else Exit.OK
-
-
-def _document(checked: "Checked") -> dict[str, object]:
-    """`problems` are what a run would refuse, exclude or flag. Advice goes under `warnings`."""
-    from validator.preflight.identity import compared_pairs, flag_problems
-
-    flagged = set(flag_problems(checked.study, checked.flags)) if checked.study else set()
-    advice = [problem for problem in checked.problems if problem.severity == "warning" and problem not in flagged]
-    return {
-        "format": 1,
-        "can_run": bool(checked.study and compared_pairs(checked.study) and not checked.errors),
-        "pass_possible": bool(checked.summary and checked.summary.pass_possible and not checked.errors),
-        "problems": [asdict(one) for one in checked.problems if one.severity != "warning" or one in flagged],
-        "warnings": [asdict(problem) for problem in advice],
-        "flags": [flag.model_dump() for flag in checked.flags],
-        "summary": asdict(checked.summary) if checked.summary else None,
-        "notes": checked.notes,
-    }
 
 
 def _print_checked(checked: "Checked") -> None:

@@ -91,7 +91,7 @@ def extract(as_json: bool, **flags: Any) -> Exit:
         raise
     print_problems(done.problems)
     if as_json:
-        print_json(asdict(done))
+        print_json(done.model_dump())
     else:
         click.echo(f"{done.extracted} slides extracted, {done.reused} from the cache, {len(done.problems)} refused.")
         click.echo("\n".join(f"Features: {folder}" for folder in done.folders))

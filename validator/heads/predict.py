@@ -1,6 +1,6 @@
 """Where a study's scores come from: a closed product, frozen heads, the training cohort, or cross-validation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from validator.errors import InputError
 from validator.features import Bag
 from validator.heads.description import FrozenHead
 from validator.heads.frozen import FeatureSource, class_order, doubts, frozen_record
-from validator.profile import HeadTraining
+from validator.profile import HeadTraining, Task
 from validator.results.site import HeadRecord
 from validator.results.verdict import HeadSource
 from validator.runtime.devices import first_device
@@ -71,6 +71,38 @@ def predict(
     return (_with_frozen if settings.frozen else _with_surrogates)(study, bags, source, settings, progress)
 
 
+def score_scans(
+    heads: Mapping[str, FrozenHead],
+    tasks: Mapping[str, Task],
+    bags: Mapping[Scan, Bag],
+    machine: Machine,
+    progress: Progress = SILENT,
+) -> dict[str, dict[Scan, NDArray[np.float64]]]:
+    """Return what frozen heads give for scans that make up no study: (heads, classes), by task and scan."""
+    from validator.heads.score import score_bags
+
+    ensembles, device = _frozen_ensembles(heads, tasks), first_device(machine.own_device)
+    slide_ids = [scan.slide_id for scan in bags]
+    scores = score_bags(ensembles, {"": list(bags.values())}, slide_ids, device, machine.workers, progress)
+    found = {}
+    for name, head in heads.items():
+        _refuse_fractions(head, name, tasks[name], scores[name].values())
+        found[name] = dict(zip(bags, scores[name][""].swapaxes(0, 1), strict=True))
+    return found
+
+
+def _frozen_ensembles(heads: Mapping[str, FrozenHead], tasks: Mapping[str, Task]) -> dict[str, "Ensemble"]:
+    from validator.heads.score import Ensemble
+
+    return {name: Ensemble.frozen(head, class_order(head, tasks[name])) for name, head in heads.items()}
+
+
+def _refuse_fractions(head: FrozenHead, name: str, task: Task, scores: Iterable[NDArray[np.float64]]) -> None:
+    if task.given_as_fractions(max(np.nanmax(own, initial=0) for own in scores)):
+        cause = f'The profile gives "{name}" in percent, and no value of this head is above 1.'
+        raise InputError(head.path, cause, "Export the head so that it gives 23 for 0.23.")
+
+
 def _first(bags: Mapping[Scan, Bag]) -> Bag:
     return next(bag for scan, bag in bags.items() if scan.scanner is not None)
 
@@ -87,16 +119,10 @@ def _stated_scores(study: Study, task: str) -> ByScanner:
 def _with_frozen(
     study: Study, bags: Mapping[Scan, Bag], source: FeatureSource, settings: HeadSettings, progress: Progress
 ) -> Predictions:
-    from validator.heads.score import Ensemble
-
-    ensembles = {
-        name: Ensemble.frozen(head, class_order(head, study.tasks[name])) for name, head in settings.frozen.items()
-    }
+    ensembles = _frozen_ensembles(settings.frozen, study.tasks)
     scores = _score(ensembles, study, bags, settings, progress)
     for name, head in settings.frozen.items():
-        if study.tasks[name].given_as_fractions(max(np.nanmax(own, initial=0) for own in scores[name].values())):
-            cause = f'The profile gives "{name}" in percent, and no value of this head is above 1.'
-            raise InputError(head.path, cause, "Export the head so that it gives 23 for 0.23.")
+        _refuse_fractions(head, name, study.tasks[name], scores[name].values())
     records = tuple(frozen_record(name, head, study, scores[name], bags) for name, head in settings.frozen.items())
     warnings: list[str] = []
     for record in records:

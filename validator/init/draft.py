@@ -7,11 +7,12 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel, Field
 
 from validator.errors import InputError, Problem
 from validator.init.labels import draft_mapping
@@ -66,13 +67,18 @@ DESCRIBED_PER_SCANNER = 24
 Mappings = dict[str, dict[str, Any]]  # by their key in study.yaml
 
 
-@dataclass(frozen=True)
-class Draft:
+class Question(BaseModel, frozen=True):
+    file: Path
+    scanner: str = ""
+    reason: str
+
+
+class Draft(BaseModel, frozen=True):
     written: tuple[Path, ...]
-    proposals: tuple[Proposal, ...]
     notes: tuple[str, ...]  # what was made of the names
+    questions: tuple[Question, ...]  # about single scans, then about the labels
     problems: tuple[Problem, ...]
-    questions: tuple[str, ...] = ()  # about the labels; those about a scan are in its proposal
+    proposals: tuple[Proposal, ...] = Field((), exclude=True)  # manifest.csv has them
 
 
 def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
@@ -90,7 +96,8 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
         scanners, slide_ids = ({scores.text(row, key) for row in scores.rows} - {""} for key in ("scanner", "slide_id"))
         mappings = _mappings(layout, slide_ids, patients, problems)
         _write(targets[1], _study_yaml(dict.fromkeys(scanners, ()), mappings))
-        return Draft(targets[1:], (), _mapped(mappings), problems.all(), _questions(mappings))
+        questions = _questions((), mappings, targets[1])
+        return Draft(written=targets[1:], notes=_mapped(mappings), questions=questions, problems=problems.all())
 
     described = _describe(_sample(files), progress) if kind == "slides" else {}
     if not_scanners := folders_are_not_scanners(files, _device_names(described)):
@@ -108,7 +115,10 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
     mappings = _mappings(layout, {one.slide_id for one in proposals}, PatientIds(), problems)
     _write(targets[1], _study_yaml(devices, mappings))
     notes += [*_renamings(proposals), *_mapped(mappings)]
-    return Draft(targets, tuple(proposals), tuple(notes), problems.all(), _questions(mappings))
+    questions = _questions(proposals, mappings, targets[1])
+    return Draft(
+        written=targets, notes=tuple(notes), questions=questions, problems=problems.all(), proposals=tuple(proposals)
+    )
 
 
 def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind, dict[str, list[Found]]]:
@@ -155,8 +165,11 @@ def _mapped(mappings: Mappings) -> tuple[str, ...]:
     return tuple(f'"{key}" in study.yaml reads {mapping["file"]} as it is.' for key, mapping in mappings.items())
 
 
-def _questions(mappings: Mappings) -> tuple[str, ...]:
-    return tuple(f"{key}: {question}" for key, mapping in mappings.items() for question in mapping.get("to_settle", ()))
+def _questions(proposals: Sequence[Proposal], mappings: Mappings, study_yaml: Path) -> tuple[Question, ...]:
+    found = [Question(file=one.path, scanner=one.scanner, reason=one.question) for one in proposals if one.question]
+    for key, mapping in mappings.items():
+        found += [Question(file=study_yaml, reason=f"{key}: {asked}") for asked in mapping.get("to_settle", ())]
+    return tuple(found)
 
 
 def _labelled_ids(layout: Layout) -> set[str]:

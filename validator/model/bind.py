@@ -9,7 +9,7 @@ from validator.features import Bag, TileSize
 from validator.heads.description import FrozenHead
 from validator.heads.frozen import FeatureSource, check_heads
 from validator.profile import Tiling
-from validator.study import Scan, Study
+from validator.study import Scan, Study, StudyConfig
 
 Heads = Mapping[str, FrozenHead]
 
@@ -23,10 +23,16 @@ def find_encoders(study: Study, heads: Heads, names: Sequence[str], weights: Pat
     if study.kind != "slides":
         _refuse_needing_encoders(study, names)
         return ()
+    return named_encoders(study.root, study.config, heads, names, weights)
+
+
+def named_encoders(
+    root: Path, config: StudyConfig, heads: Heads, names: Sequence[str], weights: Path | None
+) -> tuple[EncoderChoice, ...]:
     if names:
         found = [find_encoder(name, weights) for name in names]
-    elif name := study.config.encoder or next((head.description.encoder.name for head in heads.values()), None):
-        found = [find_encoder(name, weights, base=study.root)]
+    elif name := config.encoder or next((head.description.encoder.name for head in heads.values()), None):
+        found = [find_encoder(name, weights, base=root)]
     else:
         fix = 'Give --encoder NAME, or "encoder:" in study.yaml. "validator encoders" lists the names.'
         raise NoEncoderError("--encoder", "Slides need an encoder, and none is named.", fix)

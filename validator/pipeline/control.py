@@ -9,12 +9,12 @@ from validator.acceptance.control_status import QC_RULES, statuses
 from validator.errors import InputError
 from validator.extraction.cache import Cache
 from validator.model.model import closed_product, encoder_model
+from validator.pipeline.control_scans import Embedded, embed_controls
 from validator.pipeline.inputs import RunSettings
 from validator.pipeline.issue import Unsealed, issue, new_name, open_register
 from validator.profile import load_profile
 from validator.provenance import Logbook
 from validator.qc.events import chart_events, declared_events
-from validator.qc.files import Embedded, embed_controls
 from validator.qc.periods import EMBEDDING, Measured, unusable
 from validator.qc.pixels import PIXELS, pixel_values
 from validator.qc.roster import rosters

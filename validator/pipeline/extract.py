@@ -1,8 +1,11 @@
 """The stage that makes features, and `validator extract`, which ends with it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import BaseModel
+
+from validator.encoders import EncoderChoice
 from validator.errors import InputError, Problem
 from validator.extraction import Features, extract
 from validator.extraction.export import write_data_folder
@@ -10,13 +13,14 @@ from validator.pipeline.check import cleared
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs_to_extract
 from validator.preflight import Checked, check_to_extract
 from validator.preflight.set_aside import with_set_aside
+from validator.profile import Tiling
 from validator.provenance import Logbook
+from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
 
 
-@dataclass(frozen=True)
-class Exported:
+class Exported(BaseModel, frozen=True):
     folders: tuple[Path, ...]
     extracted: int
     reused: int
@@ -51,18 +55,25 @@ def _exported(settings: RunSettings, progress: Progress) -> Exported:
 
 def embed(inputs: Inputs, checked: Checked, logbook: Logbook, progress: Progress) -> list[Features]:
     """Return each encoder's features, or those that came as files, with those of the cases that were set aside."""
-    study = inputs.study
-    checked = with_set_aside(checked, study, inputs.profile.tiling, inputs.machine, progress)
-    imported = Features.imported(checked.bags, study.carried.numerical_floor)
-    if not inputs.encoders:
+    study, tiling, machine = inputs.study, inputs.profile.tiling, inputs.machine
+    checked = with_set_aside(checked, study, tiling, machine, progress)
+    return embed_opened(checked, inputs.encoders, tiling, machine, logbook, progress, study.carried.numerical_floor)
+
+
+def embed_opened(
+    opened: Checked,
+    encoders: Sequence[EncoderChoice],
+    tiling: Tiling,
+    machine: Machine,
+    logbook: Logbook,
+    progress: Progress,
+    imported_floor: float | None = None,
+) -> list[Features]:
+    """The stage itself, for a validation and a control check alike."""
+    imported = Features.imported(opened.bags, imported_floor)
+    if not encoders:
         return [imported]
-    extraction = extract(
-        checked.readable,
-        inputs.encoders,
-        inputs.profile.tiling,
-        inputs.machine,
-        progress,
-    )
+    extraction = extract(opened.readable, encoders, tiling, machine, progress)
     logbook.device = extraction.device
     logbook.work |= extraction.work
-    return [extraction.features(encoder, checked.surveys, imported) for encoder in inputs.encoders]
+    return [extraction.features(encoder, opened.surveys, imported) for encoder in encoders]

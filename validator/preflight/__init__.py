@@ -9,6 +9,7 @@ from validator.preflight.checks import (
     default_profile,
     disk_note,
     disk_problems,
+    open_scans,
     refuse_one_scanner,
     unread_tables,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "disk_note",
     "disk_problems",
     "flag_problems",
+    "open_scans",
     "refuse_one_scanner",
     "unread_tables",
 ]

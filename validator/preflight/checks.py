@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,6 +31,7 @@ from validator.runtime.progress import SILENT, Progress
 from validator.slides import Survey
 from validator.study import Scan, Study
 from validator.study.folders import Layout
+from validator.study.model import Kind
 from validator.study.names import Lookalikes, difference
 from validator.wording import counted, quoted
 
@@ -121,17 +122,24 @@ def disk_problems(checked: Checked, widths: Iterable[int], out: Path) -> list[Pr
     return [Problem(str(out), None, cause, fix, "error")]
 
 
+def open_scans(
+    scans: Mapping[Kind, Sequence[Scan]], tiling: Tiling, machine: Machine, progress: Progress = SILENT
+) -> Checked:
+    """Survey the slides and inspect the feature files."""
+    surveys = survey_slides(scans.get("slides", ()), tiling, machine, progress)
+    return Checked(None, (), surveys, inspect_bags(scans.get("features", ()), machine, progress))
+
+
 def _opened(study: Study, tiling: Tiling, machine: Machine, progress: Progress) -> Checked:
-    """Open every file, and find what is wrong with them whatever they are for."""
-    scans = {"slides": [], "features": [], "scores": [], study.kind: list(study.scans)}
+    """Open every file of a study, and find what is wrong with them whatever they are for."""
+    scans = {study.kind: study.scans}
     if study.training:
-        scans[study.training.kind] += study.training.scans
-    surveys = survey_slides(scans["slides"], tiling, machine, progress)
-    opened = Checked(study, (), surveys, inspect_bags(scans["features"], machine, progress))
+        scans[study.training.kind] = scans.get(study.training.kind, ()) + study.training.scans
+    opened = open_scans(scans, tiling, machine, progress)
     problems = [Problem.from_error(error, scan.scanner) for scan, error in opened.refusals.items()]
     problems += mixed_features(opened.bags, tiling)
     problems += scale_warnings(study, opened.readable)
-    return replace(opened, problems=tuple(problems))
+    return replace(opened, study=study, problems=tuple(problems))
 
 
 def check_to_extract(study: Study, tiling: Tiling, machine: Machine, progress: Progress = SILENT) -> Checked:

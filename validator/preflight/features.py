@@ -47,11 +47,12 @@ def _stray_zeros(outcomes: Mapping[Scan, Bag | ScanError]) -> dict[Scan, ScanErr
     """A few bags of zeros are failed extractions. Most of a scanner's are a collapse, which the report must show."""
     bags = {scan: bag for scan, bag in outcomes.items() if isinstance(bag, Bag)}
     zeros = [scan for scan, bag in bags.items() if not bag.mean.any()]
-    total, empty = Counter(scan.scanner for scan in bags), Counter(scan.scanner for scan in zeros)
+    total = Counter((scan.scanner, scan.date) for scan in bags)
+    empty = Counter((scan.scanner, scan.date) for scan in zeros)
     return {
         scan: ScanError(scan.path, "The features are all zero.", "Extract this slide again.")
         for scan in zeros
-        if 2 * empty[scan.scanner] < total[scan.scanner]
+        if 2 * empty[scan.scanner, scan.date] < total[scan.scanner, scan.date]
     }
 
 

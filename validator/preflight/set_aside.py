@@ -3,10 +3,8 @@
 from dataclasses import replace
 
 from validator.errors import ScanError
-from validator.extraction import survey_slides
 from validator.features import Bag
-from validator.preflight.checks import Checked
-from validator.preflight.features import inspect_bags
+from validator.preflight.checks import Checked, open_scans
 from validator.profile import Tiling
 from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
@@ -17,12 +15,10 @@ def with_set_aside(checked: Checked, study: Study, tiling: Tiling, machine: Mach
     """Add their surveys or bags. Features that another encoder or tiling made are of no use."""
     if not study.set_aside:
         return checked
-    if study.kind == "slides":
-        surveys = survey_slides(study.set_aside, tiling, machine, progress)
-        return replace(checked, surveys=checked.surveys | surveys)
+    opened = open_scans({study.kind: study.set_aside}, tiling, machine, progress)
     usual = {(bag.width, bag.fingerprint, bag.tiling) for bag in checked.bags.values() if isinstance(bag, Bag)}
-    bags = inspect_bags(study.set_aside, machine, progress)
+    bags = opened.bags
     for scan, bag in bags.items():
         if isinstance(bag, Bag) and (bag.width, bag.fingerprint, bag.tiling) not in usual:
             bags[scan] = ScanError(scan.path, "It was not made as the study's other files were.", "Extract it again.")
-    return replace(checked, bags=checked.bags | bags)
+    return replace(checked, surveys=checked.surveys | opened.surveys, bags=checked.bags | bags)

@@ -52,7 +52,7 @@ def chart_events(
             day = read_dates({typed: "last_service"})[typed]
             if not any(event.date == day and event.kind == "service" for event in events):
                 events.append(ChartEvent(date=day, kind="service", text="The last service", declared=True))
-    return tuple(sorted([*events, *_from_files(scanner, controls, features)], key=lambda event: event.date))
+    return tuple(sorted([*events, *_from_files(scanner, features)], key=lambda event: event.date))
 
 
 def _text(event: Event, names: Pseudonyms) -> str:
@@ -62,13 +62,13 @@ def _text(event: Event, names: Pseudonyms) -> str:
     return f"{names[event.control]} {f'gave way to {names[event.by]}' if event.by else 'was withdrawn'}: {reason}"
 
 
-def _from_files(scanner: str, controls: Controls, features: Features) -> Iterator[ChartEvent]:
+def _from_files(scanner: str, features: Features) -> Iterator[ChartEvent]:
     for key, kind in _FROM_FILES.items():
         stated: dict[date, set[str]] = {}
-        for (occasion, _), scan in controls.scans.items():
-            survey = features.surveys.get(scan)
-            if occasion.scanner == scanner and survey and (value := getattr(survey.description, key)):
-                stated.setdefault(occasion.day, set()).add(value)
+        for scan, survey in features.surveys.items():
+            value = getattr(survey.description, key)
+            if scan.scanner == scanner and scan.date and value:
+                stated.setdefault(scan.date, set()).add(value)
         days = sorted(stated)
         for before, day in pairwise(days):
             was, now = (" / ".join(sorted(stated[one])) for one in (before, day))

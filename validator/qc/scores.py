@@ -116,16 +116,14 @@ def _refuse_second_results(table: Table, rows: Mapping[TableRow, ControlScan]) -
 
 
 def _read(table: Table, rows: Mapping[TableRow, ControlScan], profile: Profile, problems: Problems) -> list[Output]:
-    """Read the rows as those of a study in which each occasion is a scanner. A call cannot be charted."""
+    """Read the rows by the rules of a study's scores. A call cannot be charted."""
     if not any(key.startswith("score") for key in table.columns):
         raise InputError(table.path, "It has no column score, and a call cannot be charted.", "Add the scores.")
-    at, occasions = table.columns["scanner"][0], {str(occasion): occasion for occasion, _ in rows.values()}
-    renamed = [row._replace(cells=(*row.cells[:at], str(key[0]), *row.cells[at + 1 :])) for row, key in rows.items()]
+    occasions = {str(occasion): occasion for occasion, _ in rows.values()}
     columns = {key: places for key, places in table.columns.items() if key not in ("call", "patientid")}
-    own = Problems()
-    scores = scores_in(Table(table.path, table.header, renamed, columns), profile, None, set(), PatientIds(), own)
-    if error := next((problem for problem in own.all() if problem.severity == "error"), None):
-        raise error.as_error()
+    scored, own = Table(table.path, table.header, list(rows), columns), Problems()
+    scores = scores_in(scored, profile, None, set(), PatientIds(), own, source_of=lambda row: str(rows[row][0]))
+    own.raise_first()
     problems.extend(own)
     found = []
     for name, task in scores.tasks.items():

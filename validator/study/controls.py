@@ -36,13 +36,19 @@ class Occasion(NamedTuple):
 ControlScan = tuple[Occasion, str]  # with the control's id
 
 
+def key_of(scan: Scan) -> ControlScan:
+    assert scan.scanner
+    assert scan.date
+    return Occasion(scan.scanner, scan.date), scan.slide_id
+
+
 @dataclass(frozen=True)
 class Controls:
     root: Path
     config: StudyConfig
     kind: FileKind | None = None  # of the files, if there are any
     folders: dict[Occasion, Path] = field(default_factory=dict)
-    scans: dict[ControlScan, Scan] = field(default_factory=dict)  # by date; each scan's scanner is its occasion
+    scans: dict[ControlScan, Scan] = field(default_factory=dict)  # by date
     table: Table | None = None
     rows: tuple[ControlScan, ...] = ()  # what each row of the table is of
 
@@ -126,13 +132,13 @@ def _with_files(controls: Controls, parent: Path, problems: Problems) -> Control
     scans: dict[ControlScan, Scan] = {}
     for occasion, folder in sorted(folders.items()):
         own = Problems()
-        found = read_folder(folder, kind, str(occasion), own)
+        found = read_folder(folder, kind, occasion.scanner, own)
         for problem in own.all():
             if problem.severity == "error" and found:
                 raise problem.as_error()
             problems.warn(problem.file, problem.reason, problem.fix)
         mpp = controls.config.scanner(occasion.scanner).mpp
-        scans |= {(occasion, scan.slide_id): replace(scan, mpp=mpp) for scan in found}
+        scans |= {(occasion, scan.slide_id): replace(scan, mpp=mpp, date=occasion.day) for scan in found}
     return replace(controls, kind=kind, folders=folders, scans=scans)
 
 

@@ -1,5 +1,6 @@
 """A study as it was received: which scans there are, which are missing, and what is known of each case."""
 
+import datetime
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -70,6 +71,7 @@ class Scan:
     path: Path
     mpp: float | None = None  # stated by the laboratory, over what the file says
     colour: "ColourTable | None" = field(default=None, compare=False, repr=False)  # a correction of its tiles
+    date: datetime.date | None = None  # of the visit, where a slide is scanned again and again
 
 
 @dataclass(frozen=True)

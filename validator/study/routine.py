@@ -44,7 +44,8 @@ def read_routine(path: Path, profile: Profile, problems: Problems | None = None)
     if not table.rows:
         raise InputError(path, "It holds no scores.", "Add the reference scanner's past scores, or remove the file.")
     stated = PatientIds()
-    read = scores_in(table, profile, None, set(), stated, found, scanner=next(iter(scanners), "the reference"))
+    source = next(iter(scanners), "the reference")
+    read = scores_in(table, profile, None, set(), stated, found, source_of=lambda row: source)
     if bare := [name for name, scores in read.tables.items() if scores.calls_only]:
         cause = f"It has calls but no scores for {quoted(bare)}, and a call does not tell how near the threshold it is."
         found.error(path, cause, "Add the scores, or remove the file and state the sampling in study.yaml.")

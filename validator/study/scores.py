@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -67,9 +68,9 @@ def scores_in(
     patients: PatientIds,
     problems: Problems,
     *,
-    scanner: str | None = None,
+    source_of: Callable[[TableRow], str] | None = None,
 ) -> ProductScores:
-    """With `scanner`, every row is of that one."""
+    """`source_of` tells the rows of one slide apart, where the column scanner does not."""
     path = table.path
     if not table.has("call") and not any(key.startswith("score") for key in table.columns):
         fix = "Add a column score; with three or more classes, a column score_<class> for each."
@@ -82,7 +83,7 @@ def scores_in(
         for row in rows:
             with problems.collecting():
                 slide_id = check_name(table.text(row, "slide_id"), "slide_id", table.place(row), names_a_file=False)
-                own = scanner or check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=False)
+                own = source_of(row) if source_of else _scanner_of(table, row)
                 scores.rows.add((own, slide_id))
                 reader.add((own, slide_id), row)
                 patients.note(slide_id, table, row)
@@ -93,6 +94,10 @@ def scores_in(
             fix = f"Fill in score or call, or the columns {quoted(reader.columns)}."
             problems.error(path, f'It holds no score for the task "{name}".', fix)
     return scores
+
+
+def _scanner_of(table: Table, row: TableRow) -> str:
+    return check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=False)
 
 
 class _TaskReader:

@@ -1,0 +1,62 @@
+"""Control slides or feature files, through the stages that a validation's scans go through."""
+
+from dataclasses import dataclass, field
+
+from validator.encoders import EncoderChoice
+from validator.extraction import Features
+from validator.features import Bag
+from validator.heads.description import FrozenHead
+from validator.heads.frozen import bound_profile, named_heads
+from validator.heads.predict import score_scans
+from validator.model.bind import check_imported, named_encoders, try_encoder
+from validator.pipeline.extract import embed_opened
+from validator.pipeline.inputs import RunSettings
+from validator.preflight import Checked, open_scans
+from validator.preflight.features import mixed_features
+from validator.profile import LoadedProfile, Profile, Tiling
+from validator.provenance import Logbook
+from validator.qc.heads import head_outputs, with_tasks
+from validator.qc.scores import Output
+from validator.runtime.progress import Progress
+from validator.study.controls import Controls
+from validator.study.problems import raise_first
+
+
+@dataclass(frozen=True)
+class Embedded:
+    profile: Profile  # with the heads' tiling
+    features: Features = field(default_factory=lambda: Features({}, {}, {}))
+    heads: dict[str, FrozenHead] = field(default_factory=dict)  # by task
+    outputs: list[Output] = field(default_factory=list)
+
+
+def embed_controls(
+    controls: Controls, loaded: LoadedProfile, settings: RunSettings, logbook: Logbook, progress: Progress
+) -> Embedded:
+    """Every visit goes through today's encoder and heads. The cache spares all but the new slides."""
+    if not controls.kind or not controls.scans:
+        return Embedded(loaded.profile)
+    named = named_heads(controls.root, controls.config)
+    profile = (bound_profile(loaded, named) if named else loaded).profile
+    tasks, heads = with_tasks(named.values(), profile)
+    encoders: tuple[EncoderChoice, ...] = ()
+    if controls.kind == "slides":
+        encoders = named_encoders(controls.root, controls.config, heads, settings.encoders, settings.weights)
+        try_encoder(encoders[0], heads)
+
+    opened = open_scans({controls.kind: list(controls.scans.values())}, profile.tiling, settings.machine, progress)
+    raise_first(mixed_features(opened.bags, profile.tiling if heads else _own_tiling(opened, profile)))
+    check_imported(opened.bags, heads, (), next(iter(settings.encoders), controls.config.encoder))
+    features = embed_opened(opened, encoders, profile.tiling, settings.machine, logbook, progress)[0]
+    features.refuse_if_empty(controls.root)
+
+    outputs: list[Output] = []
+    if heads:
+        for name, scores in score_scans(heads, tasks, features.bags, settings.machine, progress).items():
+            outputs += head_outputs(name, tasks[name], heads[name], scores)
+    return Embedded(profile, features, heads, outputs)
+
+
+def _own_tiling(opened: Checked, profile: Profile) -> Tiling:
+    """With no head, and no report that states a tiling, feature files need only agree with each other."""
+    return next((bag.tiling for bag in opened.bags.values() if isinstance(bag, Bag) and bag.tiling), profile.tiling)
