@@ -45,7 +45,7 @@ def test_the_json_and_the_exit_code(done):
 @pytest.mark.parametrize(("rows", "code"), [(50, 4), (55, 0), (54, 4)])
 def test_a_baseline_or_an_incomplete_visit_exits_4(tmp_path, rows, code):
     record = record_of(write_scores(tmp_path, rows_of(steady())[:rows]))
-    with patch("validator.qc.quality_control", return_value=ControlRun(tmp_path, record, {})):
+    with patch("validator.pipeline.control.quality_control", return_value=ControlRun(tmp_path, record, {})):
         assert command("qc").code == code
 
 
