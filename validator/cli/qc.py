@@ -55,7 +55,8 @@ def _summary(done: "ControlRun") -> list[str]:
     for one in scanners:
         status, day = one.series.status, one.series.visits[-1].date
         due = "now" if status in ("out_of_control", "incomplete") else f"by {one.due}"
-        due += ", and is overdue" * (due != "now" and one.due < record.created.date())
+        if due != "now" and one.due < record.created.date():
+            due += ", and is overdue"
         lines.append(f"{one.name}: {status.replace('_', ' ').upper()} on {day}. The next check is due {due}.")
         lines += [f"  {sentence}" for sentence in one.latest]
         earlier = [visit for period in one.series.periods for visit in period.visits][:-1]

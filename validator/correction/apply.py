@@ -13,7 +13,8 @@ from validator.features.corrected import corrected_bag
 from validator.heads.predict import ByScanner, Predictions
 from validator.measurement import Observations
 from validator.measurement.copies import find_copies
-from validator.results.verdict import Evidence
+from validator.measurement.facts import pair_facts
+from validator.results.verdict import PairFacts
 from validator.slides import Survey
 from validator.slides.colour_table import ColourTable
 from validator.study import Scan, Study
@@ -80,13 +81,16 @@ def digests_beneath(digests: Mapping[Scan, str], surveys: Mapping[Scan, Survey])
     return {**digests, **{scan: plain.setdefault(key, digests[scan]) for scan, key in recoloured.items()}}
 
 
-def with_copies_beneath(evidence: Evidence, given: Observations, corrections: Saved) -> Evidence:
+def facts_with_copies_beneath(
+    given: Observations, corrections: Saved, corrected: Observations, pair: tuple[str, str]
+) -> PairFacts:
     """A correction makes a copy differ from its original, so copies are also sought in what it was given."""
-    corrected, pair_facts = {one.scanner for one in corrections}, []
-    for facts in evidence.pair_facts:
-        copies = find_copies(given, facts.scanners) if corrected & set(facts.scanners) else {}
-        count = int(np.any(list(copies.values()), axis=0).sum())
-        kinds = tuple(kind for kind, cases in copies.items() if cases.any())
-        beneath = {"copied": count, "copied_kinds": kinds} if count > facts.copied else {}
-        pair_facts.append(facts.model_copy(update=beneath))
-    return evidence.model_copy(update={"pair_facts": tuple(pair_facts)})
+    facts = pair_facts(corrected, pair)
+    if not any(one.scanner in pair for one in corrections):
+        return facts
+    copies = find_copies(given, facts.scanners)
+    copied = int(np.any(list(copies.values()), axis=0).sum())
+    if copied <= facts.copied:
+        return facts
+    kinds = tuple(kind for kind, cases in copies.items() if cases.any())
+    return facts.model_copy(update={"copied": copied, "copied_kinds": kinds})

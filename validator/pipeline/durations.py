@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -18,7 +17,7 @@ from validator.pipeline.inputs import Inputs
 from validator.preflight import Checked
 from validator.registration.register import Budget
 from validator.registration.tiles import CutJob, cut_case
-from validator.runtime.devices import default_workers
+from validator.runtime.devices import default_workers, first_device
 from validator.runtime.resources import cpu_count
 from validator.runtime.subprocesses import Children
 from validator.runtime.torch_threads import single_core_pool
@@ -34,19 +33,22 @@ EXPERIMENT_PASSES = 12  # how often the diagnosis embeds each tile of its experi
 
 def duration_notes(inputs: Inputs, checked: Checked) -> list[str]:
     """Return lines for the operator. A scan that fails here is named when its own turn comes."""
-    with suppress(ValidatorError):
-        if stages := estimated_seconds(inputs, checked):
-            total = sum(stages.values())
-            each = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in stages.items())
-            where = "on this host alone" if inputs.machine.scheduler else "on this host"
-            notes = [f"Time: about {duration(total)} {where} ({each}), and a few minutes for the report."]
-            if total > LONG_S and not inputs.machine.scheduler:
-                on_cpu = choose_device(inputs.machine.own_device)[0][0].type == "cpu"
-                faster = "A GPU, or a cluster (--scheduler)," if on_cpu else "A cluster (--scheduler)"
-                long = f"This run would take {duration(total)}{' on the CPU' * on_cpu}."
-                notes.append(f"warning: {long} {faster} is faster.")
-            return notes
-    return []
+    try:
+        stages = estimated_seconds(inputs, checked)
+    except ValidatorError:
+        return []
+    if not stages:
+        return []
+    machine, total = inputs.machine, sum(stages.values())
+    each = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in stages.items())
+    where = "on this host alone" if machine.scheduler else "on this host"
+    estimate = f"Time: about {duration(total)} {where} ({each}), and a few minutes for the report."
+    if total <= LONG_S or machine.scheduler:
+        return [estimate]
+    long = f"warning: This run would take {duration(total)}"
+    if first_device(machine.own_device) == "cpu":
+        return [estimate, f"{long} on the CPU. A GPU, or a cluster (--scheduler), is faster."]
+    return [estimate, f"{long}. A cluster (--scheduler) is faster."]
 
 
 def estimated_seconds(inputs: Inputs, checked: Checked) -> dict[str, float]:
@@ -167,5 +169,7 @@ def _of_heads(inputs: Inputs, tiles: dict[Scan, int], width: int) -> Iterator[tu
     held = training.validation_share
     epoch_s = steps * ((1 - held) * step_s + held * score_s * step_tiles)
     yield "training", epoch_s * (fewest * training.max_epochs) ** 0.5
-    scored = sum(site) * len(study.tasks) + held * sum(lessons) * bool(study.training)
+    scored: float = sum(site) * len(study.tasks)
+    if study.training:
+        scored += held * sum(lessons)
     yield "scoring", score_s * training.splits * scored

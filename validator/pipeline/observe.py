@@ -1,6 +1,7 @@
 """The stages from one encoder's features and scores to evidence: registration, diagnosis, statistics, corrections."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from threadpoolctl import threadpool_limits
 
@@ -10,9 +11,9 @@ from validator.correction.apply import (
     corrected_bags,
     corrected_observations,
     digests_beneath,
+    facts_with_copies_beneath,
     feature_maps,
     rescorer,
-    with_copies_beneath,
 )
 from validator.correction.by_hand import FeatureSketch
 from validator.correction.overlap import applied_record, fitted_patients
@@ -117,16 +118,13 @@ def analyse(
             fail_level=level,
             seed=settings.seed,
             tiles=diagnosed.measurements if diagnosed else (),
+            tiles_with_every_case=diagnosed.with_every_case if diagnosed else (),
+            fitted_patients=fitted_patients(applied, observations),
+            facts_of=partial(facts_with_copies_beneath, given, saved),
             flags=pseudonymised(flags, names),
             numerical_floor=features.floor,
             progress=progress,
         )
-    evidence = with_copies_beneath(evidence, given, saved)
-    added = {
-        "fitted_patients": fitted_patients(applied, observations),
-        "with_every_case": evidence.with_every_case + (diagnosed.with_every_case if diagnosed else ()),
-    }
-    evidence = evidence.model_copy(update=added)
     sketch, corrected = sketch_of(every.bags, names), None
     if settings.corrections:
         corrected = correct(
