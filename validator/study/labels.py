@@ -109,8 +109,6 @@ def _note_patient(source: LabelTable, slide_id: str, row: TableRow, patients: Pa
         return  # The row was found by its patient.
     if slide_id not in (written, slide_id_of(written)):
         patients.accessions.setdefault(slide_id, written)
-        if source.declared == LabelMap():
-            patients.indirect.setdefault(slide_id, []).append(row)
     # TCGA's tables have a patient_id too, which is only the end of the barcode.
     if source.declared.patient or not (source.declared.id and tcga_patient(slide_id)):
         patients.note(slide_id, source.table, row)

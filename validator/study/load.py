@@ -105,8 +105,7 @@ def _with_cases_described(folder: DataFolder, study: Study, received: Received) 
         with problems.collecting():
             labels = read_labels(folder.label_table, study.tasks, set(study.slide_ids), ids, problems)
     patients = ids.of(study.slide_ids, folder.tables.get("labels", received.source), problems)
-    first = ids.as_first_read(study.slide_ids, labels)
-    return replace(study, labels=labels, patients=patients, as_first_read=first)
+    return replace(study, labels=labels, patients=patients)
 
 
 def _with_routine(folder: DataFolder, study: Study) -> Study:

@@ -110,7 +110,6 @@ class TrainingCohort:
     scans: tuple[Scan, ...]
     patients: dict[str, str]
     labels: Labels
-    as_first_read: tuple[dict[str, str], Labels] | None = None  # as for the study
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,6 @@ class Study:
     routine: dict[str, RoutineScores] = field(default_factory=dict)  # by task
     selection: dict[str, Selected] = field(default_factory=dict)  # by slide id, in the order of scanning
     scanned: frozenset[tuple[str, str]] = frozenset()  # each (scanner, slide id) with a file or a row, usable or not
-    as_first_read: tuple[dict[str, str], Labels] | None = None  # patients and labels, if release 1.0.0 read others
 
     @property
     def own_scores(self) -> bool:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.study.classes import no_result
-from validator.study.model import Labels
 from validator.study.names import Lookalikes, difference
 from validator.study.problems import Problems
 from validator.study.tables import Table, TableRow, column_key
@@ -41,7 +40,6 @@ class PatientIds:
         self._stated: dict[str, dict[str, tuple[str, Table, TableRow]]] = {column: {} for column in PATIENT_COLUMNS}
         self.archived: dict[str, str] = {}  # as routine.csv and selection.csv have them
         self.accessions: dict[str, str] = {}
-        self.indirect: dict[str, list[TableRow]] = {}  # the rows of labels.csv that name a slide only by its patient
         self._unread: list[tuple[Path, str]] = []
 
     def note(self, slide_id: str, table: Table, row: TableRow) -> None:
@@ -65,13 +63,6 @@ class PatientIds:
         stated = [found[slide_id][0] for found in self._stated.values() if slide_id in found]
         others = (tcga_patient(slide_id), self.archived.get(slide_id), self.accessions.get(slide_id))
         return [*stated, *filter(None, others)]
-
-    def as_first_read(self, slide_ids: Iterable[str], labels: Labels) -> tuple[dict[str, str], Labels]:
-        """Return the patients and labels that release 1.0.0 found and locked: by patient_id and slide_id alone."""
-        stated = self._stated["patient_id"].items()
-        named = {key: patient for key, (patient, _, row) in stated if row not in self.indirect.get(key, ())}
-        direct = {task: {key: own[key] for key in own if key not in self.indirect} for task, own in labels.items()}
-        return {key: named.get(key, key) for key in slide_ids}, direct
 
     def of(self, slide_ids: Iterable[str], source: Path, problems: Problems) -> dict[str, str]:
         """Return each slide's patient. A slide with none is its own."""

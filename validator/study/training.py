@@ -36,8 +36,7 @@ def read_training(folder: Path, study: Study, tables: dict[str, Path], problems:
         elif tasks:
             fix = 'Add one with slide_id and a column per task, or name a table as "training_labels" in study.yaml.'
             problems.error(folder, "It holds no labels.csv.", fix)
-    first = patients.as_first_read(slide_ids, labels)
-    return TrainingCohort(kind, tuple(scans), patients.of(slide_ids, folder, problems), labels, first)
+    return TrainingCohort(kind, tuple(scans), patients.of(slide_ids, folder, problems), labels)
 
 
 def _labels(
