@@ -19,7 +19,7 @@ from validator.heads.learner import Learner, derived_seed
 from validator.heads.score import score_bags
 from validator.heads.surrogates import TrainingSet, ensemble_of, plan_heads
 from validator.heads.train import Group, train_group, train_heads
-from validator.profile import HeadTraining, Task, load_profile
+from validator.profile import HeadTraining, Task
 from validator.runtime.machine import Machine
 
 SMALL = HeadTraining(splits=2, max_epochs=6, hidden_width=16, attention_width=8, learning_rate=0.01)
@@ -132,13 +132,6 @@ def test_each_step_takes_a_fresh_sample_that_all_heads_share_and_validation_a_fi
     monkeypatch.setattr(Learner, "take", watched)
     train_group(group_of(large, tmp_path, SAMPLED))
     assert {(learning, len(samples)) for (_, learning), samples in seen.items()} == {(True, 3), (False, 1)}
-
-
-def test_only_a_profile_of_the_first_edition_trains_on_whole_bags(tmp_path):
-    own = tmp_path / "own.yaml"
-    own.write_text("name: own\ncriteria: {mantel: {min: 0.8, origin: laboratory, rationale: Ours.}}")
-    for profile in ("breast-er", own):
-        assert [load_profile(profile, edition).profile.heads.tiles_per_step for edition in (1, 2)] == ["all", 1024]
 
 
 def test_fewer_heads_are_held_under_a_lower_memory_limit(cohort, tmp_path, monkeypatch):

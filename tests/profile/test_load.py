@@ -1,12 +1,13 @@
+import json
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
-from validator import load_results
 from validator.errors import InputError
-from validator.profile import Profile, built_in_names, load_profile, profile_yaml
-from validator.yamlfile import checked, read_yaml
+from validator.profile import built_in_names, judging_profile, load_profile, profile_yaml
 
+RELEASES = Path(__file__).parents[1] / "releases"
 WHY = "origin: laboratory, rationale: Because"
 
 
@@ -130,7 +131,7 @@ def test_a_near_miss_gets_a_suggestion():
 def test_the_copy_in_a_report_reads_back_the_same(tmp_path, name):
     profile = load_profile(name).profile
     (tmp_path / "profile.yaml").write_text(profile_yaml(profile), encoding="utf-8")
-    assert checked(Profile, read_yaml(tmp_path / "profile.yaml"), "") == profile
+    assert load_profile(tmp_path / "profile.yaml") == load_profile(name)
 
 
 def test_a_changed_cohort_does_not_inherit_its_origin(tmp_path):
@@ -155,15 +156,45 @@ def test_a_laboratory_s_own_limit_on_logit_bias_stays_required(tmp_path, written
 
 def test_a_profile_that_removes_the_criteria_on_scores_inherits_no_new_ones(tmp_path):
     removed = "criteria: {score_bias: null, logit_bias: null, lowess_mean_deviation: null}"
-    now, then = own(tmp_path, removed).profile, load_profile(next(tmp_path.iterdir()), edition=1).profile
-    assert now.criteria == then.criteria
+    first = load_profile(RELEASES / "1.0.0/report/profile.yaml").profile
+    gone = {"score_bias", "logit_bias", "lowess_mean_deviation"}
+    assert own(tmp_path, removed).profile.criteria.keys() == first.criteria.keys() - gone
     assert "threshold_bias" in own(tmp_path, "criteria: {score_bias: null}").profile.required
 
 
-def test_the_first_edition_is_that_of_the_first_release():
-    released = Path(__file__).parents[1] / "releases" / "1.0.0" / "report"
-    assert load_profile("breast-er", edition=1).profile.sha256 == load_results(released).provenance.profile_sha256
-    assert {load_profile(name).profile.version for name in ("breast-er", "calls-only", "embedding-only")} == {"2"}
+@pytest.mark.parametrize("path", sorted(RELEASES.glob("*/*/**/profile.yaml")), ids=lambda path: path.parent.name)
+def test_the_copy_in_a_stored_lock_or_report_is_the_profile_that_was_sealed(path):
+    (record,) = [*path.parent.glob("lock.json"), *path.parent.glob("results.json")]
+    sealed = json.loads(record.read_bytes())
+    stated = sealed.get("provenance") or sealed["protocol"]
+    assert judging_profile(path).profile.sha256 == stated["profile_sha256"]
+
+
+def test_a_copy_with_a_built_in_name_shows_how_it_departs_from_today_s(tmp_path):
+    first = load_profile(RELEASES / "1.0.0/report/profile.yaml")
+    assert first.base == "breast-er"
+    assert "criteria.threshold_bias" in [one.key for one in first.departures if one.relaxation]
+
+    (tmp_path / "edited.yaml").write_text(
+        profile_yaml(load_profile("breast-er").profile).replace("min: 0.85", "min: 0.5")
+    )
+    for loaded in (load_profile(tmp_path / "edited.yaml"), own(tmp_path, "", extends="edited.yaml")):
+        assert (loaded.base, loaded.departures[0].key) == ("breast-er", "criteria.agreement.min")
+        assert loaded.departures[0].relaxation
+
+
+def test_only_a_copy_of_the_first_release_trains_on_whole_bags(tmp_path):
+    (tmp_path / "own.yaml").write_text(f"name: own\ncriteria: {{mantel: {{min: 0.8, {WHY}}}}}")
+    given = ("breast-er", tmp_path / "own.yaml", RELEASES / "1.0.0/report/profile.yaml")
+    assert [load_profile(one).profile.heads.tiles_per_step for one in given] == [1024, 1024, "all"]
+
+
+def test_the_hash_of_every_value_covers_the_defaults():
+    profile = load_profile("breast-er").profile
+    values = profile.model_dump(mode="json")
+    assert values["tiling"]["size_px"] == 256
+    text = json.dumps(values, sort_keys=True, separators=(",", ":"))
+    assert profile.values_sha256 == sha256(text.encode()).hexdigest() != profile.sha256
 
 
 @pytest.mark.parametrize(

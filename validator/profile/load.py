@@ -7,7 +7,7 @@ import yaml
 
 from validator.errors import InputError
 from validator.profile.catalogue import METRICS
-from validator.profile.model import EDITION, Departure, LoadedProfile, Profile, Task
+from validator.profile.model import Departure, LoadedProfile, Profile, Task
 from validator.runtime.resources import bundled
 from validator.yamlfile import checked, known_keys, read_yaml, suggestion
 
@@ -57,25 +57,24 @@ def _shown(value: Any) -> str:
     return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
-# By edition, what a profile that extends none inherits. The models' own defaults are those of release 1.0.0.
-_ROOT: dict[int, dict[str, Any]] = {1: {}, 2: {"heads": {"tiles_per_step": 1024}}}
+# What a profile that extends none inherits. The models' own defaults are those of release 1.0.0.
+_ROOT = {"heads": {"tiles_per_step": 1024}}
+# What the copy in a lock or a report states, whichever release wrote it.
+_IN_EVERY_COPY = {"name", "version", "description", "tasks", "tiling", "heads", "scores", "registration", "cohort"}
 
 
 def built_in_names() -> list[str]:
     return sorted(path.stem for path in bundled("profiles").glob("*.yaml"))
 
 
-def load_profile(name_or_path: str | Path, edition: int = EDITION) -> LoadedProfile:
-    """Return a built-in profile by name, or a laboratory's own from its file.
-
-    `edition` 1 takes the built-in profiles as release 1.0.0 had them, for a study that was locked then.
-    """
-    return _load(str(name_or_path), Path(), (), edition)
+def load_profile(name_or_path: str | Path) -> LoadedProfile:
+    """Return a built-in profile by name, or from its file a laboratory's own or the copy in a lock or a report."""
+    return _load(str(name_or_path), Path(), ())
 
 
-def judging_profile(name_or_path: str | Path, edition: int = EDITION) -> LoadedProfile:
+def judging_profile(name_or_path: str | Path) -> LoadedProfile:
     """Return a profile that is to judge a study. One for `qc` alone, or for others to extend, need not be as whole."""
-    loaded, place = load_profile(name_or_path, edition), str(name_or_path)
+    loaded, place = load_profile(name_or_path), str(name_or_path)
     profile, quantity = loaded.profile, loaded.profile.quantity
     example = "Extend the profile \"quantity\" with tasks such as ki67: {kind: quantity, unit: '%', cutoffs: [5, 30]}."
     if not quantity and loaded.base == "quantity":
@@ -110,9 +109,7 @@ def _refuse_no_limit_in_unit(profile: Profile, quantity: Task, place: str) -> No
 
 def amended(loaded: LoadedProfile, changes: dict[str, Any], source: Path) -> LoadedProfile:
     """Return the profile with settings that `source` imposes. They count as departures like any other."""
-    return _with_departures(
-        checked(Profile, _merged(loaded.profile.model_dump(), changes), source), loaded.base, loaded.edition
-    )
+    return _with_departures(checked(Profile, _merged(loaded.profile.model_dump(), changes), source), loaded.base)
 
 
 def profile_yaml(profile: Profile) -> str:
@@ -125,11 +122,9 @@ def _built_in_name(name: str) -> str | None:
     return spelling if spelling in built_in_names() else None
 
 
-def _load(name: str, folder: Path, children: tuple[Path, ...], edition: int) -> LoadedProfile:
+def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
     built_in = _built_in_name(name)
     path = bundled("profiles") / f"{built_in}.yaml" if built_in else folder / name
-    if built_in and (earlier := path.parent / f"edition-{edition}" / path.name).is_file():
-        path = earlier
     if not path.is_file():
         names = built_in_names()
         fix = suggestion(name, names) or f"Give the path of a YAML file, or one of: {', '.join(names)}."
@@ -139,14 +134,16 @@ def _load(name: str, folder: Path, children: tuple[Path, ...], edition: int) -> 
 
     values = read_yaml(path)
     extends = values.pop("extends", None)
-    parent = _load(str(extends), path.parent, (*children, path), edition) if extends else None
-    inherited = parent.profile.model_dump(exclude={"name", "version", "description"}) if parent else _ROOT[edition]
-    if parent and not built_in and edition > 1:
+    if not built_in and not extends and values.keys() >= _IN_EVERY_COPY:
+        return _copy(values, path)
+    parent = _load(str(extends), path.parent, (*children, path)) if extends else None
+    inherited = parent.profile.model_dump(exclude={"name", "version", "description"}) if parent else _ROOT
+    if parent and not built_in:
         _keep_sense(values.get("criteria"), inherited["criteria"])
     _refuse_idle_removals(values, inherited, path)
     profile = checked(Profile, _merged(inherited, values), path)
     if built_in:
-        return LoadedProfile(profile=profile, base=built_in, edition=edition)
+        return LoadedProfile(profile=profile, base=built_in)
 
     if _built_in_name(profile.name):
         raise InputError(path, f'"{profile.name}" is the name of a built-in profile.', "Give yours a name of its own.")
@@ -154,12 +151,20 @@ def _load(name: str, folder: Path, children: tuple[Path, ...], edition: int) -> 
         _refuse_unexplained_changes(values, inherited, parent.profile.name, profile, path)
         profile = _without_stale_reasons(values, parent.profile, profile)
     _refuse_limits_that_nothing_misses(profile, path)
-    return _with_departures(profile, parent.base if parent else None, edition)
+    return _with_departures(profile, parent.base if parent else None)
 
 
-def _with_departures(profile: Profile, base: str | None, edition: int) -> LoadedProfile:
-    departures = find_departures(load_profile(base, edition).profile, profile) if base else ()
-    return LoadedProfile(profile=profile, base=base, departures=departures, edition=edition)
+def _copy(values: dict[str, Any], path: Path) -> LoadedProfile:
+    """A copy inherits nothing, so it keeps its hash. With a built-in name, it is held against today's of that name."""
+    _refuse_idle_removals(values, {}, path)
+    profile = checked(Profile, _merged({}, values), path)
+    _refuse_limits_that_nothing_misses(profile, path)
+    return _with_departures(profile, _built_in_name(profile.name))
+
+
+def _with_departures(profile: Profile, base: str | None) -> LoadedProfile:
+    departures = find_departures(load_profile(base).profile, profile) if base else ()
+    return LoadedProfile(profile=profile, base=base, departures=departures)
 
 
 def _merged(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -177,7 +182,7 @@ def _merged(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _keep_sense(own: Any, inherited: dict[str, Any]) -> None:
-    """Change what is inherited, so that a profile means what it meant under the first edition of the built-in ones.
+    """Change what is inherited, so that a profile written for release 1.0.0 keeps its meaning.
 
     `logit_bias` was required then, and the criteria that have taken its place did not exist.
     """

@@ -13,8 +13,6 @@ from validator.yamlfile import Strict, suggestion
 if TYPE_CHECKING:
     from validator.profile.tasks import TaskKind
 
-EDITION = 2
-
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 TaskName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
 
@@ -262,6 +260,11 @@ class Profile(Strict):
         """Defaults are left out, so that a key added in a later release does not break earlier locks."""
         return sha256_json(self.model_dump(mode="json", exclude_defaults=True))
 
+    @property
+    def values_sha256(self) -> str:
+        """Every value counts, so that a changed default cannot change what the hash stands for."""
+        return sha256_json(self.model_dump(mode="json"))
+
 
 class Departure(Strict):
     """One setting that differs from the built-in profile at the root of `extends`."""
@@ -274,6 +277,5 @@ class Departure(Strict):
 
 class LoadedProfile(Strict):
     profile: Profile
-    base: str | None = Field(description="The built-in profile that it is or extends.")
+    base: str | None = Field(description="The built-in profile that it is, extends or is a copy of.")
     departures: tuple[Departure, ...] = ()
-    edition: int = Field(EDITION, description="Of the built-in profiles that it was resolved against.")

@@ -1,7 +1,0 @@
-name: breast-pr
-description: Progesterone receptor status from breast H&E slides, with the limits of breast-er.
-extends: breast-er
-
-tasks:
-  er: null
-  pr: {title: PR, classes: [negative, positive]}
