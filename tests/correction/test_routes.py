@@ -103,6 +103,7 @@ class TestFeatureMap:
 
     def test_one_that_the_first_release_saved_applies(self, tmp_path):
         shutil.copytree(RELEASED, tmp_path / "out" / "reports" / "20261226-120314-7dd132")
+        shutil.copytree(RELEASED.parent / "out" / "private", tmp_path / "out" / "private")
         data = features(tmp_path / "data", 2, RELEASED / "correction-linear_map-new.safetensors")
         outcome = run(data, tmp_path / "out")
         assert (outcome.code, outcome.results.applied_corrections[0].report_id) == (0, "20261226-120314-7dd132")

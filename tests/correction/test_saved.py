@@ -121,10 +121,13 @@ def test_what_is_refused(fitted, out, file, tmp_path):
 
     edited = tmp_path / "edited.safetensors"
     edited.write_bytes(file.read_bytes()[:-1] + b"\0")
-    assert "it was changed, or made in another output folder" in refusal(file=edited)
+    assert "No report in the history" in refusal(file=edited)
     assert "No report in the history" in refusal(tmp_path / "fresh", file=next(report.glob("correction-*")))
     shutil.copytree(out / "reports", tmp_path / "fresh" / "reports")
-    assert "was made in another output folder" in refusal(tmp_path / "fresh")
+    assert "pseudonym-secret: It is missing" in refusal(tmp_path / "fresh")
+    (tmp_path / "fresh" / "private").mkdir(exist_ok=True)
+    (tmp_path / "fresh" / "private" / "pseudonym-secret").write_text("0" * 64)
+    assert "It is another secret" in refusal(tmp_path / "fresh")
 
     sums = report / "SHA256SUMS"
     sums.write_text(sums.read_text().replace(*(sha256(one.read_bytes()).hexdigest() for one in (file, edited))))

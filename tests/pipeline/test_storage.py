@@ -61,9 +61,9 @@ def full(*given):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-@pytest.mark.parametrize("step", ["record_run", "write_review"])
+@pytest.mark.parametrize("step", ["register.store.Register.enter", "pipeline.reports.write_review"])
 def test_a_disk_that_fills_at_the_very_end_leaves_no_report(tmp_path, monkeypatch, step):
-    monkeypatch.setattr(f"validator.pipeline.issue.{step}", full)
+    monkeypatch.setattr(f"validator.{step}", full)
     stopped = run("scores-only", score_site(tmp_path / "data"))
     assert (stopped.code, stopped.folders, "No space" in stopped.stderr) == (2, [], True)
 

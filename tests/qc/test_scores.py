@@ -171,7 +171,7 @@ def test_a_change_on_all_scanners_at_once_points_to_the_glass(judge):
 
 def test_an_alarm_that_was_taken_out_of_the_data_is_told(judge):
     before = judge(rows_of(shifted(since=11)))
-    gone, cleared = changes_since(before, judge(rows_of(steady()[:12])))
+    gone, cleared = changes_since(before, judge(rows_of(steady()[:12])), before.scanners)
     assert (str(day(12)) in gone, str(day(11)) in cleared) == (True, True)
 
 

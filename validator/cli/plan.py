@@ -106,7 +106,7 @@ def plan(
         click.echo()
     click.echo("\n".join(_advice(found, chance, studies, drawn=data is not None)))
     if quantity and not pilot:
-        said = with_unit(noise, "%" if quantity.relative else "points" if quantity.unit == "%" else quantity.unit)
+        said = with_unit(noise, quantity.difference_unit)
         click.echo(
             f"They assume that two scans differ with an sd of {said}. Give --noise or --pilot if you know better."
         )

@@ -87,9 +87,10 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
 
 
 def _print_checked(checked: "Checked") -> None:
-    from validator.preflight.readiness import NO_PASS
+    from validator.preflight.readiness import NO_PASS, no_pass
 
-    print_problems(problem for problem in checked.problems if not problem.reason.startswith(NO_PASS))
+    told_last = no_pass(checked.study, checked.summary) if checked.study and checked.summary else None
+    print_problems(problem for problem in checked.problems if problem != told_last)
     if checked.summary:
         _print_summary(checked.summary)
     for note in checked.notes:

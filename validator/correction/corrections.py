@@ -16,7 +16,7 @@ from validator.measurement import Observations, gather_evidence
 from validator.measurement.observations import distinct_scanners
 from validator.profile import METRICS, Profile
 from validator.results.diagnosis import Correction, Method
-from validator.results.verdict import CriterionResult, Evidence, Measurement, Precondition
+from validator.results.verdict import WORST_FIRST, CriterionResult, Evidence, Measurement, Precondition
 from validator.runtime.progress import SILENT, Progress
 
 JUDGED_ON: dict[Method, str] = {
@@ -27,7 +27,6 @@ JUDGED_ON: dict[Method, str] = {
     "colour_transform": "tile_cosine_distance",
 }
 _LEAST_FALL = 0.001  # of agreement: what the report can show
-_WORST_FIRST = ("fail", "inconclusive", "pass")
 _NO_STUDY_MENDS = {"not_copies", "no_reversal", "single_heads"}  # other preconditions are about the choice of cases
 _NOT_CARRIED = "The scores were supplied, so it could not be carried to them and says nothing about the calls."
 
@@ -221,8 +220,8 @@ class _Bench:
     ) -> str | None:
         if any((old.estimate or 0) - (new.estimate or 0) >= _LEAST_FALL for old, new in agreements):
             return "It harms the calls."
-        ranks = {_key(row): _WORST_FIRST.index(row.outcome) for row in was}
-        if any(row.task and _WORST_FIRST.index(row.outcome) < ranks.get(_key(row), 0) for row in required):
+        ranks = {_key(row): WORST_FIRST.index(row.outcome) for row in was}
+        if any(row.task and WORST_FIRST.index(row.outcome) < ranks.get(_key(row), 0) for row in required):
             return "It harms the scores: a required criterion on them would have a worse outcome."
         return None
 

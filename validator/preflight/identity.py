@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import median
 
 from validator.errors import Problem
-from validator.results.verdict import Flag
+from validator.results.verdict import Flag, judged_pairs, rescan_pairs
 from validator.slides import Survey, suspected_swaps
 from validator.slides.faults import STATE_MPP
 from validator.slides.metadata import UNUSUAL
@@ -148,12 +148,11 @@ def scale_warnings(study: Study, surveys: Mapping[Scan, Survey]) -> Iterator[Pro
 
 def compared_pairs(study: Study) -> list[tuple[str, str]]:
     """Return the pairs that are judged."""
-    judged = [name for name in study.scanners if name not in study.repeats]
-    return [pair for pair in combinations(judged, 2) if study.reference in (None, pair[0])]
+    return judged_pairs(study.scanners, study.reference, study.repeats)
 
 
 def _examined_pairs(study: Study) -> list[tuple[str, str]]:
-    return [*compared_pairs(study), *((original, repeat) for repeat, original in study.repeats.items())]
+    return [*compared_pairs(study), *rescan_pairs(study.repeats)]
 
 
 def carried_flags(study: Study) -> Iterator[Flag]:

@@ -86,11 +86,15 @@ def _patients_per_class(study: Study, name: str, task: Task, first: str, paired:
     }
 
 
+def no_pass(study: Study, summary: StudySummary) -> Problem:
+    fix = 'Mend these before the run. "validator plan" says how many cases a study needs.'
+    return Problem(str(study.root), None, " ".join([NO_PASS, *summary.obstacles]), fix, "warning")
+
+
 def advice(study: Study, profile: Profile, summary: StudySummary) -> Iterator[Problem]:
     root = str(study.root)
     if summary.obstacles:
-        fix = 'Mend these before the run. "validator plan" says how many cases a study needs.'
-        yield Problem(root, None, " ".join([NO_PASS, *summary.obstacles]), fix, "warning")
+        yield no_pass(study, summary)
     if study.own_scores or study.config.head or not profile.judges_predictions:
         return
     if not study.training and any(study.labels.values()):

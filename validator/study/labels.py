@@ -15,7 +15,7 @@ from validator.study.model import Labels
 from validator.study.names import Lookalikes, difference
 from validator.study.patients import PATIENT_COLUMNS, PatientIds, tcga_patient
 from validator.study.problems import Problems
-from validator.study.tables import Table, TableRow, column_key, read_table
+from validator.study.tables import MissingColumnError, Table, TableRow, column_key, read_table
 from validator.wording import counted, quoted
 
 
@@ -75,8 +75,10 @@ def open_labels(path: Path, declared: LabelMap, key: str = "labels") -> LabelTab
                 table.calling(declared.patient, "patient_id") if declared.patient else table, declared, key
             )
     first = refusals[0]
-    other = f' Or name its own columns under "{key}" in study.yaml, which "validator init" drafts.'
-    raise InputError(first.source, first.cause, first.fix + other * first.cause.startswith("It has no column"))
+    if not isinstance(first, MissingColumnError):
+        raise first
+    other = f'Or name its own columns under "{key}" in study.yaml, which "validator init" drafts.'
+    raise InputError(first.source, first.cause, f"{first.fix} {other}")
 
 
 def read_labels(

@@ -295,7 +295,7 @@ def _of_profile(
             problems.warn(table.path, cause, f"The profile's tasks are {quoted(profile.tasks)}.")
     if absent := [name for name, (_, rows) in tasks.items() if not rows]:
         cause = f'It has no row for {quoted(absent)}, which the profile "{profile.name}" judges.'
-        other = ", or use the profile scores-only, which judges what is there" * (profile.name != "scores-only")
+        other = ", or use the profile scores-only, which judges what is there" if profile.name != "scores-only" else ""
         raise InputError(table.path, cause, f"Add the rows{other}.")
     return tasks
 

@@ -33,6 +33,10 @@ _SYNONYMS = {"slide": "slideid", "patient": "patientid"}
 _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,60}|\.[0-9]{1,60})([eE][-+]?[0-9]{1,3})?")
 
 
+class MissingColumnError(InputError):
+    """The file is a table, and lacks a column that was asked for."""
+
+
 @lru_cache(maxsize=1024)
 def column_key(header: str) -> str:
     """Return one key for "slide_id", "Slide ID" and "SlideID"."""
@@ -187,7 +191,7 @@ def _find_header(path: Path, required: Sequence[str], sheet: str | None) -> tupl
     if not cells:
         raise InputError(path, "It is empty, or is not a table.", fix)
     missing = [column for column in required if column_key(column) not in map(column_key, cells)]
-    raise InputError(path, f"It has no column {quoted(missing)}; it has {quoted(c[:40] for c in cells)}.", fix)
+    raise MissingColumnError(path, f"It has no column {quoted(missing)}; it has {quoted(c[:40] for c in cells)}.", fix)
 
 
 def _best_row(rows: Reading, wanted: set[str]) -> tuple[int, int, list[str]]:
