@@ -178,7 +178,9 @@ def test_the_lock_is_not_credited_when_it_came_after_results(shapes, matches, ru
         encoder=None,
         verdict="fail",
     )
-    lock = LockRecord(lock_id="lock", created=locked, signer=results.seal, matches=matches)
+    lock = LockRecord(
+        lock_id="lock", created=locked, signer=results.seal, matches=matches, runs_before=run_after_days < 0
+    )
     text = page_one(results, lock=lock, earlier_runs=[run])
     assert expected in text
     assert "1 earlier run (1 under another profile, 1 with a worse verdict)." in text

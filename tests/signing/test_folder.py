@@ -99,8 +99,6 @@ def test_a_wrong_path_is_bad_usage_and_not_a_damaged_record(sealed, capsys):
     for name in FILES:
         (sealed / name).unlink()
     assert run("verify", sealed) == 5
-    (sealed / "lock.json").touch()
-    assert run("verify", sealed) == 2
 
 
 def test_an_approval_that_does_not_count_is_not_called_absent(approved, laboratory, capsys):

@@ -67,7 +67,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
     return Protocol(
         profile_name=inputs.profile.name,
         profile_sha256=inputs.profile.sha256,
-        profile_values_sha256=sha256_json(inputs.profile.model_dump(mode="json")),
+        profile_values_sha256=inputs.profile.values_sha256,
         models=_models(inputs, names),
         cases=len(study.slide_ids),
         cases_sha256=names.digest(sha256_json(cases)),
