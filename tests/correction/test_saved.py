@@ -131,7 +131,7 @@ def test_what_is_refused(fitted, out, file, tmp_path):
 
     sums = report / "SHA256SUMS"
     sums.write_text(sums.read_text().replace(*(sha256(one.read_bytes()).hexdigest() for one in (file, edited))))
-    assert "does not verify" in refusal(file=edited)
+    assert "was altered after it was sealed" in refusal(file=edited)
 
 
 def test_a_report_that_was_archived_still_serves(fitted, out, tmp_path):

@@ -29,7 +29,7 @@ def test_it_passes_what_it_tries_skips_the_rest_and_its_record_verifies(passed):
     verified = command("verify", outcome.json["folder"], "--json")
     assert (verified.code, verified.json["kind"], verified.json["verdict"]) == (0, "selftest", "pass")
     assert len(PdfReader(f"{outcome.json['folder']}/report.pdf").pages) == 1
-    assert [path.name for path in out.iterdir()] == ["selftest"]
+    assert {path.name for path in out.iterdir()} == {"selftest", "register", "private"}
 
 
 def test_a_report_cites_it_unless_it_was_altered_or_is_of_another_installation(passed, tmp_path, monkeypatch):
