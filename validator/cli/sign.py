@@ -150,7 +150,7 @@ def _summary(verification: "Verification") -> list[str]:
         basis = f", derived again from {verification.kind.basis}" if verification.kind.basis else ""
         lines = [
             f"VERIFIED: {verification.path} is as it was sealed.",
-            f"Report    {record.report_id}",
+            f"{'Report' if verification.results else 'Record':<9} {record.report_id}",
             f"Verdict   {record.verdict.upper().replace('_', ' ')}{basis}",
             f"Status    {_status(verification)}",
         ]

@@ -26,7 +26,8 @@ def verdict_lines(results: Results) -> list[str]:
     """Names are as the laboratory gave them: whoever prints these lines must not read markup in them."""
     reading = Reading(results)
     against = f"against {results.reference}" if results.reference else "every pair of scanners"
-    lines = [f"{reading.model or 'Model not stated'}, profile {results.profile.name}, {against}"]
+    model = " ".join(filter(None, (reading.model or "Model not stated", results.study.product_version)))
+    lines = [f"{model}, profile {results.profile.name}, {against}"]
     for one in reading.worst_first[:_MOST_PAIRS]:
         said = reasons(reading, one)[:_TERMINAL_SENTENCES]
         said += [to_settle(reading, one)] if one.verdict == "inconclusive" else []

@@ -65,7 +65,9 @@ class ModelRecord(Strict):
         if self.product and folded(self.product, self.version) == folded(other.product, other.version):
             return True
         weights_are_known = "encoder" in self.parts and "encoder" in other.parts
-        other_product = _both_stated_and_differ(self.product, other.product) and not weights_are_known
+        shorter, longer = sorted([folded(self.product), folded(other.product)], key=len)
+        is_spelled_out = shorter in longer and not re.search(r"\d", longer.replace(shorter, "", 1))
+        other_product = bool(shorter) and not is_spelled_out and not weights_are_known
         return not other_product and not _both_stated_and_differ(self.version, other.version)
 
     def is_surely(self, other: "ModelRecord") -> bool:
@@ -109,7 +111,8 @@ def folded(*words: str | None) -> str:
     typed = unicodedata.normalize("NFKC", " ".join(word or "" for word in words)).casefold()
     without_prefix = re.sub(r"\b(version|v)\.?\s*(?=\d)", "", typed)
     dotted = re.sub(r"(?<=\d)[\W_]+(?=\d)", ".", without_prefix)  # so that 1-10 is not 11-0
-    return re.sub(r"[^\w.+]|_", "", dotted)
+    without_last_zeros = re.sub(r"(?<=\d)(\.0+)+\s*$", "", dotted)  # 3.1.0 is 3.1
+    return re.sub(r"[^\w.+]|_", "", without_last_zeros)
 
 
 def _both_stated_and_differ(one: str | None, other: str | None) -> bool:
