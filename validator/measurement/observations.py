@@ -68,6 +68,7 @@ class Observations:
     vanished: int = 0  # those of them that are not among `cases` at all
     left_out_late: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by task: cases that were once in it
     with_finding: frozenset[str] = frozenset()  # cases
+    days: dict[str, NDArray[np.int64]] = field(default_factory=dict)  # by scanner: each scan's day as an ordinal, or -1
     looks: int = 1  # among which the error rate is divided
 
 

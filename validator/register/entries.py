@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from validator.results.audit import Trace
+from validator.results.event import Event
 from validator.results.lock import Lock
 from validator.results.model import ModelRecord
 from validator.results.record import Link, Statement
@@ -50,6 +51,7 @@ class Entry(Strict):
     run: Run | None = None
     lock: Lock | None = None
     selftest: SelftestRecord | None = None
+    event: Event | None = None
     approval: Approval | None = None
 
     @property
@@ -74,6 +76,6 @@ class Fault(Strict):
         what = f"The record {self.record_id}"
         if self.entry and self.entry.approval:
             what = f"The {self.entry.approval.role.lower()} of {self.record_id}"
-        elif self.entry and self.entry.verdict and not self.entry.lock:
+        elif self.entry and self.entry.verdict and not (self.entry.lock or self.entry.event):
             what += f" ({self.entry.verdict.upper().replace('_', ' ')})"
         return f"{what} is missing." if self.state == "missing" else f"{what} was altered after it was sealed."

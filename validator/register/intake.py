@@ -7,6 +7,7 @@ from validator.register.entries import Approval, Entry, Run
 from validator.results import Results
 from validator.results.audit import Trace
 from validator.results.control import QcRecord
+from validator.results.event import EventRecord
 from validator.results.lock import Lock
 from validator.results.older import records as older
 from validator.results.older.history import NotedRun
@@ -94,9 +95,14 @@ def _of_selftest(record: SelftestRecord) -> dict[str, Any]:
     return {"selftest": record}
 
 
+def _of_event(record: EventRecord) -> dict[str, Any]:
+    return {"event": record.event}
+
+
 _KEPT: dict[str, Callable[[Any], dict[str, Any]]] = {
     "report": _of_report,
     "qc": _of_controls,
     "lock": _of_lock,
     "selftest": _of_selftest,
+    "event": _of_event,
 }

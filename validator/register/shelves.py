@@ -9,7 +9,7 @@ from pathlib import Path
 from validator.register.chain import FOLDER, PRIVATE
 
 SUMS = "SHA256SUMS"
-_SEALED_FILES = {SUMS, f"{SUMS}.p7s", "report.html", "lock.json"}
+_SEALED_FILES = {SUMS, f"{SUMS}.p7s", "report.html", "lock.json", "event.json"}
 _NO_RECORDS = {FOLDER, PRIVATE, "cache", "heads"}
 _DEPTH = 3  # as in reports/2026/the-report
 

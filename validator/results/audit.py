@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field
 
+from validator.results.event import When
 from validator.results.record import SealRecord
 from validator.results.verdict import Outcome
 from validator.yamlfile import Strict
@@ -100,6 +101,9 @@ class Trace(Strict):
     scanned: tuple[str, ...] = Field(description="With a file or a row from a candidate.")
     left_out: dict[str, tuple[str, ...]] = Field({}, description="By task, those that a label took out of it.")
     marks: dict[str, str] = Field({}, description="Cases by a keyed hash of their data, which outlasts a new id.")
+    scanned_from: dict[str, When] = Field(
+        {}, description="By scanner, the earliest scan of which the run has a result."
+    )
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         def anew(cases: tuple[str, ...]) -> tuple[str, ...]:

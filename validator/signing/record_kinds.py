@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from validator.profile import Profile
 from validator.results import Results
 from validator.results.control import WORST_FIRST, QcRecord
+from validator.results.event import EventRecord
 from validator.results.lock import Lock
 from validator.results.selftest import SelftestRecord, verdict_of
 from validator.results.verdict import Judgement
@@ -127,7 +128,8 @@ SELFTEST = RecordKind(
     "selftest", "selftest", "selftest.json", SelftestRecord, _check_outcomes, "the outcomes of its checks"
 )
 LOCK = RecordKind("lock", "locks", "lock.json", Lock, printed=False)
-KINDS = {kind.name: kind for kind in (REPORT, QC, SELFTEST, LOCK)}
+EVENT = RecordKind("event", "events", "event.json", EventRecord, printed=False)
+KINDS = {kind.name: kind for kind in (REPORT, QC, SELFTEST, LOCK, EVENT)}
 
 
 def kind_holding(names: Collection[str]) -> RecordKind:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from validator.results.site import StudyRecord
 from validator.results.verdict import Sampling
 from validator.study.label_map import LabelMap
 from validator.study.names import tidy
@@ -19,11 +20,18 @@ Text = Annotated[str, Field(max_length=5000), AfterValidator(tidy)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
 
 
+Number = Annotated[float, BeforeValidator(lambda typed: typed.replace(",", ".") if isinstance(typed, str) else typed)]
+
+
 def _as_keyword(typed: Any) -> Any:
     return "_".join(typed.casefold().replace("-", " ").split()) if isinstance(typed, str) else typed
 
 
 AS_TYPED = BeforeValidator(_as_keyword)  # "Wrong device" is the keyword wrong_device
+
+
+def _joined(lines: Any) -> Any:
+    return "; ".join(map(str, lines)) if isinstance(lines, list) else lines
 
 
 def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:
@@ -47,15 +55,11 @@ class ScannerConfig(Strict):
     software: Text | None = None
     settings: Text | None = None
     last_service: Text | None = None
-    scanned: Text | None = None
+    scanned: Annotated[Text, BeforeValidator(_joined)] | None = None
+    same_device: Text | None = None  # why it has another scanner's serial number
     repeat_of: Name | None = None
-    mpp: float | None = Field(None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
+    mpp: Number | None = Field(None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
     correction: Names = ()
-
-    @field_validator("mpp", mode="before")
-    @classmethod
-    def _decimal_comma(cls, mpp: Any) -> Any:
-        return mpp.replace(",", ".") if isinstance(mpp, str) else mpp
 
     @property
     def declared(self) -> dict[str, str]:
@@ -128,6 +132,11 @@ class StudyConfig(Strict):
     training_labels: LabelMap = LabelMap()
     events: tuple[Event, ...] = ()
     maintains: Text | None = None
+    verifies: Text | None = None
+    threshold: Number | dict[Name, Number] | None = None  # on the scale of the scores; for every task, or by task
+    scan_days: int | None = Field(None, ge=1, le=3660)
+    subgroups: Names = ()
+    separate_patients: bool = False  # the scanners serve different patients, so their routine scores are not compared
 
     @field_validator("site", mode="before")
     @classmethod
@@ -168,9 +177,8 @@ class StudyConfig(Strict):
     @property
     def declared(self) -> dict[str, str | None]:
         """The laboratory's statements, under the names that the results give them."""
-        steering = {"site", "generated", "input", "encoder", "reference", "head", "scanners", "exclusions", "findings"}
-        steering |= {"product_uses_encoder", "events", "maintains", "sampling", "labels", "training_labels"}
-        return {"site": self.site.name, "address": self.site.address, **self.model_dump(exclude=steering)}
+        statements = self.model_dump(include=StudyRecord.model_fields.keys() - {"site", "input", "generated"})
+        return {"site": self.site.name, "address": self.site.address, **statements}
 
     def finding(self, kind: str, cases: Iterable[str]) -> str | None:
         """Return the text of the first finding of this kind on any of the cases."""

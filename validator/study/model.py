@@ -136,6 +136,10 @@ class Study:
     routine: dict[str, RoutineScores] = field(default_factory=dict)  # by task
     selection: dict[str, Selected] = field(default_factory=dict)  # by slide id, in the order of scanning
     scanned: frozenset[tuple[str, str]] = frozenset()  # each (scanner, slide id) with a file or a row, usable or not
+    dates: dict[tuple[str, str], date] = field(default_factory=dict)  # by (scanner, slide id), as a table states them
+    columns: dict[str, dict[str, str]] = field(
+        default_factory=dict
+    )  # what else the tables say of each slide, by column
 
     @property
     def own_scores(self) -> bool:
