@@ -120,6 +120,9 @@ class TaskRecord(TaskSettings):
         None, description="Its lower bound, on held-out patients of the training cohort."
     )
     routine: RoutineRecord | None = None
+    scale_unit: float | None = Field(
+        None, description="From version 3 of the rules: every logit from the threshold is divided by it, then judged."
+    )
 
 
 class Flag(Strict):
