@@ -29,6 +29,8 @@ FileKind = Literal["slides", "features"]
 Kind = Literal["slides", "features", "scores"]
 Labels = dict[str, dict[str, int]]  # by task and slide id: an index into the task's classes, or LEFT_OUT
 
+Moment = tuple[datetime.date, datetime.time | None]
+
 LEFT_OUT = -2
 
 
@@ -136,7 +138,7 @@ class Study:
     routine: dict[str, RoutineScores] = field(default_factory=dict)  # by task
     selection: dict[str, Selected] = field(default_factory=dict)  # by slide id, in the order of scanning
     scanned: frozenset[tuple[str, str]] = frozenset()  # each (scanner, slide id) with a file or a row, usable or not
-    dates: dict[tuple[str, str], date] = field(default_factory=dict)  # by (scanner, slide id), as a table states them
+    dates: dict[tuple[str, str], Moment] = field(default_factory=dict)  # by (scanner, slide id), as a table states them
     columns: dict[str, dict[str, str]] = field(
         default_factory=dict
     )  # what else the tables say of each slide, by column
