@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import combinations
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 from pydantic import Field
 
@@ -60,6 +60,21 @@ class Measurement(Strict):
         None, description="The head, class or side of the threshold, where the worst is reported."
     )
     reason: str | None = None
+    judged: "Measurement | None" = Field(
+        None, description="The same metric of the scores in the task's `scale_unit`. Its limits then apply to this."
+    )
+    parts: "tuple[Measurement, ...]" = Field(
+        (), description="Each cut-off's own value and bounds, named in `detail`. The limits apply to each."
+    )
+
+    @property
+    def as_judged(self) -> Self:
+        """The measurement with the value and bounds that its limits apply to."""
+        return self if self.judged is None else self.with_values_of(self.judged)
+
+    def with_values_of(self, other: "Measurement") -> Self:
+        values = ("estimate", "lower", "upper", "n", "fail_bounds", "detail")
+        return self.model_copy(update={name: getattr(other, name) for name in values})
 
 
 class CriterionResult(Measurement):
@@ -94,6 +109,10 @@ class PairVerdict(Strict):
     scanners: tuple[str, str]
     task: str | None = Field(None, description="Null for the pair as a whole.")
     verdict: Outcome
+    cases_needed: int | None = Field(
+        None, description="About how many cases in all would settle its inconclusive criteria. One fail settles them."
+    )
+    heading_for: Literal["pass", "fail"] | None = Field(None, description="How, if the cases were like these.")
 
 
 class ScannerResult(Strict):
@@ -139,6 +158,7 @@ class Spectrum(Strict):
     """Whether the cases could show a change of call."""
 
     fewest_in_stratum: int | None = Field(None, description="Patients, where there are routine scores.")
+    missing: dict[str, int] = Field({}, description="By stratum of the routine patients: the cases that it lacks.")
     near: int = Field(
         0, description="Patients within 1.5 logits of another call; for a quantity, the fewest near any cut-off."
     )
