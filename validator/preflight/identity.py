@@ -6,6 +6,7 @@ from itertools import combinations
 from statistics import median
 
 from validator.errors import Problem
+from validator.preflight.barcodes import contradicted
 from validator.results.verdict import Flag, judged_pairs, rescan_pairs
 from validator.slides import Survey, suspected_swaps
 from validator.slides.faults import STATE_MPP
@@ -17,6 +18,9 @@ TRAITS = {"serial": "serial number", "model": "model", "make": "make"}
 
 # In length. Scanners differ by a few percent in the tissue that they show; a mistaken objective gives a factor of 2.
 MOST_UNLIKE = 1.25
+
+BY_SHAPE = "The shape of the tissue suggests that slides were swapped on one of the two scanners."
+BY_BARCODE = "The barcode in a scan's header is not that of the slide with which it is paired."
 
 _SETTLE = 'or say what you found under findings in study.yaml, as "ID: {{kind: {}, text: ...}}".'
 _FIXES = {
@@ -171,14 +175,17 @@ def swap_flags(study: Study, surveys: Mapping[Scan, Survey]) -> Iterator[Flag]:
     for scan, survey in surveys.items():
         by_scanner[scan.scanner][scan.slide_id] = survey
     for first, second in _examined_pairs(study) if study.kind == "slides" else ():
-        for cases in suspected_swaps(by_scanner[first], by_scanner[second]):
-            yield Flag(
-                kind="swap",
-                scanners=(first, second),
-                cases=tuple(cases),
-                description="The shape of the tissue suggests that slides were swapped on one of the two scanners.",
-                finding=study.config.finding("swap", cases),
-            )
+        by_shape = suspected_swaps(by_scanner[first], by_scanner[second])
+        by_barcode = contradicted(_barcodes(by_scanner[first]), _barcodes(by_scanner[second]))
+        # A finding on one slide settles its whole group, so a contradicted barcode is a flag by itself.
+        found = dict.fromkeys(by_shape, BY_SHAPE) | {(case,): BY_BARCODE for case in by_barcode}
+        for cases, description in found.items():
+            finding = study.config.finding("swap", cases)
+            yield Flag(kind="swap", scanners=(first, second), cases=cases, description=description, finding=finding)
+
+
+def _barcodes(surveys: Mapping[str, Survey]) -> dict[str, str | None]:
+    return {case: survey.description.barcode for case, survey in surveys.items()}
 
 
 def flag_problems(study: Study, flags: Iterable[Flag]) -> list[Problem]:

@@ -6,6 +6,7 @@ and not contradicted, or else stated by the laboratory.
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -15,6 +16,17 @@ from validator.slides.formats.base import AGREEMENT, Properties, number
 from validator.yamlfile import Strict
 
 DEVICE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 .,;_()+-]{0,47}")
+
+# OpenSlide decodes most vendors' barcodes into one property. A DICOM slide is known by its container.
+BARCODES = (
+    "dicom.ContainerIdentifier",
+    "openslide.barcode",
+    "aperio.Barcode",
+    "ventana.Barcode2D",
+    "ventana.Barcode1D",
+)
+# What scanners and converters write when they have read none. The last is OrthancWSIDicomizer's sample.
+NO_BARCODE = re.compile(r"(?i)[\W0]*|unknown|none|null|n/?a|no[ _-]?(barcode|read)|anonym\w*|CI_12345")
 
 Mpp = tuple[float, float]
 
@@ -41,10 +53,12 @@ class Metadata(Strict):
     width_px: int
     height_px: int
     has_icc: bool = False
+    barcode: str | None = None
+    """The barcode or container identifier. It can identify a patient, so no shared record may hold it."""
 
 
 class Description(Metadata):
-    """A slide that can be read. Nothing in it identifies a patient, so all of it may go in a report."""
+    """A slide that can be read. All of it but the barcode may go in a report."""
 
     mpp: Mpp
     mpp_overridden: bool = False
@@ -55,8 +69,9 @@ class Description(Metadata):
 
 def read_metadata(path: Path, properties: Properties, size: tuple[int, int]) -> Metadata:
     kind = format_of(properties)
+    barcode = barcode_among(properties.get(key) for key in BARCODES)
     found = {
-        name: _first_vetted(path, [properties.get(key) for key in kind.device_properties(name)])
+        name: _first_vetted((path.stem, barcode or ""), [properties.get(key) for key in kind.device_properties(name)])
         for name in ("make", "model", "serial", "software")
     }
     return Metadata.model_validate(
@@ -67,17 +82,24 @@ def read_metadata(path: Path, properties: Properties, size: tuple[int, int]) -> 
             "width_px": size[0],
             "height_px": size[1],
             "has_icc": "openslide.icc-size" in properties,
+            "barcode": barcode,
         }
     )
 
 
-def _first_vetted(path: Path, values: list[str | None]) -> str | None:
-    """Return the first value that is short, plain and does not repeat the file's name."""
-    names_file = re.compile(rf"(?<![A-Za-z0-9.]){re.escape(path.stem)}(?![A-Za-z0-9.])", re.IGNORECASE)
+def barcode_among(values: Iterable[str | None]) -> str | None:
+    """Return the first value that is no placeholder."""
+    texts = ((value or "").strip().strip('"') for value in values)
+    return next((text for text in texts if not NO_BARCODE.fullmatch(text)), None)
+
+
+def _first_vetted(ids: tuple[str, ...], values: list[str | None]) -> str | None:
+    """Return the first value that is short, plain and repeats none of the slide's ids."""
+    # An id of a few characters, such as 12, turns up in version numbers by chance.
+    patterns = [rf"(?i)(?<![A-Za-z0-9.]){re.escape(one)}(?![A-Za-z0-9.])" for one in ids if len(one) > 3]
     for value in values:
         text = (value or "").replace('"', "").strip()
-        # A name of a few characters, such as 12, turns up in version numbers by chance.
-        if DEVICE_NAME.fullmatch(text) and not (len(path.stem) > 3 and names_file.search(text)):
+        if DEVICE_NAME.fullmatch(text) and not any(re.search(pattern, text) for pattern in patterns):
             return text
     return None
 
