@@ -1,9 +1,9 @@
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 
 import pytest
 
 from validator.errors import InputError
-from validator.study.dates import read_dates
+from validator.study.dates import read_dates, read_times
 
 
 def read(*texts):
@@ -62,3 +62,25 @@ def test_a_short_year_that_comes_first_is_never_read_as_the_day(form, step):
 def test_monthly_visits_with_a_short_year_at_the_end_are_read(day):
     days = [date(2024 + month // 12, month % 12 + 1, day) for month in range(3, 16)]
     assert read(*(f"{one:%d.%m.%y}" for one in days)) == days
+
+
+@pytest.mark.parametrize(
+    ("typed", "clock"),
+    [
+        ("", None),
+        (" 08:10", time(8, 10)),
+        ("T14-30", time(14, 30)),
+        ("_0810", time(8, 10)),
+        (" 2:30 PM", time(14, 30)),
+        (" 12:05 am", time(0, 5)),
+        ("T14:30:15.2+01:00", time(14, 30, 15)),
+    ],
+)
+def test_a_date_may_have_a_time(typed, clock):
+    text = f"2026-03-14{typed}"
+    assert read_times({text: "here"}) == {text: (date(2026, 3, 14), clock)}
+
+
+def test_an_impossible_time_is_refused():
+    with pytest.raises(InputError, match="no such time"):
+        read_times({"2026-03-14 25:10": "here"})

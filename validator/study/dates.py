@@ -4,14 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, time
 
 from validator.errors import InputError
 from validator.study.names import folded
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
-_TIME = r"(t|[ ,_]+)\d{1,2}[:.h-]?\d\d([:.-]?\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-]\d\d:?\d\d)?"
+_TIME = (
+    r"(?:t|[ ,_]+)(?P<hour>\d{1,2})[:.h-]?(?P<minute>\d\d)(?:[:.-]?(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|[+-]\d\d:?\d\d)?"
+)
 _PART = r"(\d+|[a-z]{3,})(?:st|nd|rd|th)?"
 _GAP = r"(?:[-/._ ,年月]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
 _DATE = re.compile(rf"{_PART}({_GAP}){_PART}{_GAP}{_PART}[.日]?(?:{_TIME})?")
@@ -42,6 +45,29 @@ def read_dates(places: Mapping[str, str]) -> dict[str, date]:
     return days
 
 
+def read_times(places: Mapping[str, str]) -> dict[str, tuple[date, time | None]]:
+    """Return each text's day, and its time of day if it has one. A time is taken as typed, whatever zone it names."""
+    return {text: (day, _time_of(text, places[text])) for text, day in read_dates(places).items()}
+
+
+def _time_of(text: str, place: str) -> time | None:
+    match = _matched(text)
+    if not match or not match["hour"]:
+        return None
+    hour = int(match["hour"])
+    if match["half"] and hour <= 12:
+        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
+    try:
+        return time(hour, int(match["minute"]), int(match["second"] or 0))
+    except ValueError:
+        raise InputError(place, f'"{text[:80]}" has no such time of day.', "Write it as 2026-03-14 14:30.") from None
+
+
+def _matched(text: str) -> re.Match[str] | None:
+    plain = re.sub(_WEEKDAY, "", folded(text).strip())
+    return _COMPACT.fullmatch(plain) or _DATE.fullmatch(plain)
+
+
 def _year_comes_last(readings: Sequence[Mapping[str, date]], order: str) -> bool:
     """Tell whether the first numbers, unlike the last, are too scattered, too old or too new to be the years."""
     first, last = ([one[own].year for one in readings] for own in ("ymd", order))
@@ -51,8 +77,8 @@ def _year_comes_last(readings: Sequence[Mapping[str, date]], order: str) -> bool
 
 def _readings(text: str) -> tuple[tuple[object, ...], dict[str, date]]:
     """Return the text's form, and the day that it means in each order of its parts that gives one."""
-    plain = re.sub(_WEEKDAY, "", folded(text).strip())
-    if not (match := _COMPACT.fullmatch(plain) or _DATE.fullmatch(plain)):
+    match = _matched(text)
+    if not match:
         return (), {}
     parts, separator = match.group(1, 3, 4), match[2].strip(" ")
     orders = ["dmy"] if separator == "." and parts[0].isdigit() else ["dmy", "mdy"]
