@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from validator.results.audit import Trace
+from validator.results.control_summary import ControlSummary
 from validator.results.event import Event
 from validator.results.lock import Lock
 from validator.results.model import ModelRecord
@@ -49,6 +50,7 @@ class Entry(Strict):
     scanners: dict[str, str | None] = Field({}, description="The verdict or status of each.")
 
     run: Run | None = None
+    controls: dict[str, ControlSummary] = Field({}, description="Of a control record, by scanner.")
     lock: Lock | None = None
     selftest: SelftestRecord | None = None
     event: Event | None = None
