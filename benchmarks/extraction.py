@@ -74,7 +74,7 @@ def whole(scans: list[Scan], choice: EncoderChoice, device: str, workers: int | 
         return rate_of(work), rate_of(work)
 
 
-def bare(choice: EncoderChoice, device_name: str) -> Rate:
+def bare(choice: EncoderChoice, device_name: str, timed_s: float = BARE_SECONDS) -> Rate:
     """Return the best rate on tiles that are already on the device: all cores on one batch, or a batch on each."""
     devices, _ = choose_device(device_name)
     encoders, cores = [choice.load(device) for device in devices], cpu_count()
@@ -83,7 +83,7 @@ def bare(choice: EncoderChoice, device_name: str) -> Rate:
         shape = (batch, TILING.size_px, TILING.size_px, 3)
         loads = [(e, torch.randint(256, shape, dtype=torch.uint8).to(e.device).permute(0, 3, 1, 2)) for e in encoders]
 
-        def spin(load: tuple, seconds: float = BARE_SECONDS) -> int:
+        def spin(load: tuple, seconds: float = timed_s) -> int:
             torch.set_num_threads(threads)
             tiles, end = 0, time.perf_counter() + seconds
             while not tiles or time.perf_counter() < end:

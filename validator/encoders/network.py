@@ -144,13 +144,13 @@ def build_trunk(architecture: Architecture, source: str) -> Any:
     is_plain_vit = timm.model_entrypoint(architecture.timm).__module__ == "timm.models.vision_transformer"
     try:
         with torch.random.fork_rng(devices=[]), torch.device("meta" if is_plain_vit else torch.get_default_device()):
-            return timm.create_model(architecture.timm, pretrained=False, num_classes=0, **_arguments(architecture))
+            return timm.create_model(architecture.timm, pretrained=False, num_classes=0, **timm_arguments(architecture))
     except (TypeError, ValueError, AssertionError, RuntimeError, IndexError) as error:
         cause = f"timm cannot build {architecture}: {error}."
         raise InputError(f"{source}, architecture", cause, "Keep only the keys that apply to this model.") from None
 
 
-def _arguments(architecture: Architecture) -> dict[str, Any]:
+def timm_arguments(architecture: Architecture) -> dict[str, Any]:
     own = {"timm", "layer_scale", "swiglu", "norm_eps", "conv_stem", "last_stage"}
     arguments = architecture.model_dump(exclude=own, exclude_none=True)
     if architecture.layer_scale:

@@ -8,18 +8,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_TORCH_HAS_LANCZOS = torch.__version__ >= "2.14"  # on a CPU, where it is quicker than the matrices
+
 
 def resize(tiles: Tensor, size_px: int) -> Tensor:
     """Return uint8 (n, 3, h, w) tiles at `size_px` square, as Pillow's Lanczos gives them to within rounding."""
     if tiles.shape[2:] == (size_px, size_px):
         return tiles
-    if tiles.device.type == "cpu":
+    if tiles.device.type == "cpu" and _TORCH_HAS_LANCZOS:
         return functional.interpolate(tiles, (size_px, size_px), mode="lanczos", antialias=True)
     return resize_by_matrices(tiles, size_px)
 
 
 def resize_by_matrices(tiles: Tensor, size_px: int) -> Tensor:
-    """The same kernel for a GPU, where torch has no Lanczos. Like Pillow, it rounds to 8 bits after each pass."""
+    """The same kernel where torch has none, as on a GPU. Like Pillow, it rounds to 8 bits after each pass."""
     across, down = (_weights(side, size_px, tiles.device) for side in (tiles.shape[3], tiles.shape[2]))
     pixels = tiles.to(torch.float32, memory_format=torch.contiguous_format)
     pixels = (pixels @ across.T).add_(0.5).floor_().clamp_(0, 255)
