@@ -79,13 +79,11 @@ class TestFeatureMap:
         outcome = run(features(tmp_path, 1, fitted[2], slide="renamed", noise=0), fitted[1])
         assert {"new_patients": 72, "not_copies": 72}.items() <= unmet(outcome).items()
 
-    def test_the_same_features_shifted_by_hand_are_said_to_be(self, fitted, tmp_path):
+    def test_the_same_features_shifted_by_hand_do_not_pass(self, fitted, tmp_path):
         data = features(tmp_path, 1)
         for path in data.glob("features/new/*"):
             write_bag(path, read_features(path) - SHIFT)
-        assert (
-            f"new’s features are those of report {fitted[0].folder.name}, changed by a map" in run(data, fitted[1]).text
-        )
+        assert {"first_results", "no_earlier_fail"} <= unmet(run(data, fitted[1])).keys()
 
     def test_it_is_refused_for_another_scanner_encoder_head_or_input(self, fitted, tmp_path):
         first, out, file = fitted

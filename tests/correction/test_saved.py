@@ -140,8 +140,6 @@ def test_a_report_that_was_archived_still_serves(fitted, out, tmp_path):
     assert run(data, out, verb="check").code == 0
 
 
-def test_recalibrating_the_same_patients_by_hand_is_said_on_page_one(fitted, out, tmp_path):
-    outcome = run(site(tmp_path / "data", FIRST, shift=0, slide="renamed"), out)
-    said = f"Corrected by hand. new’s scores are those of report {fitted.results.report_id}, changed by a smooth"
-    assert said in outcome.stdout
-    assert said in outcome.text
+def test_recalibrating_the_same_patients_by_hand_does_not_pass(fitted, out, tmp_path):
+    results = run(site(tmp_path / "data", FIRST, shift=0, slide="renamed"), out).results
+    assert [one.name for one in results.preconditions if not one.met] == ["no_earlier_fail"]

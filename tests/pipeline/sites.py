@@ -4,6 +4,7 @@ import html
 import io
 import json
 import re
+import shutil
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from validator.cli import invoke
 from validator.report.pdf import Printer
 
 WIDTH = 16
+DECLARED = "threshold: 0.5\nscan_days: 5\n"  # without which no deployed model passes
 QUICK_HEADS = "heads: {splits: 2, max_epochs: 8, learning_rate: 0.003, hidden_width: 16, attention_width: 8}"
 
 
@@ -95,6 +97,16 @@ def run(profile, data, *flags, whole=False):
     return command("--profile", profile, "--data", data, *flags, out=data.parent / "out", whole=whole)
 
 
+def declared_copy(source, tmp_path, **declared):
+    """Copy a data folder and add the declarations that it lacks. One that is None is left out."""
+    data = shutil.copytree(source, tmp_path / source.name, copy_function=shutil.copyfile)
+    data.chmod(0o755)
+    lines = [f"{key}: {value}\n" for key, value in ({"threshold": 0.5, "scan_days": 5} | declared).items() if value]
+    with (data / "study.yaml").open("a") as file:
+        file.write("\n" + "".join(lines))
+    return data
+
+
 def write_profile(folder, body=QUICK_HEADS, extends="breast-er"):
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "profile.yaml"
@@ -137,7 +149,7 @@ def feature_site(data, scanners, *, cases=72, training=60, labelled=True, every=
         for number, bag in enumerate(bags):
             write_bag(data / "training" / "features" / f"train-{number:03}.h5", bag)
         write_labels(data / "training" / "labels.csv", "train", labels)
-    (data / "study.yaml").write_text("reference: ref\nsampling: random\n")
+    (data / "study.yaml").write_text(f"reference: ref\nsampling: random\n{DECLARED}")
     return data
 
 
@@ -156,5 +168,5 @@ def score_site(data, change=lambda logits: logits, *, cases=120, positive=0.5, c
     scores = {"ref": expit(logits), "new": expit(change(logits) + noise * rng.standard_normal(cases))}
     rows = [(f"slide-{n:03}", name, p) for name in scores for n, p in enumerate(scores[name]) if np.isfinite(p)]
     write_table(data / "scores.csv", "slide_id,scanner,score", rows)
-    (data / "study.yaml").write_text("reference: ref\nsampling: random\n")
+    (data / "study.yaml").write_text(f"reference: ref\nsampling: random\n{DECLARED}")
     return data

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.pipeline.sites import command
+from tests.pipeline.sites import DECLARED, command, declared_copy
 from validator.cli.output import Exit
 
 PASS, FAIL, REFUSED, INCONCLUSIVE = Exit.OK, Exit.FAIL, Exit.BAD_INPUT, Exit.INCONCLUSIVE
@@ -26,8 +26,8 @@ PASS, FAIL, REFUSED, INCONCLUSIVE = Exit.OK, Exit.FAIL, Exit.BAD_INPUT, Exit.INC
     ],
 )
 def test_each_gets_its_verdict_for_its_reason(shared, tmp_path, name, profile, codes, unmet):
-    data = shared / "data/verdict-cases" / name
-    outcome = command("--profile", profile or data / "profile.yaml", "--data", data, out=tmp_path)
+    data = declared_copy(shared / "data/verdict-cases" / name, tmp_path, threshold=0.5 if profile else None)
+    outcome = command("--profile", profile or data / "profile.yaml", "--data", data, out=tmp_path / "out")
     results = outcome.results
     missed = {one.name for one in results.preconditions if not one.met}
     missed |= {one.metric for one in results.criteria if one.level == "required" and one.outcome != "pass"}
@@ -39,7 +39,7 @@ def test_a_harmless_scanner_passes_on_a_random_sample(shared, tmp_path):
     data = tmp_path / "data"
     data.mkdir()
     shutil.copyfile(shared / "data/verdict-cases/harmless-gain/scores.csv", data / "scores.csv")
-    (data / "study.yaml").write_text("reference: A\nsampling: random\n")
+    (data / "study.yaml").write_text(f"reference: A\nsampling: random\n{DECLARED}")
     assert command("--profile", "scores-only", "--data", data, out=tmp_path / "out").code == PASS
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.pipeline.sites import command, feature_site, unprinted, write_profile, write_table
+from tests.pipeline.sites import DECLARED, command, feature_site, unprinted, write_profile, write_table
 from validator.pipeline.inputs import RunSettings
 from validator.pipeline.lock import lock
 from validator.pipeline.validate import run
@@ -33,7 +33,8 @@ class Site:
     def declare(self, excluded=(), sampling="random"):
         self.data.mkdir(exist_ok=True)
         exclusions = ", ".join(f"{case}: Folded" for case in excluded)
-        (self.data / "study.yaml").write_text(f"reference: A\nsampling: {sampling}\nexclusions: {{{exclusions}}}\n")
+        stated = f"reference: A\nsampling: {sampling}\nexclusions: {{{exclusions}}}\n{DECLARED}"
+        (self.data / "study.yaml").write_text(stated)
         return self
 
     def scan(self, cases, on_candidate=None, prefix="", candidate="B", task="er"):
@@ -111,10 +112,10 @@ def test_deleted_cases_count_as_exclusions_where_no_call_is_judged(tmp_path):
     assert [(one.name, one.value) for one in results.preconditions if not one.met] == [("max_excluded", 0.1)]
 
 
-def test_another_study_in_the_same_folder_has_lost_nothing(site):
+def test_a_study_of_other_cases_has_lost_nothing_and_is_a_further_look(site):
     site.scan(IDS[:80]).lock().run()
     results = site.scan(IDS[80:]).run()
-    assert (results.verdict, results.case_history.gone, results.looks) == ("pass", 0, 1)
+    assert (results.verdict, results.case_history.gone, results.looks) == ("pass", 0, 2)
 
 
 def test_a_lock_replaces_an_earlier_one_only_before_the_scans(site):
@@ -131,9 +132,16 @@ def test_a_spare_replaces_glass_of_its_stratum_that_no_candidate_scanned(site):
     assert (results.verdict, results.lock.matches, results.enrolled, results.exclusions) == ("pass", True, 80, ())
     assert [one.reason for one in results.case_history.replaced] == ["Folded"]
 
-    results = site.declare().scan([*cases[2:], *spares[:2]]).run()
+    results = site.declare(cases[:2]).scan([*cases[2:], *spares[:2]]).run()
     assert (len(results.case_history.replaced), results.case_history.gone) == (1, 1)
-    assert results.lock.differences == ("The cases differ: 1 missing.",)
+
+
+def test_a_spare_hides_no_case_that_the_candidate_refused(site):
+    cases, spares = CLEAN[:80], CLEAN[80:92]
+    results = site.select(cases, spares).lock().scan([*cases, *spares], [*cases[12:], *spares]).run()
+    assert (results.verdict, results.case_history.replaced, results.pair_facts[0].lost) == ("inconclusive", (), 12)
+    results = site.declare(cases[:12]).run()
+    assert (results.verdict, results.case_history.replaced, results.case_history.gone) == ("inconclusive", (), 12)
 
 
 def test_planned_looks_match_their_lock_and_others_cost_one_more(tmp_path):
@@ -176,8 +184,8 @@ def test_selected_cases_that_are_passed_over_count_without_a_lock_too(site):
     assert "lacks 12 cases of this list" in checked.stdout + checked.stderr
 
 
-def test_without_a_lock_a_beginning_of_the_selection_and_a_spare_lose_nothing(site):
-    results = site.select(CLEAN[:120], CLEAN[120:]).scan([*CLEAN[1:100], CLEAN[120]]).run()
+def test_without_a_lock_a_beginning_of_the_selection_loses_nothing(site):
+    results = site.select(CLEAN[:120], CLEAN[120:]).scan(CLEAN[:100]).run()
     assert (results.verdict, results.case_history.gone, results.warnings) == ("pass", 0, ())
 
 

@@ -22,7 +22,27 @@ class Requirement:
 
 
 _A_BETTER_HEAD = "use a classifier that tells the classes apart"
+_REPAIR = 'have the scanner repaired, record that with "validator event", and scan every case again'
 PRECONDITIONS = {
+    "no_earlier_fail": Requirement("No earlier fail stands", "reports", _REPAIR, ceiling=True),
+    "first_results": Requirement(
+        "The result holds with each case's first result",
+        "things not met",
+        f"add new cases, or {_REPAIR}",
+        ceiling=True,
+        plain="Some results replace earlier ones. The first ones stand, and the study does not pass with them.",
+    ),
+    "one_state": Requirement("No change divides the scans", "", "scan every case again, after the change"),
+    "threshold_stated": Requirement("The threshold is stated", "", 'write the model\'s "threshold" in study.yaml'),
+    "scan_days": Requirement(
+        "Scanned on several days", "days", 'scan on three days or more, and give the dates or "scan_days"'
+    ),
+    "own_device": Requirement(
+        "Each scanner is another device", "", 'correct the serial numbers, or give the reason under "same_device"'
+    ),
+    "selftest": Requirement(
+        "No self-test has failed", "checks", 'mend the installation until "validator selftest" passes', ceiling=True
+    ),
     "min_cases": Requirement("Enough cases", "patients", "enrol more patients"),
     "max_excluded": Requirement("Few exclusions", "", "recover the excluded cases", ceiling=True),
     "not_copies": Requirement(

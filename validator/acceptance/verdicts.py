@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from validator.acceptance import patients, preconditions
+from validator.acceptance import conduct, patients, preconditions
 from validator.acceptance.criteria import inconclusive, judge_criterion
 from validator.acceptance.preconditions import PRECONDITIONS
 from validator.acceptance.rules import RULES, VERSIONS, Rules
@@ -118,7 +118,20 @@ class _Study:
                     rows[_key(row)] = row
             checks += filter(self._decides, own_checks)
             checks += self._challenges(direction, own_rows)
+        if self.evidence.conduct:
+            checks += conduct.of_pair(self.evidence.conduct, pair, self.profile.predictions_decide)
+        checks += self._with_first_results(pair)
         return list(rows.values()), checks
+
+    def _with_first_results(self, pair: Pair) -> Iterator[Precondition]:
+        """Each task is judged again, as if no result had been replaced or deleted."""
+        evidence = self.evidence
+        if not evidence.with_first_results or not evidence.conduct or not self.profile.predictions_decide:
+            return
+        rows, checks = _Study(evidence.with_first_results, self.profile, self.rules).judged(pair)
+        for task in dict.fromkeys(one.task for one in evidence.conduct.later_results if one.scanner in pair):
+            own_rows = [row for row in rows if row.task == task]
+            yield conduct.first_results(pair, task, own_rows, [check for check in checks if check.task == task])
 
     def _decides(self, check: Precondition) -> bool:
         if check.name == "encoder_not_collapsed":

@@ -12,6 +12,7 @@ from validator.features import Bag
 from validator.results.verdict import Flag
 from validator.runtime.files import written_whole
 from validator.study import Scan, Study
+from validator.study.days import scan_dates
 from validator.study.model import CARRIED_FILE, Carried
 from validator.wording import inert
 
@@ -51,15 +52,16 @@ def _write_carried(folder: Path, features: Features, flags: tuple[Flag, ...]) ->
 
 def _write_tables(folder: Path, study: Study, features: Features) -> None:
     """The manifest lists every enrolled case, so that one whose scans were all refused still counts as excluded."""
-    site = features.site
+    site, dates = features.site, scan_dates(study, features.surveys)
     with written_whole(folder / "manifest.csv") as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["slide_id", "scanner", "path", "patient_id"])
+        writer.writerow(["slide_id", "scanner", "path", "patient_id", "date"])
         for scanner in study.scanners:
             for slide_id in study.slide_ids:
                 scan, patient = site.get((scanner, slide_id)), study.patients[slide_id]
                 cells = [slide_id, scanner, str(_place(scan)) if scan else "", patient if patient != slide_id else ""]
-                writer.writerow(map(inert, cells))
+                day, _ = dates.get((scanner, slide_id), ("", None))
+                writer.writerow(map(inert, [*cells, str(day)]))
 
     for role, path in study.tables.items():
         if role in ("labels", "scores", "routine", "selection") or (role == "training_labels" and study.training):

@@ -92,9 +92,9 @@ def bound_profile(loaded: LoadedProfile, heads: Mapping[str, FrozenHead]) -> Loa
                 raise InputError(head.path, cause, "Make them agree: a head holds only for its own tiling.")
         threshold = head.description.threshold
         if threshold is not None and name in profile.tasks:
-            stated = profile.tasks[name].model_dump(exclude_defaults=True).get("threshold", threshold)
+            stated = profile.tasks[name].threshold if loaded.states_threshold(name) else threshold
             if stated != threshold:
-                cause = f"Its threshold is {threshold}, but the profile sets {stated}."
+                cause = f"Its threshold is {threshold}, but the profile or study.yaml sets {stated}."
                 raise InputError(head.path, cause, "State the deployed threshold in one of the two only.")
             tasks[name] = {"threshold": threshold}
     return amended(loaded, {"tiling": tiling, "tasks": tasks}, next(iter(heads.values())).path)

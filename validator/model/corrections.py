@@ -4,19 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from validator.correction.apply import Saved, with_colour_tables
-from validator.correction.by_hand import FeatureSketch, rescored_by_hand
 from validator.correction.saved import SavedCorrection, check_site, check_study, check_weights, named_files
 from validator.errors import InputError
-from validator.features import Bag
 from validator.heads.description import FrozenHead
-from validator.measurement import Observations
 from validator.profile import Tiling
-from validator.register.runs import origin_of, verified_reports
+from validator.register.runs import origin_of
 from validator.register.store import Register
-from validator.results.diagnosis import HandCorrection
 from validator.runtime.files import read_start
-from validator.study import Scan, Study
-from validator.study.pseudonyms import Pseudonyms, pseudonyms_of
+from validator.study import Study
+from validator.study.pseudonyms import pseudonyms_of
 
 _MOST_BYTES = 64 << 20  # above the widest feature map
 
@@ -41,16 +37,3 @@ def bind_corrections(study: Study, tiling: Tiling, heads: Mapping[str, FrozenHea
     check_weights(corrections, {task: head.weights_sha256 for task, head in heads.items()})
     check_site(corrections, pseudonyms_of(study, out / "private") if (out / "private").is_dir() else None)
     return with_colour_tables(study, corrections), tuple(corrections)
-
-
-def sketch_of(bags: Mapping[Scan, Bag], names: Pseudonyms) -> FeatureSketch | None:
-    own = {(scan.scanner, names[scan.slide_id]): bag for scan, bag in bags.items() if scan.scanner}
-    return FeatureSketch(own) if own else None
-
-
-def corrected_by_hand(
-    study: Study, given: Observations, sketch: FeatureSketch | None, register: Register
-) -> tuple[HandCorrection, ...]:
-    """Only what the laboratory supplies can have been corrected by hand: its scores, and its feature files."""
-    found = rescored_by_hand(given, verified_reports(register)) if study.scores else []
-    return (*found, *(sketch.mapped_by_hand(register.out / "private") if sketch and study.kind == "features" else ()))

@@ -1,7 +1,7 @@
 """Everything that can be found wrong before a tile is embedded. `run` stops at the first; `check` lists all."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from validator.correction.overlap import overlap_warnings
@@ -10,9 +10,11 @@ from validator.errors import InputError, Problem
 from validator.features import Bag
 from validator.heads.frozen import FeatureSource
 from validator.model.bind import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
+from validator.pipeline.conduct import conduct_obstacles
 from validator.pipeline.durations import duration_notes
-from validator.pipeline.inputs import Guard, Inputs, RunSettings, open_study, with_model
+from validator.pipeline.inputs import Guard, Inputs, RunSettings, open_study, read_inputs_to_lock, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
+from validator.preflight.readiness import no_pass
 from validator.register.store import Register
 from validator.report import check_renderer
 from validator.runtime.progress import SILENT, Progress
@@ -24,7 +26,8 @@ from validator.study.problems import raise_first
 def inspect_files(inputs: Inputs, progress: Progress) -> Checked:
     """Open every slide or feature file of a run."""
     study = inputs.study
-    return cleared(inputs, check_study(study, study.warnings, inputs.profile, inputs.machine, progress), progress)
+    checked = check_study(study, study.warnings, inputs.profile, inputs.machine, progress)
+    return cleared(inputs, _with_conduct(inputs, checked), progress)
 
 
 def cleared(inputs: Inputs, checked: Checked, progress: Progress) -> Checked:
@@ -62,10 +65,12 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
         notes.append("Key: none, so the seal will be self-issued." if seal.self_issued else f"Key: {seal.subject}")
     inputs, problems = open_study(settings, to_judge)
     if inputs is None:
-        return Checked(None, (*found, *problems), notes=tuple(notes))
+        return Checked(None, (*found, *problems, *_before_scanning(settings)), notes=tuple(notes))
     inputs = with_model(inputs, noting)
     checked = check_study(inputs.study, problems, inputs.profile, replace(inputs.machine, dry_run=True), progress)
     checked = _against_model(inputs, checked, noting)
+    with noting():
+        checked = _with_conduct(inputs, checked)
     notes += [f"Encoder: {encoder.name}, weights in {encoder.weights_path}" for encoder in inputs.encoders]
     notes += [f"Head for {task}: {head.path}" for task, head in inputs.heads.items()]
     if inputs.encoders:
@@ -73,6 +78,25 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     if not checked.errors and not any(problem.severity == "error" for problem in found):
         notes += duration_notes(inputs, checked)
     return replace(checked, problems=(*found, *checked.problems), notes=tuple(notes))
+
+
+def _before_scanning(settings: RunSettings) -> list[Problem]:
+    """Name what would bar a pass in a study that has only chosen its cases so far."""
+    with suppress(InputError):
+        obstacles = conduct_obstacles(read_inputs_to_lock(settings), {}, Register(settings.out))
+        fix = "Settle it before the scanning, since it bars a pass."
+        return [Problem(str(settings.data), None, sentence, fix, "warning") for sentence in obstacles]
+    return []
+
+
+def _with_conduct(inputs: Inputs, checked: Checked) -> Checked:
+    summary = checked.summary
+    obstacles = conduct_obstacles(inputs, checked.readable, Register(inputs.settings.out))
+    if summary is None or not obstacles:
+        return checked
+    others = [problem for problem in checked.problems if problem != no_pass(inputs.study, summary)]
+    summary = replace(summary, obstacles=(*summary.obstacles, *obstacles))
+    return replace(checked, summary=summary, problems=(*others, no_pass(inputs.study, summary)))
 
 
 def _against_model(inputs: Inputs, checked: Checked, guard: Guard) -> Checked:

@@ -6,18 +6,24 @@ from itertools import compress
 
 import numpy as np
 
-from validator.measurement import Observations
+from validator.extraction import Features
+from validator.measurement import Observations, TaskScores
+from validator.pipeline.conduct import declared_conduct, serials_of
 from validator.pipeline.inputs import Inputs
-from validator.pipeline.lock import DIGITS, protocol_of
+from validator.pipeline.lock import protocol_of
+from validator.register.attempts import ScannerPast
 from validator.register.cases import Past
+from validator.register.first_results import later_results, rescanned_after_miss
 from validator.register.protocol import nearest_lock
 from validator.register.runs import as_listed, earlier_runs, other_versions
 from validator.register.store import Register
-from validator.results.audit import CaseHistory, EarlierRun, LockRecord, OtherVersion, Trace
+from validator.results.audit import DIGITS, CaseHistory, EarlierRun, Heads, LockRecord, OtherVersion, Trace
+from validator.results.conduct import Conduct, ScannerConduct
 from validator.results.model import ModelRecord
 from validator.results.record import RegisterState
 from validator.study import LEFT_OUT
-from validator.study.pseudonyms import pseudonyms_of
+from validator.study.days import declared_days, scan_dates
+from validator.study.pseudonyms import Pseudonyms
 
 
 @dataclass(frozen=True)
@@ -36,10 +42,9 @@ class Account:
 class StudyHistory:
     """`inputs` are what is then run: without the cases that spares replace, or the data of the sealed exclusions."""
 
-    def __init__(self, inputs: Inputs, register: Register) -> None:
+    def __init__(self, inputs: Inputs, register: Register, names: Pseudonyms) -> None:
         study = inputs.study
-        self.register = register
-        self.names = names = pseudonyms_of(study, inputs.settings.private)
+        self.register, self.names = register, names
         self._protocol = protocol_of(inputs, names)
         self._past = past = Past(register, self._protocol)
         self._reasons = {names[case]: names.scrub(reason) for case, reason in study.config.exclusions.items()}
@@ -48,27 +53,52 @@ class StudyHistory:
         study = study.without({case for case in study.slide_ids if names[case] in past.replaced})
         self.inputs = replace(inputs, study=study)
 
-    def account_for(self, observations: Observations, model: ModelRecord) -> Account:
-        register, past, protocol = self.register, self._past, self._protocol
-        trace = self._trace(observations)
-        cases = past.cases.keys()
-        locks = [entry for entry in past.locks if entry.may_be_of(model) and register.folder(entry)]
-        excused = {*past.replaced, *(past.sealed - cases)}
-        own_runs = past.own_runs(trace, model)
-        earlier = earlier_runs(register, own_runs, model, cases)
-        return Account(
+    def account_for(self, given: Observations, features: Features, model: ModelRecord) -> tuple[Account, Conduct]:
+        register, past, protocol, study = self.register, self._past, self._protocol, self.inputs.study
+        trace = self._trace(given, features)
+        pasts = self._scanner_pasts(trace, features, model)
+        trace = trace.model_copy(update={"scanned_from": {name: one.scanned_from for name, one in pasts.items()}})
+        conduct = declared_conduct(self.inputs, features.surveys, register, model.parts.get("encoder"))
+        judged = [pasts[name] for name in conduct.scanners]
+        counting = {one.entry.record_id for scanner in judged for one in scanner.counting}
+        own_runs = [entry for entry in register.of_kind("report") if entry.record_id in counting]
+        closed = [one.entry for scanner in judged for one in scanner.closed if one.entry.record_id not in counting]
+        locks = [entry for entry in past.locks if entry.may_be_of(model) and past.is_open(entry, closed)]
+        excused = {*past.replaced, *(past.sealed - past.cases.keys())}
+        traces = [entry.run.trace for entry in own_runs if entry.run]
+        earlier = earlier_runs(register, own_runs, model, past.cases)
+        account = Account(
             model=model,
             in_register=register.state(model),
             trace=trace,
-            case_history=past.history(trace, model, self._reasons, self._passed_over),
-            lock=nearest_lock(locks, earlier, protocol, model, excused),
+            case_history=past.history(trace, traces, closed, self._reasons, self._passed_over, study.gaps_in_order),
+            lock=nearest_lock(list(filter(register.folder, locks)), own_runs, protocol, model, excused),
             earlier_runs=tuple(as_listed(register, entry, protocol.profile_sha256) for entry in earlier),
             other_versions=tuple(other_versions(register, model, trace.candidates)),
         )
+        scanners = {name: _with_past(declared, pasts[name]) for name, declared in conduct.scanners.items()}
+        later = tuple(later_results(judged, trace, given))
+        return account, conduct.model_copy(update={"scanners": scanners, "later_results": later})
 
-    def _trace(self, observations: Observations) -> Trace:
-        protocol, first = self._protocol, self._protocol.scanners[0]
+    def _scanner_pasts(self, trace: Trace, features: Features, model: ModelRecord) -> dict[str, ScannerPast]:
+        study, corrections = self.inputs.study, self._protocol.corrections
+        dates, serials = scan_dates(study, features.surveys), serials_of(study, features.surveys)
+        pasts = {}
+        for name in study.scanners:
+            own = {self.names[case]: dates[name, case] for case in study.slide_ids if (name, case) in dates}
+            began = min(declared_days(study.config.scanner(name).scanned).days, default=None)
+            pasts[name] = ScannerPast(
+                self.register, model, trace, name, own, began, serials[name], corrections.get(name, ())
+            )
+        return pasts
+
+    def _trace(self, observations: Observations, features: Features) -> Trace:
+        protocol, first, study = self._protocol, self._protocol.scanners[0], self.inputs.study
         on_first = observations.present[first] | observations.set_aside[first]
+        files: dict[str, dict[str, str]] = {}
+        for scan, digest in features.digests.items():
+            if scan.scanner and scan in features.bags:
+                files.setdefault(scan.scanner, {})[self.names[scan.slide_id]] = digest[:DIGITS]
         return Trace(
             candidates=tuple(sorted(protocol.candidates)),
             tasks=protocol.tasks,
@@ -80,7 +110,28 @@ class StudyHistory:
                 for name, task in observations.tasks.items()
             },
             marks=self._marks(observations),
+            scanners=study.scanners,
+            results={
+                name: {scanner: self._outputs(task, scanner) for scanner in study.scanners}
+                for name, task in observations.tasks.items()
+            },
+            files=files,
+            own_scores=study.own_scores,
+            calls_only=tuple(name for name, task in observations.tasks.items() if task.calls_only),
+            scale=self.inputs.profile.scores.range,
         )
+
+    def _outputs(self, task: TaskScores, scanner: str) -> dict[str, Heads | None]:
+        """A row of a product's export with no score is a result too: the product refused the scan."""
+        study, heads = self.inputs.study, task.probabilities[scanner]
+        heads = heads.mean(axis=0, keepdims=True) if task.surrogate else heads
+        outputs: dict[str, Heads | None] = {}
+        for at, slide_id in enumerate(study.slide_ids):
+            if np.isfinite(heads[:, at]).all():
+                outputs[self.names[slide_id]] = tuple(map(tuple, heads[:, at].tolist()))
+            elif study.kind == "scores" and (scanner, slide_id) in study.scanned:
+                outputs[self.names[slide_id]] = None
+        return outputs
 
     def _marks(self, observations: Observations) -> dict[str, str]:
         """Hash each pair of files with the tasks' names, or else each pair of scores. A shared hash marks no case."""
@@ -98,3 +149,14 @@ class StudyHistory:
                 marked.append((self.names.digest(repr(data))[:DIGITS], observations.cases[at]))
         uses = Counter(mark for mark, _ in marked)
         return {mark: case for mark, case in marked if uses[mark] == 1}
+
+
+def _with_past(declared: ScannerConduct, past: ScannerPast) -> ScannerConduct:
+    return ScannerConduct(
+        days=declared.days,
+        same_serial_as=declared.same_serial_as,
+        attempts=past.attempts(),
+        earlier_fails=tuple(past.earlier_fails()),
+        spans_change=past.spanned_change,
+        rescanned_after_miss=rescanned_after_miss(past),
+    )

@@ -25,6 +25,7 @@ from validator.study.model import watch_scans
 from validator.study.problems import raise_first
 from validator.study.pseudonyms import Pseudonyms
 from validator.study.routine import refuse_other_model
+from validator.study.thresholds import with_declared_threshold
 
 Guard = Callable[[], AbstractContextManager[None]]
 Found = tuple[Problem, ...]
@@ -129,7 +130,7 @@ def read_inputs_to_extract(settings: RunSettings) -> Inputs:
 
 def open_study(settings: RunSettings, needs: Needs) -> tuple[Inputs | None, Found]:
     """Return as much of the profile and the data folder as can be read, and every problem."""
-    loaded = judging_profile(settings.profile)
+    loaded = with_declared_threshold(judging_profile(settings.profile), settings.data)
     study, found = read_study(settings.data, loaded.profile, settings.reference, needs=needs, private=settings.private)
     return Inputs(settings, study, loaded) if study else None, found
 

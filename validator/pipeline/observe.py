@@ -5,7 +5,7 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from validator.acceptance import fail_level
+from validator.acceptance import deciding_metrics, fail_level
 from validator.correction import Corrected, correct
 from validator.correction.apply import (
     corrected_bags,
@@ -15,7 +15,6 @@ from validator.correction.apply import (
     feature_maps,
     rescorer,
 )
-from validator.correction.by_hand import FeatureSketch
 from validator.correction.overlap import applied_record, fitted_patients
 from validator.diagnosis import diagnose
 from validator.extraction import Features
@@ -23,16 +22,17 @@ from validator.heads.predict import Predictions
 from validator.measurement import figure_data, gather_evidence
 from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
+from validator.measurement.first_results import with_first_results
 from validator.measurement.umap import NoLayoutError, umaps
-from validator.model.corrections import corrected_by_hand, sketch_of
 from validator.pipeline.history import Account, StudyHistory
 from validator.pipeline.inputs import Inputs
 from validator.pipeline.records import pseudonymised
 from validator.registration.register import Registered, register
-from validator.results.diagnosis import AppliedCorrection, Diagnosis, HandCorrection
+from validator.results.diagnosis import AppliedCorrection, Diagnosis
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag
 from validator.runtime.progress import Progress
+from validator.study.days import day_numbers, scan_dates
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,6 @@ class Analysis:
     diagnoses: tuple[Diagnosis, ...] = ()
     tried: Corrected | None = None
     applied: tuple[AppliedCorrection, ...] = ()
-    by_hand: tuple[HandCorrection, ...] = ()
-    sketch: FeatureSketch | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -86,16 +84,18 @@ def analyse(
         {head.task: head.held_out_auc for head in predictions.heads if head.surrogate},
     )
     own_bags = [bag for scan, bag in every.bags.items() if scan.scanner]
-    account = history.account_for(given, inputs.model(names, encoder or next(iter(own_bags), None)))
+    account, conduct = history.account_for(given, every, inputs.model(names, encoder or next(iter(own_bags), None)))
     since = account.case_history
     applied = tuple(applied_record(one, study, names, given, every.bags) for one in saved)
-    observations = replace(
-        corrected_observations(given, saved),
+    given = replace(
+        given,
         gone=since.gone,
         vanished=since.gone - len({*since.gone_cases} & {*given.cases}),
         left_out_late=since.left_out_late,
         looks=since.planned_looks + since.unplanned_looks,
+        days=day_numbers(study, scan_dates(study, every.surveys)),
     )
+    observations = corrected_observations(given, saved)
     shown = without_set_aside(observations)
     level = fail_level(inputs.profile.as_judged(study.stand_in_encoder), len(study.tasks))
     diagnosed = None
@@ -125,7 +125,12 @@ def analyse(
             numerical_floor=features.floor,
             progress=progress,
         )
-    sketch, corrected = sketch_of(every.bags, names), None
+        first = None
+        if conduct.later_results:
+            at_first = corrected_observations(with_first_results(given, conduct.later_results), saved)
+            metrics = deciding_metrics(inputs.profile)
+            first = gather_evidence(at_first, predictions.source, fail_level=level, seed=settings.seed, metrics=metrics)
+    corrected = None
     if settings.corrections:
         corrected = correct(
             observations,
@@ -146,13 +151,11 @@ def analyse(
     except NoLayoutError:
         warnings += ("The UMAP figures are missing: the process that lays them out stopped. They are never judged.",)
     return Analysis(
-        evidence=evidence,
+        evidence=evidence.model_copy(update={"conduct": conduct, "with_first_results": first}),
         figures=figures,
         account=account,
         diagnoses=tuple(diagnosed.diagnoses) if diagnosed else (),
         tried=corrected,
         applied=applied,
-        by_hand=corrected_by_hand(study, given, sketch, history.register),
-        sketch=sketch,
         warnings=warnings,
     )

@@ -18,14 +18,14 @@ from validator.pipeline.observe import Analysis
 from validator.profile import profile_yaml
 from validator.provenance import Logbook
 from validator.register.selftests import cited_selftests
-from validator.report import check_renderer, render
+from validator.report import render
 from validator.results import Results
 from validator.results.verdict import Judgement
 from validator.review.page import write_review
 from validator.review.pictures import Pictures, shared_pictures
 from validator.runtime.files import written_whole
 from validator.runtime.watch import refuse_changed_inputs
-from validator.signing import load_key
+from validator.signing import SigningKey
 from validator.signing.record_kinds import REPORT
 
 
@@ -48,13 +48,8 @@ class Draft(NamedTuple):
 
 
 class Issuer:
-    """Made before any long work, so that a bad key or a missing library costs no time."""
-
-    def __init__(self, history: StudyHistory) -> None:
-        settings = history.inputs.settings
-        check_renderer()
-        self.history, self.inputs, self.names = history, history.inputs, history.names
-        self.key = load_key(settings.key, settings.timestamp_url)
+    def __init__(self, history: StudyHistory, key: SigningKey) -> None:
+        self.history, self.inputs, self.names, self.key = history, history.inputs, history.names, key
         self.logbook = Logbook()
 
     def results(
@@ -99,7 +94,6 @@ class Issuer:
             corrections=tried.corrections,
             fitted_cohort=fitted_cohort(study, names) if tried.fits else None,
             applied_corrections=analysis.applied,
-            hand_corrections=analysis.by_hand,
             **vars(analysis.account),
             seal=self.key.record,
             selftests=cited_selftests(self.history.register, provenance, fingerprint),
@@ -123,8 +117,6 @@ class Issuer:
         for results, analysis, problems, pictures in drafts:
             private = settings.private / results.report_id
             self._keep_private(results.report_id, problems)
-            if analysis.sketch:
-                analysis.sketch.save(private)
             reviews.append(write_review(private, results, self.inputs.study, self.names, pictures))
             unsealed.append(self._rendered(results, (analysis.tried or Corrected()).files(results.report_id)))
         folders = issue(settings.out, self.key, *unsealed)

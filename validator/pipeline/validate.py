@@ -13,15 +13,19 @@ from validator.heads.predict import HeadSettings, predict
 from validator.measurement import warm_up_umap
 from validator.pipeline.check import inspect_files
 from validator.pipeline.durations import duration_notes
+from validator.pipeline.events import declared_events, enter_events
 from validator.pipeline.extract import embed
 from validator.pipeline.history import StudyHistory
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.pipeline.issue import open_register
 from validator.pipeline.observe import analyse, register_scans
 from validator.pipeline.reports import Issuer, Report
+from validator.report import check_renderer
 from validator.review.pictures import Photographer, Pictures
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.watch import inputs_watched, refuse_changed_inputs
+from validator.signing import load_key
+from validator.study.pseudonyms import pseudonyms_of
 
 
 def run_study(
@@ -71,7 +75,12 @@ def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
         register = open_register(settings.out)
         for fault in register.faults:
             progress.note(f"warning: {fault}")
-        issuer = Issuer(StudyHistory(read_inputs(settings), register))
+        inputs = read_inputs(settings)
+        check_renderer()
+        key = load_key(settings.key, settings.timestamp_url)  # before any long work, so that a bad one costs no time
+        study, names = inputs.study, pseudonyms_of(inputs.study, settings.private)
+        register = enter_events(register, key, declared_events(study.config, study.root, study.scanners, names))
+        issuer = Issuer(StudyHistory(inputs, register, names), key)
         with Cache(settings.cache).in_use(settings.out / "reports"):
             return _stages(issuer.inputs, issuer, progress)
 

@@ -22,6 +22,7 @@ from validator.study.folders import Layout
 from validator.study.model import RoutineScores
 from validator.study.problems import Problems
 from validator.study.routine import read_routine
+from validator.study.thresholds import with_declared_threshold
 from validator.wording import counted, inert, listed
 
 Places = NDArray[np.intp]
@@ -45,6 +46,7 @@ def routine_in(data: Path, loaded: LoadedProfile, progress: Progress = SILENT) -
     if (path := Layout.of(data).file("routine")) is None:
         fix = "Export the reference scanner's past scores as routine.csv, with the columns slide_id and score."
         raise InputError(data, "It has no routine.csv.", fix)
+    loaded = with_declared_threshold(loaded, data)
     heads = {
         head.description.task.casefold(): head for head in (read_head(data / name) for name in read_config(data).head)
     }

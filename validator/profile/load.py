@@ -109,7 +109,12 @@ def _refuse_no_limit_in_unit(profile: Profile, quantity: Task, place: str) -> No
 
 def amended(loaded: LoadedProfile, changes: dict[str, Any], source: Path) -> LoadedProfile:
     """Return the profile with settings that `source` imposes. They count as departures like any other."""
-    return _with_departures(checked(Profile, _merged(loaded.profile.model_dump(), changes), source), loaded.base)
+    profile = checked(Profile, _merged(loaded.profile.model_dump(), changes), source)
+    return _with_departures(profile, loaded.base).stating([*loaded.stated_thresholds, *_with_threshold(changes)])
+
+
+def _with_threshold(values: dict[str, Any]) -> list[str]:
+    return [name for name, task in (values.get("tasks") or {}).items() if task and task.get("threshold") is not None]
 
 
 def profile_yaml(profile: Profile) -> str:
@@ -151,7 +156,8 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
         _refuse_unexplained_changes(values, inherited, parent.profile.name, profile, path)
         profile = _without_stale_reasons(values, parent.profile, profile)
     _refuse_limits_that_nothing_misses(profile, path)
-    return _with_departures(profile, parent.base if parent else None)
+    stated = [*(parent.stated_thresholds if parent else ()), *_with_threshold(values)]
+    return _with_departures(profile, parent.base if parent else None).stating(stated)
 
 
 def _copy(values: dict[str, Any], path: Path) -> LoadedProfile:

@@ -1,5 +1,6 @@
 """A profile: the protocol and the limits, with everything that it extends filled in."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
@@ -129,7 +130,14 @@ class Scores(Strict):
     """The scale of a closed product's scores. Scores and threshold are mapped linearly onto 0 to 1."""
 
     range: tuple[float, float] = (0, 1)
-    threshold: float | None = Field(None, description="On the product's own scale; overrides the tasks' thresholds.")
+    threshold: float | dict[str, float] | None = Field(
+        None, description="On the product's own scale, for all tasks or by task. It overrides the tasks' thresholds."
+    )
+
+    def threshold_of(self, task: str) -> float | None:
+        if not isinstance(self.threshold, dict):
+            return self.threshold
+        return next((value for name, value in self.threshold.items() if name.casefold() == task.casefold()), None)
 
     @property
     def probabilities(self) -> bool:
@@ -141,7 +149,8 @@ class Scores(Strict):
         low, high = self.range
         if low >= high:
             raise ValueError("The range must run from the lowest score to the highest")
-        if self.threshold is not None and not low < self.threshold < high:
+        thresholds = self.threshold.values() if isinstance(self.threshold, dict) else [self.threshold]
+        if any(value is not None and not low < value < high for value in thresholds):
             raise ValueError("The threshold must lie inside the range")
         return self
 
@@ -279,3 +288,14 @@ class LoadedProfile(Strict):
     profile: Profile
     base: str | None = Field(description="The built-in profile that it is, extends or is a copy of.")
     departures: tuple[Departure, ...] = ()
+    stated_thresholds: frozenset[str] = Field(frozenset(), exclude=True)  # tasks, or "" for all
+
+    def states_threshold(self, task: str) -> bool:
+        """Tell a threshold that the laboratory wrote, even 0.5, from the one that a task has by default."""
+        own = self.profile.tasks.get(task)
+        return not self.stated_thresholds.isdisjoint({"", task.casefold()}) or bool(own and own.threshold != 0.5)
+
+    def stating(self, tasks: Iterable[str]) -> Self:
+        return self.model_copy(
+            update={"stated_thresholds": self.stated_thresholds | {name.casefold() for name in tasks}}
+        )

@@ -1,6 +1,6 @@
 """What the register keeps of a record. It is enough to count against a pass after the record itself is gone."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from pydantic import Field
@@ -15,11 +15,23 @@ from validator.results.selftest import SelftestRecord
 from validator.yamlfile import Strict
 
 
+class Fail(Strict):
+    scanner: str
+    task: str | None = Field(description="Null where a criterion on the embeddings failed.")
+    against: str | None = Field(description="With no reference, the other scanner of the pair.")
+
+
 class Run(Strict):
     profile_name: str
     profile_sha256: str
     encoder: str | None
     trace: Trace
+    judged: tuple[str, ...] = Field((), description="The candidates or, with no reference, all the scanners.")
+    failed: tuple[Fail, ...] = ()
+    missed_on_embeddings: tuple[str, ...] = Field((), description="Scanners for which such a criterion did not pass.")
+    corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each.")
+    serials: dict[str, tuple[str, ...]] = {}
+    next_review: date | None = None
 
 
 class Approval(Strict):

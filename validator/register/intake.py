@@ -1,18 +1,24 @@
 """From a verified record to its entries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from validator.register.entries import Approval, Entry, Run
+from validator.acceptance import concerns
+from validator.profile import METRICS
+from validator.register.entries import Approval, Entry, Fail, Run
 from validator.results import Results
 from validator.results.audit import Trace
 from validator.results.control import QcRecord
 from validator.results.event import EventRecord
 from validator.results.lock import Lock
+from validator.results.model import serial_key
 from validator.results.older import records as older
 from validator.results.older.history import NotedRun
 from validator.results.selftest import SelftestRecord
+from validator.results.site import Equipment
+from validator.results.verdict import CriterionResult
 from validator.signing.folder import Inspection, approved_name
+from validator.study.days import declared_days
 
 
 def entries_of(found: Inspection, noted: NotedRun | None = None) -> list[Entry]:
@@ -35,7 +41,10 @@ def entries_of(found: Inspection, noted: NotedRun | None = None) -> list[Entry]:
         **_KEPT[found.kind.name](record),
     )
     if noted and noted.trace and entry.run:
-        entry = entry.model_copy(update={"run": entry.run.model_copy(update={"trace": noted.trace})})
+        trace = entry.run.trace.model_copy(
+            update={name: getattr(noted.trace, name) for name in noted.trace.model_fields_set}
+        )
+        entry = entry.model_copy(update={"run": entry.run.model_copy(update={"trace": trace})})
     entries = [entry]
     for number, person in enumerate(people, 1):
         entries.append(
@@ -58,6 +67,7 @@ def entries_of(found: Inspection, noted: NotedRun | None = None) -> list[Entry]:
 
 def entry_without_record(noted: NotedRun) -> Entry:
     trace = noted.trace or Trace(cases=noted.cases, scanned=noted.cases)
+    failed = [Fail(scanner=name, task=None, against=None) for name in trace.candidates if noted.verdict == "fail"]
     return Entry(
         time=noted.noted or noted.created,
         kind="report",
@@ -66,7 +76,7 @@ def entry_without_record(noted: NotedRun) -> Entry:
         seal="",
         verdict=noted.verdict,
         scanners=dict.fromkeys(trace.candidates, noted.verdict),
-        run=Run(**noted.model_dump(include={"profile_name", "profile_sha256", "encoder"}), trace=trace),
+        run=Run(**noted.model_dump(include={"profile_name", "profile_sha256", "encoder"}), trace=trace, failed=failed),
     )
 
 
@@ -77,9 +87,46 @@ def _of_report(results: Results) -> dict[str, Any]:
         profile_sha256=results.provenance.profile_sha256,
         encoder=results.encoder.name if results.encoder else imported,
         trace=older.trace_of(results),
+        judged=tuple(dict.fromkeys(name for one in results.verdicts for name in _judged(results, one.scanners))),
+        failed=tuple(dict.fromkeys(_fails(results))),
+        missed_on_embeddings=tuple(dict.fromkeys(_missed_on_embeddings(results))),
+        corrections={name: tuple(sorted(results.correction_hashes(name))) for name in results.scanners},
+        serials={name: _serials(equipment) for name, equipment in results.equipment.items()},
+        next_review=max(declared_days(results.study.next_review).days, default=None),
     )
     scanners = {name: scanner.verdict for name, scanner in results.scanners.items()}
     return {"models": (older.model_of(results),), "scanners": scanners, "run": run}
+
+
+def _judged(results: Results, pair: tuple[str, str]) -> list[str]:
+    return [name for name in pair if name != results.reference]
+
+
+def _deciding(results: Results) -> Iterator[tuple[tuple[str, str], CriterionResult]]:
+    for verdict in results.verdicts:
+        for row in results.criteria if verdict.task is None else ():
+            if row.level == "required" and concerns(row.scanners, verdict.scanners):
+                yield verdict.scanners, row
+
+
+def _fails(results: Results) -> Iterator[Fail]:
+    for pair, row in _deciding(results):
+        for name in _judged(results, pair) if row.outcome == "fail" else ():
+            other = pair[0] if name == pair[1] else pair[1]
+            yield Fail(scanner=name, task=row.task, against=None if results.reference else other)
+
+
+def _missed_on_embeddings(results: Results) -> Iterator[str]:
+    for pair, row in _deciding(results):
+        if METRICS[row.metric].family != "prediction" and row.assessed and row.outcome != "pass":
+            yield from _judged(results, pair)
+
+
+def _serials(equipment: Equipment) -> tuple[str, ...]:
+    """Where the files name several devices, none is taken for the scanner's."""
+    in_files = equipment.from_files.get("serial", ())
+    stated = [equipment.declared.get("serial"), *(in_files if len(in_files) == 1 else ())]
+    return tuple(sorted(set(filter(None, map(serial_key, stated)))))
 
 
 def _of_controls(record: QcRecord) -> dict[str, Any]:

@@ -47,13 +47,6 @@ def other_versions(register: Register, model: ModelRecord, scanners: Collection[
                     yield OtherVersion(**heading, scanner=scanner, verdict=verdict)
 
 
-def verified_reports(register: Register) -> Iterator[Results]:
-    for entry in register.of_kind("report"):
-        record = register.record(entry)
-        if isinstance(record, Results):
-            yield record
-
-
 def origin_of(register: Register, path: Path, content: bytes) -> tuple[Results, str]:
     """Return the register's report that holds this content, and the file's name there.
 

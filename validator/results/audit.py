@@ -91,8 +91,12 @@ class OtherVersion(Strict):
     verdict: Outcome
 
 
+DIGITS = 16  # of a hash in a trace
+Heads = tuple[tuple[float, ...], ...]
+
+
 class Trace(Strict):
-    """Which cases a run had, by pseudonym, for the runs that come after it."""
+    """Which cases and results a run had, by pseudonym, for the runs that come after it."""
 
     candidates: tuple[str, ...] = ()
     tasks: tuple[str, ...] | None = None
@@ -104,11 +108,30 @@ class Trace(Strict):
     scanned_from: dict[str, When] = Field(
         {}, description="By scanner, the earliest scan of which the run has a result."
     )
+    scanners: tuple[str, ...] = Field((), description="The reference first.")
+    results: dict[str, dict[str, dict[str, Heads | None]]] = Field(
+        {}, description="By task, scanner and case, before any correction. Null where the product gave none."
+    )
+    files: dict[str, dict[str, str]] = Field({}, description="By scanner and case, the start of the scan's SHA-256.")
+    own_scores: bool = Field(False, description="The results are a product's own.")
+    calls_only: tuple[str, ...] = ()
+    scale: tuple[float, float] = Field((0, 1), description="The declared range of the product's scores.")
+
+    def outputs_of(self, task: str, scanner: str) -> dict[str, Heads | None]:
+        return self.results.get(task, {}).get(scanner, {})
+
+    def cases_with_results(self, scanner: str) -> set[str]:
+        return set(self.files.get(scanner, {})).union(*(self.outputs_of(task, scanner) for task in self.results))
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         def anew(cases: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(names.get(case, case) for case in cases)
 
+        def rekeyed(by_case: Mapping[str, object]) -> dict[str, object]:
+            return dict(zip(anew(tuple(by_case)), by_case.values(), strict=True))
+
         lists = {"cases": anew(self.cases), "on_first": anew(self.on_first), "scanned": anew(self.scanned)}
         left_out = {task: anew(cases) for task, cases in self.left_out.items()}
-        return self.model_copy(update={**lists, "left_out": left_out})
+        files = {scanner: rekeyed(own) for scanner, own in self.files.items()}
+        results = {task: {name: rekeyed(own[name]) for name in own} for task, own in self.results.items()}
+        return self.model_copy(update={**lists, "left_out": left_out, "files": files, "results": results})

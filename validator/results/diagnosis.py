@@ -161,13 +161,3 @@ class AppliedCorrection(Strict):
     fitted_on: int = Field(description="Patients.")
     overlap: tuple[str, ...] = Field((), description="The cases of this study whose patients are among those.")
     by_patient: bool = Field(description="Both studies gave patient ids. If not, slides and files were compared.")
-
-
-class HandCorrection(Strict):
-    """Input that is an earlier run's, changed by a function of itself, with no correction declared."""
-
-    scanner: str
-    changed: Literal["scores", "features"]
-    task: str | None = None
-    report_id: str = Field(description="The earlier run.")
-    cases: int

@@ -117,3 +117,8 @@ def folded(*words: str | None) -> str:
 
 def _both_stated_and_differ(one: str | None, other: str | None) -> bool:
     return bool(one and other) and folded(one) != folded(other)
+
+
+def serial_key(serial: str | None) -> str:
+    """What has no digit but zeros, such as "unknown" or "0000", is no serial number."""
+    return "".join(filter(str.isalnum, folded(serial))) if set(serial or "") & set("123456789") else ""

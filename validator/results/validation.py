@@ -10,9 +10,10 @@ from pydantic import Field, ValidationError
 from validator.errors import InputError
 from validator.profile import Departure, Profile
 from validator.results.audit import CaseHistory, EarlierRun, LockRecord, OtherVersion, Provenance, Trace
-from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort, HandCorrection
+from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort
 from validator.results.figures import Figures
 from validator.results.model import ModelRecord
+from validator.results.older.fields import HandCorrection
 from validator.results.record import RegisterState, SealRecord
 from validator.results.selftest import CitedSelftest
 from validator.results.site import (
@@ -56,7 +57,7 @@ class Results(Evidence, Judgement, _Heading):
     corrections: tuple[Correction, ...] = ()
     fitted_cohort: FittedCohort | None = None
     applied_corrections: tuple[AppliedCorrection, ...] = ()
-    hand_corrections: tuple[HandCorrection, ...] = ()
+    hand_corrections: tuple[HandCorrection, ...] = Field((), description="Only in format 1.")
     lock: LockRecord | None = None
     earlier_runs: tuple[EarlierRun, ...] = ()
     other_versions: tuple[OtherVersion, ...] = ()
@@ -83,7 +84,7 @@ class Results(Evidence, Judgement, _Heading):
         return self.profile.as_judged(self.stand_in_encoder)
 
     def to_json(self) -> bytes:
-        return self.model_dump_json(indent=1).encode() + b"\n"
+        return self.model_dump_json(indent=1, exclude={"hand_corrections"}).encode() + b"\n"
 
 
 def load_results(path: str | Path) -> Results:

@@ -7,6 +7,7 @@ from typing import Literal, Self, get_args
 from pydantic import Field
 
 from validator.profile.model import TaskSettings
+from validator.results.conduct import Conduct
 from validator.yamlfile import Strict
 
 Outcome = Literal["pass", "fail", "inconclusive"]
@@ -227,6 +228,10 @@ class Evidence(Strict):
     )
     single_heads: tuple[Measurement, ...] = Field(
         (), description="Of trained heads, the worst single one. A pass needs that none of these fails."
+    )
+    conduct: Conduct | None = None
+    with_first_results: "Evidence | None" = Field(
+        None, description="Of the scores alone, where a case's result is not its first. A pass must hold on it too."
     )
 
     @property

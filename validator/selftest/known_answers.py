@@ -87,7 +87,8 @@ def verdicts(folder: Path) -> Found:
     rows = [f"{n},{name},{score}" for name, move in moves.items() for n, score in enumerate(expit(logits + move))]
     (folder / "data").mkdir()
     (folder / "data" / "scores.csv").write_text("\n".join(["slide_id,scanner,score", *rows]))
-    (folder / "data" / "study.yaml").write_text("generated: true\nreference: Reference\nsampling: random\n")
+    declared = "generated: true\nreference: Reference\nsampling: random\nthreshold: 0.5\nscan_days: 5\n"
+    (folder / "data" / "study.yaml").write_text(declared)
     (report,) = run(RunSettings(profile="scores-only", data=folder / "data", out=folder / "out"))
     good, shifted = (report.results.scanners[name].verdict for name in ("Good", "Shifted"))
     found = f"On 120 generated cases, a good scanner: {good}. One that is shifted by 1.5 logits: {shifted}."

@@ -19,7 +19,7 @@ from pyhanko.stamp import StaticStampStyle
 from validator.errors import InputError
 from validator.results.record import Statement
 from validator.signing.certificates import holder
-from validator.signing.decisions import read_statement
+from validator.signing.decisions import read_statement, refuse_silence_on_a_fail
 from validator.signing.folder import PDF, approved_name
 from validator.signing.keys import SigningKey
 from validator.signing.sealed_pdf import APPROVAL, REVIEW, check_pdf
@@ -98,6 +98,8 @@ def approve(
     if decisions and field == REVIEW:
         raise InputError("--decision", "A decision belongs to the approval.", "Give a review only a --comment.")
     statement = read_statement(report.kind.outcomes(report.record), decisions, comment)
+    if report.results:
+        refuse_silence_on_a_fail(report.results, statement)
     number = len(report.signatures)
     latest = folder / (approved_name(number - 1) if number > 1 else PDF)
     pdf = latest.read_bytes()

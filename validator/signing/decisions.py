@@ -52,6 +52,17 @@ def read_statement(outcomes: Outcomes, typed: Iterable[str], comment: str | None
     return Statement(decisions=decisions, comment=words or None)
 
 
+def refuse_silence_on_a_fail(results: Results, statement: Statement) -> None:
+    """A pass that follows a fail may be the lucky one of two tries, so whoever accepts it says why it is not."""
+    scanners = results.conduct.scanners if results.conduct else {}
+    for one in statement.decisions:
+        attempts = scanners[one.scanner].attempts if one.scanner in scanners else ()
+        failed = [attempt.record_id for attempt in attempts if attempt.what == "fail"]
+        if one.decision == "accept" and failed and not any(map(str.isalnum, statement.comment or "")):
+            cause = f"It accepts {one.subject}, which failed before, in report {listed(failed, 3)}."
+            raise InputError("--decision", cause, "Say with --comment what has changed since.")
+
+
 def _decision(outcomes: Outcomes, text: str) -> Decision:
     """Whole spellings are matched, so a name may itself hold "=" or ":"."""
     source = f"--decision {printable(text)}"

@@ -66,6 +66,7 @@ def enrol(folder: DataFolder, received: Received) -> Study:
         set_aside=tuple(scan for scan in scans if scan.slide_id in config.exclusions),
         selection=folder.selection,
         scanned=frozenset(scanned),
+        dates=received.dates,
     )
 
 

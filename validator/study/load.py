@@ -97,9 +97,12 @@ def _with_cases_described(folder: DataFolder, study: Study, received: Received) 
     for known in (selected, *(past.patient_of for past in study.routine.values())):
         ids.archived |= {key: known[key] for key in study.slide_ids if known.get(key, key) != key}
     if absent := study.passed_over:
-        cause = f"The study lacks {counted(len(absent), 'case')} of this list, with no spare: {quoted(absent)}."
-        fix = "Add their scans, or a spare for each. Until then they count against a pass as changed calls."
+        cause = f"The study lacks {counted(len(absent), 'case')} of this list: {quoted(absent)}."
+        fix = "Add their scans. Until then they count against a pass as changed calls."
         problems.warn(folder.tables["selection"], cause, fix)
+    if study.gaps_in_order:
+        cause = f"Its column order lacks {counted(study.gaps_in_order, 'number')}, so rows were taken out."
+        problems.warn(folder.tables["selection"], cause, "Restore the list. Each gap counts as a missing case.")
     labels: Labels = {name: {} for name in study.tasks}
     if folder.label_table:
         with problems.collecting():

@@ -8,8 +8,9 @@ from pathlib import Path
 from validator.errors import InputError
 from validator.slides.formats.dicom import group_series, is_dicom
 from validator.study.config import MPP_RANGE
+from validator.study.days import Key, dates_in
 from validator.study.folders import FEATURE_SUFFIXES, Layout, entries, find_files
-from validator.study.model import FileKind, Scan
+from validator.study.model import FileKind, Moment, Scan
 from validator.study.names import check_name
 from validator.study.patients import PatientIds
 from validator.study.problems import MAX_CASES, MAX_SCANNERS, Problems
@@ -21,8 +22,8 @@ CASES_AND_SCANNERS = {"slide_id": (MAX_CASES, "cases"), "scanner": (MAX_SCANNERS
 
 def read_manifest(
     path: Path, layout: Layout, patients: PatientIds, problems: Problems
-) -> tuple[FileKind, list[Scan], set[tuple[str, str]]]:
-    """Return the kind of its files, the scans, and each (scanner, slide id) that has a row, with a path or none."""
+) -> tuple[FileKind, list[Scan], set[Key], dict[Key, Moment]]:
+    """Return the kind of its files, the scans, each (scanner, slide id) that has a row, and the stated dates."""
     table = read_table(path, ("slide_id", "scanner", "path"), CASES_AND_SCANNERS)
     patients.look_for_column(table)
     rows: dict[tuple[str, str], tuple[Scan | None, TableRow]] = {}
@@ -45,7 +46,7 @@ def read_manifest(
         raise InputError(path, f"It mixes slides with feature files ({quoted(features, 3)}).", "List one kind only.")
     kind: FileKind = "features" if features else "slides"
     _mention_unlisted(layout, kind, scans, path, problems)
-    return kind, scans, set(rows)
+    return kind, scans, set(rows), dates_in(table, {key: row for key, (_, row) in rows.items()})
 
 
 def _refuse_open_question(table: Table, row: TableRow) -> None:

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import gcd
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -81,6 +82,7 @@ class ScoreTable:
     calls_only: bool
     probabilities: dict[tuple[str, str], tuple[float, ...]]  # by (scanner, slide id); one-hot for calls
     set_aside: dict[tuple[str, str], tuple[float, ...]] = field(default_factory=dict)  # of the declared exclusions
+    with_calls: bool = False  # each score came with the product's own call, which bears out the threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,7 @@ class Selected:
     patient: str
     spare: bool
     stratum: str  # a spare replaces a case of its own stratum
+    order: float | None = None
 
 
 @dataclass(frozen=True)
@@ -159,13 +162,24 @@ class Study:
 
     @property
     def passed_over(self) -> list[str]:
-        """The selected cases that are absent while later ones are there, beyond as many as spares stand in for."""
+        """The selected cases that are absent, and not excluded, while a later case or a spare is there."""
         there = {slide_id for _, slide_id in self.scanned}
-        cases = [slide_id for slide_id, one in self.selection.items() if not one.spare]
-        reached = max((place for place, case in enumerate(cases) if case in there), default=0)
-        spares = sum(one.spare and slide_id in there for slide_id, one in self.selection.items())
+        reached = max((place for place, slide_id in enumerate(self.selection) if slide_id in there), default=0)
         enrolled = set(self.slide_ids)
-        return [case for case in cases[:reached] if case not in enrolled][spares:]
+        before = list(self.selection.items())[:reached]
+        return [slide_id for slide_id, one in before if not one.spare and slide_id not in enrolled]
+
+    @property
+    def gaps_in_order(self) -> int:
+        """The rows that were deleted from the selection, as far as its numbers show. They may go in steps of ten."""
+        orders = [one.order for one in self.selection.values()]
+        whole = sorted({int(order) for order in orders if order is not None and order.is_integer() and order > 0})
+        if not whole or len(whole) < len(orders):
+            return 0
+        first_spare = min((one.order for one in self.selection.values() if one.spare and one.order), default=whole[-1])
+        last_case = max(one.order or 0 for one in self.selection.values() if not one.spare)
+        counted = [order for order in whole if order <= max(first_spare, last_case)]
+        return counted[-1] // gcd(*whole) - len(counted)
 
     def without(self, cases: Collection[str]) -> "Study":
         """Return the study as if these cases had never been enrolled."""

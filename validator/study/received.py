@@ -15,6 +15,7 @@ from validator.study.model import (
     Carried,
     FileKind,
     Kind,
+    Moment,
     Scan,
     ScoreTable,
     Selected,
@@ -38,6 +39,7 @@ class Received:
     tasks: dict[str, Task]
     scans: list[Scan] = field(default_factory=list)
     scores: dict[str, ScoreTable] = field(default_factory=dict)
+    dates: dict[Key, Moment] = field(default_factory=dict)
     planned_cases: frozenset[str] = frozenset()  # enrolled, although their scans may be yet to come
     planned_scanners: frozenset[str] = frozenset()
 
@@ -85,14 +87,14 @@ class DataFolder:
         kind: FileKind = "features" if part == "features" else "slides"
         if part == "manifest":
             self.tables["manifest"] = source
-            kind, scans, keys = read_manifest(source, self.layout, self.patients, self.problems)
+            kind, scans, keys, dates = read_manifest(source, self.layout, self.patients, self.problems)
             if stated and kind not in stated:
                 cause = f'It lists {kind}, but "input" in study.yaml says {stated[0]}.'
                 raise InputError(source, cause, 'Correct "input", or move the manifest out of the folder.')
         else:
-            scans = read_scanners(source, kind, self.problems)
+            scans, dates = read_scanners(source, kind, self.problems), {}
             keys = {(str(scan.scanner), scan.slide_id) for scan in scans}
-        return Received(kind, source, keys, dict(self.profile.tasks), scans)
+        return Received(kind, source, keys, dict(self.profile.tasks), scans, dates=dates)
 
     def with_scores(self, received: Received) -> Received:
         if received.kind == "scores" or "scores" not in self.config.input:
@@ -103,7 +105,8 @@ class DataFolder:
             raise InputError(self.root, cause, 'Add it, or correct "input".')
         scores = self._scores(source)
         match_scores(scores.keys, received.keys, source, self.problems)
-        return replace(received, keys=received.keys | scores.keys, tasks=scores.tasks, scores=scores.scores)
+        keys, dates = received.keys | scores.keys, scores.dates | received.dates
+        return replace(received, keys=keys, dates=dates, tasks=scores.tasks, scores=scores.scores)
 
     def awaited(self) -> Received:
         """Return what is known of a study that has no scan yet. Only slides need an encoder, and scores no head."""
@@ -156,4 +159,4 @@ class DataFolder:
         self.tables["scores"] = source
         rescans = {name for name, scanner in self.config.scanners.items() if scanner.repeat_of}
         scores = read_scores(source, self.profile, self.label_table, rescans, self.patients, self.problems)
-        return Received("scores", source, scores.rows, scores.tasks, scores=scores.tables)
+        return Received("scores", source, scores.rows, scores.tasks, scores=scores.tables, dates=scores.dates)

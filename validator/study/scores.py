@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +15,10 @@ from validator.errors import InputError
 from validator.profile import Profile, Task, load_profile
 from validator.profile.tasks import TwoClasses
 from validator.study.classes import Classes, no_result
+from validator.study.days import dates_in
 from validator.study.labels import LabelTable
 from validator.study.manifest import CASES_AND_SCANNERS
-from validator.study.model import LEFT_OUT, ScoreTable
+from validator.study.model import LEFT_OUT, Moment, ScoreTable
 from validator.study.names import check_name
 from validator.study.patients import PatientIds
 from validator.study.problems import MAX_TASKS, Problems, refuse_over
@@ -42,6 +43,7 @@ class ProductScores:
     tables: dict[str, ScoreTable]
     rows: set[Key]  # with a score or without
     unscored: dict[str, dict[Key, bool]]  # by task: whether each row without a score has a call
+    dates: dict[Key, Moment] = field(default_factory=dict)
 
 
 class _Reading(NamedTuple):
@@ -78,7 +80,7 @@ def scores_in(
     patients.look_for_column(table)
     scores = ProductScores({}, {}, set(), {})
     for name, (task, rows) in _rows_by_task(table, profile, labels, problems).items():
-        reader = _TaskReader(table, task, profile)
+        reader = _TaskReader(table, name, task, profile)
         errors = problems.errors
         for row in rows:
             with problems.collecting():
@@ -87,6 +89,8 @@ def scores_in(
                 scores.rows.add((own, slide_id))
                 reader.add((own, slide_id), row)
                 patients.note(slide_id, table, row)
+        if not source_of:
+            scores.dates.update(dates_in(table, {key: row for key, (_, row) in reader.readings.items()}))
         scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
         bare = {key: reading for key, (reading, _) in reader.readings.items() if not reading.probabilities}
         scores.unscored[name] = {key: reading.call is not None for key, reading in bare.items()}
@@ -101,7 +105,7 @@ def _scanner_of(table: Table, row: TableRow) -> str:
 
 
 class _TaskReader:
-    def __init__(self, table: Table, task: Task, profile: Profile) -> None:
+    def __init__(self, table: Table, name: str, task: Task, profile: Profile) -> None:
         self.table = table
         self.low, self.high = profile.scores.range
         self.quantity = task.kind == "quantity"
@@ -111,7 +115,7 @@ class _TaskReader:
         self.in_percent = task.unit == "%" if self.quantity else self.high == 100
         self.origin: float = 0 if self.quantity else self.low
         self.span: float = 1 if self.quantity else self.high - self.low
-        own = profile.scores.threshold if isinstance(task.output, TwoClasses) else None
+        own = profile.scores.threshold_of(name) if isinstance(task.output, TwoClasses) else None
         self.task = task if own is None else task.model_copy(update={"threshold": self._scaled(own)})
         self.kind = self.task.output
         self.classes = Classes(task)
@@ -178,7 +182,7 @@ class _TaskReader:
         spared = {scanner for scanner, _ in scored} | (rescans if scored else set())
         without_scores = sorted({scanner for scanner, _ in calls} - spared)
         if not without_scores or self.quantity:
-            return ScoreTable(False, scored)
+            return ScoreTable(False, scored, with_calls=all(self.readings[key][0].call is not None for key in scored))
         if scored:
             cause = f'{quoted(without_scores)} gave calls but no scores for "{name}", so only calls are compared.'
             problems.warn(self.table.path, cause, "Add the scores, if the product gives them.")
@@ -220,9 +224,7 @@ class _TaskReader:
             return called
         rule = self.kind.rule(self.low, self.high)
         cause = f'The call "{self.table.text(row, "call")}" contradicts the score: the call is {rule}.'
-        setting = (
-            "cutoffs in the profile" if self.quantity else "threshold in the profile, as in scores: {threshold: 0.3}"
-        )
+        setting = "cutoffs in the profile" if self.quantity else "threshold in study.yaml, as in threshold: 0.3"
         fix = f"Correct the row, or give the product's {setting}."
         raise InputError(self.table.place(row), cause, fix)
 

@@ -25,7 +25,9 @@ def read_selection(path: Path) -> dict[str, Selected]:
         if slide_id in selection:
             raise InputError(table.place(row), f'"{slide_id}" is listed twice.', "Keep one of the two rows.")
         patient = table.text(row, "patient_id") or slide_id
-        selection[slide_id] = Selected(patient, role == "spare", table.text(row, "replaces"))
+        selection[slide_id] = Selected(
+            patient, role == "spare", table.text(row, "replaces"), table.number(row, "order")
+        )
     if all(one.spare for one in selection.values()):
         raise InputError(path, "It lists no case.", 'List the slides to scan, or draw them with "validator select".')
     return selection

@@ -60,14 +60,4 @@ def correction_notes(reading: Reading) -> list[tuple[str, str]]:
         if not all(one.by_patient for one in applied):
             text += " Not every case has a patient id, so other slides of the patients it was fitted on may be here."
         notes.append(("Corrected.", text))
-    if by_hand := results.hand_corrections:
-        each = dict.fromkeys(f"{one.scanner}’s {one.changed}" for one in by_hand)
-        how = {"scores": "a smooth function", "features": "a map"}
-        reports = listed(dict.fromkeys(one.report_id for one in by_hand), 2)
-        text = (
-            f"{listed(each, _MOST_NAMED)} are those of report {reports}, "
-            f"changed by {' or '.join(dict.fromkeys(how[one.changed] for one in by_hand))}. "
-            "A correction that was fitted on these very patients shows nothing about others."
-        )
-        notes.append(("Corrected by hand.", text))
     return notes
