@@ -41,6 +41,10 @@ class Fault(Enum):
         "The file is a stack of focal planes (a Z-stack), which is not supported.",
         "Set the scanner to one focal plane. Of scans already made, export the sharpest plane from its software.",
     )
+    OPTICAL_PATHS = (
+        "The file holds several optical paths, and nothing says which is the brightfield scan.",
+        "Export the brightfield image alone from the scanner's software.",
+    )
     SEVERAL_IMAGES = (
         "The file holds several images ({} scenes or scanned regions), and only the first would be read.",
         "Export the scan as one image that covers all the tissue. If only one of the images is the scan, convert that "
@@ -80,6 +84,10 @@ class Fault(Enum):
     )
     TRANSPARENT = "The image is transparent, wholly or by its alpha channel, so its colours are lost.", EXPORT_RGB
     DARK = "The background is dark, as in a fluorescence scan; this is not a brightfield image.", EXPORT_RGB
+    DIM = (
+        "The image is nowhere much brighter than a quarter of white, so it is not a usable brightfield scan.",
+        EXPORT_RGB,
+    )
     BAD_PROFILE = (
         "The embedded ICC colour profile is damaged, or is not one for RGB.",
         "Export the scan again, or set tiling.colour to raw in the profile.",

@@ -116,6 +116,7 @@ def _scan_date(properties: Properties) -> str | None:
 
 def resolve(path: Path, properties: Properties, size: tuple[int, int], stated: float | None) -> tuple[Mpp, list[str]]:
     """Return µm per pixel in x and y, with notes for the report."""
+    format_of(properties).check_level(path, properties, stated)
     claims = _claims(properties)
     believable = [claim for claim in claims if all(FINEST_MPP <= axis <= COARSEST_MPP for axis in claim)]
     if stated is not None:

@@ -30,6 +30,7 @@ MAX_OVERVIEW_PX = 32_000_000
 PREVIEW_PX = 384
 SHARE_STEPS = 15
 MOST_INK = 0.1
+QUARTER_OF_WHITE = 70  # with room for the overshoot of JPEG
 # Tiles are ordered in upright bands this wide, so the decoded tiles held between rows do not grow with the slide.
 BAND_PX = 16_384
 
@@ -95,7 +96,8 @@ def survey(path: Path, tiling: Tiling, mpp: float | None = None) -> Survey:
         filling = find_filling(overview.pixels, overview.scanned)
         shown = overview if filling is None else replace(overview, scanned=overview.scanned & ~filling)
         found = segment(shown.pixels, shown.scanned)
-        _check_background(path, overview, found.has_glass)
+        _check_light(path, overview, shown, found.has_glass)
+        _check_colour_space(path, shown, found.has_glass)
         _check_tiles(slide.source, overview, found.solid)
         overview = shown
         preview = _preview(slide, overview, found.glass)
@@ -179,14 +181,26 @@ def _mask_png(mask: Mask, preview: Pixels) -> bytes:
     return to_png(grey(cv2.resize(grey(mask), (width, height), interpolation=method) > 127))
 
 
-def _check_background(path: Path, overview: Overview, has_glass: bool) -> None:
-    """Refuse fluorescence, and a wrong colour space that no marker gave away, whose grey can pass for glass."""
+def _check_light(path: Path, whole: Overview, shown: Overview, has_glass: bool) -> None:
+    """Refuse fluorescence, and values that fill only the lower bits. `shown` leaves out what may be black filling."""
+    colours, lit = (sample(one.pixels, one.scanned) for one in (whole, shown))
+    if has_glass or not len(colours):
+        return
+    dark = np.mean(colours.max(axis=1) < 24) > 0.2 and np.mean(colours.min(axis=1) > 130) < 0.02
+    # A stain lets some of every colour through, whereas a dye shines in one.
+    stained = len(lit) > 0 and np.median(lit.min(axis=1)) > QUARTER_OF_WHITE
+    if dark and not stained:
+        raise Fault.DARK.error(path)
+    if colours.max() <= QUARTER_OF_WHITE:
+        raise Fault.DIM.error(path)
+
+
+def _check_colour_space(path: Path, overview: Overview, has_glass: bool) -> None:
+    """Refuse a wrong colour space that no marker gave away, whose grey can pass for glass."""
     colours = sample(overview.pixels, overview.scanned).astype(int)
     if not len(colours):
         return
     red, green, blue = colours.T
-    if not has_glass and np.mean(colours.max(axis=1) < 24) > 0.2 and np.mean(colours.min(axis=1) > 130) < 0.02:
-        raise Fault.DARK.error(path)
     # White has no chroma, so as YCbCr its last two channels are 128; read the other way it turns magenta.
     # With no white in view, all the contrast is in the first channel, whereas the stains put most into green.
     luma_first = np.mean((red > 190) & (blue < 140)) > 0.1 or red.std() > 2 * green.std() + 4

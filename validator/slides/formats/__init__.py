@@ -68,9 +68,19 @@ def why_not_opened(path: Path, vendor: str | None, message: str) -> ScanError:
         recognised.explain(path)
     if not start:
         return Fault.EMPTY.error(path)
-    if vendor not in _BY_VENDOR:
-        return (Fault.BROKEN if vendor or recognised else Fault.UNKNOWN_FORMAT).error(path)
-    return _by_message(path, _BY_VENDOR[vendor], message.replace(str(path.parent), "").replace(path.name, "").lower())
+    if vendor in _BY_VENDOR:
+        said = message.replace(str(path.parent), "").replace(path.name, "").lower()
+        error = _by_message(path, _BY_VENDOR[vendor], said)
+    elif vendor:
+        error = Fault.UNEXPLAINED.error(path, "slide")
+    else:
+        error = (Fault.BROKEN if recognised else Fault.UNKNOWN_FORMAT).error(path)
+    return _with_words(error, message)
+
+
+def _with_words(error: ScanError, message: str) -> ScanError:
+    """The library's words go with the fix, which only the operator sees."""
+    return ScanError(error.source, error.cause, f"{error.fix} OpenSlide said: {message}")
 
 
 def _by_message(path: Path, kind: Format, message: str) -> ScanError:
@@ -95,4 +105,4 @@ def why_not_read(path: Path, message: str, otherwise: Fault) -> ScanError:
     """Return the cause of OpenSlide's failure to read pixels from an open slide."""
     if "Invalid tile byte count" in message:  # libtiff fails on sound uncompressed tiles of some sizes.
         return Fault.UNSUPPORTED.error(path, "TIFF", "its uncompressed tiles have a size that the reader does not take")
-    return otherwise.error(path)
+    return _with_words(otherwise.error(path), message)

@@ -85,6 +85,9 @@ class Format:
     def check_resolution(self, path: Path, properties: Properties, size: Size) -> None:
         """Refuse a file whose own resolution looks believable, but cannot be trusted."""
 
+    def check_level(self, path: Path, properties: Properties, stated: float | None) -> None:
+        """Refuse a file that is a reduced copy of the scan, whatever resolution the laboratory has `stated`."""
+
     def completed(self, device: Device, properties: Properties) -> Device:
         """Return what the properties gave of the scanner, with what the format itself implies."""
         return device | {"make": device["make"] or self.maker}

@@ -7,13 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from validator.errors import ScanError
 from validator.slides import jpeg2000
 from validator.slides.faults import Fault
 from validator.slides.formats.base import Format, Properties, Size
 from validator.slides.formats.dicom_frames import Places, find_frames, has_table
+from validator.slides.formats.dicom_levels import (
+    LEVEL_LOST,
+    Instance,
+    check_finest,
+    check_one_image,
+    check_parts,
+    check_spacing,
+)
 from validator.slides.stored import Codec, Space, Storage, StoredTiles, check_level
 
 if TYPE_CHECKING:
@@ -21,7 +29,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".dcm", ".dicom")
 SIGNATURE = b"DICM"
-UID = re.compile(r"[0-9]+(\.[0-9]+){3,}")
+UID = re.compile(r"2\.25\.[0-9]{10,}(\.[0-9]+)*|[0-9]+(\.[0-9]+){3,}")
 WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 COMPRESSIONS = {
     "1.2.840.10008.1.2.4.50": "JPEG",
@@ -36,16 +44,21 @@ OTHER_COMPRESSIONS = {
     **{f"1.2.840.10008.1.2.4.{n}": "High-Throughput JPEG 2000" for n in (201, 202, 203)},
 }
 ATTRIBUTES = (
-    *("SOPClassUID", "SeriesInstanceUID", "ImageType", "DimensionOrganizationType", "NumberOfFrames"),
+    *(
+        "SOPClassUID",
+        "SeriesInstanceUID",
+        "ContainerIdentifier",
+        "ImageType",
+        "DimensionOrganizationType",
+        "NumberOfFrames",
+    ),
     *("TotalPixelMatrixColumns", "TotalPixelMatrixRows", "Columns", "Rows"),
     *("SamplesPerPixel", "BitsAllocated", "PhotometricInterpretation"),
+    *("ConcatenationUID", "InConcatenationNumber", "InConcatenationTotalNumber"),
 )
-SERIES_UID_TAG, SHARED_GROUPS_TAG = 0x0020000E, 0x52009229
+SERIES_UID_TAG, LAST_OF_THE_SPECIMEN, SHARED_GROUPS_TAG = 0x0020000E, 0x0040FFFF, 0x52009229
+ASIDES = {"LABEL", "OVERVIEW", "THUMBNAIL"}
 RESAMPLED = "The finest DICOM level is marked as resampled, so a finer one may be missing."
-LEVEL_LOST = (
-    "The full-resolution file of the DICOM series is missing or damaged; what is left is too coarse a copy.",
-    "Copy every file of the series into the same folder.",
-)
 UNTRANSFORMED = (
     "The JPEG 2000 frames are stored as YCbCr with no colour transform, so the colours would be wrong.",
     "Use the scanner's original file, such as the .svs from which this one was converted.",
@@ -64,6 +77,12 @@ class _Dicom(Format):
 
     def inspect(self, path: Path, properties: Properties, size: Size) -> Storage:
         return _storage(path, int(properties["openslide.level[0].width"]))
+
+    def check_resolution(self, path: Path, properties: Properties, size: Size) -> None:
+        check_spacing(path, properties)
+
+    def check_level(self, path: Path, properties: Properties, stated: float | None) -> None:
+        check_finest(path, properties, stated)
 
     def verify(self, path: Path) -> None:
         for file in _series(path):
@@ -91,6 +110,7 @@ DICOM = _Dicom(
 class Series:
     files: tuple[Path, ...]
     container: str  # the slide's own identifier, usually its barcode
+    is_scan: bool = True  # and not an annotation, a report or a label alone
 
     @property
     def path(self) -> Path:
@@ -107,7 +127,9 @@ class Series:
                 break
             shared += words[0]
         shared = re.sub(r"(?i)(^|[-_. ]+)(level|layer)?[-_. ]*$", "", shared)
-        return shared if shared and not UID.match(shared) else self.container or stems[0]
+        # Archives name a file by its UID, at most with a modality before it.
+        by_uid = UID.fullmatch(re.sub(r"^[A-Za-z]{2,3}[-_.]?", "", stems[0])) or UID.match(shared)
+        return shared if shared and not by_uid else self.container or stems[0]
 
 
 def is_dicom(path: Path) -> bool:
@@ -119,25 +141,31 @@ def is_dicom(path: Path) -> bool:
 
 def group_series(files: Sequence[Path]) -> tuple[list[Series], list[Path]]:
     """Return the series among one folder's files, and the files that do not say which is theirs."""
-    members: dict[str, list[Path]] = defaultdict(list)
-    containers = {}
+    members: dict[str, dict[Path, _Identity]] = defaultdict(dict)
     for file in files:
-        uid, containers[uid] = _identity(file)
-        members[uid].append(file)
-    unreadable = members.pop("", [])
-    return [Series(tuple(group), containers[uid]) for uid, group in members.items()], unreadable
+        identity = _identity(file)
+        members[identity.series][file] = identity
+    unreadable = list(members.pop("", {}))
+    series = []
+    for group in members.values():
+        scans = [one for one in group.values() if one.is_scan]
+        series.append(Series(tuple(group), (scans or list(group.values()))[0].container, bool(scans)))
+    return series, unreadable
 
 
-def _identity(path: Path) -> tuple[str, str]:
-    from pydicom.filereader import read_partial
+class _Identity(NamedTuple):
+    series: str = ""
+    container: str = ""
+    is_scan: bool = True
 
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            # What follows group 0040 includes the position of every frame, which is slow to read.
-            header = read_partial(file, stop_when=lambda tag, vr, length: tag.group > 0x0040, defer_size=1024)
-            return str(header.get("SeriesInstanceUID") or ""), str(header.get("ContainerIdentifier") or "")
-    except Exception:  # noqa: BLE001 - pydicom fails in many ways on a damaged header, and the slide reader names the cause.
-        return "", ""
+
+def _identity(path: Path) -> _Identity:
+    # What follows group 0040 includes the position of every frame, which is slow to read.
+    header, _ = _header(path, LAST_OF_THE_SPECIMEN)
+    if header is None:
+        return _Identity()
+    is_scan = _is_slide(header) and not _is_aside(header)
+    return _Identity(str(header.get("SeriesInstanceUID") or ""), str(header.get("ContainerIdentifier") or ""), is_scan)
 
 
 def _has_signature(path: Path) -> bool:
@@ -186,27 +214,48 @@ def _neighbours(path: Path) -> list[Path]:
 
 def _check_instance(path: Path) -> None:
     """Raise the reason why OpenSlide cannot open this file's series, if the headers show one."""
+    instances = _instances(path)
+    volumes = [one for one in instances if not _is_aside(one[1])]
+    for file, header, end in volumes:
+        if reason := _unsupported(path, header):
+            raise reason
+        find_frames(file, end, walk=True)
+    check_parts(path, volumes)
+    for file, header, _ in instances:
+        if _unsupported(path, header):
+            cause = "A label or overview image of the DICOM series is of a kind that stops the reader."
+            raise ScanError(path, cause, f"Move {file.name} out of the folder. The scan does not need it.")
+
+
+def _instances(path: Path) -> list[Instance]:
+    """Return the series' images. An annotation or a report may share the series."""
+    found = []
     for file in _series(path) or [path]:
         header, end = _header(file)
+        if header is not None and not _is_slide(header):
+            if file != path:
+                continue
+            raise Fault.UNSUPPORTED.error(path, "DICOM", "it is not a whole-slide microscopy image")
         if header is None or end >= file.stat().st_size:
             raise Fault.TRUNCATED.error(path)
-        if header.get("SOPClassUID") != WHOLE_SLIDE:
-            raise Fault.UNSUPPORTED.error(path, "DICOM", "it is not a whole-slide microscopy image")
-        if header.get("SamplesPerPixel") == 1:
-            raise Fault.GREYSCALE.error(path)
-        if isinstance(bits := header.get("BitsAllocated"), int) and bits != 8:
-            raise Fault.BIT_DEPTH.error(path, bits)
-        if (syntax := header.file_meta.get("TransferSyntaxUID", "")) not in COMPRESSIONS:
-            raise Fault.COMPRESSION.error(path, OTHER_COMPRESSIONS.get(syntax, "not baseline JPEG or JPEG 2000"))
-        find_frames(file, end, walk=True)
+        found.append((file, header, end))
+    return found
+
+
+def _unsupported(path: Path, header: "Dataset") -> ScanError | None:
+    if header.get("SamplesPerPixel") == 1:
+        return Fault.GREYSCALE.error(path)
+    if isinstance(bits := header.get("BitsAllocated"), int) and bits != 8:
+        return Fault.BIT_DEPTH.error(path, bits)
+    if (syntax := header.file_meta.get("TransferSyntaxUID", "")) not in COMPRESSIONS:
+        return Fault.COMPRESSION.error(path, OTHER_COMPRESSIONS.get(syntax, "not baseline JPEG or JPEG 2000"))
+    return None
 
 
 def _storage(path: Path, width: int) -> Storage:
     """Refuse a series that is cut short or has lost its finest level, and return how its frames are stored."""
-    instances = [(file, *_header(file)) for file in _series(path)]
-    if any(header is None or end >= file.stat().st_size for file, header, end in instances):
-        raise Fault.TRUNCATED.error(path)
-    volumes = [(file, header, end) for file, header, end in instances if header and "VOLUME" in _kind(header)]
+    volumes = [one for one in _instances(path) if "VOLUME" in _kind(one[1])]
+    check_parts(path, volumes)
     finest = [volume for volume in volumes if volume[1].get("TotalPixelMatrixColumns") == width]
     if not finest:
         return Storage()
@@ -215,8 +264,8 @@ def _storage(path: Path, width: int) -> Storage:
     # A whole export at a lower magnification is marked as resampled too, so that alone only earns a note.
     if skipped or (resampled and _has_broken_neighbour(path)):
         raise ScanError(path, *LEVEL_LOST)
-    notes = (RESAMPLED,) if resampled else ()
     frames = {file: find_frames(file, end) for file, _, end in volumes}
+    notes = (*([RESAMPLED] if resampled else []), *check_one_image(path, finest))
     compression = _compression(finest[0][1])
     if compression not in CODECS:
         return Storage(compression=compression, notes=notes)
@@ -252,6 +301,15 @@ def _has_broken_neighbour(path: Path) -> bool:
 
 def _kind(header: "Dataset") -> list[str]:
     return list(header.get("ImageType") or ())
+
+
+def _is_slide(header: "Dataset") -> bool:
+    """A header that is cut short may not say."""
+    return bool(header.get("SOPClassUID", WHOLE_SLIDE) == WHOLE_SLIDE)
+
+
+def _is_aside(header: "Dataset") -> bool:
+    return not ASIDES.isdisjoint(_kind(header))
 
 
 def _compression(header: "Dataset") -> str | None:

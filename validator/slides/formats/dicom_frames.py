@@ -1,9 +1,11 @@
 """Where the compressed frames of a DICOM file lie, found without reading the file through."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,27 @@ FRAME_POSITION = b"\x48\x00\x1a\x02SQ\0\0"
 ELEMENT_BYTES, ITEM_BYTES, WINDOW_BYTES = 12, 8, 4096
 UNDEFINED_LENGTH = 0xFFFFFFFF
 SAMPLED_FRAMES = 32
+# Parsing each frame's attributes would take minutes, so their encoded form is searched.
+CORNER = re.compile(rb"(?s)\x48\x00\x1e\x02SL\x04\x00(.{4}\x48\x00\x1f\x02SL\x04\x00.{4})")
+HEIGHT = re.compile(rb"(?s)\x40\x00\x4a\x07DS.\x00([-+ .0-9Ee]*)")
+OPTICAL_PATH = re.compile(rb"(?s)\x48\x00\x06\x01SH(.)\x00(?=(.{0,16}))")
+
+
+class FrameGroups(NamedTuple):
+    """What the frames say of themselves, as it is encoded."""
+
+    corners: list[bytes]
+    heights: set[bytes]
+    optical_paths: set[bytes]
+
+
+def frame_groups(path: Path, start: int) -> FrameGroups:
+    with path.open("rb") as file:
+        end, _, _ = _pixel_data(file.fileno(), start, path.stat().st_size)
+        file.seek(start)
+        data = file.read(end - start)
+    paths = {name[: ord(length)] for length, name in set(OPTICAL_PATH.findall(data))}
+    return FrameGroups(CORNER.findall(data), set(HEIGHT.findall(data)), paths)
 
 
 def find_frames(path: Path, start: int, *, walk: bool = False) -> Places:

@@ -4,8 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from validator.slides.faults import VIPS_SAVE, Fault
-from validator.slides.formats.base import Format
+from validator.slides.formats.base import Format, Properties, Size
 from validator.slides.formats.tiff import Tiff
+from validator.slides.stored import Storage
+
+
+class _Zeiss(Format):
+    def inspect(self, path: Path, properties: Properties, size: Size) -> Storage:
+        """OpenSlide keeps the upper 8 of 16 bits, however few of them the camera filled."""
+        wide = any(name.endswith(".PixelType") and value == "Bgr48" for name, value in properties.items())
+        counts = {value for name, value in properties.items() if name.endswith(".ComponentBitCount")}
+        for bits in sorted(int(count) for count in counts if count.isdigit()):
+            if wide and bits < 16:
+                raise Fault.BIT_DEPTH.error(path, bits)
+        return Storage()
+
 
 LEFT_TO_OPENSLIDE = (
     Tiff("ARGOS", "argos", (".avs",)),
@@ -33,7 +46,7 @@ LEFT_TO_OPENSLIDE = (
         },
         bends_rules=True,
     ),
-    Format("Zeiss CZI", "zeiss", (".czi",), maker="Zeiss"),
+    _Zeiss("Zeiss CZI", "zeiss", (".czi",), maker="Zeiss"),
 )
 UNKNOWN = Tiff("Other", suffixes=(".tmap", ".ibl", ".zvi", ".qptiff", ".ndpis", ".rts"))
 """Stands for a vendor that a later OpenSlide adds, and enrols the slides of which only the suffix is known."""
