@@ -72,7 +72,7 @@ def opened(path: Path) -> Iterator[Stored]:
             from validator.features.torch_files import load_torch_file
 
             values, tool = load_torch_file(path)
-            yield Stored(_unbatched(values), tool, tile_size=of_trident({}, path))
+            yield Stored(_unbatched(values), tool, _named_by_folder(path), tile_size=of_trident({}, path))
         else:
             # Without HDF5's lock, which read-only and network mounts refuse, and without its cache, which would
             # read a whole chunk for one row.
@@ -122,7 +122,15 @@ def _in_hdf5(file: h5py.File, path: Path) -> Stored:
         unit = 1.0 if _word(file.attrs.get("unit")) == "um" else None
         return Stored(values, "STAMP", encoder, coords=coords, coords_um=unit, tile_size=of_stamp(file.attrs))
     tool = "TRIDENT" if encoder is not None or "target_magnification" in patching else "CLAM"
-    return Stored(values, tool, _word(encoder), coords=coords, tile_size=of_trident(patching, path))
+    encoder = _word(encoder) or _named_by_folder(path)
+    return Stored(values, tool, encoder, coords=coords, tile_size=of_trident(patching, path))
+
+
+def _named_by_folder(path: Path) -> str | None:
+    """TRIDENT names the encoder of its slide embeddings and .pt files only in their folder."""
+    kind, _, name = path.parent.name.partition("features_")
+    in_job = of_trident({}, path) is not None  # anyone might call a folder features_old
+    return _word(name) if kind == "slide_" or (not kind and in_job) else None
 
 
 def _dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:

@@ -42,6 +42,8 @@ class WeightFile:
 
     path: Path
     micrometres: bool = False  # the unit of the coordinates that it takes; otherwise they come as they are stored
+    output: str | None = None  # what its description says that it gives
+    classes: tuple[str, ...] = ()
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:

@@ -20,7 +20,7 @@ from validator.heads.description import FrozenHead, Output
 from validator.heads.files import EXPORT, is_onnx
 from validator.heads.linear import load_linear
 from validator.heads.model import Head, WeightFile
-from validator.heads.onnx_head import load_onnx
+from validator.heads.onnx_head import load_onnx, stoppable
 from validator.runtime.full_device import needing_room
 from validator.runtime.progress import SILENT, Progress
 
@@ -34,6 +34,7 @@ _OTHER_KINDS = {
     r"\d+\.weight": "a checkpoint of a multilayer perceptron, such as STAMP's MLP",
 }
 _ROUNDING = 0.005  # of a sum of probabilities in half precision
+_MIRRORED = 1e-5
 _CERTAIN = 1e-30  # stands for a probability of 0, whose logarithm would spoil a mean
 
 
@@ -53,8 +54,15 @@ LOADERS: tuple[Callable[[WeightFile, torch.device], Head | None], ...] = (
 )
 
 
-def load_head(path: Path, device: str = "cpu", *, micrometres: bool = False) -> Head:
-    file = WeightFile(path, micrometres)
+def load_head(
+    path: Path,
+    device: str = "cpu",
+    *,
+    micrometres: bool = False,
+    output: Output | None = None,
+    classes: tuple[str, ...] = (),
+) -> Head:
+    file = WeightFile(path, micrometres, output, classes)
     with needing_room(device, "the heads"):
         return next(head for load in LOADERS if (head := load(file, torch.device(device))) is not None)
 
@@ -67,9 +75,11 @@ class Member:
     row: int
     patients: frozenset[str] | None = None  # None for all
     micrometres: bool = False
+    output: Output | None = None
+    classes: tuple[str, ...] = ()
 
     def load(self, device: str = "cpu") -> Head:
-        return load_head(self.path, device, micrometres=self.micrometres)
+        return load_head(self.path, device, micrometres=self.micrometres, output=self.output, classes=self.classes)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,10 @@ class Ensemble:
     def frozen(cls, head: FrozenHead, order: Sequence[int]) -> "Ensemble":
         described = head.description
         micrometres = described.coordinates == "micrometres"
-        members = [Member(path, row, micrometres=micrometres) for row, path in enumerate(head.weight_files)]
+        members = [
+            Member(path, row, None, micrometres, described.output, described.classes)
+            for row, path in enumerate(head.weight_files)
+        ]
         return cls(members, order, described.combine or "separate", described.gives)
 
     def probabilities(self, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -130,6 +143,12 @@ class Ensemble:
             cause = "Its outputs all lie in 0 to 1. If they are probabilities, squashing them again would hide a shift."
             fix = 'Write "output: probabilities" in its description' + (", or else logits." if not squashed else ".")
             raise InputError(member.path, cause, fix)
+        # scikit-learn's one score z is exported as (-z, z), and the softmax of that is the sigmoid of 2z.
+        mirrored = values.shape[1] == 2 and np.ptp(values.sum(axis=1)) < _MIRRORED * np.ptp(values[:, 1])
+        if is_onnx(member.path) and self.output != "probabilities" and mirrored:
+            cause = "Its two outputs mirror each other, as raw scores do. Read as two logits, they could count twice."
+            fix = 'Export probabilities (in skl2onnx, without raw_scores), and write "output: probabilities".'
+            raise InputError(member.path, cause, fix)
 
 
 def score_bags(
@@ -156,7 +175,11 @@ def score_bags(
 
     where = torch.device(device)
     store = BagStore([bag for _, _, bag in scans], where, memory_budget(where), keep=False)
-    with progress.stage("Scoring", len(scans), "scans") as advance, head_threads(where, workers) as each:
+    with (
+        progress.stage("Scoring", len(scans), "scans") as advance,
+        head_threads(where, workers) as each,
+        stoppable(head for _, _, head, _ in heads),
+    ):
         for block in store.blocks(range(len(scans))):
             list(each(fill, product(range(len(heads)), block.items())))
             if where.type != "cpu" and 0 in block:
@@ -200,7 +223,7 @@ def tile_spreads(ensemble: Ensemble, bags: Sequence[Bag], halves: int) -> tuple[
         return ensemble.probabilities(np.array(outputs)).mean(axis=(0, 1))
 
     spreads = []
-    with head_threads(cpu, None) as each:
+    with head_threads(cpu, None) as each, stoppable(heads):
         for block in BagStore(bags, cpu, memory_budget(cpu), keep=False).blocks(range(len(bags))):
             spreads += [np.std(list(each(partial(of_half, bag), range(halves))), axis=0) for bag in block.values()]
     return np.array(spreads), np.array([bag.n_tiles for bag in bags], float)
