@@ -30,6 +30,9 @@ class _Handler(BaseHTTPRequestHandler):
         return body
 
     def do_GET(self):
+        if self.server.storage_silent:
+            self.server.closing.wait()
+            self.server.refusal = (404, {})
         self.wfile.write(self.do_HEAD() or b"")
 
     def log_message(self, *arguments):
@@ -41,6 +44,7 @@ def mock_hub(monkeypatch, cache):
     """Serve `.files`, with an empty cache and no token. `.refusal` and `.silent` make the hub misbehave."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.files, server.requests, server.refusal, server.silent = {}, [], None, False
+    server.storage_silent = False
     server.closing = threading.Event()
     server.address = f"http://127.0.0.1:{server.server_port}"
     settings = {

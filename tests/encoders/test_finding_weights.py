@@ -219,3 +219,10 @@ def test_the_list_says_which_weights_are_here(tmp_path, hub, capsys):
 @pytest.mark.parametrize("arguments", [["--download", "folder"], ["unii"], ["--weights", "no-such-folder"]])
 def test_bad_usage_exits_2(arguments):
     assert invoke(["encoders", *arguments]) == 2
+
+
+def test_a_download_whose_storage_does_not_answer_gives_up(tmp_path, hub, monkeypatch):
+    hub.files["/owkin/phikon/resolve/main/config.json"], hub.storage_silent = b"{}", True
+    monkeypatch.setattr("validator.encoders.hub.STALL_SECONDS", 0.5)
+    with pytest.raises(InputError, match=r"(?s)sent nothing for 0\.5 seconds.*Put model\.safetensors from"):
+        find_encoder("phikon", tmp_path)

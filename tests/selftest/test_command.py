@@ -1,10 +1,13 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from pypdf import PdfReader
 
 from tests.pipeline.sites import command, score_site
+from validator.errors import InputError
+from validator.pipeline.inputs import RunSettings
 from validator.selftest import stages
 
 
@@ -68,3 +71,10 @@ def test_a_failure_exits_3_and_stays_on_page_one_until_that_check_passes(tmp_pat
 def test_a_slide_needs_its_features_and_an_encoder(tmp_path):
     outcome = command("selftest", "--slide", tmp_path / "a.svs", out=tmp_path)
     assert (outcome.code, "Give both, and --encoder" in outcome.stderr) == (2, True)
+
+
+def test_a_scratch_folder_that_takes_nothing_more_is_bad_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(stages.tempfile, "TemporaryFile", lambda dir: Path("/dev/full").open("wb"))  # noqa: SIM115
+    monkeypatch.setattr(stages, "check_out", lambda out: None)
+    with pytest.raises(InputError, match="scratch folder is full"):
+        stages.self_test(RunSettings(profile="", data=Path(), out=tmp_path, device="cpu"))

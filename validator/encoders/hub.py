@@ -1,15 +1,20 @@
 """The Hugging Face hub and its cache. Only the names of a repository and a file are ever sent."""
 
 import threading
-from concurrent.futures import Future
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from validator.encoders.entry import Entry, WeightSource
 
 CONFIG = "config.json"
 
 PATIENCE_SECONDS = 10.0
+STALL_SECONDS = 35.0
 
 
 class Unavailable(Exception):
@@ -77,18 +82,9 @@ def _require_an_answer(repository: str) -> None:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import OfflineModeIsEnabled
 
-    outcome: Future[Exception | None] = Future()
-
-    def ask() -> None:
-        try:
-            get_hf_file_metadata(hf_hub_url(repository, CONFIG), timeout=PATIENCE_SECONDS)
-            outcome.set_result(None)
-        except Exception as error:  # noqa: BLE001 - the client's HTTP library differs between its releases
-            outcome.set_result(error)
-
-    threading.Thread(target=ask, daemon=True).start()  # no timeout of the client covers the look-up of a host name
+    outcome = _begun(partial(get_hf_file_metadata, hf_hub_url(repository, CONFIG), timeout=PATIENCE_SECONDS))
     try:
-        error = outcome.result(PATIENCE_SECONDS)
+        error = outcome.exception(PATIENCE_SECONDS)
     except TimeoutError:
         raise Unavailable(f"the hub did not answer in {PATIENCE_SECONDS:g} seconds") from None
     if isinstance(error, OfflineModeIsEnabled):
@@ -97,11 +93,44 @@ def _require_an_answer(repository: str) -> None:
         raise Unavailable(f"the hub cannot be reached ({_brief(error)})")
 
 
-def _file(repository: str, file: str, revision: str) -> Path | None:
-    from huggingface_hub import hf_hub_download
+def _begun(work: Callable[[], Any]) -> Future[Any]:
+    """Start work that may be abandoned. No timeout of the client covers its retries, or the look-up of a host."""
+    outcome: Future[Any] = Future()
 
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:  # noqa: BLE001 - the client's HTTP library differs between its releases
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _bytes_under_way() -> int:
+    from huggingface_hub import constants
+
+    with suppress(OSError):  # a file that has just been finished
+        return sum(file.stat().st_size for file in Path(constants.HF_HUB_CACHE).rglob("*.incomplete"))
+    return -1
+
+
+def _file(repository: str, file: str, revision: str) -> Path | None:
+    """Large files come from another host than the hub, which a firewall may block. So the bytes are watched."""
+    from huggingface_hub import constants, hf_hub_download
+
+    # Plain HTTP in small pieces, so that a slow line shows on disk as progress.
+    constants.HF_HUB_DISABLE_XET, constants.DOWNLOAD_CHUNK_SIZE = True, 1 << 16
+    outcome = _begun(partial(hf_hub_download, repository, file, revision=revision))
+    seen, since = _bytes_under_way(), time.monotonic()
+    while not wait([outcome], STALL_SECONDS / 20).done:
+        arrived = _bytes_under_way()
+        if arrived != seen:
+            seen, since = arrived, time.monotonic()
+        if time.monotonic() - since > STALL_SECONDS:
+            raise Unavailable(f"the host that stores the hub's files sent nothing for {STALL_SECONDS:g} seconds")
     try:
-        return Path(hf_hub_download(repository, file, revision=revision))
+        return Path(outcome.result())
     except Exception as error:  # noqa: BLE001 - as above
         if _status(error) == 404:
             return None
@@ -115,5 +144,5 @@ def _status(error: BaseException) -> int | None:
     return getattr(response, "status_code", None)
 
 
-def _brief(error: Exception) -> str:
+def _brief(error: BaseException) -> str:
     return f"HTTP {_status(error)}" if _status(error) else str(error).partition("\n")[0][:200] or type(error).__name__

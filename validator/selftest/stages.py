@@ -32,6 +32,7 @@ from validator.signing import load_key
 from validator.signing.record_kinds import SELFTEST
 
 NO_ENCODER = "No encoder was named."
+SCRATCH_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def self_test(
     progress.note(note)
     logbook.device, checks = describe(devices), []
     with tempfile.TemporaryDirectory(prefix=".validator-") as scratch:
+        _require_room(Path(scratch))
         for trial in _trials(Path(scratch), choice, sample, [one for one in devices if one.type == "cuda"], settings):
             with logbook.timing(trial.name):
                 checks.append(_tried(trial, choice, progress))
@@ -77,6 +79,16 @@ def self_test(
     sheet = render_sheet("selftest.html", record, {}, {SELFTEST.file: record.to_json()}, settings.paper)
     (folder,) = issue(settings.out, key, Unsealed.printed(SELFTEST, record, sheet))
     return folder, record
+
+
+def _require_room(scratch: Path) -> None:
+    """HDF5 crashes on a disk that fills, and a full disk is no fault of the installation. A quota shows only so."""
+    try:
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            file.write(bytes(SCRATCH_BYTES))
+    except OSError as error:
+        cause = f"The scratch folder is full: it does not take {SCRATCH_BYTES / 1e6:.0f} MB ({error.strerror})."
+        raise InputError(scratch.parent, cause, "Free some space, or set TMPDIR to another folder.") from None
 
 
 def _model(choice: EncoderChoice) -> ModelRecord:
