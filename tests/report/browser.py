@@ -46,6 +46,17 @@ class Tab:
         self.call("Page.navigate", url=path.as_uri())
         self.wait_for("Page.loadEventFired")
 
+    def reload(self):
+        self.events.clear()
+        self.call("Page.reload")
+        self.wait_for("Page.loadEventFired")
+
+    def settle(self):
+        """Wait until what has come into view is laid out."""
+        frame = "new Promise((done) => requestAnimationFrame(done))"
+        for _ in range(4):
+            self.call("Runtime.evaluate", expression=frame, awaitPromise=True)
+
     def wait_for(self, method, **params):
         while not any(params.items() <= event.items() for event in self.seen(method)):
             self._receive()
@@ -76,10 +87,11 @@ class Tab:
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
         self.call("Emulation.setTouchEmulationEnabled", enabled=False)
 
-    def press(self, key):
-        code = {"Tab": 9, "Enter": 13, "ArrowRight": 39}[key]
+    def press(self, key, *, control=False):
+        code = {"s": 83, "Tab": 9, "Enter": 13, "ArrowRight": 39}[key]
+        held = {"modifiers": 2 if control else 0, "text": "\r" if key == "Enter" else ""}
         for step in ("keyDown", "keyUp"):
-            self.call("Input.dispatchKeyEvent", type=step, key=key, windowsVirtualKeyCode=code)
+            self.call("Input.dispatchKeyEvent", type=step, key=key, windowsVirtualKeyCode=code, **held)
 
     def printed(self):
         """Return the PDF that the browser prints with its default settings, which leave backgrounds out."""

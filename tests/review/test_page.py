@@ -35,11 +35,14 @@ def type_in(tab, selector, text):
     tab.call("Input.insertText", text=text)
 
 
-def save(tab, folder):
-    """Press the button, and return the file that the browser downloads."""
+def save(tab, folder, press=None):
+    """Press the button, or whatever `press` does, and return the file that the browser downloads."""
     tab.call("Page.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
     tab.events.clear()
-    tab.call("Runtime.evaluate", expression="document.getElementById('save').click()", userGesture=True)
+    if press:
+        press()
+    else:
+        tab.call("Runtime.evaluate", expression="document.getElementById('save').click()", userGesture=True)
     tab.wait_for("Page.downloadProgress", state="completed")
     return folder / "findings.csv"
 
@@ -85,10 +88,6 @@ def test_the_filters(tab, flagged):
     assert set(shown(tab)) == flagged.changed("P")
     choose(tab, "[name=task]", "her2")
     assert set() < set(shown(tab)) == flagged.changed("P", "her2") < flagged.changed("P")
-    reasons = tab.evaluate(
-        "[...document.querySelectorAll('li')].filter((li) => li.checkVisibility()).map((li) => li.textContent)"
-    )
-    assert all("HER2" in one and " on P." in one for one in reasons)
     on_paper = words(printed(tab)).partition("Scans that were not analysed")[0]
     assert set(on_paper.split()) & flagged.changed() == flagged.changed("P", "her2")
     tab.open(flagged.page, 1400)

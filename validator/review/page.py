@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from validator.report import environment
 from validator.results import Results
 from validator.review.cases import CaseToReview, cases_to_review
+from validator.review.numbers import number_boxes
 from validator.review.pictures import PairView, Pictures
 from validator.runtime.files import written_whole
 from validator.study import Study
@@ -47,6 +48,7 @@ class Card:
 
     review: CaseToReview
     slide_id: str
+    patient: str
     files: dict[str, Path]  # by scanner
     regions: dict[str, str]  # by scanner: the GeoJSON's path from the page
     declared: list[Finding]  # in study.yaml
@@ -72,15 +74,17 @@ def write_review(folder: Path, results: Results, study: Study, names: Pseudonyms
     def card(one: CaseToReview) -> Card:
         slide_id = ids[one.case]
         declared = [finding for finding in findings.get(slide_id, ()) if not isinstance(finding, SavedFinding)]
+        forms = _forms(one, saved.get(slide_id, ()))
         regions = _write_regions(folder, one, slide_id, results, pictures)
-        return Card(one, slide_id, files[slide_id], regions, declared, _forms(one, saved.get(slide_id, ())))
+        return Card(one, slide_id, study.patients[slide_id], files[slide_id], regions, declared, forms)
 
     page = (
         environment()
         .get_template("review/review.html")
         .render(
             r=results,
-            cards=list(map(card, wanted)),
+            patients=_by_patient(map(card, wanted)),
+            slides_of=Counter(study.patients.values()),
             earlier=[card(CaseToReview(case)) for case in earlier],
             pictures=pictures,
             ids=ids,
@@ -88,6 +92,7 @@ def write_review(folder: Path, results: Results, study: Study, names: Pseudonyms
             labels={record.case: record.labels for record in results.figures.cases},
             files=files,
             data=study.root.absolute(),
+            number_boxes=number_boxes,
             CAUSES=CAUSES,
             FLAG_TITLES=FLAG_TITLES,
         )
@@ -95,6 +100,14 @@ def write_review(folder: Path, results: Results, study: Study, names: Pseudonyms
     with written_whole(folder / PAGE) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
     return folder / PAGE
+
+
+def _by_patient(cards: Iterable[Card]) -> list[list[Card]]:
+    """A patient's slides stand together, in the place of the worst of them."""
+    together = defaultdict(list)
+    for card in cards:
+        together[card.patient].append(card)
+    return list(together.values())
 
 
 def _forms(one: CaseToReview, saved: Iterable[Finding]) -> list[FindingForm]:
