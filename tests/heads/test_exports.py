@@ -98,9 +98,33 @@ def test_encoders_that_only_their_folders_name_are_not_mixed(tmp_path, folder, s
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("onnx-sklearn-default", [0.364, 0.051, 0.688]), ("onnx-result-not-first", [0.473])]
+    ("name", "expected"),
+    [
+        ("head-mil-lab-abmil", [0.774, 0.533, 0.841]),
+        ("onnx-sklearn-default", [0.364, 0.051, 0.688]),
+        ("onnx-result-not-first", [0.473]),
+    ],
 )
 def test_real_exports_give_their_makers_scores(shared, name, expected):
     folder = shared / "data/intake-cases" / name
     bags = [inspect_bag(folder / f"features/AT2/B1-0{number}.h5") for number in range(len(expected))]
     np.testing.assert_allclose(scored(read_head(folder / "head.yaml"), bags)[0, :, 1], expected, atol=1e-3)
+
+
+def test_mil_lab_s_names_give_the_formula_s_score(tmp_path):
+    torch.manual_seed(0)
+    sizes = {"patch_embed.0": (WIDTH, 6), "attention_a.0": (6, 4), "attention_b.0": (6, 4), "attention_c": (4, 1)}
+    layers = {name: torch.nn.Linear(*size) for name, size in (sizes | {"classifier": (6, 2)}).items()}
+    state = {
+        f"model.{name.replace('attention', 'global_attn.attention')}.{part}": value
+        for name, layer in layers.items()
+        for part, value in layer.state_dict().items()
+    }
+    torch.save(state, tmp_path / "m.pt")
+    tiles = torch.randn(9, WIDTH)
+    write_bag(tmp_path / "1.h5", tiles.numpy())
+    embed, tanh, sigmoid, score, classifier = layers.values()
+    hidden = embed(tiles).relu()
+    expected = classifier(score(tanh(hidden).tanh() * sigmoid(hidden).sigmoid()).softmax(0).T @ hidden).softmax(1)
+    found = scored(described(tmp_path / "m.pt"), [inspect_bag(tmp_path / "1.h5")])
+    np.testing.assert_allclose(found[0], expected.detach(), atol=1e-5)

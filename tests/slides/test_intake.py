@@ -13,6 +13,8 @@ from validator.errors import ScanError
 from validator.slides import survey
 from validator.slides.formats import why_not_opened
 from validator.slides.formats.dicom import group_series
+from validator.study.folders import Found, find_files
+from validator.study.problems import Problems
 
 
 def stacked(heights, paths, kept=None):
@@ -160,3 +162,11 @@ def test_real_jpeg_2000_and_real_tissue_amid_black(shared):
     found = survey(path, TILING, 0.5)
     assert (found.n_tiles, found.description.compression) == (206, "JPEG 2000")
     assert survey(shared / "data/intake-cases/mostly-black-fill/slides/New/c1.tiff", TILING).n_tiles == 4
+
+
+@pytest.mark.parametrize("other", [{"SOPClassUID": "1.2.840.10008.5.1.4.1.1.91.1"}, {"ImageType": ["", "", "LABEL"]}])
+def test_an_annotation_or_a_label_in_a_slide_s_folder_is_no_slide(tmp_path, other):
+    (tmp_path / "0412").mkdir()
+    scan = writers.dicom(tmp_path / "0412/a.dcm", scene()[:256], factors=(1,))
+    writers.dicom(tmp_path / "0412/b.dcm", scene(), factors=(1,), **other)
+    assert find_files(tmp_path, "slides", Problems()) == [Found("0412", scan)]

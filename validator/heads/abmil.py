@@ -27,6 +27,11 @@ _CLAM_NAMES = {
     r"attention_net\.[23]\.attention_b\.0\.": "attention_sigmoid.",
     r"attention_net\.[23]\.attention_c\.": "attention_score.",
     r"classifiers\.(?=weight|bias)": "classifier.",
+    # MIL-Lab's ABMIL is the same network.
+    r"patch_embed\.0\.": "embed.",
+    r"global_attn\.attention_a\.0\.": "attention_tanh.",
+    r"global_attn\.attention_b\.0\.": "attention_sigmoid.",
+    r"global_attn\.attention_c\.": "attention_score.",
 }
 _CLAM_TRAINING_ONLY = "instance_classifiers."
 _FIX = f"Only gated-attention ABMIL, CLAM-SB and linear probes are run from their weights. {EXPORT}"

@@ -237,6 +237,9 @@ def _walk(folder: Path, kind: FileKind, problems: Problems, visited: set[Path], 
 
 def _dicom_slides(folder: Path, files: list[Path], alone: bool) -> Iterator[Found | Path]:
     series, unreadable = group_series(files)
+    if any(one.is_scan for one in series):
+        yield from (file for one in series if not one.is_scan for file in one.files)
+        series = [one for one in series if one.is_scan]
     if alone and len(series) <= 1:
         yield Found(tidy(folder.name), (series[0] if series else Series(tuple(files), "")).path)
         yield from unreadable if series else ()

@@ -78,6 +78,7 @@ def _locate(written: str, root: Path, place: str) -> Path | None:
     if not os.path.isdir(path):  # noqa: PTH112
         return path
     series, _ = group_series([file for file in entries(path) if is_dicom(file)])
+    series = [one for one in series if one.is_scan] or series
     if len(series) != 1:
         cause = f'"{written}" is a folder with {len(series)} DICOM series.'
         raise InputError(place, cause, "Give the slide's file. Any file of a DICOM series will do.")
