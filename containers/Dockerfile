@@ -59,14 +59,11 @@ ARG VERSION=unknown
 ARG REVISION=unknown
 COPY --from=package /package /opt/package
 COPY containers/entrypoint.py containers/sbom.py /usr/share/validator/
-# numba files its cache under the CPU's model. Code for a generic CPU is found again on any host.
-ENV VALIDATOR_IMAGE="validator ${VERSION} (revision ${REVISION})" NUMBA_CPU_NAME=generic \
+ENV VALIDATOR_IMAGE="validator ${VERSION} (revision ${REVISION})" \
     LANG=C.UTF-8 HF_HUB_DISABLE_TELEMETRY=1 NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN echo /opt/package > "$(/opt/venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/validator.pth" \
  && install -m 755 /usr/share/validator/entrypoint.py /usr/local/bin/validator \
  && /opt/venv/bin/python /usr/share/validator/sbom.py > /usr/share/validator/sbom.cdx.json \
- && NUMBA_CACHE_DIR=/usr/share/validator/numba /opt/venv/bin/python -c \
-      'import numpy; from validator.measurement import umap_points; assert umap_points({"warm": numpy.tri(32)}, 0)' \
  && chmod -R a+rX /opt/package /usr/share/validator
 LABEL org.opencontainers.image.title="validator" \
       org.opencontainers.image.description="Tells a laboratory whether a pathology foundation model behaves the same on each of its slide scanners." \

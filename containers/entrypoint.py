@@ -9,7 +9,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-WARM_CACHE = Path("/usr/share/validator/numba")
 # With --read-only and no --tmpfs, Docker leaves only /dev/shm and the mounts writable.
 FALLBACKS = ("/tmp", "/out", "/dev/shm")
 
@@ -20,7 +19,7 @@ def scratch_parent(candidates: list[str]) -> str | None:
 
 def environment(scratch: Path, inherited: dict[str, str]) -> dict[str, str]:
     """Return the variables to set. What the user has set stays, unless it cannot work."""
-    defaults = {"NUMBA_CACHE_DIR": str(scratch / "numba"), "USER": "validator"}  # torch fails on a uid with no name
+    defaults = {"USER": "validator"}  # torch fails on a uid with no name
     home = {} if os.access(inherited.get("HOME", ""), os.W_OK) else {"HOME": str(scratch)}
     return {key: value for key, value in defaults.items() if key not in inherited} | home | {"TMPDIR": str(scratch)}
 
@@ -35,8 +34,6 @@ def run() -> None:
     scratch = tempfile.mkdtemp(prefix=".validator-", dir=parent)
     # Registered first, it runs last, when no child process is left to write there.
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    # numba passes over a cache that it cannot write to, so each run gets a copy.
-    shutil.copytree(WARM_CACHE, Path(scratch, "numba"), copy_function=shutil.copyfile)
     os.environ.update(environment(Path(scratch), dict(os.environ)))
     tempfile.tempdir = scratch
     from validator.cli import main

@@ -67,11 +67,6 @@ check "It says when /out cannot be written" 2 "/out.*writ" 1000:1000 "${inputs[@
   validator --profile /data/quick.yaml
 check "With no weights it says where they go" 2 "/models/phikon/model.safetensors" 1000:1000 "${inputs[@]}" \
   --volume "$work/out:/out" -- validator --profile /data/quick.yaml --encoder phikon
-check "The numba cache is warm under any uid" 0 "^loaded [1-9][0-9]*, compiled 0$" 4242:4242 -- sh -c '
-  cp -r /usr/share/validator/numba /tmp/numba
-  NUMBA_CACHE_DIR=/tmp/numba NUMBA_DEBUG_CACHE=1 /opt/venv/bin/python -c \
-    "import numpy; from validator.measurement.umap import _layout; _layout(1 - numpy.eye(32), 0)" > /tmp/log 2>&1
-  echo "loaded $(grep -c "data loaded" /tmp/log), compiled $(grep -c "data saved" /tmp/log)"'
 
 check "The self-test passes" 0 "^PASS: 7 pass" 1000:1000 "${inputs[@]}" --volume "$work/out:/out" -- \
   validator selftest --encoder "$ENCODER"

@@ -21,13 +21,11 @@ _LIBRARIES = {
     "openslide-python",
     "pillow",
     "pyhanko",
-    "scikit-learn",
     "scipy",
     "simplejpeg",
     "tifffile",
     "timm",
     "torch",
-    "umap-learn",
     "weasyprint",
 }
 

@@ -53,8 +53,8 @@ def test_scratch_goes_to_the_first_folder_that_can_be_written(tmp_path):
 def test_a_user_with_no_home_gets_one_and_a_users_settings_stay(tmp_path):
     scratch = tmp_path / "scratch"
     bare = entrypoint.environment(scratch, {"HOME": str(tmp_path / "absent")})
-    assert (bare["HOME"], bare["NUMBA_CACHE_DIR"], bare["USER"]) == (str(scratch), str(scratch / "numba"), "validator")
-    own = {"HOME": str(tmp_path), "USER": "operator", "NUMBA_CACHE_DIR": "elsewhere"}
+    assert (bare["HOME"], bare["USER"]) == (str(scratch), "validator")
+    own = {"HOME": str(tmp_path), "USER": "operator"}
     assert entrypoint.environment(scratch, own) == {"TMPDIR": str(scratch)}
 
 

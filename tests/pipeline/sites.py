@@ -62,7 +62,6 @@ def abridged():
     with (
         patch.multiple(Printer, print=print_signatures, page_count=lambda *_: 1),
         patch("validator.pipeline.observe.umaps", return_value={}),
-        patch("validator.pipeline.validate.warm_up_umap"),
         patch("validator.pipeline.validate.duration_notes", return_value=[]),
         patch("validator.pipeline.durations.MEASURED_S", 0.001),
     ):

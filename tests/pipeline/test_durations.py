@@ -32,7 +32,6 @@ def test_check_gives_each_stage_and_says_when_a_cpu_would_take_months(data, monk
 
 def test_a_run_says_it_before_it_trains(data, monkeypatch):
     monkeypatch.setattr("validator.pipeline.observe.umaps", lambda *given, **options: {})
-    monkeypatch.setattr("validator.pipeline.validate.warm_up_umap", lambda: None)
     profile = write_profile(data.parent, "heads: {splits: 1, folds: 2, max_epochs: 1, hidden_width: 8}")
     said = command("--profile", profile, "--data", data, out=data.parent / "out", whole=True).stderr
     assert said.index("Time: about") < said.index("Training heads")

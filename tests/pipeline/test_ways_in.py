@@ -22,7 +22,6 @@ from tests.pipeline.sites import (
     write_profile,
     write_table,
 )
-from tests.runtime.jobs import crash
 from validator.features import read_features
 
 SCANNERS = {"twin": np.copy, "shifted": lambda bags: bags + 1.2 * (np.arange(WIDTH) == 0)}
@@ -244,11 +243,3 @@ def test_a_run_is_sealed_with_the_laboratory_s_key(tmp_path):
     assert not outcome.results.seal.self_issued
     assert command("verify", outcome.folder, "--trust", tmp_path / "laboratory/cert.pem").code == 0
     assert command("verify", outcome.folder, "--trust", tmp_path / "director/cert.pem").code == 5
-
-
-def test_a_crash_of_umap_costs_only_its_figures(tmp_path, monkeypatch):
-    monkeypatch.setattr("validator.measurement.umap._layout", crash)
-    data = feature_site(tmp_path / "data", {"new": np.copy}, training=0, cases=32)
-    outcome = run("embedding-only", data, whole=True)
-    assert (outcome.code, outcome.results.figures.slide_umap) == (0, {})
-    assert "The UMAP figures are missing" in outcome.text

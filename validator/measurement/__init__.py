@@ -4,7 +4,7 @@ from validator.measurement.estimates import Meter, record
 from validator.measurement.evidence import gather_evidence
 from validator.measurement.figures import figure_data
 from validator.measurement.observations import LEFT_OUT, UNLABELLED, Observations, TaskScores
-from validator.measurement.umap import umap_points, warm_up_umap
+from validator.measurement.umap import umap_points
 
 __all__ = [
     "LEFT_OUT",
@@ -16,5 +16,4 @@ __all__ = [
     "gather_evidence",
     "record",
     "umap_points",
-    "warm_up_umap",
 ]

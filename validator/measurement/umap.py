@@ -1,23 +1,17 @@
-"""UMAP of embeddings, which is shown and never judged.
+"""UMAP of embeddings (McInnes, Healy and Melville, 2018), which is shown and never judged.
 
-umap-learn spends seconds on importing, and over a minute on compiling until numba has cached the result. It runs in one
-child process, which can do that beside extraction and serves until this process ends.
+A map has few points, so NumPy lays it out in seconds, and nothing has to be compiled.
 """
 
-import atexit
-import warnings
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.errors import ScanError
 from validator.features import Bag, sample_features
 from validator.features.corrected import as_used
 from validator.measurement.observations import Observations
 from validator.runtime.progress import Progress
-from validator.runtime.subprocesses import Children
 from validator.study import Scan
 from validator.study.pseudonyms import Pseudonyms
 
@@ -25,13 +19,14 @@ MOST_POINTS = 2000
 _TILES = 1500
 _FEWEST_POINTS = 5
 _NEIGHBOURS = 15
+_EPOCHS = 200
+_REPELLED = 5  # points drawn at random, for each link that is followed
+_LONGEST_MOVE = 4
+# On the map, two points at a distance d are neighbours with the chance 1 / (1 + A d^2B). These fit a min_dist of 0.1.
+_A, _B = 1.577, 0.895
 
 Points = dict[str, tuple[tuple[float, float], ...]]
 _Sample = tuple[dict[str, NDArray[np.floating]], dict[str, tuple[str, ...]]]  # by scanner: rows, and the case of each
-
-
-class NoLayoutError(Exception):
-    """The child process ended without an answer."""
 
 
 def umaps(
@@ -86,31 +81,61 @@ def umap_points(vectors: dict[str, NDArray[np.floating]], seed: int) -> Points:
     np.fill_diagonal(distances, 0)
     if not distances.any():
         return {}
-    try:
-        points = _children().call("UMAP", _layout, distances / distances.max(), seed)
-    except (ScanError, ImportError, RuntimeError) as error:
-        raise NoLayoutError from error
+    points = _layout(distances / distances.max(), seed)
     parts = np.split(points.round(3), np.cumsum(sizes)[:-1])
     return {scanner: tuple(map(tuple, part.tolist())) for scanner, part in zip(samples, parts, strict=True)}
 
 
-def warm_up_umap() -> None:
-    """Start what `umap_points` needs in the background, and return at once."""
-    line = np.arange(2.0 * _NEIGHBOURS)
-    _children().rehearse(_layout, np.abs(line - line[:, None]), 0)
-
-
-@cache
-def _children() -> Children:
-    children = Children()
-    atexit.register(children.close)
-    return children
-
-
 def _layout(distances: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
-    with warnings.catch_warnings(action="ignore"):
-        from umap import UMAP
+    """Return (points, 2), from a random start. In each epoch, a link is followed with the chance that is its weight."""
+    rng, graph = np.random.default_rng(seed), _neighbour_graph(distances)
+    starts, ends = graph.nonzero()
+    weights = graph[starts, ends]
+    points = rng.uniform(0, 10, len(graph)) + 1j * rng.uniform(0, 10, len(graph))  # x + iy
+    for rate in np.linspace(1, 0, _EPOCHS, endpoint=False):
+        followed = rng.permutation(np.flatnonzero(rng.random(len(weights)) < weights))
+        # The links of one step move their points at once, so a step has about one link for each point.
+        for links in np.array_split(followed, 1 + len(followed) // len(points)):
+            own, near = starts[links], ends[links]
+            pull = rate * _attraction(points[own] - points[near])
+            np.add.at(points, own, pull)
+            np.add.at(points, near, -pull)
+            strangers = rng.integers(len(points), size=(_REPELLED, len(own)))
+            np.add.at(points, own, rate * _repulsion(points[own] - points[strangers]).sum(axis=0))
+    return np.column_stack([points.real, points.imag])
 
-        neighbours = min(_NEIGHBOURS, len(distances) - 1)
-        model = UMAP(neighbours, metric="precomputed", init="random", random_state=seed, n_jobs=1, n_epochs=200)
-        return np.asarray(model.fit_transform(distances), dtype=np.float64)
+
+def _neighbour_graph(distances: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the chance that either of two points counts the other as a neighbour.
+
+    A point's nearest distinct neighbour has a weight of 1. The rest fall off so that the sum is log2 of their number.
+    """
+    count = min(_NEIGHBOURS, len(distances) - 1)  # which includes the point itself
+    to_others = distances + np.diag(np.full(len(distances), np.inf))
+    neighbours = np.argsort(to_others, axis=1, kind="stable")[:, : count - 1]
+    near = np.take_along_axis(distances, neighbours, axis=1)
+    beyond_nearest = np.maximum(near - near.min(axis=1, keepdims=True, where=near > 0, initial=np.inf), 0)
+    low, high = np.full((len(near), 1), 1e-12), np.full((len(near), 1), 10.0)
+    for _ in range(30):
+        scale = np.sqrt(low * high)
+        weights = np.exp(-beyond_nearest / scale)
+        too_wide = weights.sum(axis=1, keepdims=True) > np.log2(count)
+        low, high = np.where(too_wide, low, scale), np.where(too_wide, scale, high)
+    one_way = np.zeros_like(distances)
+    np.put_along_axis(one_way, neighbours, weights, axis=1)
+    return np.asarray(one_way + one_way.T - one_way * one_way.T)
+
+
+def _attraction(gaps: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    squared = np.maximum(gaps.real**2 + gaps.imag**2, 1e-12)
+    apart = _A * squared**_B
+    return _clipped(-2 * _B * apart / (squared * (1 + apart)) * gaps)
+
+
+def _repulsion(gaps: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    squared = gaps.real**2 + gaps.imag**2
+    return _clipped(2 * _B / ((0.001 + squared) * (1 + _A * squared**_B)) * gaps)
+
+
+def _clipped(moves: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    return moves.view(np.float64).clip(-_LONGEST_MOVE, _LONGEST_MOVE).view(np.complex128)

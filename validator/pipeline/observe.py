@@ -23,7 +23,7 @@ from validator.measurement import figure_data, gather_evidence
 from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
 from validator.measurement.first_results import with_first_results
-from validator.measurement.umap import NoLayoutError, umaps
+from validator.measurement.umap import umaps
 from validator.pipeline.history import Account, StudyHistory
 from validator.pipeline.inputs import Inputs
 from validator.pipeline.records import pseudonymised
@@ -145,11 +145,8 @@ def analyse(
             progress=progress,
         )
     warnings = tuple(diagnosed.warnings) if diagnosed else ()
-    try:
-        bags = corrected_bags(features.bags, saved)
-        figures = figures.model_copy(update=umaps(shown, bags, names, settings.seed, progress))
-    except NoLayoutError:
-        warnings += ("The UMAP figures are missing: the process that lays them out stopped. They are never judged.",)
+    bags = corrected_bags(features.bags, saved)
+    figures = figures.model_copy(update=umaps(shown, bags, names, settings.seed, progress))
     return Analysis(
         evidence=evidence.model_copy(update={"conduct": conduct, "with_first_results": first}),
         figures=figures,

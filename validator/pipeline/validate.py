@@ -10,7 +10,6 @@ from validator.correction.apply import corrected_bags
 from validator.correction.saved import check_heads
 from validator.extraction.cache import Cache
 from validator.heads.predict import HeadSettings, predict
-from validator.measurement import warm_up_umap
 from validator.pipeline.check import inspect_files
 from validator.pipeline.durations import duration_notes
 from validator.pipeline.events import declared_events, enter_events
@@ -91,8 +90,6 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
         checked = inspect_files(inputs, progress)
         for note in duration_notes(inputs, checked):
             progress.note(note)
-    if inputs.study.kind != "scores":
-        warm_up_umap()
     with logbook.timing("extraction"):
         by_encoder = embed(inputs, checked, logbook, progress)
         refuse_changed_inputs()

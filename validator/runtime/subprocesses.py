@@ -1,4 +1,4 @@
-"""Native code runs in child processes, so that a crash or a hang costs one slide or figure and not the run.
+"""Native code runs in child processes, so that a crash or a hang costs one slide and not the run.
 
 A child is a fresh interpreter at the end of a socket pair. Unlike `multiprocessing`, that needs no /dev/shm, never
 imports the caller's `__main__`, and inherits no threads or CUDA state.
@@ -30,7 +30,6 @@ _CHILD_ENVIRONMENT = {
     # Parallelism comes from the number of children.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    "NUMBA_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
     # glibc would hand each block of pixels back to the kernel, and fault it in again page by page.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -176,11 +175,6 @@ class Children:
         (result,) = self.stream(source, function, *arguments, timeout_s=timeout_s)
         return result
 
-    def rehearse(self, function: Callable[..., object], *arguments: object) -> None:
-        """Have this thread's child run a function for what that loads, and return at once. Its outcome is dropped."""
-        with contextlib.suppress(ConnectionError):
-            self._mine().channel.send((None, function, arguments))
-
     def map(
         self, function: Callable[[Job], Result], jobs: Sequence[Job], workers: int
     ) -> Generator[tuple[int, Result], None, None]:
@@ -231,8 +225,7 @@ def _serve(descriptor: int, parent: int) -> None:
         while os.getppid() == parent:
             source, function, arguments = channel.receive()
             for reply in _answer(source, function, arguments):
-                if source is not None:  # Nobody waits for a rehearsal.
-                    channel.send(reply)
+                channel.send(reply)
     os._exit(0)
 
 
