@@ -29,21 +29,30 @@ class TileBatch:
 
 
 def tile_batches(
-    slide: Slide, survey: Survey, tiling: Tiling, *, part: tuple[int, int] = (0, 1), checked: bool = False
+    slide: Slide,
+    survey: Survey,
+    tiling: Tiling,
+    *,
+    part: tuple[int, int] = (0, 1),
+    checked: bool = False,
+    multiple: int = 1,
 ) -> Iterator[TileBatch]:
     """Yield the surveyed tiles, or raise ScanError at damage under them.
 
     `part=(i, n)` yields the i-th of n consecutive shares of the tiles, so that threads can divide one slide.
     `checked` says that `checked_digests` has passed the slide, which spares a reading of the whole file.
+    Every batch but the slide's last holds a whole `multiple` of tiles, however the slide is divided.
     """
     width, height = survey.tile_px
     if (width, height) != native_size(slide.description.mpp, tiling):
         raise ValueError("the survey was made with another tiling or resolution")
     if part[0] == 0 and not checked:
         slide.source.check_whole()
-    positions = np.array_split(survey.positions(), part[1])[part[0]]
+    groups = -(-survey.n_tiles // multiple)
+    begin, end = (groups * share // part[1] * multiple for share in (part[0], part[0] + 1))
+    positions = survey.positions()[begin:end]
     tissue = survey.tissue_shares()
-    batch_size = max(BATCH_BYTES // (width * height * 3), 1)
+    batch_size = max(BATCH_BYTES // (width * height * 3 * multiple), 1) * multiple
     held: Held = {}
     for start in range(0, len(positions), batch_size):
         batch = positions[start : start + batch_size]
