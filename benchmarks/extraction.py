@@ -17,7 +17,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import psutil
 import timm
 import torch
@@ -26,7 +28,7 @@ from safetensors.torch import save_file
 from benchmarks.generated_slides import generate_slide
 from validator.encoders import EncoderChoice, find_encoder
 from validator.extraction import choose_device, extract, survey_slides
-from validator.extraction.batches import CPU_BATCH, GPU_BATCH
+from validator.extraction.batches import CPU_BATCH, GPU_BATCH, Embedded, Station
 from validator.profile import Tiling
 from validator.runtime.machine import Machine
 from validator.runtime.resources import cpu_count
@@ -182,8 +184,24 @@ def memory_rows(folder: Path, options: argparse.Namespace) -> None:
     row("Peak memory, 100,000 px square against a tenth of it", measured, f"{large[1] / small[1] - 1:+.0%}", "+20%")
 
 
+def process_rows(folder: Path, options: argparse.Namespace) -> None:
+    """One process feeds all the GPUs of a host. This is its CPU time, with a GPU's batches and nothing embedded."""
+    choice, scans = tiny_encoder(folder), slides(folder, 4, 28_000)
+    surveys = survey_slides(scans, TILING, Machine(Path(), dry_run=True))
+
+    def nothing(station: object, batch: torch.Tensor, slugs: list[str], sharp_only: bool = False) -> Embedded:
+        return Embedded({slugs[0]: np.ones((len(batch), 1024), np.float32)}, np.ones(len(batch), bool))
+
+    with patch.object(Station, "embed", nothing), patch("validator.extraction.batches.TINY_CPU_BATCH", GPU_BATCH):
+        extract({}, [choice], TILING, Machine(folder / "warm", device="cpu"))  # which imports all that it needs
+        used = time.process_time()
+        extract(surveys, [choice], TILING, Machine(folder / "cache", device="cpu"))
+        each_ms = 1000 * (time.process_time() - used) / sum(found.n_tiles for found in surveys.values())
+    row("The process that feeds the devices", f"{each_ms:.2f} CPU ms a tile", "", "0.3 ms")
+
+
 def main() -> None:
-    rows = {"encoder": encoder_rows, "workers": worker_rows, "memory": memory_rows}
+    rows = {"process": process_rows, "encoder": encoder_rows, "workers": worker_rows, "memory": memory_rows}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--encoder", default="timm:resnet18.a1_in1k")
     parser.add_argument("--device", default="auto", help="this and --slides are for the encoder rows")

@@ -75,7 +75,7 @@ def test_every_slide_is_spread_evenly_over_the_devices(study, tmp_path, batches_
         for station in engine.stations:
             station.encoders["small"] = Cramped(station.encoders["small"], room=99)
         corners = np.arange(48).reshape(24, 2)
-        batches = list(engine.embed([(TILES[:7], corners[:7]), (TILES[7:], corners[7:])], ["small"], False, turn=0))
+        batches = list(engine.embed([(TILES[:8], corners[:8]), (TILES[8:], corners[8:])], ["small"], False, turn=0))
         for turn in range(3):  # slides of one batch
             list(engine.embed([(TILES[:3], corners[:3])], ["small"], False, turn))
         assert [Counter(station.encoders["small"].sizes) for station in engine.stations] == [{4: 2, 3: 1}] * 3

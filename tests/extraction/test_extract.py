@@ -74,6 +74,14 @@ def test_threads_that_share_a_slide_give_its_tiles_in_the_same_order(study, monk
         np.testing.assert_array_equal(np.concatenate(parts), expected)
 
 
+@pytest.mark.parametrize(("threads", "sizes"), [(1, [16]), (3, [5, 5, 5, 1])])
+def test_tiles_come_in_whole_batches_however_many_threads_read_them(study, monkeypatch, threads, sizes):
+    monkeypatch.setattr(reader, "PART_BYTES", 100_000)
+    scan = study.scans[0]
+    read = reader.read_tiles(scan.path, None, study.surveys[scan], TILING, threads, multiple=5)
+    assert [len(pixels) for pixels, _ in read] == sizes
+
+
 def test_blur_is_measured_everywhere_and_filtered_in_training_alone(study, tmp_path):
     scan, survey = slide(tmp_path / "half.svs", 0, blur_from=444)
     training = scan_of(scan.path, None)

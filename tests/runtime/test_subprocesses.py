@@ -4,6 +4,7 @@ import subprocess
 import sys
 import types
 
+import numpy as np
 import pytest
 
 from tests.runtime import jobs
@@ -69,3 +70,12 @@ def test_a_stuck_child_ends_with_an_unguarded_script(tmp_path, pytestconfig, how
         parent.send_signal(how)
         assert parent.wait(60) == -how
     assert jobs.wait_until(lambda: jobs.has_ended(child))
+
+
+def test_a_large_array_arrives_in_the_memory_that_was_given_for_it():
+    room = np.zeros(8 * 100_000, np.uint8)
+    with Children() as children:
+        (large,) = children.stream("large", np.arange, 100_000, allocate=lambda size: room[:size])
+        (small,) = children.stream("small", np.arange, 10, allocate=lambda size: room[:size])
+    assert (large.tolist(), small.tolist()) == (list(range(100_000)), list(range(10)))
+    assert (np.shares_memory(large, room), np.shares_memory(small, room)) == (True, False)

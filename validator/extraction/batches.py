@@ -51,11 +51,16 @@ class Station:
             for _ in range(STREAMS_PER_GPU):
                 self._streams.put(torch.cuda.Stream(device))
 
+    def room(self, size: int) -> NDArray[np.uint8]:
+        """Return memory for `size` bytes of tiles, which is pinned if a GPU is to fetch them."""
+        return (
+            torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy() if self.is_gpu else np.empty(size, np.uint8)
+        )
+
     def staged(self, tiles: Sequence[NDArray[np.uint8]]) -> torch.Tensor:
-        """Return (h, w, 3) tiles as one (n, h, w, 3) batch, in pinned memory if a GPU is to fetch it."""
-        batch = torch.empty((len(tiles), *tiles[0].shape), dtype=torch.uint8, pin_memory=self.is_gpu)
-        np.stack(tiles, out=batch.numpy())
-        return batch
+        """Return (h, w, 3) tiles as one (n, h, w, 3) batch."""
+        batch = self.room(len(tiles) * tiles[0].size).reshape(len(tiles), *tiles[0].shape)
+        return torch.from_numpy(np.stack(tiles, out=batch))
 
     def embed(self, batch: torch.Tensor, slugs: Sequence[str], sharp_only: bool = False) -> Embedded:
         """Embed a staged batch, in smaller and smaller pieces if the device runs out of memory."""

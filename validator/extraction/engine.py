@@ -2,9 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -118,21 +117,20 @@ class Engine:
         """Yield one slide's features and corners in order, while its next batches are being read and embedded.
 
         The batches go to the devices in rotation, so that every slide, and so every scanner, is spread evenly over
-        them. Neither the batches nor their devices depend on the number of workers.
+        them. Neither the batches nor their devices depend on the number of workers, as long as `tiles` come in whole
+        batches. They are not copied again, since this one process feeds every device.
         """
         pending: deque[tuple[Future[Embedded], NDArray[np.int64]]] = deque()
-        each = (tile for pixels, coords in tiles for tile in zip(pixels, coords, strict=True))
         with self._lock:
             self._slides_in_flight += 1
         try:
-            while batch := list(islice(each, self.stations[0].batch)):
+            for pixels, coords in _batches(tiles, self.stations[0].batch):
                 device = turn % len(self.stations)
                 turn += 1
-                pixels, coords = zip(*batch, strict=True)
-                self.check(pixels)
+                self.check(list(pixels))
                 station = self.stations[device]
-                future = self._pools[device].submit(station.embed, station.staged(pixels), slugs, sharp_only)
-                pending.append((future, np.array(coords)))
+                future = self._pools[device].submit(station.embed, torch.from_numpy(pixels), slugs, sharp_only)
+                pending.append((future, coords))
                 # Enough ahead to keep every thread busy, even when this slide is the last.
                 while len(pending) > 1 + self._slots // self._slides_in_flight:
                     future, corners = pending.popleft()
@@ -144,6 +142,12 @@ class Engine:
                 self._slides_in_flight -= 1
             for future, _ in pending:
                 future.cancel()
+
+
+def _batches(tiles: Iterable[Tiles], size: int) -> Iterator[Tiles]:
+    for pixels, coords in tiles:
+        for start in range(0, len(pixels), size):
+            yield pixels[start : start + size], coords[start : start + size]
 
 
 def start_engine(

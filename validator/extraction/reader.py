@@ -42,18 +42,24 @@ def content_sha256(path: Path, mpp: float | None = None) -> str:
 
 
 def read_tiles(
-    path: Path, mpp: float | None, survey: Survey, tiling: Tiling, threads: int, colour: ColourTable | None = None
+    path: Path,
+    mpp: float | None,
+    survey: Survey,
+    tiling: Tiling,
+    threads: int,
+    colour: ColourTable | None = None,
+    multiple: int = 1,
 ) -> Iterator[Tiles]:
-    """Yield a slide's tissue tiles, in the same order whatever the number of threads."""
+    """Yield a slide's tissue tiles, in the same order whatever the number of threads, a `multiple` at a time."""
     with open_slide(path, mpp) as slide:
         if threads == 1:
-            yield from _read_part(slide, survey, tiling, colour, (0, 1))
+            yield from _read_part(slide, survey, tiling, colour, (0, 1), multiple)
             return
         parts = math.ceil(survey.n_tiles * math.prod(survey.tile_px) * 3 / PART_BYTES)
         ahead: deque[Future[list[Tiles]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             for part in range(parts):
-                ahead.append(pool.submit(list, _read_part(slide, survey, tiling, colour, (part, parts))))
+                ahead.append(pool.submit(list, _read_part(slide, survey, tiling, colour, (part, parts), multiple)))
                 if len(ahead) > threads:
                     yield from ahead.popleft().result()
             while ahead:
@@ -61,7 +67,7 @@ def read_tiles(
 
 
 def _read_part(
-    slide: Slide, survey: Survey, tiling: Tiling, colour: ColourTable | None, part: tuple[int, int]
+    slide: Slide, survey: Survey, tiling: Tiling, colour: ColourTable | None, part: tuple[int, int], multiple: int = 1
 ) -> Iterator[Tiles]:
     """Yield tiles at their native resolution, or under the ICC policy at their final size.
 
@@ -69,7 +75,7 @@ def _read_part(
     a path taken by one scanner's files alone would show up as a scanner effect.
     """
     size = (tiling.size_px, tiling.size_px)
-    for batch in tile_batches(slide, survey, tiling, part=part, checked=True):
+    for batch in tile_batches(slide, survey, tiling, part=part, checked=True, multiple=multiple):
         pixels = batch.pixels
         if tiling.colour == "icc":
             resized = (Image.fromarray(tile).resize(size, Image.Resampling.LANCZOS) for tile in pixels)

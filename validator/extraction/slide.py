@@ -152,8 +152,9 @@ def _embed(
 ) -> None:
     sharp_only = scan.scanner is None
     timeout_s = reader.patience_s(stamp.size)
-    arguments = (scan.path, scan.mpp, survey, engine.tiling, threads, scan.colour)
-    tiles = engine.children.stream(scan.path, reader.read_tiles, *arguments, timeout_s=timeout_s)
+    station = engine.stations[0]
+    arguments = (scan.path, scan.mpp, survey, engine.tiling, threads, scan.colour, station.batch)
+    tiles = engine.children.stream(scan.path, reader.read_tiles, *arguments, timeout_s=timeout_s, allocate=station.room)
     batches = engine.embed(tiles, list(origins), sharp_only, turn)
     seen = sharp = 0
     with writing_to(engine.cache.root), ExitStack() as files, closing(tiles), closing(batches):

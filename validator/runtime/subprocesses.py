@@ -23,8 +23,10 @@ from validator.errors import ScanError, ValidatorError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+Allocate = Callable[[int], Any]  # from a number of bytes to a buffer that can be written
 
 TIMEOUT_S = 600.0
+_LARGE_BYTES = 1 << 16
 _PR_SET_PDEATHSIG = 1
 _CHILD_ENVIRONMENT = {
     # Parallelism comes from the number of children.
@@ -44,11 +46,26 @@ class _Channel:
         self.file = end.makefile("rwb")
 
     def send(self, message: object) -> None:
-        pickle.dump(message, self.file, protocol=5)  # protocol 5 writes arrays straight from their memory
+        """Large arrays follow the pickle as they lie in memory."""
+        large: list[memoryview] = []
+
+        def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
+            if buffer.raw().nbytes < _LARGE_BYTES:
+                return True
+            large.append(buffer.raw())
+            return False
+
+        rest = pickle.dumps(message, protocol=5, buffer_callback=stays_in_pickle)
+        pickle.dump((rest, [view.nbytes for view in large]), self.file)
+        self.file.writelines(large)
         self.file.flush()
 
-    def receive(self) -> Any:
-        return pickle.load(self.file)
+    def receive(self, allocate: Allocate = bytearray) -> Any:
+        rest, sizes = pickle.load(self.file)
+        large = [allocate(size) for size in sizes]
+        if [self.file.readinto(buffer) for buffer in large] != sizes:
+            raise EOFError
+        return pickle.loads(rest, buffers=large)
 
 
 class _Died(Exception):
@@ -70,7 +87,7 @@ class _Child:
             )
         self.channel = _Channel(ours)
 
-    def replies(self, request: object, timeout_s: float) -> Generator[Any, None, None]:
+    def replies(self, request: object, timeout_s: float, allocate: Allocate) -> Generator[Any, None, None]:
         kind = "unstarted"
         try:
             self.channel.socket.settimeout(TIMEOUT_S)
@@ -80,7 +97,7 @@ class _Child:
             while kind in {"started", "item"}:
                 if kind == "item":
                     yield value
-                kind, value = self.channel.receive()
+                kind, value = self.channel.receive(allocate)
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             status = self.process.wait()
             if kind == "unstarted" and status >= 0:
@@ -139,17 +156,23 @@ class Children:
             return self._children[thread]
 
     def stream(
-        self, source: str | Path, function: Callable[..., Any], *arguments: object, timeout_s: float = TIMEOUT_S
+        self,
+        source: str | Path,
+        function: Callable[..., Any],
+        *arguments: object,
+        timeout_s: float = TIMEOUT_S,
+        allocate: Allocate = bytearray,
     ) -> Generator[Any, None, None]:
         """Yield what a generator function yields in a child. Its failure is a `ScanError` that names `source`.
 
         A child that dies gets one more try, since the kernel may have killed it for another's use of memory. The
-        function must then yield the same items again: those already delivered are skipped.
+        function must then yield the same items again: those already delivered are skipped. Large arrays arrive straight
+        in the memory that `allocate` gives.
         """
-        delivered = 0
+        request, delivered = (source, function, arguments), 0
         for _ in range(2):
             try:
-                with contextlib.closing(self._mine().replies((source, function, arguments), timeout_s)) as replies:
+                with contextlib.closing(self._mine().replies(request, timeout_s, allocate)) as replies:
                     for position, item in enumerate(replies):
                         if position == delivered:
                             delivered += 1
