@@ -11,6 +11,9 @@ from validator.yamlfile import Strict
 
 EventKind = Literal["firmware", "service", "device", "withdrawn", "lost", "other"]
 CHANGES: tuple[EventKind, ...] = ("firmware", "service", "device")  # after which a scanner is not what it was
+SHOWN_BY_HEADERS: dict[str, EventKind] = {"software": "firmware", "serial": "device", "model": "device"}
+
+Headers = dict[str, tuple[str, ...]]  # the distinct values of each of those keys
 
 
 class When(Strict):

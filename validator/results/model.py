@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Self
 
 from pydantic import Field
@@ -106,6 +107,7 @@ def encoder_parts(
     return parts
 
 
+@lru_cache(maxsize=4096)  # `status` compares a few names for each of thousands of records
 def folded(*words: str | None) -> str:
     """Return a name without the letter case, spaces and dashes in which two typings of it differ."""
     typed = unicodedata.normalize("NFKC", " ".join(word or "" for word in words)).casefold()

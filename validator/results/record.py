@@ -55,10 +55,12 @@ class Decision(Strict):
     task: str | None = None
     decision: Literal["accept", "reject"]
     verdict: str | None
+    subgroup: str | None = Field(None, exclude_if=lambda name: name is None)
 
     @property
     def subject(self) -> str:
-        return f"{self.scanner} for {self.task}" if self.task else self.scanner
+        scope = ", ".join(filter(None, (self.task, self.subgroup)))
+        return f"{self.scanner} for {scope}" if scope else self.scanner
 
     @property
     def standing(self) -> str:
