@@ -11,6 +11,7 @@ from validator.cli.output import Exit, print_json
 from validator.errors import InputError
 
 if TYPE_CHECKING:
+    from validator.register.pack import PackVerification
     from validator.signing import Signature, Verification
 
 trust_option = click.option(
@@ -39,9 +40,12 @@ def verify(
     crl: tuple[Path, ...],
     as_json: bool,
 ) -> Exit:
-    """Check that a report, lock or other record is as it was sealed, and derive its verdict again."""
+    """Check that a record or an assessor's pack is as it was sealed, and derive its verdicts again."""
     from validator import signing
+    from validator.register.pack import is_pack, verify_pack
 
+    if is_pack(path):
+        return _show_pack(verify_pack(path, trust, require_approval, sealed_by, crl), as_json)
     return show_verification(signing.verify(path, trust, require_approval, sealed_by=sealed_by, crls=crl), as_json)
 
 
@@ -140,6 +144,22 @@ def show_verification(verification: "Verification", as_json: bool) -> Exit:
     for problem in verification.problems:
         click.echo(f"error: {problem}", err=True)
     return Exit.OK if verification.ok else Exit.NOT_VERIFIED
+
+
+def _show_pack(pack: "PackVerification", as_json: bool) -> Exit:
+    if as_json:
+        print_json(pack.to_dict())
+    elif pack.ok and pack.seal:
+        click.echo(f"VERIFIED: {pack.path} is as it was sealed, and its records bear out every clearance.")
+        click.echo(f"Records   {len(pack.records):,}, each with its verdict derived again")
+        click.echo(f"Seal      {pack.seal.signer} ({_standing(pack.seal)}), at {_time(pack.seal)}")
+        for note in pack.notes:
+            click.echo(f"Note      {note}")
+    else:
+        click.echo(f"NOT VERIFIED: {pack.path}")
+    for problem in pack.problems:
+        click.echo(f"error: {problem}", err=True)
+    return Exit.OK if pack.ok else Exit.NOT_VERIFIED
 
 
 def _summary(verification: "Verification") -> list[str]:

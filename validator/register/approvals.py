@@ -16,7 +16,7 @@ from validator.signing.decisions import read_statement
 from validator.signing.folder import inspect_folder
 from validator.signing.record_kinds import KINDS
 from validator.signing.verification import ONE_KEY
-from validator.wording import counted, listed
+from validator.wording import counted, listed, shown_as_text
 
 
 def approve_and_enter(
@@ -84,9 +84,19 @@ def _refuse_slide_ids(private: Path, report_id: str, comment: str) -> None:
     """The comment goes into the shared report."""
     from validator.study.pseudonyms import Pseudonyms
 
-    with suppress(OSError), (private / report_id / "pseudonyms.csv").open(encoding="utf-8-sig") as table:
-        names = Pseudonyms(private, [row[-1] for row in list(csv.reader(table))[1:] if row])
-        scrubbed = names.scrub(comment)
-        if scrubbed != comment:
-            cause = "It names a slide by its id, and no id may enter the report."
-            raise InputError("--comment", cause, f"Use the pseudonym: {scrubbed}")
+    slide_ids = read_pseudonyms(private / report_id / "pseudonyms.csv").values()
+    scrubbed = Pseudonyms(private, slide_ids).scrub(comment) if slide_ids else comment
+    if scrubbed != comment:
+        cause = "It names a slide by its id, and no id may enter the report."
+        raise InputError("--comment", cause, f"Use the pseudonym: {scrubbed}")
+
+
+def read_pseudonyms(path: Path) -> dict[str, str]:
+    """Return the slide ids by pseudonym from a record's private table, or nothing where that is not at hand."""
+    with suppress(OSError), path.open(encoding="utf-8-sig") as table:
+        return {row[0]: _as_typed(row[-1]) for row in list(csv.reader(table))[1:] if row}
+    return {}
+
+
+def _as_typed(cell: str) -> str:
+    return cell[1:] if shown_as_text(cell[1:]) == cell else cell

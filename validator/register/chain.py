@@ -44,6 +44,9 @@ class Chain:
                 scratch.write_bytes(content)
         self._unwritten.clear()
 
+    def shared_files(self) -> list[Path]:
+        return sorted(path for path in self._copies[0].glob("*.json") if _NAME.fullmatch(path.name))
+
     def _read(self) -> None:
         """An entry that is damaged in both copies is left out. The next one names it, so its record is looked for."""
         listed = {copy: {path.name for path in copy.glob("*.json")} for copy in self._copies}

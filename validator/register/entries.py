@@ -7,7 +7,7 @@ from pydantic import Field
 
 from validator.results.audit import Trace
 from validator.results.control_summary import ControlSummary
-from validator.results.event import Event
+from validator.results.event import Event, Headers
 from validator.results.lock import Lock
 from validator.results.model import ModelRecord
 from validator.results.record import Link, Statement
@@ -32,6 +32,14 @@ class Run(Strict):
     corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each.")
     serials: dict[str, tuple[str, ...]] = {}
     next_review: date | None = None
+    reference: str | None = None
+    verdicts: dict[str, dict[str, str | None]] = Field({}, description='By scanner and task; "" is all of its tasks.')
+    thresholds: dict[str, tuple[float, ...]] = Field({}, description="By task, on the scale of the scores.")
+    interval_days: int | None = Field(None, description="Between control checks.")
+    trained_heads: bool = False
+    headers: dict[str, Headers] = Field({}, description="By scanner.")
+    verifiable: bool = Field(False, description="A short verification can compare with it.")
+    verifies: str | None = Field(None, description="Of a short verification: the validation that it compares with.")
 
 
 class Approval(Strict):

@@ -9,14 +9,16 @@ from validator.register.entries import Approval, Entry, Fail, Run
 from validator.results import Results
 from validator.results.audit import Trace
 from validator.results.control import QcRecord
-from validator.results.event import EventRecord
+from validator.results.event import SHOWN_BY_HEADERS, EventRecord, Headers
 from validator.results.lock import Lock
 from validator.results.model import serial_key
 from validator.results.older import records as older
 from validator.results.older.history import NotedRun
 from validator.results.selftest import SelftestRecord
+from validator.results.short import ShortVerification, why_not_verifiable
 from validator.results.site import Equipment
 from validator.results.verdict import CriterionResult
+from validator.signing.decisions import outcomes_of
 from validator.signing.folder import Inspection, approved_name
 from validator.study.days import declared_days
 
@@ -93,9 +95,36 @@ def _of_report(results: Results) -> dict[str, Any]:
         corrections={name: tuple(sorted(results.correction_hashes(name))) for name in results.scanners},
         serials={name: _serials(equipment) for name, equipment in results.equipment.items()},
         next_review=max(declared_days(results.study.next_review).days, default=None),
+        reference=results.reference,
+        verdicts=_verdicts(results),
+        thresholds=dict(_thresholds(results)),
+        interval_days=results.profile.qc.interval_days,
+        trained_heads=any(task.surrogate for task in results.tasks.values()),
+        headers={name: _headers(equipment) for name, equipment in results.equipment.items()},
+        verifiable=why_not_verifiable(results) is None,
     )
     scanners = {name: scanner.verdict for name, scanner in results.scanners.items()}
     return {"models": (older.model_of(results),), "scanners": scanners, "run": run}
+
+
+def _verdicts(results: Results) -> dict[str, dict[str, str | None]]:
+    verdicts: dict[str, dict[str, str | None]] = {name: {} for name in results.scanners}
+    for (scanner, task), verdict in outcomes_of(results).items():
+        verdicts[scanner][task or ""] = verdict
+    return verdicts
+
+
+def _thresholds(results: Results) -> Iterator[tuple[str, tuple[float, ...]]]:
+    low, high = results.profile.scores.range if results.head_source == "scores" else (0, 1)
+    for name, task in results.tasks.items():
+        if task.cutoffs:
+            yield name, task.cutoffs
+        elif len(task.classes) == 2 and not task.calls_only:
+            yield name, (round(low + task.threshold * (high - low), 9),)
+
+
+def _headers(equipment: Equipment) -> Headers:
+    return {key: values for key, values in equipment.from_files.items() if key in SHOWN_BY_HEADERS}
 
 
 def _judged(results: Results, pair: tuple[str, str]) -> list[str]:
@@ -129,6 +158,19 @@ def _serials(equipment: Equipment) -> tuple[str, ...]:
     return tuple(sorted(set(filter(None, map(serial_key, stated)))))
 
 
+def _of_verification(record: ShortVerification) -> dict[str, Any]:
+    run = Run(
+        profile_name=record.profile_name,
+        profile_sha256=record.provenance.profile_sha256,
+        encoder=None,
+        trace=record.trace,
+        headers={name: one.headers for name, one in record.scanners.items()},
+        verifies=record.verifies,
+    )
+    scanners = {name: one.verdict for name, one in record.scanners.items()}
+    return {"models": (record.model,), "scanners": scanners, "run": run}
+
+
 def _of_controls(record: QcRecord) -> dict[str, Any]:
     scanners = {name: series.status for name, series in record.scanners.items()}
     return {"models": (older.model_of_controls(record),), "scanners": scanners}
@@ -148,6 +190,7 @@ def _of_event(record: EventRecord) -> dict[str, Any]:
 
 _KEPT: dict[str, Callable[[Any], dict[str, Any]]] = {
     "report": _of_report,
+    "verification": _of_verification,
     "qc": _of_controls,
     "lock": _of_lock,
     "selftest": _of_selftest,

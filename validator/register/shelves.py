@@ -45,6 +45,12 @@ def file_hash(path: Path) -> str:
         return ""
 
 
+def listed_files(folder: Path) -> list[Path]:
+    """Return the files of an intact record as it was sealed."""
+    names = [line.split("  ", 1)[1] for line in (folder / SUMS).read_text("ascii").splitlines()]
+    return [folder / name for name in (*names, SUMS, f"{SUMS}.p7s")]
+
+
 def is_as_listed(folder: Path, signature: str) -> bool:
     """Tell whether each file has the hash that the checksums give it. `signature` hashes the one that was checked."""
     listed = (line.split("  ", 1) for line in (folder / SUMS).read_text("ascii").splitlines())

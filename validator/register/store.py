@@ -1,10 +1,13 @@
 """The register: the append-only list of an output folder's records and approvals, and the only reader of history."""
 
+import copy
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -74,7 +77,29 @@ class Register:
 
     def of_kind(self, kind: str, *models: ModelRecord) -> list[Entry]:
         """Return those that may be of one of the models, or all of the kind if no model is given."""
-        return [entry for entry in self.entries if entry.kind == kind and (not models or entry.may_be_of(*models))]
+        asked = kind, _identity(models)
+        if asked not in self._answers:
+            groups = [group for group in self._alike[kind].values() if not models or group[0].may_be_of(*models)]
+            self._answers[asked] = sorted(chain.from_iterable(groups), key=lambda entry: entry.place)
+        return list(self._answers[asked])
+
+    def entry_files(self) -> list[Path]:
+        return self._chain.shared_files()
+
+    def approvals(self, record: Entry) -> list[Entry]:
+        return self._approvals.get(record.record_id, [])
+
+    def as_of(self, day: date) -> Self:
+        """Return a view of what had been recorded and signed by the end of that day."""
+        return self.view([entry for entry in self.entries if entry.time.astimezone().date() <= day])
+
+    def view(self, entries: list[Entry]) -> Self:
+        """Return the register as if it had these entries. What is missing or altered now is so in every view."""
+        view = copy.copy(self)
+        for index in ("_alike", "_answers", "_approvals", "_records"):
+            vars(view).pop(index, None)
+        vars(view).update(entries=entries, faults=self.faults, losses=self.losses)
+        return view
 
     def find(self, record_id: str) -> Entry | None:
         return self._records.get(record_id)
@@ -105,6 +130,11 @@ class Register:
                     seals.add(link.seal)
         known = {fault.record_id for fault in faults} | self._records.keys()
         return faults + [Fault(record_id=one.name, state="altered") for one in self.unverified if one.name not in known]
+
+    @cached_property
+    def losses(self) -> dict[str, Entry]:
+        """The events that own up to a record that cannot be restored, by that record's id."""
+        return {entry.event.record: entry for entry in self.of_kind("event") if entry.event and entry.event.record}
 
     def state(self, *models: ModelRecord) -> RegisterState:
         """Return what a new record of these models says of the register."""
@@ -139,6 +169,25 @@ class Register:
     @cached_property
     def _records(self) -> dict[str, Entry]:
         return {entry.record_id: entry for entry in self.entries if not entry.approval}
+
+    @cached_property
+    def _alike(self) -> dict[str, dict[object, list[Entry]]]:
+        """By kind and then by models, so that each of a few models is compared once for thousands of records."""
+        groups: dict[str, dict[object, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+        for entry in self.entries:
+            groups[entry.kind][_identity(entry.models)].append(entry)
+        return groups
+
+    @cached_property
+    def _answers(self) -> dict[object, list[Entry]]:
+        return {}
+
+    @cached_property
+    def _approvals(self) -> dict[str, list[Entry]]:
+        found = defaultdict(list)
+        for entry in self.of_kind("approval"):
+            found[entry.record_id].append(entry)
+        return found
 
     def _seals(self) -> set[str]:
         return {entry.seal for entry in self._chain.entries}
@@ -189,6 +238,10 @@ class Register:
                 signed = {(records.get(seal), path.name) for path in folder.glob("report.approved-*.pdf")}
                 if seal not in records or not signed <= approvals:
                     yield folder
+
+
+def _identity(models: tuple[ModelRecord, ...]) -> object:
+    return tuple((model.fingerprint, model.product, model.version) for model in models)
 
 
 def _holds(folder: Path, entry: Entry) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from validator.report.document import environment
 from validator.report.pdf import Box, Printer
+from validator.version import __version__
 
 _CONTROLS = dict.fromkeys((*range(32), *range(127, 160)), " ")
 
@@ -27,7 +28,7 @@ def render_sheet(
 ) -> Sheet:
     """`template` extends sheet.html. In print it is also given the first of `rooms` with which it fits one page."""
     page, printer = environment().get_template(template), Printer()
-    common = {"r": record, "paper": paper.lower(), **content}
+    common = {"r": record, "paper": paper.lower(), "release": __version__, **content}
     spelled: dict[int, str] = {}
     remaining = list(rooms)
     while True:

@@ -17,7 +17,8 @@ from validator.results.control import WORST_FIRST, QcRecord
 from validator.results.event import EventRecord
 from validator.results.lock import Lock
 from validator.results.selftest import SelftestRecord, verdict_of
-from validator.results.verdict import Judgement
+from validator.results.short import ShortVerification
+from validator.results.verdict import Judgement, worst
 from validator.signing.decisions import Outcomes, outcomes_of
 from validator.signing.signature import NotVerified, unreadable_as
 
@@ -99,6 +100,18 @@ def _check_statuses(record: QcRecord) -> None:
         raise NotVerified(f"It states {record.verdict}, which is not the worst of its scanners' statuses.")
 
 
+def _check_rules(record: ShortVerification) -> None:
+    from validator.acceptance.short import judge_series
+
+    for name, scanner in record.scanners.items():
+        with unreadable_as("Its rules cannot be applied again to its scores."):
+            derived = [rule.outcome for series in scanner.series for rule in judge_series(series)]
+        if derived != [rule.outcome for rule in scanner.rules] or scanner.verdict != worst(derived):
+            raise NotVerified(f"The verdict on {name} does not follow from its scores.")
+    if record.verdict != worst(scanner.verdict for scanner in record.scanners.values()):
+        raise NotVerified(f"It states {record.verdict}, which is not the worst of its scanners' verdicts.")
+
+
 def _check_outcomes(record: SelftestRecord) -> None:
     if record.verdict != verdict_of(record.checks):
         raise NotVerified(f"It states {record.verdict}, which does not follow from its checks.")
@@ -127,9 +140,18 @@ QC = RecordKind(
 SELFTEST = RecordKind(
     "selftest", "selftest", "selftest.json", SelftestRecord, _check_outcomes, "the outcomes of its checks"
 )
+VERIFICATION = RecordKind(
+    "verification",
+    "reports",
+    "verification.json",
+    ShortVerification,
+    _check_rules,
+    "the stored and the new scores",
+    lambda record: {(name, None): scanner.verdict for name, scanner in record.scanners.items()},
+)
 LOCK = RecordKind("lock", "locks", "lock.json", Lock, printed=False)
 EVENT = RecordKind("event", "events", "event.json", EventRecord, printed=False)
-KINDS = {kind.name: kind for kind in (REPORT, QC, SELFTEST, LOCK, EVENT)}
+KINDS = {kind.name: kind for kind in (REPORT, VERIFICATION, QC, SELFTEST, LOCK, EVENT)}
 
 
 def kind_holding(names: Collection[str]) -> RecordKind:
