@@ -28,6 +28,8 @@ COMMANDS = {
     "keygen": "sign",
     "approve": "sign",
     "qc": "qc",
+    "status": "status",
+    "event": "status",
     "selftest": "selftest",
     "compare": "compare",
     "profiles": "listings",
