@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from tests.study.folders import load, own_profile, problems, profile, slides, write
 from validator.errors import InputError
+from validator.study import read_table
 from validator.study.load import read_study
 from validator.study.routine import read_routine, refuse_other_model
 from validator.study.selection import read_selection
@@ -24,7 +25,7 @@ def site(root, past=LOGITS, config="reference: A", scale=1):
 def test_a_patient_counts_once_by_a_slide_that_the_scores_do_not_choose(tmp_path):
     rows = ["c;p;ER;0,9", "b;p;ER;0,2", "a;p;ER;0,6", "b;p;PR;0,3", "c;p;PR;0,1", "d;;ER;0,4"]
     write(tmp_path, {"routine.csv": "\n".join(["Past scores", "Slide ID;Patient ID;Task;Score", *rows])})
-    routine = read_routine(tmp_path / "routine.csv", profile("scores-only"))
+    routine = read_routine(read_table(tmp_path / "routine.csv", ["slide_id"]), profile("scores-only"))
     assert (routine["er"].slide_ids, routine["er"].patients, routine["pr"].slide_ids) == (
         ("b", "d"),
         ("p", "d"),
@@ -52,7 +53,7 @@ def test_past_scores_of_another_model_are_refused(tmp_path, past):
     [
         ({"study.yaml": ""}, "no reference"),
         ({"routine.csv": "slide_id,call\nx,positive"}, "calls but no scores"),
-        ({"routine.csv": "slide_id,scanner,score\nx,A,0.1\nx,B,0.2"}, "Keep only the reference"),
+        ({"routine.csv": "slide_id,scanner,score\nx,C,0.1\nx,B,0.2"}, "Keep only the reference"),
         ({"routine.csv": "slide_id,scanner,score\nx,B,0.2"}, "are from B"),
         ({"routine.csv": "slide_id,score\nx,45"}, "outside the range"),
         ({"routine.csv": "slide_id,score"}, "no scores"),

@@ -101,7 +101,7 @@ def test_a_damaged_workbook_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("filler", "times", "said"),
-    [(b" ", 50_000_001, "50 MB for a table, once unpacked"), (b"<xf/>", 200_001, "as much formatting")],
+    [(b" ", 100_000_001, "100 MB for a table, once unpacked"), (b"<xf/>", 200_001, "as much formatting")],
 )
 def test_a_workbook_that_unpacks_past_the_limit_is_refused_unparsed(tmp_path, filler, times, said):
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -114,5 +114,5 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused_unparsed(tmp_path, fi
 def test_a_table_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "t.csv").open("wb") as file:
         file.truncate(5_000_000_000)
-    with pytest.raises(InputError, match="50 MB"):
+    with pytest.raises(InputError, match="100 MB"):
         rows(tmp_path / "t.csv")

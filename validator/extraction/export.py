@@ -64,7 +64,8 @@ def _write_tables(folder: Path, study: Study, features: Features) -> None:
                 writer.writerow(map(inert, [*cells, str(day)]))
 
     for role, path in study.tables.items():
-        if role in ("labels", "scores", "routine", "selection") or (role == "training_labels" and study.training):
+        part = role.split()[0]  # An export may come in several files.
+        if part in ("labels", "scores", "routine", "selection") or (part == "training_labels" and study.training):
             with written_whole(folder / path.relative_to(study.root)) as scratch:
                 shutil.copyfile(path, scratch)
     declared = study.config.model_dump(mode="json", exclude_defaults=True, exclude={"input", "encoder", "head"})

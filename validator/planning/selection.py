@@ -18,6 +18,7 @@ from validator.results.verdict import FEWEST_IN_STRATUM, FEWEST_ROUTINE
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.study import read_config
+from validator.study.exports import of_scanner, read_results
 from validator.study.folders import Layout
 from validator.study.model import RoutineScores
 from validator.study.problems import Problems
@@ -43,16 +44,16 @@ class Selection:
 
 def routine_in(data: Path, loaded: LoadedProfile, progress: Progress = SILENT) -> dict[str, RoutineScores]:
     """Return a data folder's routine scores, at the thresholds that a run will use, which its heads may set."""
-    if (path := Layout.of(data).file("routine")) is None:
+    config = read_config(data)
+    if (table := read_results(Layout.of(data), config, "routine")) is None:
         fix = "Export the reference scanner's past scores as routine.csv, with the columns slide_id and score."
         raise InputError(data, "It has no routine.csv.", fix)
     loaded = with_declared_threshold(loaded, data)
-    heads = {
-        head.description.task.casefold(): head for head in (read_head(data / name) for name in read_config(data).head)
-    }
+    heads = {head.description.task.casefold(): head for head in (read_head(data / name) for name in config.head)}
     by_task = {name: heads[name.casefold()] for name in loaded.profile.tasks if name.casefold() in heads}
     problems = Problems()
-    routine = read_routine(path, (bound_profile(loaded, by_task) if by_task else loaded).profile, problems)
+    profile = (bound_profile(loaded, by_task) if by_task else loaded).profile
+    routine = read_routine(of_scanner(table, config.reference), profile, problems)
     problems.raise_first()
     for one in problems.all():
         progress.note(f"warning: {one.file}: {one.reason} {one.fix}")

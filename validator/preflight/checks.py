@@ -30,9 +30,12 @@ from validator.runtime.machine import Machine
 from validator.runtime.progress import SILENT, Progress
 from validator.slides import Survey
 from validator.study import Scan, Study
-from validator.study.folders import Layout
+from validator.study.config import config_from
+from validator.study.exports import results_files
+from validator.study.folders import YAML, Layout
 from validator.study.model import Kind
 from validator.study.names import Lookalikes, difference
+from validator.study.problems import Problems
 from validator.wording import counted, quoted
 
 BYTES_PER_VALUE = 4
@@ -188,7 +191,8 @@ def default_profile(data: Path) -> str:
     """Return the built-in profile that asks least of this folder's kind of input."""
     layout = Layout.of(data)
     has_files = layout.folder("slides") or layout.folder("features") or layout.file("manifest")
-    return "scores-only" if layout.file("scores") and not has_files else "embedding-only"
+    config = config_from(layout.file("study", YAML), Problems())
+    return "scores-only" if results_files(layout, config, "scores") and not has_files else "embedding-only"
 
 
 def _by_severity(problems: list[Problem]) -> tuple[Problem, ...]:

@@ -12,10 +12,11 @@ from validator.errors import InputError
 from validator.profile import Profile, Task
 from validator.results.control import Measure
 from validator.study import Table, TableRow
+from validator.study.classes import like_a_code
 from validator.study.controls import ONE_A_DAY, Controls, ControlScan
 from validator.study.labels import PatientIds
 from validator.study.problems import Problems
-from validator.study.scores import UNNAMED, like_a_code, scores_in
+from validator.study.scores import UNNAMED, scores_in
 from validator.study.tables import column_key
 
 LOGIT_ALLOWANCE = 0.5  # the built-in profiles' limit on the bias between two scanners

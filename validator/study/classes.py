@@ -79,6 +79,16 @@ def no_result(cell: str) -> bool:
     return (text := words(cell)) in UNLABELLED or bool(_NO_RESULT.fullmatch(text))
 
 
+def like_a_code(value: float) -> bool:
+    """Tell a number such as -1, -9, 888 or 999, which may stand for no result."""
+    return bool(re.fullmatch(r"-?([1-9])\1*", f"{value:g}"))
+
+
+def like_a_day(value: float) -> bool:
+    """Tell what a spreadsheet stores for a date from 1990 to 2099, which is also what it makes of "1-5"."""
+    return value == int(value) and 32_874 <= value <= 73_050
+
+
 def ihc_score(cell: str) -> tuple[int, bool] | None:
     """Return a score of 0 to 3, and whether it is written so that it can be nothing else, as "1+" is and "1" is not."""
     text = words(cell)

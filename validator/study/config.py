@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from validator.results.site import StudyRecord
 from validator.results.verdict import Sampling
-from validator.study.label_map import LabelMap
+from validator.study.label_map import ONE_OR_MORE, ExportMap, LabelMap
 from validator.study.names import tidy
 from validator.study.problems import Problems
 from validator.yamlfile import Strict, checked, read_yaml
@@ -17,7 +17,7 @@ MPP_RANGE = (0.05, 20.0)
 
 Name = Annotated[str, AfterValidator(tidy)]
 Text = Annotated[str, Field(max_length=5000), AfterValidator(tidy)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
+Names = Annotated[tuple[Name, ...], ONE_OR_MORE]
 
 
 Number = Annotated[float, BeforeValidator(lambda typed: typed.replace(",", ".") if isinstance(typed, str) else typed)]
@@ -130,6 +130,8 @@ class StudyConfig(Strict):
     sampling: Annotated[Sampling | None, AS_TYPED] = None
     labels: LabelMap = LabelMap()
     training_labels: LabelMap = LabelMap()
+    scores: ExportMap = ExportMap()
+    routine: ExportMap = ExportMap()
     events: tuple[Event, ...] = ()
     maintains: Text | None = None
     verifies: Text | None = None

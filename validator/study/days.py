@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from validator.errors import InputError
 from validator.results.conduct import Days
-from validator.study.dates import read_dates
+from validator.study.dates import read_dates, read_times
 from validator.study.model import Moment, Scan, Study
 from validator.study.tables import Table, TableRow
 from validator.wording import counted
@@ -35,12 +35,12 @@ def dates_in(table: Table, rows: Mapping[Key, TableRow]) -> dict[Key, Moment]:
     """Return what the column `date` says of each scan, where it says anything."""
     typed = {key: table.text(row, "date") for key, row in rows.items() if table.text(row, "date")}
     places = {text: table.place(rows[key]) for key, text in typed.items()}
-    days = read_dates(places)
-    for text, day in days.items():
+    moments = read_times(places)
+    for text, (day, _) in moments.items():
         if day > date.today() + timedelta(days=1):
             cause = f'The date "{text}" is in the future: today is {date.today()}.'
             raise InputError(places[text], cause, "Correct it, or this computer's clock.")
-    return {key: (days[text], None) for key, text in typed.items()}
+    return {key: moments[text] for key, text in typed.items()}
 
 
 def declared_days(text: str | None) -> Scanned:

@@ -81,14 +81,16 @@ def _has_tabs(path: Path) -> bool:
     return path.suffix.lower() == ".txt" and os.access(path, os.R_OK) and read_start(path, 4096).count(b"\t") > 2
 
 
-def choose_input(layout: Layout, stated: Sequence[Kind], profile: Profile, problems: Problems) -> tuple[str, Path]:
+def choose_input(
+    layout: Layout, scores: Path | None, stated: Sequence[Kind], profile: Profile, problems: Problems
+) -> tuple[str, Path]:
     """Return "slides", "features", "manifest" or "scores", and its path. What is passed over is said.
 
     Where scores are `stated` beside scans, it is the scans that are returned.
     """
     manifest = layout.file("manifest")
     files = {"manifest": manifest} if manifest else {name: layout.folder(name) for name in ("slides", "features")}
-    present = {name: path for name, path in (files | {"scores": layout.file("scores")}).items() if path}
+    present = {name: path for name, path in (files | {"scores": scores}).items() if path}
     if not present:
         fix = 'Arrange the slides as slides/<scanner>/<id>.<ext>, or draft a manifest with "validator init".'
         raise InputError(layout.root, "It holds no slides/, features/, manifest.csv or scores.csv.", fix)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.profile import Task
+from validator.study.columns import Described
 from validator.study.folders import Layout, slide_id_of
 from validator.study.label_columns import LabelColumn
 from validator.study.label_map import ColumnMap, LabelMap
 from validator.study.label_rows import rows_of_slides, written_id
 from validator.study.model import Labels
 from validator.study.names import Lookalikes, difference
-from validator.study.patients import PATIENT_COLUMNS, PatientIds, tcga_patient
+from validator.study.patients import PATIENT_COLUMNS, PatientIds, identifiers_in, tcga_patient
 from validator.study.problems import Problems
 from validator.study.tables import MissingColumnError, Table, TableRow, column_key, read_table
 from validator.wording import counted, quoted
@@ -39,6 +40,21 @@ class LabelTable:
         own = [name for name in self.table.header if len(self.table.places(name)) == 1]
         ids = {"", *map(column_key, (*self.id_columns, *PATIENT_COLUMNS))}
         return list(self.declared.columns) or [name for name in own if column_key(name) not in ids]
+
+    @property
+    def identifiers(self) -> set[str]:
+        """A block or a part identifies nothing without the columns before it."""
+        joined = {written_id(self.table, row, self.id_columns) for row in self.table.rows}
+        return joined | identifiers_in(self.table, [self.id_columns[0], "patient_id"])
+
+    def rows_of(self, slide_ids: Collection[str], patients: PatientIds) -> dict[str, list[TableRow]]:
+        return rows_of_slides(self.table, self.id_columns, slide_ids, patients, declared=bool(self.declared.id))
+
+    def described(self, rows: dict[str, list[TableRow]], tasks: dict[str, Task]) -> Described:
+        names = [task.column or name for name, task in tasks.items()]
+        labels = [(self._mapped(name) or ColumnMap()).column or name for name in names]
+        pairs = [(slide_id, row) for slide_id, own in rows.items() for row in own]
+        return Described(self.table, pairs, [*self.id_columns, *filter(None, [self.declared.patient])], labels)
 
     def _mapped(self, name: str) -> ColumnMap | None:
         return next((one for key, one in self.declared.columns.items() if column_key(key) == column_key(name)), None)
@@ -86,7 +102,7 @@ def read_labels(
 ) -> Labels:
     """Return the labels of the slides in `slide_ids`, and tell `patients` what the table says of them."""
     table = source.table
-    rows = rows_of_slides(table, source.id_columns, slide_ids, patients, declared=bool(source.declared.id))
+    rows = source.rows_of(slide_ids, patients)
     _query_unmatched(source, rows, slide_ids, problems)
     patients.look_for_column(table)
     for slide_id, own in rows.items():

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from validator.errors import Problem
+from validator.errors import InputError, Problem
 from validator.profile import METRICS, Profile
+from validator.study.columns import Described, screened_columns, subgroup_columns
 from validator.study.config import StudyConfig, config_from
 from validator.study.enrol import enrol
 from validator.study.findings import findings_file, with_findings
@@ -15,6 +16,7 @@ from validator.study.model import (
     Labels,
     Study,
 )
+from validator.study.names import refuse_respelled
 from validator.study.problems import Problems, raise_first
 from validator.study.received import DataFolder, Received
 from validator.study.routine import routine_of
@@ -26,7 +28,8 @@ Needs = Callable[[DataFolder], Study]
 
 def to_judge(folder: DataFolder) -> Study:
     """A verdict needs every part, and something that its profile can measure."""
-    return _judgeable(folder, folder.with_scores(folder.received()))
+    study = _judgeable(folder, folder.with_scores(folder.received()))
+    return _with_columns(folder, study)
 
 
 def to_lock(folder: DataFolder) -> Study:
@@ -34,7 +37,7 @@ def to_lock(folder: DataFolder) -> Study:
     if folder.holds_input:
         return _judgeable(folder, folder.with_planned(folder.with_scores(folder.received())))
     awaited = folder.with_planned(folder.awaited())
-    study = _with_routine(folder, enrol(folder, awaited))
+    study = _with_routine(folder, enrol(folder, awaited), awaited.source)
     return _with_cohort_to_learn_from(folder, _with_cases_described(folder, study, awaited))
 
 
@@ -42,10 +45,10 @@ def to_extract(folder: DataFolder) -> Study:
     """Nothing is judged yet. Scores are only passed on, and the training cohort is read whatever the profile needs."""
     received = folder.received()
     if "scores" in folder.config.input:
-        folder.table("scores")
+        folder.note_results("scores")
     study = enrol(folder, received)
     with folder.problems.collecting():
-        folder.table("routine")
+        folder.note_results("routine")
     return _with_training(folder, _with_cases_described(folder, study, received))
 
 
@@ -60,7 +63,8 @@ def read_study(
     study = None
     with problems.collecting():
         folder = DataFolder(root, profile, reference, problems)
-        study = _with_findings(folder, needs(folder), private)
+        study = replace(needs(folder), identifiers=frozenset(folder.patients.seen))
+        study = _with_findings(folder, study, private)
     warnings = tuple(problem for problem in problems.all() if problem.severity == "warning")
     return replace(study, warnings=warnings) if study else None, problems.all()
 
@@ -84,7 +88,7 @@ def read_config(root: Path) -> StudyConfig:
 
 
 def _judgeable(folder: DataFolder, received: Received) -> Study:
-    study = _with_routine(folder, enrol(folder, received))
+    study = _with_routine(folder, enrol(folder, received), received.source)
     study = _with_cases_described(folder, study, received)
     _refuse_pointless(folder, study, received.source)
     return _with_cohort_to_learn_from(folder, study)
@@ -96,6 +100,10 @@ def _with_cases_described(folder: DataFolder, study: Study, received: Received) 
     selected = {slide_id: one.patient for slide_id, one in study.selection.items()}
     for known in (selected, *(past.patient_of for past in study.routine.values())):
         ids.archived |= {key: known[key] for key in study.slide_ids if known.get(key, key) != key}
+    if study.selection:
+        with problems.collecting():
+            arrived = {slide_id for _, slide_id in received.keys}
+            refuse_respelled(study.selection, folder.tables["selection"], arrived, received.source)
     if absent := study.passed_over:
         cause = f"The study lacks {counted(len(absent), 'case')} of this list: {quoted(absent)}."
         fix = "Add their scans. Until then they count against a pass as changed calls."
@@ -111,14 +119,30 @@ def _with_cases_described(folder: DataFolder, study: Study, received: Received) 
     return replace(study, labels=labels, patients=patients)
 
 
-def _with_routine(folder: DataFolder, study: Study) -> Study:
+def _with_routine(folder: DataFolder, study: Study, source: Path) -> Study:
     with folder.problems.collecting():
-        path = folder.table("routine")
-        if path and study.tasks:
-            return replace(study, routine=routine_of(study, path, folder.profile, folder.problems))
-        if path:
+        folder.note_results("routine")
+        if study.tasks and (table := folder.results("routine")):
+            routine = routine_of(study, table, folder.profile, folder.problems)
+            refuse_respelled(set(table.cells("slide_id")), table.path, set(study.slide_ids), source)
+            return replace(study, routine=routine)
+        if path := folder.tables.get("routine"):
             cause = f'It is not used, because the profile "{folder.profile.name}" judges no scores.'
             folder.problems.warn(path, cause, "Nothing, if so meant.")
+    return study
+
+
+def _with_columns(folder: DataFolder, study: Study) -> Study:
+    slide_ids, subgroups = set(study.slide_ids), study.config.subgroups
+    tables = [Described.of_results(table) for table in folder.results_read.values()]
+    if labels := folder.label_table:
+        tables.append(labels.described(labels.rows_of(slide_ids, folder.patients), study.tasks))
+    with folder.problems.collecting():
+        named = subgroup_columns(tables, subgroups)
+        if absent := [name for name in subgroups if name not in named]:
+            cause = f"No table of scores, labels or routine scores has a column {quoted(absent)} for these slides."
+            raise InputError(f"{folder.tables['study.yaml']}, subgroups", cause, "Write it as its header is spelled.")
+        return replace(study, columns=named | screened_columns(tables, slide_ids, subgroups))
     return study
 
 

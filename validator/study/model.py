@@ -115,6 +115,7 @@ class TrainingCohort:
     scans: tuple[Scan, ...]
     patients: dict[str, str]
     labels: Labels
+    identifiers: frozenset[str] = frozenset()  # in its table
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,8 @@ class Study:
     columns: dict[str, dict[str, str]] = field(
         default_factory=dict
     )  # what else the tables say of each slide, by column
+
+    identifiers: frozenset[str] = field(default=frozenset(), repr=False)  # in any row of any table
 
     @property
     def own_scores(self) -> bool:

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from validator.errors import InputError
 
 MAX_NAME_BYTES = 200  # File systems allow 255, and an extension is added.
+SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d+")  # what a spreadsheet makes of a long number
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\ufeff\u200b\u200e\u200f\u2060")
 
 
@@ -32,6 +33,9 @@ def check_name(name: str, what: str, source: str | Path, *, names_a_file: bool) 
         raise InputError(shown, "Its name is not UTF-8 text.", "Rename it, or mount the share with iocharset=utf8.")
     if "Cc" in categories:
         raise InputError(source, f"The {what} {name[:80]!r} holds a line break or control character.", "Remove it.")
+    if SHORTENED.fullmatch(name):
+        cause = f'The {what} "{name}" is what a spreadsheet leaves of a long number.'
+        raise InputError(source, cause, "Export the table again. In a spreadsheet, format the column as text first.")
     if len(name.encode()) > MAX_NAME_BYTES:
         raise InputError(source, f'The {what} "{name[:40]}…" is longer than {MAX_NAME_BYTES} bytes.', "Shorten it.")
     if names_a_file and (name.startswith(".") or "/" in name or "\\" in name):
@@ -65,6 +69,18 @@ def difference(written: str, meant: str) -> str:
     if meant.startswith("0") and len(meant.lstrip("0")) < len(written) + 1 and loose(written).isdigit():
         return f'"{written}" looks like "{meant}" without its leading zeros, which spreadsheets strip.'
     return f'"{written}" is nearly "{meant}", but ids must match exactly.'
+
+
+def refuse_respelled(ids: Collection[str], source: Path, others: Collection[str], elsewhere: Path) -> None:
+    """Refuse an id that two tables spell in two ways, as after a spreadsheet: its rows would count as two slides."""
+    unmatched = [name for name in others if name not in ids]
+    lookalikes = Lookalikes(unmatched)
+    for name in ids if unmatched else ():
+        if name not in others and (other := lookalikes.of(name)):
+            shorter, longer = sorted((name, other), key=len)
+            cause = f'It has "{name}" where {elsewhere.name} has "{other}": {difference(shorter, longer)}'
+            fix = "Write each id as the scans have it. In a spreadsheet, format the column as text first."
+            raise InputError(source, cause, fix)
 
 
 def replace_ids(text: str, replacements: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.study.classes import no_result
-from validator.study.names import Lookalikes, difference
+from validator.study.names import SHORTENED, Lookalikes, difference
 from validator.study.problems import Problems
 from validator.study.tables import Table, TableRow, column_key
 from validator.wording import counted, quoted
@@ -24,13 +24,30 @@ LIKE_A_PATIENT = (
     "subject",
 )
 
+_LIKE_AN_ID = re.compile(
+    r"(slide|case|specimen|sample|container|lab|request|hospital|nhs|chi|pat|patient)(id|identifier|no|nr|num|number)"
+    r"|(patient|slide|file|last|first|family|given|sur|full)?name|accession.*|.*barcode|case|patient|path|id"
+)
 _TCGA = re.compile(r"TCGA-[0-9A-Z]{2}-[0-9A-Z]{4}(?![0-9A-Za-z])")
-_SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d+")  # what a spreadsheet makes of a long number
 
 
 def tcga_patient(slide_id: str) -> str | None:
     match = _TCGA.match(slide_id)
     return match[0] if match else None
+
+
+def identifies(column: str) -> bool:
+    """Tell a column whose header says that it names slides or patients."""
+    return column_key(column) in LIKE_A_PATIENT or bool(_LIKE_AN_ID.fullmatch(column_key(column)))
+
+
+def identifiers_in(table: Table, mapped: Iterable[str] = ()) -> set[str]:
+    """Return what names a slide or a patient in any row, whether or not the study uses that row."""
+    found: set[str] = set()
+    for column in {*mapped, *filter(identifies, table.header)}:
+        for at in table.places(column):
+            found.update(row.cells[at] for row in table.rows if at < len(row.cells))
+    return found
 
 
 class PatientIds:
@@ -40,6 +57,7 @@ class PatientIds:
         self._stated: dict[str, dict[str, tuple[str, Table, TableRow]]] = {column: {} for column in PATIENT_COLUMNS}
         self.archived: dict[str, str] = {}  # as routine.csv and selection.csv have them
         self.accessions: dict[str, str] = {}
+        self.seen: set[str] = set()  # every identifier in the tables, to be withheld
         self._unread: list[tuple[Path, str]] = []
 
     def note(self, slide_id: str, table: Table, row: TableRow) -> None:
@@ -54,6 +72,7 @@ class PatientIds:
 
     def look_for_column(self, table: Table) -> None:
         """Slides of one patient that count as independent narrow every bound, so a near miss is pointed out."""
+        self.seen |= identifiers_in(table, ["patient_id"])
         near = [name for name in table.header if column_key(name) in (*LIKE_A_PATIENT, "case")]
         if near and not table.has("patient_id"):
             self._unread.append((table.path, near[0]))
@@ -78,7 +97,7 @@ class PatientIds:
             cause = f"No patient_id is given for {counted(len(unstated), 'slide')}: {quoted(unstated)}."
             problems.warn(source, cause, "Fill it in. Until then each of them counts as a patient of its own.")
         for name, count in Counter(patients.values()).items():
-            if count > 1 and (no_result(name) or _SHORTENED.fullmatch(name)):
+            if count > 1 and (no_result(name) or SHORTENED.fullmatch(name)):
                 cause = f'{count:,} slides have the patient_id "{name}", so they count as one patient.'
                 problems.warn(source, cause, "Write each id in full, as text, or leave the cell empty.")
         stated = sorted({found[key][0] for found in self._stated.values() for key in found} & set(patients.values()))

@@ -11,7 +11,7 @@ from validator.wording import counted
 MAX_SCANNERS = 32
 MAX_CASES = 20_000
 MAX_TASKS = 32
-MAX_TABLE_BYTES = 50_000_000
+MAX_TABLE_BYTES = 100_000_000
 MAX_ROWS = 1_048_576  # A full worksheet, which is what Excel exports when whole columns were formatted.
 MAX_COLUMNS = 16_384
 MAX_CELLS = 10_000_000

@@ -7,6 +7,7 @@ from validator.errors import InputError
 from validator.profile import Profile, Task
 from validator.study.beside import match_scores
 from validator.study.config import StudyConfig, config_from
+from validator.study.exports import Role, of_scanner, read_results, results_files
 from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
 from validator.study.labels import LabelTable, label_file, open_labels
 from validator.study.manifest import read_manifest
@@ -22,11 +23,12 @@ from validator.study.model import (
     read_carried,
 )
 from validator.study.names import tidy
-from validator.study.patients import PatientIds
+from validator.study.patients import PatientIds, identifiers_in
 from validator.study.problems import Problems
 from validator.study.routine import read_routine
-from validator.study.scores import read_scores
+from validator.study.scores import scores_in
 from validator.study.selection import read_selection
+from validator.study.tables import Table, read_table
 
 Key = tuple[str, str]  # scanner, slide id
 
@@ -52,6 +54,7 @@ class DataFolder:
         self.reference_flag = reference
         self.tables: dict[str, Path] = {}
         self.patients = PatientIds()
+        self.results_read: dict[Role, Table] = {}
         self.config = self._config()
         self.label_table = self._label_table()
         self.selection = self._selection()
@@ -70,7 +73,8 @@ class DataFolder:
         for folder in filter(None, map(self.layout.folder, ("slides", "features"))):
             if any(not child.is_dir() or entries(child) for child in entries(folder)):
                 return True
-        return any(map(self.layout.file, ("manifest", "scores")))
+        scores = self.results_file("scores")
+        return bool(self.layout.file("manifest") or (scores and scores.exists()))
 
     def table(self, role: str) -> Path | None:
         path = self.layout.file(role)
@@ -78,10 +82,25 @@ class DataFolder:
             self.tables[role] = path
         return path
 
+    def results_file(self, role: Role) -> Path | None:
+        return next(iter(results_files(self.layout, self.config, role)), None)
+
+    def note_results(self, role: Role) -> None:
+        for number, path in enumerate(results_files(self.layout, self.config, role), 1):
+            self.tables[role if number == 1 else f"{role} {number}"] = path
+
+    def results(self, role: Role) -> Table | None:
+        if role not in self.results_read:
+            self.note_results(role)
+            if table := read_results(self.layout, self.config, role):
+                self.results_read[role] = table
+                self.patients.seen |= identifiers_in(table)
+        return self.results_read.get(role)
+
     def received(self) -> Received:
         """Return the study's one kind of input. Scores that stand beside scans are added by `with_scores`."""
         stated = self.config.input
-        part, source = choose_input(self.layout, stated, self.profile, self.problems)
+        part, source = choose_input(self.layout, self.results_file("scores"), stated, self.profile, self.problems)
         if part == "scores":
             return self._scores(source)
         kind: FileKind = "features" if part == "features" else "slides"
@@ -99,7 +118,7 @@ class DataFolder:
     def with_scores(self, received: Received) -> Received:
         if received.kind == "scores" or "scores" not in self.config.input:
             return received
-        source = self.layout.file("scores")
+        source = self.results_file("scores")
         if not source:
             cause = 'It holds no scores.csv, but "input" in study.yaml lists scores.'
             raise InputError(self.root, cause, 'Add it, or correct "input".')
@@ -118,8 +137,8 @@ class DataFolder:
         likely: Kind = "features" if scored_here or not profile.predictions_decide else "scores"
         kind = config.input[0] if config.input else likely
         tasks = dict(profile.tasks)
-        if not tasks and "scores" in (kind, *config.input) and (path := self.layout.file("routine")):
-            tasks = {name: past.task for name, past in read_routine(path, profile).items()}
+        if not tasks and "scores" in (kind, *config.input) and (table := self.results("routine")):
+            tasks = {name: past.task for name, past in read_routine(of_scanner(table, self.reference), profile).items()}
         return Received(kind, self.tables["selection"], set(), tasks)
 
     def with_planned(self, received: Received) -> Received:
@@ -146,17 +165,21 @@ class DataFolder:
         with self.problems.collecting():
             if path := label_file(self.root, self.layout, self.config.labels, self.problems):
                 self.tables["labels"] = path
-                return open_labels(path, self.config.labels)
+                labels = open_labels(path, self.config.labels)
+                self.patients.seen |= labels.identifiers
+                return labels
         return None
 
     def _selection(self) -> dict[str, Selected]:
         with self.problems.collecting():
             if path := self.table("selection"):
+                self.patients.seen |= identifiers_in(read_table(path, ("slide_id",)))
                 return read_selection(path)
         return {}
 
     def _scores(self, source: Path) -> Received:
-        self.tables["scores"] = source
+        table = self.results("scores")
+        assert table
         rescans = {name for name, scanner in self.config.scanners.items() if scanner.repeat_of}
-        scores = read_scores(source, self.profile, self.label_table, rescans, self.patients, self.problems)
+        scores = scores_in(table, self.profile, self.label_table, rescans, self.patients, self.problems)
         return Received("scores", source, scores.rows, scores.tasks, scores=scores.tables, dates=scores.dates)

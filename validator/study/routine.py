@@ -10,14 +10,14 @@ from scipy.special import logit
 
 from validator.errors import InputError
 from validator.profile import Profile
+from validator.study.exports import of_scanner
 from validator.study.model import RoutineScores, Study
 from validator.study.patients import PatientIds
 from validator.study.problems import Problems
 from validator.study.scores import Key, ProductScores, scores_in
-from validator.study.tables import column_key, read_table
+from validator.study.tables import Table, column_key
 from validator.wording import counted, quoted
 
-MAX_SLIDES = 200_000
 _MOST_BARE_CALLS = 0.01
 
 # In logits. A rescan's noise is about 0.1, and up to 0.4 with a hesitant head.
@@ -29,14 +29,14 @@ _USUAL_SD = 2.0
 _SEVERAL = 5
 
 
-def read_routine(path: Path, profile: Profile, problems: Problems | None = None) -> dict[str, RoutineScores]:
+def read_routine(table: Table, profile: Profile, problems: Problems | None = None) -> dict[str, RoutineScores]:
     """Return the scores by task: the profile's tasks or, where it has none, those of the table.
 
     A patient counts once, by the slide that is scored for most tasks, and of those the first by id. Errors go to
     `problems`; without them the first is raised.
     """
     found = problems or Problems()
-    table = read_table(path, ("slide_id",), {"slide_id": (MAX_SLIDES, "slides")})
+    path = table.path
     scanners = sorted({table.text(row, "scanner") for row in table.rows} - {""})
     if len(scanners) > 1:
         cause = f"It holds scores from {quoted(scanners)}."
@@ -91,15 +91,18 @@ def _one_for_each_patient(
     return routine
 
 
-def routine_of(study: Study, path: Path, profile: Profile, problems: Problems) -> dict[str, RoutineScores]:
+def routine_of(study: Study, table: Table, profile: Profile, problems: Problems) -> dict[str, RoutineScores]:
     """Return the routine scores of the study's tasks, or refuse a file that cannot describe this study."""
+    path = table.path
     if study.reference is None:
         cause = "It holds the reference scanner's past scores, and the study has no reference."
         raise InputError(path, cause, 'Name that scanner as "reference" in study.yaml, or remove the file.')
-    if bare := [name for name, table in study.scores.items() if table.calls_only]:
+    if bare := [name for name, own in study.scores.items() if own.calls_only]:
         cause = f"The study has only calls for {quoted(bare)}, so its cases cannot be placed among these scores."
         raise InputError(path, cause, "Add the study's scores, or remove this file.")
-    routine = read_routine(path, profile.model_copy(update={"tasks": study.tasks}), problems)
+    routine = read_routine(
+        of_scanner(table, study.reference), profile.model_copy(update={"tasks": study.tasks}), problems
+    )
     for name, past in routine.items():
         another = past.scanner in set(study.scanners) - {study.reference}  # its name may differ only in spelling
         if another or column_key(past.scanner or study.reference) != column_key(study.reference):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,22 +13,22 @@ import numpy as np
 from validator.errors import InputError
 from validator.profile import Profile, Task, load_profile
 from validator.profile.tasks import TwoClasses
-from validator.study.classes import Classes, no_result
+from validator.study.classes import Classes, like_a_code, like_a_day, no_result
 from validator.study.days import dates_in
+from validator.study.exports import FAILED_ADVICE
 from validator.study.labels import LabelTable
-from validator.study.manifest import CASES_AND_SCANNERS
 from validator.study.model import LEFT_OUT, Moment, ScoreTable
 from validator.study.names import check_name
 from validator.study.patients import PatientIds
 from validator.study.problems import MAX_TASKS, Problems, refuse_over
-from validator.study.tables import NO_VALUE, Table, TableRow, column_key, read_table
+from validator.study.tables import NO_VALUE, Table, TableRow, column_key
 from validator.wording import quoted
 from validator.yamlfile import checked
 
 UNNAMED = "score"
 _MOST_CELLS = 0.8
 _LARGEST = 1e12
-_CODE = re.compile(r"-?([1-9])\1*")  # as -1, -9, 888 and 999 are
+_FAILED = FAILED_ADVICE.format("scores")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d*,\d{3}")
 _CLASS_COLUMN = re.compile(r"score[ _-]+(.+)", re.IGNORECASE)
 _OWN_CLASSES = "Define the task and its classes in a profile that extends scores-only."
@@ -51,17 +50,6 @@ class _Reading(NamedTuple):
     call: int | None
 
 
-def like_a_code(value: float) -> bool:
-    return bool(_CODE.fullmatch(f"{value:g}"))
-
-
-def read_scores(
-    path: Path, profile: Profile, labels: LabelTable | None, rescans: set[str], patients: PatientIds, problems: Problems
-) -> ProductScores:
-    table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
-    return scores_in(table, profile, labels, rescans, patients, problems)
-
-
 def scores_in(
     table: Table,
     profile: Profile,
@@ -78,17 +66,25 @@ def scores_in(
         fix = "Add a column score; with three or more classes, a column score_<class> for each."
         raise InputError(path, f"It has no column score or call; it has {quoted(table.header)}.", fix)
     patients.look_for_column(table)
-    scores = ProductScores({}, {}, set(), {})
+    scores, sound = ProductScores({}, {}, set(), {}), set()
+
+    def name_in(row: TableRow, column: str) -> str:
+        name = table.text(row, column)
+        if name not in sound:
+            sound.add(check_name(name, column, table.place(row), names_a_file=False))
+        return name
+
     for name, (task, rows) in _rows_by_task(table, profile, labels, problems).items():
-        reader = _TaskReader(table, name, task, profile)
+        reader = _TaskReader(table, rows, name, task, profile)
         errors = problems.errors
         for row in rows:
-            with problems.collecting():
-                slide_id = check_name(table.text(row, "slide_id"), "slide_id", table.place(row), names_a_file=False)
-                own = source_of(row) if source_of else _scanner_of(table, row)
-                scores.rows.add((own, slide_id))
-                reader.add((own, slide_id), row)
-                patients.note(slide_id, table, row)
+            try:
+                key = (source_of(row) if source_of else name_in(row, "scanner"), name_in(row, "slide_id"))
+                scores.rows.add(key)
+                reader.add(key, row)
+                patients.note(key[1], table, row)
+            except InputError as error:
+                problems.error(error.source, error.cause, error.fix)
         if not source_of:
             scores.dates.update(dates_in(table, {key: row for key, (_, row) in reader.readings.items()}))
         scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
@@ -100,16 +96,13 @@ def scores_in(
     return scores
 
 
-def _scanner_of(table: Table, row: TableRow) -> str:
-    return check_name(table.text(row, "scanner"), "scanner", table.place(row), names_a_file=False)
-
-
 class _TaskReader:
-    def __init__(self, table: Table, name: str, task: Task, profile: Profile) -> None:
-        self.table = table
+    def __init__(self, table: Table, rows: list[TableRow], name: str, task: Task, profile: Profile) -> None:
+        self.table, self.rows = table, rows
         self.low, self.high = profile.scores.range
         self.quantity = task.kind == "quantity"
-        self.unbounded = self.quantity and (self.low, self.high) == (0, 1)
+        range_is_of_classes = any(other.kind == "classes" for other in profile.tasks.values())
+        self.unbounded = self.quantity and ((self.low, self.high) == (0, 1) or range_is_of_classes)
         if self.unbounded:
             self.low, self.high = -_LARGEST, _LARGEST
         self.in_percent = task.unit == "%" if self.quantity else self.high == 100
@@ -121,13 +114,18 @@ class _TaskReader:
         self.classes = Classes(task)
         self.columns = ["score"] if self.quantity else _class_columns(table, task)
         self.readings: dict[Key, tuple[_Reading, TableRow]] = {}
+        self._result_columns = [name for name in ("call", "score", *self.columns) if table.has(name)]
+        self._by_cells: dict[tuple[str, ...], _Reading] = {}  # A large export holds each result many times.
         self.last_digit = 0  # the power of ten of the finest digit in any score
 
     def _scaled(self, score: float) -> float:
         return (score - self.origin) / self.span
 
     def add(self, key: Key, row: TableRow) -> None:
-        reading = _Reading(self._probabilities(row), self._call(row))
+        cells = tuple([self.table.text(row, column) for column in self._result_columns])
+        if cells not in self._by_cells or len(row.cells) > len(self.table.header):
+            self._by_cells[cells] = _Reading(self._probabilities(row), self._call(row))
+        reading = self._by_cells[cells]
         first, earlier = self.readings.setdefault(key, (reading, row))
         if first != reading:
             cause = f'"{key[1]}" on {key[0]} has another result in row {earlier.number}.'
@@ -138,23 +136,40 @@ class _TaskReader:
         cell = self.table.text(row, "call")
         if cell and (not self.classes.fit(cell) or self.classes.read(cell) == LEFT_OUT):
             fix = f"Write one of {quoted(self.task.classes)}, or name the product's classes in a profile's tasks."
-            raise InputError(self.table.place(row), f'"{cell[:80]}" is not a call of this task.', fix)
+            raise InputError(self.table.place(row), f'"{cell[:80]}" is not a call of this task.', f"{fix} {_FAILED}")
         return self.classes.read(cell) if cell else None
 
     def _score(self, row: TableRow, column: str) -> float | None:
-        written: Decimal | None = self.table.decimal(row, column, percent_of=100 if self.in_percent else 1)
+        written: Decimal | None = self.table.decimal(row, column, 100 if self.in_percent else 1, _FAILED)
         if written is None:
             return None
         cell = self.table.text(row, column)
         if self.high >= 1000 and not self.in_percent and _THOUSANDS.fullmatch(cell) and not self._decimal_commas:
             cause = f'The comma of "{cell}" could mark decimals or thousands.'
             raise InputError(self.table.place(row), cause, "Write a decimal point, and no thousands separator.")
+        if self.in_percent:
+            self._refuse_lost_format(row, cell, written)
         if not self.low <= float(written) <= self.high:
             fix = "Correct it, or give the product's scale in the profile, as in scores: {range: [0, 100]}."
             cause = f"The {column} {cell} is outside the range of {self.low:g} to {self.high:g}."
             raise InputError(self.table.place(row), cause, fix)
         self.last_digit = min(self.last_digit, int(written.as_tuple().exponent))
         return self._scaled(float(written))
+
+    def _refuse_lost_format(self, row: TableRow, cell: str, percent: Decimal) -> None:
+        """A spreadsheet's cell that lost its format holds 0.9 for 90%, and the number of a day for "1-5"."""
+        if not cell.endswith("%") and 0 < percent <= 1 and self._percent_signs:
+            cause = (
+                f'Beside cells with a percent sign, "{cell}" could be {percent}% or {(100 * percent).normalize():f}%.'
+            )
+            raise InputError(self.table.place(row), cause, "Write it with its percent sign.")
+        if like_a_day(float(percent)):
+            cause = f'"{cell}" is no percentage, and looks like a date as a spreadsheet stores it.'
+            raise InputError(self.table.place(row), cause, "Write the value, or leave the cell empty.")
+
+    @cached_property
+    def _percent_signs(self) -> bool:
+        return any(self.table.text(row, column).endswith("%") for row in self.rows for column in self._result_columns)
 
     @cached_property
     def _decimal_commas(self) -> bool:
@@ -170,7 +185,9 @@ class _TaskReader:
         scored: dict[Key, tuple[float, ...]] = {}
         calls: dict[Key, int] = {}
         for key, ((probabilities, call), row) in sorted(self.readings.items()):
-            if probabilities:
+            if probabilities and call is None:
+                scored[key] = probabilities
+            elif probabilities:
                 with problems.collecting():
                     scored[key] = self._agreeing(probabilities, call, row)
             elif call is not None:
@@ -187,8 +204,8 @@ class _TaskReader:
             cause = f'{quoted(without_scores)} gave calls but no scores for "{name}", so only calls are compared.'
             problems.warn(self.table.path, cause, "Add the scores, if the product gives them.")
         calls |= {key: int(self.kind.calls(np.array(probabilities))) for key, probabilities in scored.items()}
-        places = range(len(self.columns))
-        return ScoreTable(True, {key: tuple(float(at == call) for at in places) for key, call in sorted(calls.items())})
+        one_hot = list(map(tuple, np.eye(len(self.columns)).tolist()))
+        return ScoreTable(True, {key: one_hot[call] for key, call in sorted(calls.items())})
 
     def _refuse_fractions(self, name: str, scored: dict[Key, tuple[float, ...]], problems: Problems) -> None:
         """Read as percentages, scores of 0 to 1 would shrink every difference a hundredfold."""
@@ -206,11 +223,11 @@ class _TaskReader:
         by_slide: dict[str, dict[Key, float]] = defaultdict(dict)
         for key, (value,) in scored.items():
             by_slide[key[1]][key] = value
-        plain = [value for (value,) in scored.values() if not like_a_code(value)] or [-_LARGEST, _LARGEST]
+        plain = [value for (value,) in set(scored.values()) if not like_a_code(value)] or [-_LARGEST, _LARGEST]
         width = max(plain) - min(plain) or _LARGEST
         low, high = (0, 100) if self.in_percent else (min(plain) - width, max(plain) + width)
         for own in by_slide.values():
-            if all(like_a_code(value) and not low <= value <= high for value in own.values()):
+            if all(not low <= value <= high and like_a_code(value) for value in own.values()):
                 key, value = next(iter(own.items()))
                 cause = f"The value {value:g} looks like a code for a missing result."
                 fix = "Leave the cell empty. If it is a reading, give the product's scores.range in the profile."

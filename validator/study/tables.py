@@ -50,6 +50,7 @@ def _letters(header: str) -> str:
 class TableRow(NamedTuple):
     number: int  # as a spreadsheet shows it
     cells: tuple[str, ...]
+    file: Path | None = None  # where a table is made of several
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,31 @@ class Table:
     header: tuple[str, ...]
     rows: list[TableRow]
     columns: dict[str, list[int]]
+    further_files: tuple[Path, ...] = ()
     _asked: dict[str, int] = field(default_factory=dict, repr=False)  # the place of each column, as callers spell it
+
+    @classmethod
+    def of(cls, path: Path, header: tuple[str, ...], rows: list[TableRow]) -> "Table":
+        columns: dict[str, list[int]] = {}
+        spelled = set(map(_letters, header))
+        for at, name in enumerate(header):
+            # Beside "patient_id", a column "Patient" is just another column.
+            key = _letters(name) if column_key(name) in spelled else column_key(name)
+            columns.setdefault(key, []).append(at)
+        return cls(path, header, rows, columns)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path, *self.further_files)
+
+    def other_columns(self, *known: str) -> list[str]:
+        """Return the headers, but for these columns and those that cannot be asked for by name."""
+        taken = {at for column in known for at in self.places(column)}
+        named = [(at, name) for at, name in enumerate(self.header) if column_key(name)]
+        return [name for at, name in named if at not in taken and self.places(name) == [at]]
+
+    def cells(self, column: str) -> Iterator[str]:
+        return (self.text(row, column) for row in self.rows) if self.has(column) else iter(())
 
     def places(self, column: str) -> list[int]:
         """Where "ER" and "ER %" are both there, they are two columns."""
@@ -78,7 +103,7 @@ class Table:
         return bool(places)
 
     def place(self, row: TableRow) -> str:
-        return f"{self.path}, row {row.number}"
+        return f"{row.file or self.path}, row {row.number}"
 
     def text(self, row: TableRow, column: str) -> str:
         """Return the cell, or "" where there is no such column or the row ends before it."""
@@ -91,7 +116,7 @@ class Table:
         if any(row.cells[len(self.header) :]) and self.path.suffix.lower() != ".xlsx":
             raise _spilled(self.place(row))
 
-    def decimal(self, row: TableRow, column: str, percent_of: int | None = None) -> Decimal | None:
+    def decimal(self, row: TableRow, column: str, percent_of: int | None = None, advice: str = "") -> Decimal | None:
         """Return a number with its digits as written, or None for an empty cell. "100%" is `percent_of`."""
         text = folded(self.text(row, column))
         if text in NO_VALUE:
@@ -99,7 +124,7 @@ class Table:
         digits = text.replace("−", "-").replace(",", ".")
         digits = digits.removesuffix("%").rstrip() if percent_of else digits
         if not _NUMBER.fullmatch(digits) or math.isinf(float(digits)):
-            fix = "Write a plain number such as 0.25, or leave the cell empty."
+            fix = f"Write a plain number such as 0.25, or leave the cell empty. {advice}".strip()
             cause = f'"{self.text(row, column)[:80]}" in the column {column} is not a number.'
             raise InputError(self.place(row), cause, fix)
         if len(row.cells) > len(self.header) and text.isdigit() and row.cells[self._asked[column] + 1].isdigit():
@@ -127,12 +152,7 @@ def read_table(
     """
     rows, first = _find_header(path, required, sheet)
     header = tuple(map(_cell, next(islice(rows, first - 1, None))))
-    table = Table(path, header, [], {})
-    spelled = set(map(_letters, header))
-    for at, name in enumerate(header):
-        # Beside "patient_id", a column "Patient" is just another column.
-        key = _letters(name) if column_key(name) in spelled else column_key(name)
-        table.columns.setdefault(key, []).append(at)
+    table = Table.of(path, header, [])
     seen: dict[str, set[str]] = {column: set() for column in distinct or {}}
     size = 0
     for number, raw in enumerate(rows, first + 1):
@@ -297,8 +317,10 @@ def _as_shown(cell: Any) -> str:
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value)
-    if cell.number_format.endswith("%"):
-        return f"{Decimal(str(value)).scaleb(2):f}%"
+    if "%" in cell.number_format:
+        # A sign that is escaped or in quotes is only printed, and does not scale the number.
+        scales = "%" in re.sub(r'"[^"]*"|[\\_*].|\[[^]]*\]', "", cell.number_format)
+        return f"{Decimal(str(value)).scaleb(2 if scales else 0):f}%"
     if value != int(value):
         return str(value)
     return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)

@@ -36,12 +36,15 @@ def read_training(folder: Path, study: Study, tables: dict[str, Path], problems:
         elif tasks:
             fix = 'Add one with slide_id and a column per task, or name a table as "training_labels" in study.yaml.'
             problems.error(folder, "It holds no labels.csv.", fix)
-    return TrainingCohort(kind, tuple(scans), patients.of(slide_ids, folder, problems), labels)
+    return TrainingCohort(
+        kind, tuple(scans), patients.of(slide_ids, folder, problems), labels, frozenset(patients.seen)
+    )
 
 
 def _labels(
     table: LabelTable, tasks: dict[str, Task], slide_ids: dict[str, None], patients: PatientIds, problems: Problems
 ) -> Labels:
+    patients.seen |= table.identifiers
     labels = read_labels(table, tasks, slide_ids, patients, problems)
     unlabelled = [key for key in slide_ids if not any(key in found for found in labels.values())]
     if tasks and unlabelled:
