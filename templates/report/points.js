@@ -6,8 +6,10 @@ const SVG = "http://www.w3.org/2000/svg";
 const REACH_PX = 22;
 const tip = document.getElementById("tip");
 
-function placeOf(name) {
-  const target = name && (document.getElementById(`changed-${name}`) ?? document.getElementById(`case-${name}`));
+// A case can have a changed call on several scanners and in several tasks. A point leads only to its own.
+function placeOf(name, table) {
+  const changed = document.querySelector(`tbody[data-case="${CSS.escape(name)}"][data-table="${table}"]`);
+  const target = changed ?? document.getElementById(`case-${name}`);
   return target ? `#${target.id}` : null;
 }
 
@@ -27,7 +29,7 @@ function hideTip() {
 
 function explore(plot) {
   const points = JSON.parse(plot.dataset.points)
-    .flatMap(([scanner, labels, rows]) => rows.map(([x, y, name, ...values]) => ({ x, y, name, scanner, labels, values })))
+    .flatMap(([scanner, labels, rows, table]) => rows.map(([x, y, name, ...values]) => ({ x, y, name, scanner, labels, values, table })))
     .sort((a, b) => a.x - b.x || a.y - b.y);
   const ring = plot.appendChild(document.createElementNS(SVG, "a"));
   const circle = ring.appendChild(document.createElementNS(SVG, "circle"));
@@ -38,12 +40,12 @@ function explore(plot) {
   plot.setAttribute("role", "group");
 
   function moveTo(index) {
-    const { x, y, name, scanner, labels, values } = points[(current = index)];
+    const { x, y, name, scanner, labels, values, table } = points[(current = index)];
     const lines = [name, scanner, ...labels.map((label, at) => `${label}: ${values[at]}`)].filter(Boolean);
     circle.setAttribute("cx", x);
     circle.setAttribute("cy", y);
     ring.setAttribute("aria-label", lines.join(". "));
-    lead(ring, placeOf(name));
+    lead(ring, placeOf(name, table));
     return lines;
   }
 

@@ -31,6 +31,18 @@ for (const heading of document.querySelectorAll("table.sortable thead th:not(.dr
   heading.append(button);
 }
 
+// On a phone such a table becomes a list, in which each value needs the heading of its column.
+for (const table of document.querySelectorAll("table.stacked")) {
+  const headings = [...table.tHead.rows[0].cells].map((cell) => (cell.matches(".drawn") ? "" : cell.textContent.trim()));
+  for (const row of table.querySelectorAll("tbody tr:not(.pictures)")) {
+    let column = 0;
+    for (const cell of row.cells) {
+      cell.dataset.heading = headings[column];
+      column += cell.colSpan;
+    }
+  }
+}
+
 const filter = document.getElementById("filter");
 
 function applyFilter() {

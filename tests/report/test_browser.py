@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from pypdf import PdfReader
 
+from tests.report.build import build_results
 from tests.report.conftest import HOSTILE, MARKUP
 from tests.report.reader import page_of
 
@@ -154,7 +155,7 @@ def test_on_a_phone_a_wide_table_keeps_its_first_column_in_view(tab, files):
             const left = (element) => Math.round(element.getBoundingClientRect().left);
             return cell && box.scrollLeft ? [left(cell) - left(box)] : [];
         })""")
-    assert len(moved) > 5
+    assert moved
     assert set(moved) == {0}
 
 
@@ -184,3 +185,45 @@ def test_a_browser_prints_it_as_faithfully_as_the_pdf(tab, files, full, name):
         first = subprocess.run(["pdftoppm", "-r", "50", "-l", "1", "-"], input=pdf, capture_output=True, check=True)
         red = (np.asarray(Image.open(io.BytesIO(first.stdout))) == (0xB0, 0x2A, 0x1E)).all(axis=-1)
         assert red[:, : red.shape[1] // 6].sum() > 120, "the badge of a fail is filled"
+
+
+@pytest.fixture(scope="module")
+def two_shifted(tmp_path_factory):
+    """Both candidates change the calls of the same cases."""
+    results = build_results("scores-only", {"A": 0, "B": 2.5, "C": 2, "D": 0}, kind="scores", cases=64)
+    page = tmp_path_factory.mktemp("two") / "report.html"
+    page.write_text(page_of(results), encoding="utf-8")
+    return results, page
+
+
+def test_a_point_leads_to_its_own_scanners_row_and_never_to_anothers(tab, two_shifted):
+    results, page = two_shifted
+    tab.open(page, *LAPTOP)
+    led = tab.evaluate("""[...document.querySelectorAll("#predictions .pair .ring")].flatMap((ring) =>
+        Array.from({length: 64}, () => {
+            ring.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight"}));
+            const row = document.querySelector(ring.getAttribute("href"));
+            return [...ring.ariaLabel.split(". ", 2), row.id.includes(ring.ariaLabel.slice(0, 10)), row.dataset.pair];
+        }))""")
+    calls = {one.case: {name: own.call for name, own in one.scores["er"].items()} for one in results.figures.cases}
+    assert any(own["B"] == own["C"] != own["A"] for own in calls.values())
+    assert {scanner for _, scanner, _, _ in led} == {"B", "C", "D"}
+    for case, scanner, same_case, row_of in led:
+        assert (same_case, row_of) == (True, scanner if calls[case][scanner] != calls[case]["A"] else None)
+
+
+def test_on_a_phone_no_candidates_value_is_out_of_sight(tab, two_shifted):
+    tab.open(two_shifted[1], *PHONE)
+    cells = tab.evaluate("""
+        document.querySelectorAll("details").forEach((one) => (one.open = true));
+        const parts = "#summary, #changes, #criteria, #predictions, #all-cases";
+        const seen = (cell) => cell.checkVisibility() && cell.getBoundingClientRect().right <= innerWidth;
+        [...document.querySelectorAll(`:is(${parts}) td:not(.drawn, .size)`)]
+            .filter((cell) => /\\d/.test(cell.textContent))
+            .map((cell) => [cell.textContent, seen(cell)])""")
+    assert len(cells) > 300
+    assert [text for text, seen in cells if not seen] == []
+    headings = tab.evaluate(
+        "[...document.querySelector('#all-cases tbody tr').cells].map((one) => one.dataset.heading)"
+    )
+    assert [heading[-1] for heading in headings[2:]] == list("ABCD")

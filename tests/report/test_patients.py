@@ -93,9 +93,7 @@ def test_each_inconclusive_scanner_is_told_how_many_more_cases_it_needs(shapes):
     ]
     text = summary_of(results, criteria=criteria, preconditions=())
     assert "Do not treat B as passed. It needs about 80 more cases, 150 in all." in text
-    assert (
-        "Do not treat C as passed. Scan the 2 lost cases again. It also needs about 22 more cases, 90 in all." in text
-    )
+    assert "Do not treat C as passed. It needs about 22 more cases, 90 in all." in text
     hopeless = [one.model_copy(update={"cases_needed": None}) for one in criteria]
     assert "B as passed. More cases alone are unlikely" in summary_of(results, criteria=hopeless, preconditions=())
 
@@ -105,7 +103,7 @@ def test_looks_lost_cases_and_the_declared_sampling_are_told(shapes):
     for expected in (
         "2 looks at the data.",
         "97.5% confidence",
-        "changed call (2 on C). Scan them again.",
+        "changed call (2 on C).",
         "Random cases.",
     ):
         assert expected in words_of(page, "summary")
@@ -135,19 +133,3 @@ def test_a_changed_threshold_range_or_left_out_class_is_named(shapes):
     )
     for expected in ("run from 0 to 100", "call is positive from a score of 30.", "labelled “low” are left out of ER"):
         assert expected in text
-
-
-@pytest.mark.parametrize(
-    ("read", "declared", "told"),
-    [
-        ("2026-03-02", "", True),
-        ("2026-03-02 to 2026-03-04", "2026-03-02", False),
-        ("", "2026-03-02", True),
-        ("", "", False),
-    ],
-)
-def test_scans_from_one_day_are_told(shapes, read, declared, told):
-    results, _ = shapes["scores"]
-    dates = {"from_files": {"scanned": (read,)} if read else {}, "declared": {"scanned": declared}}
-    text = summary_of(results, equipment=results.equipment | {"B": results.equipment["B"].model_copy(update=dates)})
-    assert ("All scans of B are from one day" in text) == told

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.extraction.material import small_encoder
 from tests.pipeline.sites import run, write_profile, write_table
 from tests.preflight.studies import SHAPES
 from tests.preflight.studies import slide as write_shape
 from tests.review.studies import flagged_page
 from tests.review.test_page import choose, printed, rows_of, save, shown, type_in, words
 from tests.study.folders import load, slides
-from validator.demo import ENCODER
 from validator.review.numbers import number_boxes
 from validator.review.page import write_review
 
@@ -187,13 +187,15 @@ def test_a_run_reads_what_a_page_with_flags_exclusions_earlier_findings_and_seve
         for task in ("er", "pr"):
             score = 0.6 + 0.05 * at
             rows += [(shape, "A", task, score), (shape, "B", task, 0.4 if shape == changed else score + 0.01)]
+    small_encoder(data, "small", 0)
     write_table(data / "scores.csv", "slide_id,scanner,task,score", rows)
     write_table(data / "findings.csv", "slide_id,finding", [(earlier, "Seen last week")])
     (data / "study.yaml").write_text(
-        f"reference: A\ninput: [slides, scores]\nproduct: Ours\nexclusions: {{{excluded}: Broken glass}}\n"
+        "reference: A\ninput: [slides, scores]\nencoder: small.yaml\n"
+        f"product: Ours\nexclusions: {{{excluded}: Broken glass}}\n"
     )
     profile = write_profile(tmp_path, "tasks: {er: {}, pr: {}}\nregistration: {max_tiles: 8}", "scores-only")
-    first = run(profile, data, "--encoder", ENCODER).results
+    first = run(profile, data).results
     assert [flag.finding for flag in first.flags] == [None]
 
     tab.open(tmp_path / "out/private" / first.report_id / "review.html", *LAPTOP)
@@ -208,7 +210,7 @@ def test_a_run_reads_what_a_page_with_flags_exclusions_earlier_findings_and_seve
     (data / "findings.csv").unlink()
     save(tab, data)
 
-    second = run(profile, data, "--encoder", ENCODER).results
+    second = run(profile, data).results
     assert [flag.finding for flag in second.flags] == ["Both labels are right"]
     assert second.findings == {
         case_of["bar"]: "Swap: Both labels are right",

@@ -1,11 +1,12 @@
 """What must be read together with the verdict. Each note is a line here."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
+from validator.report.conduct import attempt_notes, conduct_cautions
 from validator.report.format import moment, plain_title
 from validator.report.index import Reading
+from validator.report.odd_one import reference_is_odd
 from validator.report.reasons import in_sentence
 from validator.report.sections.remedies import correction_notes
 from validator.results import Results
@@ -29,7 +30,10 @@ class Note:
 def scope_notes(reading: Reading) -> list[Note]:
     """What the verdict does not cover. These stand directly under it."""
     results = reading.results
-    notes = [Note(*note) for note in correction_notes(reading)]
+    notes = [Note(*note) for note in (*attempt_notes(reading), *correction_notes(reading))]
+    if reference_is_odd(reading):
+        text = f"All {len(reading.comparisons)} scanners differ from it in the same way, and agree with each other."
+        notes.append(Note("The reference is the odd one.", text))
     if reading.stand_in:
         text = "This tool trained the classifier behind these calls. The laboratory's own may differ."
         notes.append(Note("Stand-in model.", text))
@@ -59,7 +63,8 @@ def _changed_calling(reading: Reading) -> list[str]:
     """A threshold, a range and a left-out class are no limits, yet each decides which calls can change."""
     results = reading.results
     departed = {one.key for one in results.departures}
-    low, high = results.profile.scores.range if results.head_source == "scores" and not reading.quantity else (0, 1)
+    supplied_scores = results.head_source == "scores" and reading.tasks_of_kind("classes")
+    low, high = results.profile.scores.range if supplied_scores else (0, 1)
     said = [f"Scores run from {low:g} to {high:g}, and are shown from 0 to 1."] if (low, high) != (0, 1) else []
     for name, task in results.tasks.items():
         if task.threshold != _USUAL_THRESHOLD and not task.calls_only:
@@ -85,9 +90,7 @@ def cautions(reading: Reading) -> list[Note]:
     if results.looks > 1:
         text = f"Each is a chance to pass by luck, so {100 * reading.confidence:.4g}% confidence is asked, not 95%."
         notes.append(Note(f"{results.looks} looks at the data.", text))
-    if one_day := [reading.name(name) for name in reading.scanners if _on_one_day(results, name)]:
-        text = f"All scans of {listed(one_day, 3)} are from one day, so changes from day to day were not seen."
-        notes.append(Note("One day.", text))
+    notes += [Note(*note) for note in conduct_cautions(reading)]
     if open_flags := sum(flag.finding is None for flag in results.flags):
         notes.append(Note(f"{counted(open_flags, 'open flag')}.", "A file may not be what its name says."))
     if settled := len(results.flags) - open_flags:
@@ -115,7 +118,7 @@ def cautions(reading: Reading) -> list[Note]:
 def _limits(results: Results) -> list[Note]:
     if results.profile_base is None or any(one.relaxation for one in results.departures):
         return []
-    if results.profile.quantity:
+    if any(task.kind == "quantity" for task in results.profile.tasks.values()):
         return [
             Note("The laboratory's own limits.", "It set those in the quantity's unit. No built-in one was relaxed.")
         ]
@@ -138,19 +141,11 @@ def _absent_cases(reading: Reading) -> list[Note]:
     facts = {one.name: found for one in reading.comparisons if (found := reading.facts_of(*one.scanners))}
     notes = []
     if lost := [f"{one.lost:,} on {name}" for name, one in facts.items() if one.lost]:
-        text = f"Each counts against a pass as a changed call ({listed(lost, 3)}). Scan them again."
+        text = f"Each counts against a pass as a changed call ({listed(lost, 3)})."
         notes.append(Note("Lost cases.", text))
     if aside := max((one.set_aside for one in facts.values()), default=0):
         notes.append(Note(f"{counted(aside, 'excluded case')} still measured.", "A pass must hold with them too."))
     return notes
-
-
-def _on_one_day(results: Results, scanner: str) -> bool:
-    """Several days are recorded as a range. What the laboratory declared counts where the files have no date."""
-    if (unit := results.equipment.get(scanner)) is None or scanner in results.repeats:
-        return False
-    days = " ".join(unit.from_files.get("scanned", ())) or unit.declared.get("scanned", "")
-    return re.fullmatch(r"\d{4}-\d\d-\d\d", days.strip()) is not None
 
 
 def exclusions_note(results: Results) -> Note:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from validator.errors import InputError
 from validator.profile import METRICS
 from validator.report import format as numbers
+from validator.report.conduct import judged_scanners, result_in_words
 from validator.report.effects import in_order, jumps, plainly
 from validator.report.index import Reading
 from validator.report.page_one import Summary, lengths_to_try, summarise
@@ -32,7 +33,7 @@ from validator.wording import counted, listed, with_unit
 
 _FORMATTERS = (
     *(numbers.number, numbers.estimate, numbers.interval, numbers.limit_text, numbers.title),
-    numbers.plain_title,
+    *(numbers.plain_title, numbers.other_parts),
     *(numbers.decimal, numbers.percent, numbers.significant, counted, listed, with_unit, numbers.moment),
 )
 
@@ -110,6 +111,7 @@ class Pages:
             "predictions": prediction_figures(reading),
             "quantities": quantity_figures(reading),
             "geometry": geometry_figures(reading),
+            "conduct": judged_scanners(reading),
             "losses": losses(reading),
             "every_case": with_every_case(reading),
             "tissue": {case: [(one, with_mask(one)) for one in own] for case, own in tissue_by_case(reading).items()},
@@ -123,7 +125,7 @@ def _template() -> Template:
     templates = environment()
     templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
     templates.globals.update(reasons=reasons, by_task=by_task, to_settle=to_settle, plainly=plainly)
-    templates.globals.update(in_order=in_order, jumps=jumps)
+    templates.globals.update(in_order=in_order, jumps=jumps, result_in_words=result_in_words)
     return templates.get_template("report/report.html")
 
 

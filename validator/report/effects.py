@@ -66,8 +66,10 @@ def _readings(reading: Reading, table: CallTable) -> str:
     task, results = reading.results.tasks[table.task], reading.results
     first, second = map(reading.name, table.scanners)
     clauses = []
-    if biases := [one.value for one in reading.compared(table).biases]:
-        bias, cutoff = max(zip(biases, task.cutoffs, strict=True), key=lambda one: abs(one[0]))
+    judged = [(one.estimate, cutoff) for cutoff, one in reading.cutoff_biases(table) if one.estimate is not None]
+    of_the_line = zip((one.value for one in reading.compared(table).biases), task.cutoffs, strict=False)
+    if biases := judged or list(of_the_line):
+        bias, cutoff = max(biases, key=lambda one: abs(one[0]))
         unit = task.difference_unit
         size = significant(abs(bias), 2) + (unit if unit == "%" else f" {unit}".rstrip())
         what = f"{task.title} " * (len(results.tasks) > 1)

@@ -84,6 +84,15 @@ def interval(measurement: Measurement | None) -> str:
     return f"{lower} to {upper}"
 
 
+def other_parts(measurement: Measurement) -> list[str]:
+    """Return the value and bounds at each cut-off but the one that the measurement itself gives."""
+    return [
+        f"{one.detail}: not measured" if one.estimate is None else f"{one.detail}: {estimate(one)} ({interval(one)})"
+        for one in measurement.parts
+        if one.detail not in (measurement.detail or "").split(", ")
+    ]
+
+
 def limit_value(metric: str, value: float) -> str:
     return (f"{100 * value:g}%" if is_share(metric) else f"{value:g}").replace("-", "−")
 

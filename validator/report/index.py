@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from validator.profile import METRICS
+from validator.profile import METRICS, Criterion
 from validator.report.plot import UNIT, Axis, scanner_marks
 from validator.results import Results
 from validator.results.figures import CallTable, CaseRecord, CaseScore, MethodComparison
@@ -21,8 +21,10 @@ from validator.results.verdict import (
     Measurement,
     Outcome,
     PairFacts,
+    PairVerdict,
     Precondition,
     TaskFacts,
+    TaskRecord,
     rescan_pairs,
 )
 
@@ -39,8 +41,9 @@ class JudgedPair:
     subject: tuple[str, ...]
     name: str
     verdict: Outcome
+    outlook: PairVerdict  # how many cases would settle it, and which way
     tasks: dict[str, Outcome] = field(default_factory=dict)
-    criteria: tuple[CriterionResult, ...] = ()
+    criteria: tuple[CriterionResult, ...] = ()  # with the values that their limits apply to
     preconditions: tuple[Precondition, ...] = ()
 
     def required(self, outcome: Outcome | None = None) -> list[CriterionResult]:
@@ -53,7 +56,7 @@ class JudgedPair:
     def worst_of_each(self, criteria: Iterable[CriterionResult]) -> dict[str, CriterionResult]:
         """By metric. A bias is judged both ways with opposite signs, so the way that the pair is named is preferred."""
         worst: dict[str, CriterionResult] = {}
-        for one in sorted(worst_first(criteria), key=lambda one: (SEVERITY[one.outcome], self._mirrors(one))):
+        for one in sorted(sorted(criteria, key=urgency), key=lambda one: (SEVERITY[one.outcome], self._mirrors(one))):
             worst.setdefault(one.metric, one)
         return {
             metric: worst[metric] for metric in dict.fromkeys(one.metric for one in self.criteria) if metric in worst
@@ -75,7 +78,7 @@ class Reading:
         self._facts = {one.scanners: one for one in results.pair_facts}
         self.tables = {(frozenset(one.scanners), one.task): one for one in results.figures.call_tables}
         self._axes: dict[str, Axis] = {}
-        self.quantity = next((task for task in results.tasks.values() if task.kind == "quantity"), None)
+        self._profile = results.judged_profile
         self.plotted = thinned(results.figures.cases, _MOST_PLOTTED)
         self.comparisons = self._comparisons()
         self._verdicts = {frozenset(one.scanners): one.verdict for one in self.comparisons}
@@ -109,26 +112,42 @@ class Reading:
         outputs = [score.by_head[table.head - 1] for score in scores]
         return [CaseScore(probabilities=one, call=kind.classes[int(kind.calls(np.array(one)))]) for one in outputs]
 
+    def key_of(self, table: CallTable) -> str:
+        """Return what ties a figure's points to the rows of the same scanners and task."""
+        return str(self.results.figures.call_tables.index(table))
+
     def compared(self, table: CallTable) -> MethodComparison:
         found = self.results.figures.method_comparisons
         return next(one for one in found if (one.scanners, one.task) == (table.scanners, table.task))
 
     def value_axis(self, task: str) -> Axis:
         """Return the axis that holds every score or reading of a task."""
-        if task not in self._axes and (cutoffs := self.results.tasks[task].cutoffs):
+        record = self.results.tasks[task]
+        if task not in self._axes and record.kind == "quantity":
             scores = (own for case in self.results.figures.cases for own in case.scores.get(task, {}).values())
             values = [outputs[0] for own in scores for outputs in own.by_head or [own.probabilities] if outputs]
-            self._axes[task] = Axis.covering([*values, *cutoffs], steps=5)
+            self._axes[task] = Axis.covering([*values, *record.cutoffs], steps=5)
         return self._axes.get(task, UNIT)
 
-    @property
-    def unit(self) -> str:
-        """The unit of a quantity's differences and limits."""
-        return self.quantity.difference_unit if self.quantity else ""
+    def criterion(self, measurement: Measurement) -> Criterion:
+        return self._profile.criteria_of(measurement.task)[measurement.metric]
 
-    @property
-    def unit_note(self) -> str:
-        return "in % of the first reading" if self.unit == "%" else f"in {self.unit}" if self.unit else ""
+    def tasks_of_kind(self, kind: str) -> dict[str, TaskRecord]:
+        return {name: task for name, task in self.results.tasks.items() if task.kind == kind}
+
+    def unit_of(self, metric: str, task: str | None) -> str:
+        """Return the unit of a metric's values and limits in this task, if they have one."""
+        in_a_unit = METRICS[metric].shown_as == "unit" and task in self.results.tasks
+        return self.results.tasks[str(task)].difference_unit if in_a_unit else ""
+
+    def unit_note(self, task: str) -> str:
+        unit = self.results.tasks[task].difference_unit
+        return "in % of the first reading" if unit == "%" else f"in {unit}" if unit else ""
+
+    def cutoff_biases(self, table: CallTable) -> list[tuple[float, Measurement]]:
+        """Return each cut-off of a quantity, with the bias that is judged there."""
+        found = self.measured("cutoff_bias", table.scanners, table.task)
+        return list(zip(self.results.tasks[table.task].cutoffs, found.parts if found else (), strict=False))
 
     def facts_of(self, *pair: str) -> PairFacts | None:
         return self._facts.get((pair[0], pair[-1])) or self._facts.get((pair[-1], pair[0]))
@@ -211,7 +230,7 @@ class Reading:
             if verdict.task:
                 tasks[frozenset(verdict.scanners)][verdict.task] = verdict.verdict
         for one in self.results.criteria:
-            criteria[None if METRICS[one.metric].scope == "all" else frozenset(one.scanners)].append(one)
+            criteria[None if METRICS[one.metric].scope == "all" else frozenset(one.scanners)].append(one.as_judged)
         for condition in self.results.preconditions:
             preconditions[frozenset(condition.scanners)].append(condition)
 
@@ -226,6 +245,7 @@ class Reading:
                         subject=self.subject(verdict.scanners),
                         name=self.name(*self.subject(verdict.scanners)),
                         verdict=verdict.verdict,
+                        outlook=verdict,
                         tasks=tasks[pair],
                         criteria=tuple(dict.fromkeys(one for part in [*parts, None] for one in criteria[part])),
                         preconditions=tuple(one for part in parts for one in preconditions[part]),
@@ -239,6 +259,11 @@ def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:
     return items[:: max(1, ceil(len(items) / most))]
 
 
+def beyond_limit(criterion: CriterionResult) -> bool:
+    """Tell whether the value itself misses its limit, whether or not that is more than chance."""
+    return criterion.outcome == "fail" or criterion.reason_code in ("estimate_outside", "observed_outside")
+
+
 def shortfall(criterion: CriterionResult) -> float:
     """Return how far the bad-side bound lies outside the limit: negative inside it, and 0 where nothing is known."""
     gaps = []
@@ -249,6 +274,6 @@ def shortfall(criterion: CriterionResult) -> float:
     return max(gaps, default=0)
 
 
-def worst_first(criteria: Iterable[CriterionResult]) -> list[CriterionResult]:
-    """Order the results of one metric."""
-    return sorted(criteria, key=lambda one: (SEVERITY[one.outcome], -shortfall(one)))
+def urgency(criterion: CriterionResult) -> tuple[int, float]:
+    """Order the results of one metric, the worst first."""
+    return SEVERITY[criterion.outcome], -shortfall(criterion.as_judged)

@@ -6,9 +6,10 @@ from typing import Literal
 
 from markupsafe import Markup
 
+from validator.profile import Criterion
 from validator.report.advice import Note, cautions, exclusions_note, scope_notes
 from validator.report.index import JudgedPair, Reading
-from validator.report.reasons import opening, reasons
+from validator.report.reasons import opening, reasons, unmet_reasons
 from validator.report.steps import next_steps, to_settle
 from validator.report.strips import scale_for
 from validator.results import Results
@@ -29,9 +30,7 @@ def verdict_lines(results: Results) -> list[str]:
     model = " ".join(filter(None, (reading.model or "Model not stated", results.study.product_version)))
     lines = [f"{model}, profile {results.profile.name}, {against}"]
     for one in reading.worst_first[:_MOST_PAIRS]:
-        said = reasons(reading, one)[:_TERMINAL_SENTENCES]
-        said += [to_settle(reading, one)] if one.verdict == "inconclusive" else []
-        lines.append(f"{one.verdict.upper()}  {one.name}: {' '.join(said)}".strip())
+        lines += _pair_lines(reading, one)
     if rest := reading.worst_first[_MOST_PAIRS:]:
         counts = Counter(one.verdict for one in rest)
         tally = ", ".join(f"{count} {verdict.upper()}" for verdict, count in counts.items())
@@ -39,6 +38,15 @@ def verdict_lines(results: Results) -> list[str]:
     if not reading.comparisons:
         lines.append(f"{results.verdict.upper()}  No pair of scanners could be judged.")
     return lines + [f"{note.lead} {note.text}" for note in [*scope_notes(reading), exclusions_note(results)]]
+
+
+def _pair_lines(reading: Reading, pair: JudgedPair) -> list[str]:
+    """The first line is for a director. Whoever runs the command also gets the whole of each unmet condition."""
+    said = reasons(reading, pair, plain=True)[:_TERMINAL_SENTENCES]
+    if pair.verdict != "inconclusive":
+        return [f"{pair.verdict.upper()}  {pair.name}: {' '.join(said)}"]
+    details = [f"  {reason}" for reason in unmet_reasons(reading, pair) if reason not in said]
+    return [f"INCONCLUSIVE  {pair.name}: {' '.join([*said, to_settle(reading, pair)])}".strip(), *details]
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,9 @@ class VerdictEntry:
 @dataclass(frozen=True)
 class KeyFigure:
     metric: str
+    criterion: Criterion
+    unit: str
+    tasks: list[str]  # their titles, where the limit is not every task's
     results: list[CriterionResult | None]  # in the order of `Reading.worst_first`
     drawing: Markup
 
@@ -172,17 +183,25 @@ def _headline(reading: Reading) -> list[tuple[Outcome, str]]:
     return headline
 
 
+def _key_figure(reading: Reading, metric: str, criterion: Criterion, unit: str, tasks: list[str | None]) -> KeyFigure:
+    results = [
+        pair.worst_of_each(one for one in pair.required() if one.task in tasks).get(metric)
+        for pair in reading.worst_first
+    ]
+    drawn = [one for one in results if one and one.assessed]
+    scale = scale_for(metric, drawn, criterion, width=130)
+    plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(21)
+    for index, one in enumerate(drawn):
+        scale.draw(plot, one, reading.marks[one.scanners[-1]], 1 - (2 * index + 2) / (len(drawn) + 1))
+    titles = [reading.task_title(task) for task in tasks if task] if len(tasks) < len(reading.results.tasks) else []
+    return KeyFigure(metric, criterion, unit, titles, results, plot.svg("Each scanner's bounds against the limit"))
+
+
 def _key_figures(reading: Reading) -> list[KeyFigure]:
-    """The required criteria, each at its worst over the tasks and directions."""
-    figures = []
-    worst = [one.worst_of_each(one.required()) for one in reading.worst_first]
-    for metric, criterion in reading.results.judged_profile.criteria.items():
-        results = [own.get(metric) for own in worst]
-        drawn = [one for one in results if one and one.assessed]
-        if criterion.level == "required":
-            scale = scale_for(metric, drawn, criterion, width=130)
-            plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(21)
-            for index, one in enumerate(drawn):
-                scale.draw(plot, one, reading.marks[one.scanners[-1]], 1 - (2 * index + 2) / (len(drawn) + 1))
-            figures.append(KeyFigure(metric, results, plot.svg("Each scanner's bounds against the limit")))
+    """The required criteria, each at its worst over the directions, and over the tasks that share its limit."""
+    sharing: dict[tuple[str, Criterion, str], dict[str | None, None]] = {}
+    for one in (one for pair in reading.worst_first for one in pair.required()):
+        key = one.metric, reading.criterion(one), reading.unit_of(one.metric, one.task)
+        sharing.setdefault(key, {})[one.task] = None
+    figures = [_key_figure(reading, *key, list(tasks)) for key, tasks in sharing.items()]
     return figures if any(one and one.assessed for figure in figures for one in figure.results) else []

@@ -141,10 +141,13 @@ class Plot:
             paint = filled if mark.glyph in "■▲◆▼" else f'{stroke} stroke-width="{radius * 0.45:.2f}"'
         self._parts.append(f'<path d="{path}" {paint}/>')
 
-    def tell(self, scanner: str, labels: Sequence[str], points: Iterable[Told]) -> None:
-        """Keep what a browser says of each point when a reader hovers over it, taps it or tabs to it."""
+    def tell(self, scanner: str, labels: Sequence[str], points: Iterable[Told], table: str | None = None) -> None:
+        """Keep what a browser says of each point when a reader hovers over it, taps it or tabs to it.
+
+        A point leads to its case's changed call in `table`, if it has one, and otherwise to all the case's values.
+        """
         if rows := [[*(round(at, 1) for at in self._at(x, y)), case, *values] for x, y, case, values in points]:
-            self._told.append([scanner, labels, rows])
+            self._told.append([scanner, labels, rows, table])
 
     def svg(self, description: str) -> Markup:
         """`description` is what a screen reader says in the drawing's place."""

@@ -3,22 +3,45 @@
 from validator.acceptance import PRECONDITIONS
 from validator.report.effects import effect, shift, telling_tables
 from validator.report.format import bound_text, estimate, interval, limit_value, observed_limits, plain_title, title
-from validator.report.index import JudgedPair, Reading
+from validator.report.index import JudgedPair, Reading, beyond_limit
 from validator.results.verdict import CriterionResult, Outcome, Precondition
 from validator.wording import counted, listed
+
+# What a scanner does that misses a limit. Criteria that a director would not tell apart share their words.
+_HARMS = {
+    **dict.fromkeys(("agreement", "weighted_kappa", "fleiss_kappa"), "change too many calls"),
+    "positive_agreement": "change too many positive calls",
+    "negative_agreement": "change too many negative calls",
+    **dict.fromkeys(("net_change", "net_loss"), "move too many calls in one direction"),
+    "band_loss": "move too many patients out of one band",
+    **dict.fromkeys(
+        ("score_bias", "logit_bias", "lowess_mean_deviation", "lowess_max_deviation"), "shift the scores too far"
+    ),
+    "threshold_bias": "push borderline patients to one side",
+    "large_change_rate": "give too many patients a very different score",
+    "mean_difference": "read too high or too low on average",
+    "limits_of_agreement": "misread single patients by too much",
+    "cutoff_bias": "read too high or too low at a cut-off",
+    **dict.fromkeys(
+        ("distance_ratio", "match_rate", "match_rate_30", "mantel"), "change too much of what the model sees"
+    ),
+    "tissue_ratio": "show a different amount of tissue",
+}
 
 
 def reasons(reading: Reading, comparison: JudgedPair, *, plain: bool = False) -> list[str]:
     """What it means for patients comes first, unless an unmet precondition puts that in doubt.
 
-    `plain` trades the figures behind such a precondition for words that need no looking up.
+    `plain` trades the figures behind what stands in the way for words that need no looking up.
     """
-    unmet = list(dict.fromkeys(_precondition(reading, one, plain) for one in comparison.unmet))
+    unmet = unmet_reasons(reading, comparison, plain=plain)
     tables = telling_tables(reading, comparison)
     told = comparison.verdict == "inconclusive" and any(one.name == "no_reversal" for one in comparison.unmet)
     effects = [effect(reading, table, reversals=not told) for table in tables]
     if comparison.verdict == "pass":
         return [" ".join([*effects[:1], _met(reading, comparison)]), *_advisories(reading, comparison), *effects[1:]]
+    if comparison.verdict == "inconclusive" and plain:
+        return [*unmet, *_doubts(reading, comparison), *_unassessed(comparison), *effects]
     if comparison.verdict == "inconclusive":
         return [*unmet, *effects[:1], *_undecided(reading, comparison), *_unassessed(comparison), *effects[1:]]
     moves = shift(reading, tables[0]) if tables else []
@@ -62,6 +85,10 @@ def in_sentence(name: str) -> str:
     return name if name.startswith(("AUC", "Mantel", "Fleiss", "Brier", "JPEG")) else name[0].lower() + name[1:]
 
 
+def unmet_reasons(reading: Reading, comparison: JudgedPair, *, plain: bool = False) -> list[str]:
+    return list(dict.fromkeys(_precondition(reading, one, plain) for one in comparison.unmet))
+
+
 def _precondition(reading: Reading, unmet: Precondition, plain: bool) -> str:
     reason = (PRECONDITIONS[unmet.name].plain if plain else None) or unmet.reason or unmet.name
     task_title = reading.task_title(unmet.task)
@@ -91,6 +118,21 @@ def _limit(criterion: CriterionResult) -> str:
         return f"±{limit_value(criterion.metric, high)}"
     below = low is not None and (criterion.estimate or 0) < low
     return limit_value(criterion.metric, (low if below else high) or 0)
+
+
+def _doubts(reading: Reading, comparison: JudgedPair) -> list[str]:
+    """Return one sentence on the criteria that are undecided. What looks like a miss outweighs what only may be one."""
+    undecided = [one for one in comparison.required("inconclusive") if one.assessed]
+    missed = list(filter(beyond_limit, undecided))
+    harms = list(dict.fromkeys(_harm(one.metric) for one in missed or undecided))
+    who = "It" if reading.results.reference else "The change of scanner"
+    if missed:
+        return [f"{who} seems to {listed(harms[:3])}, but these cases do not prove it."]
+    return [f"{who} may {', or '.join(harms[:3])}: these cases cannot rule that out."] if harms else []
+
+
+def _harm(metric: str) -> str:
+    return _HARMS.get(metric) or f"miss the limit on “{in_sentence(plain_title(metric))}”"
 
 
 def _undecided(reading: Reading, comparison: JudgedPair) -> list[str]:

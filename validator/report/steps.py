@@ -3,11 +3,12 @@
 from validator.acceptance import PRECONDITIONS
 from validator.profile import METRICS
 from validator.report.format import percent
-from validator.report.index import JudgedPair, Reading
+from validator.report.index import JudgedPair, Reading, beyond_limit
+from validator.report.odd_one import reference_is_odd
 from validator.report.reasons import in_sentence
 from validator.report.sections.remedies import correction_steps
 from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
-from validator.results.verdict import WORST_FIRST
+from validator.results.verdict import WORST_FIRST, PairVerdict
 from validator.wording import counted, listed
 
 _TELLING_SHARE = 0.2
@@ -35,6 +36,8 @@ def next_steps(reading: Reading, most_names: int) -> list[str]:
         steps.append(f"Do not treat the inconclusive {noun} as passed. Section 1 says what each one needs.")
     else:
         steps += [f"Do not treat {one.name} as passed. {to_settle(reading, one)}" for one in undecided]
+    if reference_is_odd(reading):
+        steps.append("Check the reference and its scans first. If they are sound, the model suits the reference alone.")
     steps += correction_steps(reading, most_names)
     if not reading.comparisons:
         steps.append("There is no pair of scanners to judge. Add a second scanner that is not a rescan.")
@@ -74,7 +77,8 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     undecided = comparison.required("inconclusive")
     facts = reading.facts_of(*comparison.scanners)
     advice = []
-    if facts and facts.lost and all(one.name != "every_case" for one in comparison.unmet):
+    may_be_scanned_again = reading.results.head_source != "scores"  # a product's refusal stands
+    if facts and facts.lost and may_be_scanned_again and all(one.name != "every_case" for one in comparison.unmet):
         advice.append(f"Scan the {counted(facts.lost, 'lost case')} again.")
     remedies = dict.fromkeys(PRECONDITIONS[one.name].remedy for one in comparison.unmet if one.name != "min_cases")
     if remedies:
@@ -83,25 +87,39 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     elif not comparison.unmet and (missing := {METRICS[one.metric].family for one in undecided if not one.assessed}):
         what = "labels, a classifier or scores" if missing == {"prediction"} else "the inputs that they need"
         way = f"supply {what}, or choose a profile that fits the data"
-        advice.append(f"Some criteria were not evaluated: {'see why under “Criteria”' if reading.quantity else way}.")
+        if any(one.task in reading.tasks_of_kind("quantity") for one in undecided if not one.assessed):
+            way = "see why under “Criteria”"
+        advice.append(f"Some criteria were not evaluated: {way}.")
     advice += _more_cases(comparison, facts.patients if facts else 0, obstacles=bool(advice))
     return " ".join(advice)
 
 
+def _outlook(comparison: JudgedPair) -> PairVerdict:
+    """Work it out from the criteria where the verdict does not record it."""
+    undecided = [one for one in comparison.required("inconclusive") if one.assessed]
+    to_fail = [one.cases_needed for one in undecided if one.cases_needed and beyond_limit(one)]
+    to_pass = [one.cases_needed for one in undecided if one.cases_needed]
+    if comparison.outlook.cases_needed or not (to_fail or 0 < len(to_pass) == len(undecided)):
+        return comparison.outlook
+    needed, heading = (min(to_fail), "fail") if to_fail else (max(to_pass), "pass")
+    return comparison.outlook.model_copy(update={"cases_needed": needed, "heading_for": heading})
+
+
 def _more_cases(comparison: JudgedPair, patients: int, *, obstacles: bool) -> list[str]:
     """`obstacles` says that something else must be put right too, so that more cases alone would not settle it."""
-    undecided = [one for one in comparison.required("inconclusive") if one.assessed]
-    short = [round((one.limit or 0) - (one.value or 0)) for one in comparison.unmet if one.name == "min_cases"]
-    wanted = [one.cases_needed - patients for one in undecided if one.cases_needed]
-    hopeless = len(wanted) < len(undecided)
+    outlook = _outlook(comparison)
+    more = max((outlook.cases_needed or 0) - patients, 0)
+    in_all = f"{counted(more, 'more case')}, {patients + more:,} in all"
+    if more and outlook.heading_for == "fail":  # one failed criterion settles it, whatever else is missing
+        return [f"Look for the cause of the difference: about {in_all}, would probably show a fail."]
+    shortfalls = [round((one.limit or 0) - (one.value or 0)) for one in comparison.unmet if one.name == "min_cases"]
+    short = max(shortfalls, default=0)
     also = "also " if obstacles else ""
     said = []
-    if not hopeless and (more := max(wanted, default=0)) > max(short, default=0):
-        said.append(f"It {also}needs about {counted(more, 'more case')}, {patients + more:,} in all.")
-        if any(one.reason_code in ("estimate_outside", "observed_outside") for one in undecided):
-            said.append("If they look like these, it will then fail.")
+    if more > short:
+        said.append(f"It {also}needs about {in_all}.")
     elif short:
-        said.append(f"It {also}needs at least {counted(max(short), 'more case')}, one for each patient.")
-    if hopeless:
+        said.append(f"It {also}needs at least {counted(short, 'more case')}, one for each patient.")
+    if outlook.cases_needed is None and any(one.assessed for one in comparison.required("inconclusive")):
         said.append("More cases alone are unlikely to settle it: look for the cause of the difference.")
     return said

@@ -62,12 +62,15 @@ def listed_cases(reading: Reading, changed: Iterable[str]) -> list[CaseRecord]:
     return [records.get(case) or CaseRecord(case=case) for case in sorted(wanted)]
 
 
+def _as_judged(measurement: Measurement | None) -> Measurement | None:
+    return measurement and measurement.as_judged
+
+
 def with_every_case(reading: Reading) -> list[tuple[Measurement | None, Measurement]]:
     """Return each judged measurement without, and with, the cases that were set aside or lost."""
+    required = {(one.metric, one.task) for one in reading.results.criteria if one.level == "required"}
     return [
-        (reading.measured(one.metric, one.scanners, one.task), one)
+        (_as_judged(reading.measured(one.metric, one.scanners, one.task)), one.as_judged)
         for one in reading.results.with_every_case
-        if one.metric in reading.results.profile.required
-        and one.estimate is not None
-        and reading.verdict_of(*one.scanners)
+        if (one.metric, one.task) in required and one.estimate is not None and reading.verdict_of(*one.scanners)
     ]

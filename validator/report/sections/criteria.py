@@ -8,8 +8,8 @@ from markupsafe import Markup
 from validator.acceptance import PRECONDITIONS
 from validator.acceptance.preconditions import MIN_VALUE_SD
 from validator.profile import METRICS, Criterion
-from validator.report.format import MISSING, decimal, percent, significant
-from validator.report.index import Reading, worst_first
+from validator.report.format import MISSING, decimal, number, other_parts, percent, significant
+from validator.report.index import Reading, urgency
 from validator.report.plot import INK, Mark
 from validator.report.strips import Scale, scale_for
 from validator.results.verdict import CriterionResult, Measurement, Precondition
@@ -98,20 +98,19 @@ def criteria_blocks(reading: Reading) -> dict[str | None, list[Block]]:
 
 def _block(reading: Reading, metric: str, task: str | None, judged: list[CriterionResult], most: int) -> Block:
     scope = METRICS[metric].scope
-    shown = judged if len(judged) <= most else worst_first(judged)[:most]
+    shown = judged if len(judged) <= most else sorted(judged, key=urgency)[:most]
     rescans = [
         found
         for pair in reading.rescans
         if scope != "all" and (found := reading.measured(metric, pair if scope == "pair" else pair[1:], task))
     ]
-    criterion = reading.results.judged_profile.criteria_of(task)[metric]
-    scale = scale_for(metric, [*shown, *rescans], criterion)
+    criterion = reading.criterion(judged[0])
+    scale = scale_for(metric, [one.as_judged for one in (*shown, *rescans)], criterion)
 
     def row(one: Measurement, subject: tuple[str, ...], outcome: str) -> CriterionRow:
         mark = reading.marks[subject[-1]] if subject else _ALL_SCANNERS
-        return CriterionRow(
-            subject, one, outcome, None if one.estimate is None else scale.strip(one, mark), _remark(reading, one)
-        )
+        strip = None if one.as_judged.estimate is None else scale.strip(one.as_judged, mark)
+        return CriterionRow(subject, one.as_judged, outcome, strip, _remark(reading, one))
 
     rows = [row(one, () if scope == "all" else reading.subject(one.scanners), reading.outcome_of(one)) for one in shown]
     for one in rescans:
@@ -125,4 +124,10 @@ def _remark(reading: Reading, one: Measurement) -> str:
         isinstance(one, CriterionResult) and one.level == "required" and reading.verdict_of(*one.scanners) != "fail"
     )
     needed = one.cases_needed if isinstance(one, CriterionResult) and decides else None
-    return "; ".join(filter(None, [one.detail, f"needs about {needed:,} cases in all" if needed else None]))
+    remarks = [
+        one.as_judged.detail,
+        f"{number(one.metric, one.estimate)} on the model's own scale" if one.judged else None,
+        *other_parts(one),
+        f"needs about {needed:,} cases in all" if needed else None,
+    ]
+    return "; ".join(filter(None, remarks))

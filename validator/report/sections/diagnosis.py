@@ -132,10 +132,10 @@ def _urgency(reading: Reading, *pair: str) -> int:
 
 def _changes(reading: Reading, correction: Correction, in_full: bool) -> list[Change]:
     """Return the metric that the correction is judged on, then those that the profile sets a limit for."""
-    before = {(one.metric, one.task): one for one in correction.before}
-    judged = {(one.metric, one.task): one for one in correction.criteria}
+    before = {(one.metric, one.task): one.as_judged for one in correction.before}
+    judged = {(one.metric, one.task): one.as_judged for one in correction.criteria}
     shown = [
-        one
+        one.as_judged
         for one in correction.measurements
         if one.estimate is not None
         and (one.metric == correction.judged_on or (in_full and (one.metric, one.task) in judged))

@@ -137,10 +137,11 @@ def _score_plots(reading: Reading, table: CallTable, paired: Paired, reach: floa
         ]
         mean = _mean_difference(reading, table, name)
         curve = _curve_plot(xs, ys, curves.get(name), record, mark)
-        curve.tell(scanner, labels, zip(xs, ys, paired, shown, strict=True))
-        limit = reading.results.profile.criteria_of(table.task).get("score_bias")
+        curve.tell(scanner, labels, zip(xs, ys, paired, shown, strict=True), reading.key_of(table))
+        # A limit on the common scale has no place among the scores as they were given.
+        limit = None if record.scale_unit else reading.results.profile.criteria_of(table.task).get("score_bias")
         difference = _difference_plot(limit, record, middles, differences, mean, reach, mark)
-        difference.tell(scanner, labels, zip(middles, differences, paired, shown, strict=True))
+        difference.tell(scanner, labels, zip(middles, differences, paired, shown, strict=True), reading.key_of(table))
         plots.append(
             ScorePlots(
                 name,

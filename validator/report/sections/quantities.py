@@ -24,7 +24,7 @@ class PairReadings:
 
 def quantity_figures(reading: Reading) -> dict[str, tuple[list[PairReadings], int]]:
     """Return by task the pairs that are drawn, and the number of those that are not."""
-    tasks = [name for name, task in reading.results.tasks.items() if task.kind == "quantity"]
+    tasks = reading.tasks_of_kind("quantity")
     found = {}
     for name in filter(reading.tables_of, tasks):
         tables = reading.tables_of(name)
@@ -51,7 +51,11 @@ def _pair(reading: Reading, table: CallTable, paired: Paired, values: Axis, diff
     task, mark, found = reading.results.tasks[table.task], reading.marks[table.scanners[1]], reading.compared(table)
     xs, ys = values_of(paired, 0)
     moves, ends = _moves(reading, table, paired), (values.low, values.high)
-    labels = [*(f"On {reading.name(name)}" for name in table.scanners), f"Difference {reading.unit_note}".strip()]
+    key = reading.key_of(table)
+    labels = [
+        *(f"On {reading.name(name)}" for name in table.scanners),
+        f"Difference {reading.unit_note(table.task)}".strip(),
+    ]
     shown = {
         case: [
             *(f"{number('score', value, task.cutoffs)}, {own.call}" for value, own in zip(both, pair, strict=True)),
@@ -68,7 +72,7 @@ def _pair(reading: Reading, table: CallTable, paired: Paired, values: Axis, diff
     scatter.points(xs, ys, mark, 1.4, 0.6)
     if found.deming and xs:
         scatter.line(*_within(found.deming[0].value, found.deming[1].value, (min(xs), max(xs)), values), INK, 1.1)
-    scatter.tell(reading.name(table.scanners[1]), labels, zip(xs, ys, paired, shown.values(), strict=True))
+    scatter.tell(reading.name(table.scanners[1]), labels, zip(xs, ys, paired, shown.values(), strict=True), key)
 
     difference = Plot(values, differences, *_SIZE)
     criterion = reading.results.profile.criteria_of(table.task).get("limits_of_agreement")
@@ -84,7 +88,7 @@ def _pair(reading: Reading, table: CallTable, paired: Paired, values: Axis, diff
     for limit in found.limits_of_agreement or ():
         difference.line(ends, (limit, limit), INK, 0.8, dashed=True)
     told = ((middles[case], move, case, shown[case]) for case, move in moves.items())
-    difference.tell(reading.name(table.scanners[1]), labels, told)
+    difference.tell(reading.name(table.scanners[1]), labels, told, key)
     return PairReadings(
         table,
         found,
