@@ -17,7 +17,7 @@ for scanner, shift in {"established": 0, "new": 1}.items():
     scores = 1 / (1 + np.exp(-(logits + shift + rng.normal(0, 0.2, 120))))
     rows += [f"{number},{scanner},{score:.3f}" for number, score in enumerate(scores)]
 (folder / "data" / "scores.csv").write_text("\n".join(rows))
-(folder / "data" / "study.yaml").write_text("generated: true\nreference: established\n")
+(folder / "data" / "study.yaml").write_text("generated: true\nreference: established\nthreshold: 0.5\nscan_days: 5\n")
 
 (report,) = validator.run_study("scores-only", folder / "data", folder / "out")
 print(f"new: {report.results.scanners['new'].verdict}")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.pipeline.sites import command, write_table
+from tests.pipeline.sites import DECLARED, command, write_table
 
 FIRST, SECOND = range(100), range(100, 200)
 LOGITS = np.random.default_rng(0).normal(0, 2.5, 300)
@@ -22,7 +22,7 @@ def site(data, cases, *, file=None, slide="s", patients=None, shift=1.5, noise=N
     rows = [(f"{slide}-{n}", f"p-{patient}", name, scores[name][n]) for n, patient in pairs for name in scores]
     write_table(data / "scores.csv", "slide_id,patient_id,scanner,score", rows)
     corrected = f"scanners: {{{under}: {{correction: {file}}}}}" if file else ""
-    (data / "study.yaml").write_text(f"reference: ref\nsampling: random\n{corrected}\n{more}")
+    (data / "study.yaml").write_text(f"reference: ref\nsampling: random\n{DECLARED}{corrected}\n{more}")
     return data
 
 

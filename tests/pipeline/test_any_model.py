@@ -13,7 +13,17 @@ from tests.extraction.material import small_encoder
 from tests.heads.networks import write_onnx
 from tests.heads.reference import ReferenceHead, as_clam_sb
 from tests.heads.test_model import lightning
-from tests.pipeline.sites import WIDTH, command, feature_site, run, score_site, write_bag, write_profile, write_table
+from tests.pipeline.sites import (
+    DECLARED,
+    WIDTH,
+    command,
+    feature_site,
+    run,
+    score_site,
+    write_bag,
+    write_profile,
+    write_table,
+)
 from validator.acceptance import judge
 from validator.demo import write_study
 from validator.features import read_coords, read_features
@@ -21,7 +31,7 @@ from validator.profile import load_profile
 from validator.study import read_study
 
 FIRST = np.eye(WIDTH)[0]
-SETTINGS = "reference: ref\nsampling: random\n"
+SETTINGS = f"reference: ref\nsampling: random\n{DECLARED}"
 
 
 def describe(data, task, weights, **keys):

@@ -33,7 +33,7 @@ def site(folder, readings, settings="", ids=None):
         for case, value in enumerate(values)
     ]
     write_table(folder / "data/scores.csv", "slide_id,scanner,score", rows)
-    (folder / "data/study.yaml").write_text(f"reference: AT2\n{settings}\n")
+    (folder / "data/study.yaml").write_text(f"reference: AT2\nscan_days: 5\n{settings}\n")
     return folder / "data"
 
 
@@ -92,13 +92,13 @@ def test_a_frozen_head_gives_the_values(tmp_path):
     for scanner, values in {"AT2": first, "Twin": rescanned(first)}.items():
         for case, value in enumerate(values):
             write_bag(data / f"features/{scanner}/s{case}.h5", np.tile([value / 100, *cases[case, 1:]], (3, 1)))
-    (data / "study.yaml").write_text("reference: AT2\nsampling: consecutive\n")
+    (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nsampling: consecutive\n")
     assert "no head can be trained" in run(KI67, data).stderr
 
     safetensors.numpy.save_file({"weight": 100 * np.eye(WIDTH)[:1], "bias": np.zeros(1)}, data / "ki67.safetensors")
     head = {"task": "ki67", "output": "value", "encoder": {"name": "ours"}, "tiling": None}
     (data / "ki67.yaml").write_text(yaml.safe_dump(head | {"weights": ["ki67.safetensors"]}))
-    (data / "study.yaml").write_text("reference: AT2\nsampling: consecutive\nhead: ki67.yaml\n")
+    (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nsampling: consecutive\nhead: ki67.yaml\n")
     outcome = run(KI67, data, "--corrections")
     assert outcome.code == 0, outcome.stdout + outcome.stderr
     assert "No pass is possible" not in outcome.stderr
@@ -113,7 +113,7 @@ def test_a_frozen_head_gives_the_values(tmp_path):
 def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
     data, out, past = tmp_path / "data", tmp_path / "out", ki67(900)
     write_table(data / "routine.csv", "slide_id,score", [(f"r{at}", f"{value}%") for at, value in enumerate(past)])
-    (data / "study.yaml").write_text("reference: AT2\nscanners: {Twin: {}}\n")
+    (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nscanners: {Twin: {}}\n")
     plan = command("plan", "--profile", KI67, "--data", data, "--noise", 0.5, "--studies", 10, "--json")
     assert plan.json["recommended"]["patients"] <= 100
     assert command("select", "--profile", KI67, "--data", data, "--cases", 100, out=data).code == 0

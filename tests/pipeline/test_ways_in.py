@@ -12,6 +12,7 @@ import yaml
 
 from tests.heads.reference import ReferenceHead, as_clam_sb
 from tests.pipeline.sites import (
+    DECLARED,
     QUICK_HEADS,
     WIDTH,
     command,
@@ -144,7 +145,7 @@ class TestDeployedHead:
     def site(self, tmp_path):
         """A CLAM-SB ensemble whose outputs are (positive, negative), and three of its production scores."""
         data = feature_site(tmp_path / "data", {"twin": np.copy}, cases=12, training=0)
-        (data / "study.yaml").write_text("reference: ref\nhead: heads/er.yaml\n")
+        (data / "study.yaml").write_text(f"reference: ref\nhead: heads/er.yaml\n{DECLARED}")
         (data / "heads").mkdir()
         torch.manual_seed(0)
         members = [ReferenceHead(WIDTH, 8, 4) for _ in range(2)]
@@ -222,7 +223,7 @@ def test_bare_calls_are_judged_on_agreement(tmp_path):
     rows = [(f"s{n}", name, ["negative", "positive"][call]) for name in calls for n, call in enumerate(calls[name])]
     write_table(tmp_path / "data/scores.csv", "slide_id,scanner,call", rows)
     assert run("calls-only", tmp_path / "data", "--reference", "ref").code == 4
-    (tmp_path / "data/study.yaml").write_text("sampling: consecutive")
+    (tmp_path / "data/study.yaml").write_text("sampling: consecutive\nscan_days: 5")
     outcome = run("calls-only", tmp_path / "data", "--reference", "ref")
     assert outcome.code == 0
     assert [row.estimate for row in outcome.results.criteria if row.metric == "agreement"] == [0.99]

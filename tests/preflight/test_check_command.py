@@ -13,7 +13,7 @@ def scores(root, count, positives, column="score", lost=0, per_patient=1, shift=
         score = (0.6 if at < positives else 0.1) + at / 997
         for scanner, value in (("A", score), ("B", score + shift))[: 1 if at < lost else 2]:
             rows.append(f"s{at},p{at // per_patient},{scanner},{value if column == 'score' else at < positives}")
-    return write(root, {"scores.csv": "\n".join(rows), "study.yaml": "reference: A"})
+    return write(root, {"scores.csv": "\n".join(rows), "study.yaml": "reference: A\nthreshold: 0.5\nscan_days: 5"})
 
 
 @pytest.mark.parametrize(

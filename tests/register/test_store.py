@@ -11,7 +11,7 @@ import pytest
 
 from tests.pipeline.sites import command, unprinted
 from tests.qc.visits import rows_of, steady, write_scores
-from tests.register.test_cases import CASES, GOOD, IDS, Site
+from tests.register.test_cases import CASES, GOOD, IDS, SCORES, Site
 from tests.register.test_protocol import PROTOCOL, write_lock
 from validator import verify
 from validator.errors import InputError
@@ -154,8 +154,8 @@ def test_commands_that_write_at_once_make_one_chain(tmp_path):
 def test_the_next_version_is_neither_accused_nor_vouched_for(tmp_path):
     site = name(Site(tmp_path), "ER-Net", "1.0").scan(CASES).lock()
     first = site.run()
-    rows = (site.scan(GOOD).data / "scores.csv").read_text().splitlines()
-    (site.data / "scores.csv").write_text("\n".join([rows[0], *(row[:-9] for row in rows[1:])]))  # other scores
+    with patch.dict(SCORES, {scanner: 0.99 * scores for scanner, scores in SCORES.items()}):
+        site.scan(GOOD)
     second = name(site, "ER-Net", "2.0").run()
     assert (second.verdict, second.lock, second.earlier_runs, second.model.title) == ("pass", None, (), "ER-Net 2.0")
     assert [(one.model, one.scanner, one.verdict) for one in second.other_versions] == [

@@ -13,7 +13,6 @@ from validator.results.audit import CaseHistory, EarlierRun, LockRecord, OtherVe
 from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort
 from validator.results.figures import Figures
 from validator.results.model import ModelRecord
-from validator.results.older.fields import HandCorrection
 from validator.results.record import RegisterState, SealRecord
 from validator.results.selftest import CitedSelftest
 from validator.results.site import (
@@ -57,7 +56,7 @@ class Results(Evidence, Judgement, _Heading):
     corrections: tuple[Correction, ...] = ()
     fitted_cohort: FittedCohort | None = None
     applied_corrections: tuple[AppliedCorrection, ...] = ()
-    hand_corrections: tuple[HandCorrection, ...] = Field((), description="Only in format 1.")
+    hand_corrections: tuple[dict[str, str | int | None], ...] = Field((), description="Only in format 1.")
     lock: LockRecord | None = None
     earlier_runs: tuple[EarlierRun, ...] = ()
     other_versions: tuple[OtherVersion, ...] = ()
