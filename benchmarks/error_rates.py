@@ -1,37 +1,43 @@
 """How often the whole verdict is wrong, in generated studies whose truth is known.
 
-    python -m benchmarks.error_rates [--studies 1000] [--cells FILE] [--scores FILE]
+    python -m benchmarks.error_rates [--studies 1000] [--cells PATTERN] [--keep FILE] [--scores FILE]
 
 A fault is turned up until the scanner reaches the first limit of the profile. That scanner must seldom pass and, being
-as good as the limits ask, seldom fail. It prints the tables of docs/evidence.md, and exits 1 if a target is missed.
+as good as the limits ask, seldom fail. A cell stops once its rate is clear of its target.
+It prints the tables of docs/evidence.md, and exits 1 if a target is missed.
 """
 
 import argparse
 import csv
 import io
 import json
+import re
 import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import expit
+from scipy.stats import binom
 from threadpoolctl import threadpool_limits
 
 from benchmarks.bound_errors import KI67, STEADY, profile
+from benchmarks.error_rates_faults import Circumstances, Fault, generate
 from benchmarks.error_rates_truth import POPULATION, of_scores
 from validator.acceptance.criteria import judge_criterion
 from validator.measurement import Observations
-from validator.planning import HEADS, Design, Effect, simulate, verdict_of
+from validator.planning import HEADS, Design, verdict_of
 from validator.planning.simulation import evidence_of
 from validator.profile import Profile
 
 MOST_WRONG_PASSES, MOST_WRONG_FAILS = 0.065, 0.05
 REAL_SCORES = Path(__file__).parents[2] / "shared" / "data" / "real-scores" / "breast.csv"
-GOOD = Effect(noise=0.4)
+GOOD, EVEN = Fault(noise=0.4), Fault(**asdict(STEADY))
+_BATCH, _DOUBT = 100, 0.002  # a cell stops when a rate on its target would give so few, or so many, this seldom
 
 # The scanner, the setting that is turned up from its value there, and how far it may go.
 FAULTS = {
@@ -45,19 +51,29 @@ FAULTS = {
     "reversals": (GOOD, "reversals", 0.6),
     "noise at the threshold": (GOOD, "peak_noise", 12),
     "shift at the threshold": (GOOD, "peak_shift", 12),
+    "confident reversals": (GOOD, "confident_reversals", 1),
+    "hesitant reversals": (GOOD, "hesitant_reversals", 1),
+    "shift, and days differ by 0.15": (replace(GOOD, day_spread=0.15), "shift", -6),
+    "shift, and days differ by 0.3": (replace(GOOD, day_spread=0.3), "shift", -6),
     "one broken head": (GOOD, "broken_head_shift", 12),
 }
 OF_ONE_HEAD = tuple(FAULTS)[:-1]
-GROWING = replace(STEADY, growth=0.8)
+GROWING = replace(EVEN, growth=0.8)
 OF_VALUES = {
-    "even noise": (STEADY, "noise", 12),
+    "even noise": (EVEN, "noise", 12),
     "growing noise": (GROWING, "noise", 12),
-    "heavy-tailed noise": (replace(STEADY, tails=5), "noise", 12),
+    "heavy-tailed noise": (replace(EVEN, tails=5), "noise", 12),
     "reads higher": (GROWING, "shift", 12),
     "reads lower in proportion": (GROWING, "gain", 0.4),
+    "rare drops": (GROWING, "drops", 0.6),
+    "dip at a cut-off": (GROWING, "dip", -12),
+    "narrow dip": (replace(GROWING, dip_width=2), "dip", -12),
+    "low band reads higher": (GROWING, "low_shift", 12),
+    "reads higher, and days differ": (replace(GROWING, day_spread=0.5), "shift", 12),
 }
 FAULTS |= OF_VALUES
 OF_CALLS = ("noise", "shift down", "reversals", "noise at the threshold", "shift at the threshold")
+REVERSALS = ("reversals", "confident reversals", "hesitant reversals")
 PLAIN = ("noise", "shift up", "shift and 3% jumps")
 
 
@@ -68,9 +84,8 @@ class Setting:
     profile: str = "scores-only"
     looks: tuple[int, ...] = ()
     power: dict[int, float] | None = None  # the sizes at which a good scanner is tried, with any target
-    fails: tuple[
-        str, ...
-    ] = ()  # the faults for which wrong fails are counted too, which takes the whole rule each time
+    fails: tuple[str, ...] = ()  # the faults whose wrong fails are counted too, which takes the whole rule each time
+    how: Circumstances = Circumstances()  # noqa: RUF009
 
 
 def real_scores(path: Path) -> dict[str, np.ndarray]:
@@ -80,25 +95,53 @@ def real_scores(path: Path) -> dict[str, np.ndarray]:
     return {task: np.stack([1 - np.array(own), own], axis=1) for task, own in scores.items()}
 
 
+def _two_columns(logits: np.ndarray) -> dict[str, np.ndarray]:
+    return {"er": expit(logits[:, None] * [-1, 1])}
+
+
+def _of_two_classes(hesitant: Design, real: dict[str, np.ndarray]) -> dict[str, Setting]:
+    drawn = {"hesitant head": hesitant}
+    for task, scores in real.items():
+        drawn[f"real {task.upper()}"] = replace(
+            hesitant, patients=150 if task == "her2" else 100, scores={"er": scores}
+        )
+    found = {}
+    for name, design in drawn.items():
+        usual, power = design.patients, dict.fromkeys((60, 100, 150, 200), 0.0) | {design.patients: 0.85}
+        fails = ("shift up", "less confident", "shift, and days differ by 0.3")
+        found[f"{name}, drawn"] = Setting(design, OF_ONE_HEAD, power=power, fails=fails)
+        found[f"{name}, 60 drawn"] = Setting(replace(design, patients=60), (*PLAIN, *REVERSALS))
+        found[f"{name}, drawn, reversals explained"] = Setting(design, REVERSALS, how=Circumstances(explained=True))
+        found[f"{name}, drawn, judged on calls alone"] = Setting(design, OF_CALLS, "calls-only", fails=OF_CALLS[:2])
+        for title, factor in {"times 3": 3, "divided by 3": 1 / 3}.items():
+            how = Circumstances(sharpened=factor)
+            found[f"{name}, drawn, logits {title}"] = Setting(design, ("shift down",), power={usual: 0.85}, how=how)
+        if design.scores:
+            at_random = replace(design, patients=200, cases="random")
+            found[f"{name}, random, logits times 3"] = Setting(
+                at_random, OF_ONE_HEAD, power={200: 0}, how=Circumstances(sharpened=3)
+            )
+
+    rng = np.random.default_rng(0)
+    logits = rng.normal(1.2, 1, 5000) * rng.choice([-1, 1], 5000)
+    extreme = replace(hesitant, scores=_two_columns(logits + 6 * np.sign(logits) * (rng.random(5000) < 0.6)))
+    found["60% of scores extreme, drawn"] = Setting(extreme, OF_ONE_HEAD, power={100: 0})
+    found["60% of scores extreme, random"] = Setting(replace(extreme, patients=200, cases="random"), OF_ONE_HEAD)
+    return found
+
+
 def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
     hesitant = Design(patients=60, head=HEADS["hesitant"], width=0)
-    drawn = {"hesitant head": (replace(hesitant, cases="drawn"), {60: 0.85, 100: 0})}
-    for task, scores in real.items():
-        size, power = (100, {60: 0, 100: 0.8}) if task == "her2" else (60, {60: 0.85, 100: 0})
-        drawn[f"real {task.upper()}"] = replace(hesitant, patients=size, scores={"er": scores}, cases="drawn"), power
-    found = {}
-    for name, (design, power) in drawn.items():
-        found[f"{name}, drawn"] = Setting(design, OF_ONE_HEAD, power=power, fails=("shift up", "less confident"))
-        found[f"{name}, drawn, judged on calls alone"] = Setting(design, OF_CALLS, "calls-only", fails=OF_CALLS[:2])
-    if real:
-        found["real ER, random"] = Setting(replace(drawn["real ER"][0], patients=100, cases="random"), OF_ONE_HEAD)
+    found = _of_two_classes(replace(hesitant, patients=100, cases="drawn"), real)
     grade, panel = (
         replace(hesitant, tasks=profile(name).tasks, head=HEADS["typical"]) for name in ("breast-grade", "breast-panel")
     )
     three = replace(grade, tasks={"grade": grade.tasks["grade"]}, patients=100)
     sizes = dict.fromkeys((60, 100, 150), 0.0)
-    ki67 = replace(hesitant, tasks=profile(KI67).tasks, patients=100, scanners={"candidate": GROWING})
-    of_values = {"faults": tuple(OF_VALUES), "profile": KI67, "power": sizes, "fails": tuple(OF_VALUES)[1::2]}
+    ki67 = replace(hesitant, tasks=profile(KI67).tasks, patients=150)
+    skewed = {"ki67": np.random.default_rng(0).lognormal(2.6, 0.8, (20_000, 1)).clip(0, 100)}
+    ki67_drawn, drawn_power = replace(ki67, cases="drawn"), {100: 0, 150: 0.85, 200: 0}
+    of_values = {"faults": tuple(OF_VALUES), "profile": KI67, "fails": ("growing noise", "reads higher")}
     return found | {
         "hesitant head, random": Setting(hesitant, OF_ONE_HEAD, power={60: 0, 100: 0}, fails=("noise", "heavy tails")),
         "confident head, random": Setting(
@@ -123,8 +166,13 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
         ),
         "`breast-grade`, drawn": Setting(replace(grade, cases="drawn"), profile="breast-grade", power=sizes),
         "`breast-panel`, drawn": Setting(replace(panel, cases="drawn"), profile="breast-panel", power=sizes),
-        "Ki-67, random": Setting(ki67, **of_values),
-        "Ki-67, drawn": Setting(replace(ki67, cases="drawn"), **of_values),
+        "Ki-67, random": Setting(ki67, power={150: 0, 400: 0}, **of_values),
+        "Ki-67, drawn": Setting(ki67_drawn, power=drawn_power, **of_values),
+        "Ki-67, skewed, drawn": Setting(replace(ki67_drawn, scores=skewed), power=drawn_power, **of_values),
+        "Ki-67, skewed, drawn from 400": Setting(replace(ki67_drawn, scores=skewed, routine_patients=400), **of_values),
+        "Ki-67, skewed, drawn and rescanned": Setting(
+            replace(ki67_drawn, scores=skewed), profile=KI67, power=drawn_power, how=Circumstances(rescanned=0.7)
+        ),
     }
 
 
@@ -135,19 +183,19 @@ def on_predictions(name: str) -> Profile:
     return whole.model_copy(update={"criteria": kept, "tasks": {}})
 
 
-def on_first_limit(
-    design: Design, fault: str, rule: Profile, population: int = POPULATION
-) -> tuple[Effect, str] | None:
+def on_first_limit(setting: Setting, fault: str, population: int = POPULATION) -> tuple[Fault, str] | None:
     """Return the scanner whose truth, for the first task's routine patients, is on a limit and inside the rest."""
     start, knob, end = FAULTS[fault]
+    design, rule = setting.design, on_predictions(setting.profile)
+    largest_unit = 1 if design.cases in ("undeclared", "easy") else np.inf
     everyone = replace(design, tasks=dict([*design.tasks.items()][:1]), cases="random", max_slides=1)
 
     def excesses(value: float, size: int) -> dict[str, float]:
-        scanners = {"candidate": replace(start, **{knob: value})}
-        (task,) = simulate(replace(everyone, patients=size, scanners=scanners), 1).tasks.values()
+        scanner, rng = replace(start, **{knob: value}), np.random.default_rng(1)
+        (task,) = generate(replace(everyone, patients=size), scanner, setting.how, rng, np.arange(size)).tasks.values()
         found = {}
         for name, criterion in rule.criteria.items():
-            values = np.array(of_scores(name, task))
+            values = np.array(of_scores(name, task, largest_unit))
             low, high = (
                 (criterion.min - values.min() if criterion.min else -1),
                 (values.max() - criterion.max if criterion.max else -1),
@@ -172,12 +220,9 @@ def on_first_limit(
     return replace(start, **{knob: value}), max(at_limit, key=at_limit.get)
 
 
-def looks_at(setting: Setting, effect: Effect, seed: int) -> list[Observations]:
-    def generated(effect: Effect) -> Observations:
-        return simulate(
-            replace(setting.design, scanners={"candidate": effect}),
-            np.random.default_rng([seed, setting.design.patients]),
-        )
+def looks_at(setting: Setting, effect: Fault, seed: int) -> list[Observations]:
+    def generated(effect: Fault) -> Observations:
+        return generate(setting.design, effect, setting.how, np.random.default_rng([seed, setting.design.patients]))
 
     study = generated(effect)
     if setting.faults and len(study.tasks) > 1:
@@ -195,10 +240,13 @@ def _first_cases(study: Observations, count: int) -> Observations:
         for name, task in study.tasks.items()
     }
     present = {name: own[:count] for name, own in study.present.items()}
-    return replace(study, cases=study.cases[:count], patients=study.patients[:count], present=present, tasks=tasks)
+    days = {name: own[:count] for name, own in study.days.items()}
+    return replace(
+        study, cases=study.cases[:count], patients=study.patients[:count], present=present, tasks=tasks, days=days
+    )
 
 
-def verdicts(setting: Setting, effect: Effect, seeds: range, only_if: str | None = None) -> Counter[str]:
+def verdicts(setting: Setting, effect: Fault, seeds: range, only_if: str | None = None) -> Counter[str]:
     """Count each study's first decisive verdict. With `only_if`, count only passes, which need that criterion's."""
     rule, found = on_predictions(setting.profile), Counter[str]()
 
@@ -215,26 +263,40 @@ def verdicts(setting: Setting, effect: Effect, seeds: range, only_if: str | None
     return found
 
 
-def cells(every: dict[str, Setting], studies: int, done: set[tuple]) -> Iterator[dict]:
-    """Yield each cell that is not `done`. One that reads above 5% is taken on to five times the studies."""
+def until_clear(
+    setting: Setting, effect: Fault, targets: dict[str, float], most: int, only_if: str | None = None
+) -> Counter[str]:
+    """Count verdicts in batches, until each one's rate is clearly above or below its target."""
+    found = Counter[str]()
+    while (count := found.total()) < most:
+        tails = [(binom.cdf(found[key], count, at), binom.sf(found[key] - 1, count, at)) for key, at in targets.items()]
+        if count and all(min(both) < _DOUBT for both in tails):
+            break
+        found += verdicts(setting, effect, range(count, min(count + _BATCH, most)), only_if)
+    return found
+
+
+def rates_of(setting: Setting, column: int | str, most: int) -> dict:
+    """Return the rates of a good scanner at a size, or of a fault on its first limit."""
+    if isinstance(column, int):
+        sized = replace(setting, faults=(), design=replace(setting.design, patients=column))
+        found = until_clear(sized, GROWING if setting.profile == KI67 else GOOD, {"pass": 0.85}, most)
+        return {"studies": found.total(), "good_passes": found["pass"] / found.total(), "target": setting.power[column]}
+    reached = on_first_limit(setting, column)
+    if reached is None:
+        return {}
+    (effect, limit), with_fails = reached, column in setting.fails
+    targets = {"pass": MOST_WRONG_PASSES} | ({"fail": MOST_WRONG_FAILS} if with_fails else {})
+    found = until_clear(setting, effect, targets, most, None if with_fails else limit)
+    rates = {"passes": found["pass"] / found.total()} | ({"fails": found["fail"] / found.total()} if with_fails else {})
+    return {"limit": limit, "at": getattr(effect, FAULTS[column][1]), "studies": found.total()} | rates
+
+
+def cells(every: dict[str, Setting], pattern: str, most: int, done: set[tuple]) -> Iterator[dict]:
     for name, setting in every.items():
-        for size, target in (setting.power or {}).items():
-            if (name, size) not in done:
-                sized = replace(setting, faults=(), design=replace(setting.design, patients=size))
-                good = GROWING if setting.profile == KI67 else GOOD
-                passes = verdicts(sized, good, range(studies))["pass"] / studies
-                yield {"setting": name, "column": size, "studies": studies, "good_passes": passes, "target": target}
-        for fault in (fault for fault in setting.faults if (name, fault) not in done):
-            cell = {"setting": name, "column": fault, "size": setting.design.patients}
-            if reached := on_first_limit(setting.design, fault, on_predictions(setting.profile)):
-                effect, limit = reached
-                only_if, count = None if fault in setting.fails else limit, studies
-                found = verdicts(setting, effect, range(count), only_if)
-                if max(found["pass"], found["fail"]) > 0.05 * count:
-                    found, count = found + verdicts(setting, effect, range(count, 5 * count), only_if), 5 * count
-                cell |= {"limit": limit, "at": getattr(effect, FAULTS[fault][1]), "studies": count}
-                cell |= {"passes": found["pass"] / count} | ({} if only_if else {"fails": found["fail"] / count})
-            yield cell
+        for column in (*(setting.power or ()), *setting.faults):
+            if (name, column) not in done and re.search(pattern, f"{name}: {column}"):
+                yield {"setting": name, "column": column} | rates_of(setting, column, most)
 
 
 def table(found: list[dict], rate: str) -> str:
@@ -252,19 +314,20 @@ def misses(cell: dict) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--studies", type=int, default=1000, help="per cell")
-    parser.add_argument("--cells", type=Path, help="keep each cell here as a line of JSON, and go on from those it has")
+    parser.add_argument("--studies", type=int, default=2000, help="the most for a cell")
+    parser.add_argument("--keep", type=Path, help="keep each cell here as a line of JSON, and go on from those it has")
     parser.add_argument("--scores", type=Path, default=REAL_SCORES, help="real scores of er, pr and her2: task,score")
-    parser.add_argument("--only", default="", help="the settings whose name holds this text")
+    parser.add_argument("--cells", default="", help='a regular expression on "setting: fault" or "setting: size"')
     arguments = parser.parse_args()
     if not arguments.scores.is_file():
         print(f"There is no {arguments.scores}, so the settings with real scores are left out.", file=sys.stderr)
     every = settings(real_scores(arguments.scores) if arguments.scores.is_file() else {})
-    chosen = {name: setting for name, setting in every.items() if arguments.only in name}
-    with threadpool_limits(1), arguments.cells.open("a+") if arguments.cells else io.StringIO() as kept:
+    with threadpool_limits(1), arguments.keep.open("a+") if arguments.keep else io.StringIO() as kept:
         kept.seek(0)
         found, started = [json.loads(line) for line in kept], time.process_time()
-        for cell in cells(chosen, arguments.studies, {(cell["setting"], cell["column"]) for cell in found}):
+        for cell in cells(
+            every, arguments.cells, arguments.studies, {(cell["setting"], cell["column"]) for cell in found}
+        ):
             cell["cpu_s"], started = round(time.process_time() - started, 1), time.process_time()
             for file in (kept, sys.stderr):
                 print(json.dumps(cell), file=file, flush=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logit
+from scipy.special import logit, softmax
 from scipy.stats import rankdata
 
 from validator.metrics import lowess
@@ -28,11 +28,12 @@ def truth(design: Design, metric: str, population: int = POPULATION) -> float:
     return float(_of_scores(metric, first, second, task.labels, study.patients))
 
 
-def of_scores(metric: str, task) -> list[float]:
+def of_scores(metric: str, task, largest_unit: float = np.inf) -> list[float]:
     """Return a metric of a pair for each judged head and class, where each patient has one case."""
     if task.settings.cutoffs:
         return _of_values(metric, task, np.arange(len(task.labels)))
     first, second = (own.mean(axis=0, keepdims=True) if task.surrogate else own for own in task.probabilities.values())
+    first, second = _in_unit(first, second, largest_unit)
     patients, several = np.arange(first.shape[1]), first.shape[2] > 2
     values = []
     for one, other in zip(first, second, strict=True):
@@ -40,10 +41,18 @@ def of_scores(metric: str, task) -> list[float]:
             values.append(np.mean(one.argmax(axis=1) == other.argmax(axis=1)))
             continue
         for column in range(one.shape[1]) if several else [1]:
-            called = several and metric.endswith("agreement")
+            called = several and (metric.endswith("agreement") or metric.startswith("net_"))
             x, y = ((own.argmax(axis=1) == column if called else own[:, column]) for own in (one, other))
             values.append(_of_scores(metric, x, y, task.labels, patients))
     return values
+
+
+def _in_unit(first, second, largest):
+    """Return scores whose median patient lies 1.25 logits from another call, for the least confident head."""
+    logs = np.log(np.clip([first, second], 1e-300, 1))
+    ranked = np.sort(logs[0], axis=-1)
+    unit = min(np.median(ranked[..., -1] - ranked[..., -2], axis=1).min() / 1.25, largest)
+    return softmax(logs / unit, axis=-1)
 
 
 def at_limit(
@@ -87,14 +96,16 @@ def _of_values(metric, task, patients):
     across, up = np.linalg.eigh(covariance).eigenvectors[:, -1]
     intercept, bands = means[1] - up / across * means[0], np.digitize(both, task.settings.cutoffs)
     by_chance = bands.var(axis=1).sum() + np.diff(bands.mean(axis=1))[0] ** 2
+    near = [np.argsort(np.abs(both[0] - cutoff))[: len(patients) // 100] for cutoff in task.settings.cutoffs]
     return {
+        "band_loss": [np.mean(bands[1][bands[0] == band] != band) for band in np.unique(bands[0])],
         "agreement": [np.average(bands[0] == bands[1], weights=weights)],
         "weighted_kappa": [1 - np.mean((bands[0] - bands[1]) ** 2) / by_chance],
         "mean_difference": [shift],
         "limits_of_agreement": [shift - 1.96 * spread, shift + 1.96 * spread],
         "deming_slope": [up / across],
         "deming_intercept": [intercept],
-        "cutoff_bias": [intercept + (up / across - 1) * cutoff for cutoff in task.settings.cutoffs],
+        "cutoff_bias": [np.mean(both[1, cases] - both[0, cases]) for cases in near],
     }[metric]
 
 
@@ -121,7 +132,10 @@ def _of_scores(metric, first, second, labels, patients):
 
     positive, same = first >= 0.5, (first >= 0.5) == (second >= 0.5)
     called = (positive.mean() + (second >= 0.5).mean()) / 2
+    net = mean((second >= 0.5) - 1.0 * positive)
     return {
+        "net_change": lambda: net,
+        "net_loss": lambda: max(-net / positive.mean(), net / (1 - positive.mean())),
         "agreement": lambda: mean(same),
         "positive_agreement": lambda: mean(same, positive),
         "negative_agreement": lambda: mean(same, ~positive),

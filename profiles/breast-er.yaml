@@ -1,5 +1,5 @@
 name: breast-er
-version: "2"
+version: "3"
 description: Oestrogen receptor status from breast H&E slides. Predictions and embeddings are both judged.
 extends: scores-only
 

@@ -1,5 +1,5 @@
 name: breast-grade
-version: "2"
+version: "3"
 description: Histological grade, as 1 against 3 and as three classes, with the limits of breast-er.
 extends: breast-er
 

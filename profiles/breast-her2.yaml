@@ -1,5 +1,5 @@
 name: breast-her2
-version: "2"
+version: "3"
 description: HER2 status from breast H&E slides, with the limits of breast-er.
 extends: breast-er
 

@@ -1,5 +1,5 @@
 name: breast-panel
-version: "2"
+version: "3"
 description: ER, PR, HER2 and both grade tasks from one extraction, with the limits of breast-er.
 extends: breast-er
 

@@ -1,5 +1,5 @@
 name: breast-pr
-version: "2"
+version: "3"
 description: Progesterone receptor status from breast H&E slides, with the limits of breast-er.
 extends: breast-er
 

@@ -1,5 +1,5 @@
 name: scores-only
-version: "2"
+version: "3"
 description: Scores from a closed product, given in scores.csv. Embeddings are not examined.
 
 cohort:
@@ -26,6 +26,17 @@ criteria:
     level: required
     origin: Project default
     rationale: Overall agreement can hide changed calls among the negatives.
+  net_change:
+    min: -0.06
+    max: 0.06
+    level: required
+    origin: Project default
+    rationale: Calls that change mostly one way alter how many patients are treated, however the scores are scaled.
+  net_loss:
+    max: 0.15
+    level: required
+    origin: Project default
+    rationale: A net change that is small among all patients can take much from a rare call.
   score_bias:
     min: -0.05
     max: 0.05

@@ -69,10 +69,10 @@ def test_a_head_with_no_signal_neither_passes_nor_fails_a_scanner():
     assert "not shown to carry signal" in unmet(found)["head_auc"]
 
 
-@pytest.mark.parametrize("head", [HEADS["hesitant"], HEADS["confident"], Confidence(9, 1), Confidence(14, 2)])
+@pytest.mark.parametrize("scale", [1 / 3, 1, 4])
 @pytest.mark.parametrize("noise", [0, 0.3])
-def test_a_shift_of_one_logit_fails_though_auc_stays(head, noise):
-    found = judged(study(Effect(shift=1, noise=noise), head=head))
+def test_a_shift_of_one_unit_fails_though_auc_stays(scale, noise):
+    found = judged(study(Effect(shift=scale, noise=scale * noise), head=Confidence(1.2 * scale, scale)))
     assert found.verdict == row(found, "threshold_bias").outcome == "fail"
     assert abs(row(found, "auc_difference").estimate) <= noise / 10
 
@@ -85,10 +85,9 @@ def test_a_constant_offset_in_feature_space():
 
 @pytest.mark.parametrize("shift", [1, -1])
 def test_a_shift_confined_to_the_minority_class_where_logit_bias_is_required(shift):
-    shifted = study(Effect(minority_shift=shift), patients=300, prevalence=0.85, head=HEADS["confident"])
+    shifted = study(Effect(minority_shift=4 * shift), patients=300, prevalence=0.85, head=HEADS["confident"])
     found = judged(shifted, profile(logit_bias={"min": -0.5, "max": 0.5}))
-    assert row(found, "score_bias").outcome == "pass"
-    assert found.verdict == "fail"
+    assert found.verdict == row(found, "logit_bias").outcome == "fail"
     assert row(found, "logit_bias").detail == "below the threshold"
 
 

@@ -1,4 +1,4 @@
-"""Version 2 of the rules, tried as a laboratory that wants a pass would try them."""
+"""The rules, tried as a laboratory that wants a pass would try them."""
 
 from dataclasses import replace
 
@@ -19,9 +19,10 @@ from tests.acceptance.studies import (
     with_task,
     without,
 )
+from validator.acceptance import judge
 from validator.measurement import UNLABELLED, figure_data
+from validator.measurement.observations import under_profile
 from validator.planning import HEADS, Confidence, Effect
-from validator.profile.model import Scores
 
 SCORES = profile("scores-only")
 HESITANT = {"head": HEADS["hesitant"], "width": 0}
@@ -66,16 +67,16 @@ def test_excluding_the_near_cases_that_moved_does_not_meet_the_spectrum():
     assert (verdict(trimmed)[1], verdict(replace(trimmed, set_aside=aside))[1]) == ([], ["spectrum"])
 
 
-def test_bare_calls_and_other_scales_say_nothing_of_the_spectrum():
+def test_bare_calls_say_nothing_of_the_spectrum():
     good = study(cases="undeclared", **HESITANT)
     calls = with_scores(good, *[positive_scores(good)[0].round()] * 2, calls_only=True)
     assert verdict(calls, profile("calls-only")) == ("inconclusive", ["spectrum"])
-    wide = SCORES.model_copy(update={"scores": Scores(range=(-1, 2))})
-    assert verdict(study(**SURE), wide) == ("inconclusive", ["scale"])
 
 
 def test_drawn_cases_estimate_the_routine_patients():
-    drawn = study(Effect(noise=0.6, shift=-0.3), cases="drawn", patients=400, prevalence=0.75, width=0)
+    drawn = study(
+        Effect(noise=0.6, shift=-0.3), cases="drawn", patients=400, routine_patients=1600, prevalence=0.75, width=0
+    )
     past = logit(drawn.tasks["er"].routine[:, 1])
     again = past - 0.3 + 0.6 * np.random.default_rng(0).standard_normal((300, len(past)))
     same = (past >= 0) == (again >= 0)
@@ -85,6 +86,7 @@ def test_drawn_cases_estimate_the_routine_patients():
         "negative_agreement": same[:, past < 0].mean(),
         "score_bias": (expit(again) - expit(past)).mean(),
         "large_change_rate": (np.abs(expit(again) - expit(past)) > 0.2).mean(),
+        "net_change": (again >= 0).mean() - (past >= 0).mean(),
     }
     weighted, plain = judged(drawn, SCORES), judged(with_task(drawn, routine=None), SCORES)
     for metric, value in truth.items():
@@ -97,14 +99,74 @@ def test_routine_scores_that_the_cases_do_not_cover_give_no_weights_and_no_pass(
     drawn = study(cases="drawn", patients=100, **HESITANT)
     assert verdict(drawn) == ("pass", [])
     past = drawn.tasks["er"].routine
-    easy = replace(with_task(study(cases="easy", **HESITANT), routine=past), sampling="random")
-    for spoiled in (easy, with_task(drawn, routine=past[:199]), with_task(drawn, routine=past[past[:, 1] > 0.5])):
+    easy = replace(study(cases="easy", **HESITANT), sampling="random")
+    for cases, routine in ((easy, past), (drawn, past[:199]), (drawn, past[past[:, 1] > 0.5])):
+        spoiled = with_task(cases, routine=routine, routine_rows=None)
         assert "spectrum" in verdict(spoiled)[1]
         assert not evidence(spoiled).pair_facts[0].tasks["er"].weighted
 
 
-def test_a_routine_of_easy_patients_still_needs_cases_near_the_threshold():
-    assert verdict(study(cases="drawn", head=Confidence(7, 1), width=0)) == ("inconclusive", ["spectrum"])
+def test_a_draw_with_too_few_confident_cases_is_told_how_many_it_lacks():
+    drawn = study(cases="drawn", **HESITANT)
+    task = drawn.tasks["er"]
+    far_positives = np.flatnonzero(task.strata.members[task.routine_rows] == 5)
+    thin = without(drawn, "reference", far_positives[12:])
+    lacking = int(60 * task.strata.shares[5]) - 12
+    assert f'{lacking} more cases: {lacking} "positive, far"' in unmet(judged(thin, SCORES))["spectrum"]
+
+
+def rescaled(observations, factor):
+    past = observations.tasks["er"].routine
+    scores = (expit(factor * logit(p)) for p in positive_scores(observations))
+    return with_scores(observations, *scores, routine=None if past is None else expit(factor * logit(past)))
+
+
+@pytest.mark.parametrize("cases", ["drawn", "random"])
+@pytest.mark.parametrize(("shift", "expected"), [(0, "pass"), (-0.8, "fail")])
+def test_the_scale_of_the_logits_changes_the_raw_values_and_nothing_that_is_judged(cases, shift, expected):
+    plain = study(Effect(noise=0.2, shift=shift), cases=cases, patients=150, **HESITANT)
+    one, *others = (judged(rescaled(plain, factor), SCORES, "scores") for factor in (1, 3, 1 / 3))
+    for other, factor in zip(others, (3, 1 / 3), strict=True):
+        assert one.verdict == other.verdict == expected
+        assert row(other, "threshold_bias").estimate == pytest.approx(factor * row(one, "threshold_bias").estimate)
+        for metric in SCORES.required:
+            assert row(other, metric).as_judged.upper == pytest.approx(row(one, metric).as_judged.upper, abs=1e-5)
+
+
+def test_the_unit_is_a_low_median_of_the_margins_and_at_most_1_where_nothing_vouches_for_it():
+    sure = study(**SURE)
+    margins = np.sort(np.abs(logit(positive_scores(sure)[0])))
+    assert evidence(sure).tasks["er"].scale_unit == pytest.approx(margins[44] / 1.25)
+    assert evidence(replace(sure, sampling=None)).tasks["er"].scale_unit == 1
+    assert evidence(under_profile(sure, profile("scores-only", net_change=None))).tasks["er"].scale_unit == 1
+
+
+@pytest.mark.parametrize(
+    ("original", "shift", "expected"),
+    [
+        ("candidate", 0, ("pass", [])),
+        ("candidate", -2, ("inconclusive", ["repeat_agrees"])),
+        ("reference", -2, ("pass", [])),
+    ],
+)
+def test_a_candidate_s_repeat_can_bar_its_pass(original, shift, expected):
+    scanners = {"candidate": Effect(noise=0.1), "again": Effect(noise=0.1, shift=shift)}
+    assert verdict(replace(study(scanners=scanners, **HESITANT), repeats={"again": original})) == expected
+
+
+def test_one_criterion_that_would_fail_settles_the_cases_needed():
+    measured = evidence(study(Effect(noise=0.1), **HESITANT), SCORES)
+    doubts = {"net_change": (0.055, 0.03), "net_loss": (0.25, 0.11)}
+
+    def doubtful(one):
+        value, margin = doubts[one.metric]
+        bounds = (value - margin, value + margin)
+        return one.model_copy(update={"estimate": value, "lower": bounds[0], "upper": bounds[1], "fail_bounds": bounds})
+
+    changed = [doubtful(one) if one.metric in doubts else one for one in measured.measurements]
+    found = judge(measured.model_copy(update={"measurements": tuple(changed)}), SCORES)
+    assert row(found, "net_change").cases_needed > 5000
+    assert (found.verdicts[0].cases_needed, found.verdicts[0].heading_for) == (280, "fail")  # 100 × (1.51 × 1.1)²
 
 
 @pytest.mark.parametrize(
@@ -140,13 +202,14 @@ def test_a_harmless_gain_passes():
 
 def test_excluding_the_worst_cases_buys_nothing():
     good = study(Effect(noise=0.2), **HESITANT)
+    rule = profile("scores-only", net_change=None, net_loss=None)  # so that agreement alone decides
     nearest = np.argsort(np.abs(positive_scores(good)[0] - 0.5))[:13]
     spoiled = with_scores(good, *[positive_scores(good)[0]] * 2)
     spoiled = moved(moved(spoiled, slice(None), lambda x: 0.01 * np.sin(99 * x)), nearest, lambda x: -2 * x)
     trimmed = without(without(spoiled, PAIR[0], nearest[:5]), PAIR[1], nearest[:5])
-    assert verdict(trimmed) == ("pass", [])
+    assert verdict(trimmed, rule) == ("pass", [])
     aside = dict.fromkeys(PAIR, np.isin(np.arange(100), nearest[:5]))
-    assert verdict(replace(trimmed, set_aside=aside)) == ("inconclusive", ["every_case"])
+    assert verdict(replace(trimmed, set_aside=aside), rule) == ("inconclusive", ["every_case"])
 
 
 def test_lost_cases_count_against_a_pass_and_never_toward_a_fail():
@@ -194,8 +257,6 @@ def test_looks_divide_the_error_rate():
     assert 1 - thrice.fail_level == pytest.approx((1 - once.fail_level) / 3)
 
 
-@pytest.mark.parametrize(("patients", "expected"), [(60, ["spectrum"]), (200, [])])
-def test_a_small_draw_with_a_call_that_nearly_reversed_cannot_rule_reversals_out(patients, expected):
-    drawn = study(Effect(noise=0.1), cases="drawn", patients=patients, **HESITANT)
-    case = np.abs(positive_scores(drawn)[0] - 0.7).argmin()
-    assert verdict(moved(drawn, case, lambda logits: -2 * logits))[1] == expected
+def test_rules_2_keep_their_own_guards():
+    measured = evidence(study(cases="drawn", **HESITANT), SCORES, "scores")
+    assert (unmet(judge(measured, SCORES)), list(unmet(judge(measured, SCORES, rules=2)))) == ({}, ["spectrum"])

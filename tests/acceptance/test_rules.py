@@ -61,8 +61,8 @@ def test_cases_needed():
 
 
 def test_the_fail_level_is_divided_among_required_criteria_over_all_tasks():
-    assert fail_level(profile(), 1) == pytest.approx(1 - 0.05 / 9)
-    assert fail_level(profile("breast-panel"), 5) == pytest.approx(1 - 0.05 / (7 * 5 + 2))
+    assert fail_level(profile(), 1) == pytest.approx(1 - 0.05 / 11)
+    assert fail_level(profile("breast-panel"), 5) == pytest.approx(1 - 0.05 / (9 * 5 + 2))
     assert fail_level(profile("embedding-only"), 0) == pytest.approx(1 - 0.05 / 3)
 
 
@@ -90,7 +90,7 @@ def test_with_no_reference_every_pair_is_judged_in_both_directions():
     rows = [result for result in found.criteria if concerns(result.scanners, ("a", "b"))]
     assert [r.scanners for r in rows if r.metric == "positive_agreement"] == [("a", "b"), ("b", "a")]
     assert [r.scanners for r in rows if r.metric in {"mantel", "agreement"}] == [("a", "b")] * 2
-    assert row(found, "mantel").fail_level == pytest.approx(1 - 0.05 / 18)
+    assert row(found, "mantel").fail_level == pytest.approx(1 - 0.05 / 22)
 
 
 @pytest.mark.parametrize("constant", [0, 1])
@@ -158,7 +158,7 @@ def test_calls_alone_are_judged_on_agreement():
 @pytest.mark.parametrize("head", ["typical", "confident"])
 @pytest.mark.parametrize("shift", [0, 1])
 def test_rounded_scores_are_judged_like_exact_ones(digits, head, shift):
-    exact = study(Effect(noise=0.2, shift=shift), width=0, patients=200, head=HEADS[head])
+    exact = study(Effect(noise=0.2, shift=shift * HEADS[head].separation), width=0, patients=200, head=HEADS[head])
     rounded = with_scores(exact, *(p.round(digits) for p in positive_scores(exact)))
     assert judged(rounded, profile("scores-only"), "scores").verdict == ("fail" if shift else "pass")
 
@@ -181,8 +181,8 @@ def test_a_stricter_limit_never_improves_a_verdict(measured, metric, step, more_
 def test_the_verdict_follows_from_the_stored_evidence_alone():
     stored = Evidence.model_validate_json(EVIDENCE[1].model_dump_json())
     assert judge(stored, profile()) == judge(EVIDENCE[1], profile())
-    with pytest.raises(InputError, match="version 3 of the rules"):
-        judge(stored, profile(), rules=3)
+    with pytest.raises(InputError, match="version 4 of the rules"):
+        judge(stored, profile(), rules=4)
 
 
 def test_the_rules_import_no_numerical_library():

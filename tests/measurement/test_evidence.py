@@ -129,6 +129,7 @@ def test_order_names_and_scale_change_nothing(order, patient_names, scale, swap)
         patients=np.array(patient_names)[SMALL.patients[order]],
         present=moved(SMALL.present, factor=True),
         reference="m",
+        days={names[name]: own[order] for name, own in SMALL.days.items()},
         embeddings=moved(SMALL.embeddings, factor=scale),
         tissue_mm2=moved(SMALL.tissue_mm2),
     )

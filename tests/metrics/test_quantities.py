@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from scipy import optimize, stats
 from sklearn.metrics import cohen_kappa_score
 
@@ -28,7 +29,7 @@ def test_the_worked_example_of_clsi_ep09():
     assert [jackknife_error(own) for own in (line.intercepts, line.slopes)] == pytest.approx(
         [1.568968, 0.009309], abs=1e-6
     )
-    assert metrics.cutoff_bias(first, second, cutoffs=[30]).value == pytest.approx(4.724, abs=5e-4)
+    assert line.bias_at(30)[0] == pytest.approx(4.724, abs=5e-4)
     assert metrics.passing_bablok(first, second) == pytest.approx((3.189, 1.0306), abs=5e-4)
 
 
@@ -41,8 +42,6 @@ def test_deming_is_orthogonal_regression():
     slope, intercept = optimize.least_squares(distances, [1, 0], ftol=1e-14).x
     assert metrics.deming_slope(first, second).value == pytest.approx(slope, rel=1e-5)
     assert metrics.deming_intercept(first, second).value == pytest.approx(intercept, rel=1e-4)
-    worst = metrics.cutoff_bias(first, second, cutoffs=[5, 30], relative=True)
-    assert (worst.detail, worst.value) == ("at 5", pytest.approx(100 * (intercept / 5 + slope - 1), rel=1e-4))
 
 
 def test_the_outer_bound_is_no_narrower_than_the_exact_one_for_normal_differences():
@@ -89,4 +88,20 @@ def test_weighted_kappa():
 
 def test_values_that_do_not_vary_give_no_line():
     with pytest.raises(metrics.UndefinedError, match="do not vary"):
-        metrics.cutoff_bias(np.full(20, 7.1), np.arange(20), cutoffs=[5])
+        metrics.deming_slope(np.full(20, 7.1), np.arange(20))
+
+
+def test_the_bias_at_a_cut_off_is_a_line_through_the_twenty_nearest_with_hc3_bounds():
+    first, second = readings()
+    near = np.argsort(np.abs(first - 30))[:20]
+    line = sm.OLS((second - first)[near], sm.add_constant(first[near] - 30)).fit(cov_type="HC3")
+    found, margin = metrics.cutoff_bias(first, second, cutoff=30), stats.t.ppf(0.97, 18) * line.bse[0]
+    assert (found.value, *found.bounds()) == pytest.approx(line.params[0] + np.array([0, -margin, margin]))
+    with pytest.raises(metrics.UndefinedError, match="of the 10 patients"):
+        metrics.cutoff_bias(first, second, cutoff=30, limit=0.3)
+
+
+def test_falling_values_give_no_rising_line():
+    first, second = readings()
+    with pytest.raises(metrics.UndefinedError, match="do not rise together"):
+        metrics.passing_bablok(first, 100 - second / 1.1)

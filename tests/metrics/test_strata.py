@@ -1,4 +1,4 @@
-"""The estimates for routine patients and the criteria of rules 2, each against an independent answer."""
+"""The estimates for routine patients and the criteria on scores, each against an independent answer."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,14 @@ from scipy.special import expit, logit
 
 from validator import metrics
 from validator.metrics.patients import Drawn
-from validator.metrics.strata import Strata, hesitant_change
+from validator.metrics.strata import hesitant_change
+from validator.profile import Task
+
+TWO = Task().output
+
+
+def strata_of(logits, patients=None):
+    return TWO.strata(TWO.from_working(np.asarray(logits)[:, None]), patients)
 
 
 @pytest.mark.parametrize("misses", [0, 1, 4, 15])
@@ -28,15 +35,16 @@ def test_strata_weigh_by_their_share_and_a_patient_counts_once():
 
 
 def test_each_call_has_its_nearest_15_percent_the_next_25_and_the_rest():
-    strata = Strata(np.repeat([0, 1], [100, 300]), np.append(np.arange(100.0), np.arange(300.0)), 2)
+    strata = strata_of(np.append(-np.arange(1, 101), np.arange(1, 301)) / 100)
     assert strata.shares * 400 == pytest.approx([15, 25, 60, 45, 75, 180])
     assert strata.quotas == pytest.approx([0.15, 0.15, 0.2] * 2)
-    assert list(strata.of(np.array([0, 0, 1]), np.array([14, 1e9, 45]))) == [0, 2, 4]
+    assert list(strata.of(np.array([0, 0, 1]), np.array([0.15, 1e9, 0.46]))) == [0, 2, 4]
+    assert list(strata.needs) == [2, 3, 9, 6, 11, 27]
 
 
 def test_tied_scores_leave_no_empty_stratum_to_be_filled():
-    strata = Strata(np.repeat([0, 1], 50), np.append(np.ones(50), np.repeat([1.0, 2], 25)), 2)
-    assert list(strata.shares[strata.needed]) == [0.5, 0.25, 0.25]
+    strata = strata_of(np.repeat([-1.0, 1, 2], [50, 25, 25]))
+    assert list(strata.shares[strata.needs > 0]) == [0.5, 0.25, 0.25]
     assert strata.quotas.sum() == pytest.approx(1)
 
 
@@ -66,3 +74,33 @@ def test_scores_at_the_end_of_their_scale_do_not_dilute_threshold_bias():
 
 def test_a_large_change_is_more_than_two_tenths():
     assert metrics.large_change_rate([0.5, 0.5, 0.9, 0.1], [0.7, 0.71, 0.6, 0.1]).value == 0.5
+
+
+def test_a_patient_s_slides_share_one_weight():
+    strata = strata_of([-1.0, 1, 1, 1], np.array([0, 0, 1, 1]))
+    assert (strata.patients.count, strata.shares[0], strata.shares[3]) == (2, 0.25, 0.75)
+
+
+def test_each_side_of_a_cut_off_has_its_nearest_twenty_or_at_most_half_an_outer_band():
+    bands = Task(kind="quantity", cutoffs=(30, 400)).output.strata(np.arange(600.0)[:, None])
+    assert bands.shares * 600 == pytest.approx([0, 15, 15, 20, 330, 20, 20, 180, 0])
+
+
+def test_net_change_is_a_stratified_mean_with_the_variance_of_a_count_added():
+    first = np.repeat([True, False], 20)
+    second = first ^ np.isin(np.arange(40), [0, 1, 2, 3, 20])
+    drawn = Drawn(np.arange(40), np.repeat([1, 0], 20), np.array([0.7, 0.3]), 500)
+    gains = second - 1.0 * first
+    net = 0.3 * -4 / 20 + 0.7 * 1 / 20
+    variance = (0.3**2 * gains[:20].var(ddof=1) + 0.7**2 * gains[20:].var(ddof=1)) / 20 + abs(net) / 500
+    margin = stats.t.ppf(0.97, 34) * variance**0.5
+    found, lost = metrics.net_change(first, second, drawn), metrics.net_loss(first, second, drawn)
+    assert (found.value, *found.bounds()) == pytest.approx((net, net - margin, net + margin))
+    assert (lost.value, *lost.bounds()) == pytest.approx((-net / 0.3, 0, (margin - net) / 0.3))
+
+
+def test_days_that_differ_give_the_t_bounds_of_their_means():
+    days, means = np.arange(100) % 5, np.array([0.02, -0.03, 0.05, 0, 0.01])
+    moved = means[days] + np.repeat(np.linspace(-0.01, 0.01, 20), 5)
+    found = metrics.score_bias(np.full(100, 0.5), 0.5 + moved, days=days)
+    assert found.bounds() == pytest.approx(tuple(stats.ttest_1samp(means, 0).confidence_interval(0.9)))

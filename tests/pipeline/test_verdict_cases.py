@@ -19,7 +19,7 @@ PASS, FAIL, REFUSED, INCONCLUSIVE = Exit.OK, Exit.FAIL, Exit.BAD_INPUT, Exit.INC
         ("reversals", "scores-only", {INCONCLUSIVE}, "no_reversal"),
         ("excluded", "scores-only", {INCONCLUSIVE}, "every_case"),
         ("one-bad-head", "breast-er", {FAIL}, "agreement"),
-        ("wide-range", None, {FAIL, INCONCLUSIVE}, "scale"),
+        ("wide-range", None, {FAIL}, "score_bias"),
         ("unrelated-finding", "embedding-only", {INCONCLUSIVE}, "flags_resolved"),
         ("harmless-gain", "scores-only", {INCONCLUSIVE}, "spectrum"),
         ("low-threshold", None, {PASS}, None),

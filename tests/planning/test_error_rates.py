@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import error_rates
-from validator.planning import Effect
+from benchmarks.error_rates_faults import Fault
 
 SETTINGS = error_rates.settings({})
 
@@ -18,9 +18,7 @@ SETTINGS = error_rates.settings({})
 )
 def test_a_scanner_on_a_limit_seldom_passes_and_seldom_fails(name, fault, limit):
     setting = SETTINGS[name]
-    effect, reached = error_rates.on_first_limit(
-        setting.design, fault, error_rates.on_predictions(setting.profile), 60_000
-    )
+    effect, reached = error_rates.on_first_limit(setting, fault, 60_000)
     found = error_rates.verdicts(setting, effect, range(80))
     assert reached == limit
     assert max(found["pass"], found["fail"]) <= 8  # the most that 80 studies show by chance, at 5%
@@ -29,4 +27,4 @@ def test_a_scanner_on_a_limit_seldom_passes_and_seldom_fails(name, fault, limit)
 def test_the_benchmark_sees_passes_and_fails():
     setting = SETTINGS["hesitant head, drawn"]
     assert error_rates.verdicts(setting, error_rates.GOOD, range(30), "agreement")["pass"] >= 24
-    assert error_rates.verdicts(setting, Effect(shift=1), range(5)) == {"fail": 5}
+    assert error_rates.verdicts(setting, Fault(shift=1), range(5)) == {"fail": 5}

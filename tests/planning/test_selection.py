@@ -1,6 +1,7 @@
 """`select`, and `plan` from a laboratory's own figures. The routine scores are generated."""
 
 import csv
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -9,16 +10,16 @@ from scipy.special import expit, logit
 
 from tests.pipeline.sites import command, run, write_profile, write_table
 from validator import metrics
-from validator.metrics.strata import Strata
 from validator.planning import Design, Effect, simulate
 from validator.planning.selection import draw
 from validator.planning.simulation import RATIO_PER_NOISE
+from validator.profile import Task
 
 LOGITS = np.random.default_rng(0).normal(1, 2, (3, 600))
 
 
 def routine(data, tasks=("er",), patients=600):
-    """The first hundred patients have a second slide."""
+    """The first hundred patients have a second slide, with the same score."""
     slides = [(f"{n:04}", n) for n in range(patients)] + [(f"{n:04}b", n) for n in range(100)]
     rows = [(slide, f"p{n}", task, expit(LOGITS[at, n])) for at, task in enumerate(tasks) for slide, n in slides]
     write_table(data / "routine.csv", "slide_id,patient_id,task,score", rows)
@@ -40,13 +41,20 @@ def strata_of(logits, patients):
     return counts
 
 
-def test_each_side_gets_half_and_its_strata_30_30_and_40_percent_at_every_look(tmp_path):
-    rows, _ = select(routine(tmp_path), "--cases", 100, "--seed", 1)
+def test_each_stratum_gets_its_share_at_every_look_and_is_dealt_to_five_days(tmp_path):
+    rows, _ = select(routine(tmp_path), "--seed", 1)
     assert [row["role"] for row in rows] == ["case"] * 100 + ["spare"] * 10
     assert len({row["patient_id"] for row in rows}) == 110
-    patients = np.array([int(row["slide_id"]) for row in rows])
-    assert strata_of(LOGITS[0], patients[:60]) == [9, 9, 12] * 2
-    assert strata_of(LOGITS[0], patients[:100]) == [15, 15, 20] * 2
+    patients = np.array([int(row["slide_id"][:4]) for row in rows])
+    shares = np.array(strata_of(LOGITS[0], np.arange(600))) / 600
+    assert all(strata_of(LOGITS[0], patients[:60]) >= np.floor(60 * shares))
+    assert strata_of(LOGITS[0], patients[:100]) == pytest.approx([14, 14, 19, 14, 14, 25], abs=1)
+    assert Counter(row["day"] for row in rows[:100]) == dict.fromkeys("12345", 20)
+    for stratum in {row["replaces"] for row in rows}:
+        days = Counter(row["day"] for row in rows[:100] if row["replaces"] == stratum)
+        assert max(days.values()) - min(days[day] for day in "12345") <= 1
+    with_two_slides = [row["slide_id"] for row in rows if int(row["slide_id"][:4]) < 100]
+    assert 0.2 < np.mean([slide.endswith("b") for slide in with_two_slides]) < 0.8
     (tmp_path / "selection.csv").unlink()
     assert select(tmp_path, "--cases", 100, "--seed", 1)[0] == rows
     (tmp_path / "selection.csv").unlink()
@@ -67,17 +75,18 @@ def test_another_selection_is_never_replaced_and_the_same_one_is_left_as_it_was_
 
 def test_one_draw_serves_several_tasks(tmp_path):
     rows, outcome = select(routine(tmp_path, ("er", "pr", "her2")))
-    patients = np.array([int(row["slide_id"]) for row in rows[:60]])
-    assert np.array([strata_of(own, patients) for own in LOGITS]) == pytest.approx(np.tile([9, 9, 12], (3, 2)), abs=1)
+    patients = np.array([int(row["slide_id"][:4]) for row in rows if row["role"] == "case"])
+    assert len(patients) == 150  # for HER2
+    assert min(min(strata_of(own, patients)) for own in LOGITS) >= 18
     assert "warning" not in outcome.stderr
 
 
 def test_every_patient_of_a_stratum_has_the_same_chance():
-    strata = Strata(np.repeat([0, 1], 20), np.tile(np.arange(20.0), 2), 2)
-    drawn = Counter(
-        int(n) for seed in range(600) for n in draw([(strata, strata.members)], 10, np.random.default_rng(seed))
-    )
-    assert [drawn[n] / 600 for n in range(8, 20)] == pytest.approx([2 / 12] * 12, abs=0.05)
+    kind = Task().output
+    patients = np.append(np.arange(400), np.repeat(np.arange(100), 3))
+    strata = kind.strata(kind.from_working(np.ones((700, 1))), patients)
+    drawn = [draw([(strata, strata.members)], 20, np.random.default_rng(seed), patients) for seed in range(100)]
+    assert np.mean(patients[drawn] < 100) == pytest.approx(0.25, abs=0.03)
 
 
 def test_what_cannot_give_a_pass_is_said_before_a_slide_is_pulled(tmp_path):
@@ -85,25 +94,25 @@ def test_what_cannot_give_a_pass_is_said_before_a_slide_is_pulled(tmp_path):
     few = command("select", "--profile", "breast-er", "--data", routine(tmp_path, patients=150), out=tmp_path)
     assert (few.code, "150 patients" in few.stderr) == (2, True)
     high = write_profile(tmp_path, "scores: {threshold: 0.995}", "scores-only")
-    assert '"positive, near"' in select(routine(tmp_path), profile=high)[1].stderr
+    assert "One call has 5 cases" in select(routine(tmp_path), profile=high)[1].stderr
 
 
 def test_drawn_cases_pass_for_the_routine_patients_and_serve_as_a_pilot(tmp_path):
     data = routine(tmp_path / "data")
     rng, rows = np.random.default_rng(1), []
-    for row in select(data)[0][:60]:
-        score = expit(LOGITS[0, int(row["slide_id"])])
+    for row in select(data)[0][:100]:
+        score = expit(LOGITS[0, int(row["slide_id"][:4])])
         rows += [
             (row["slide_id"], "ref", "er", score),
             (row["slide_id"], "new", "er", expit(logit(score) + rng.normal(0, 0.2))),
         ]
     write_table(data / "scores.csv", "slide_id,scanner,task,score", rows)
-    (data / "study.yaml").write_text("reference: ref\n")
+    (data / "study.yaml").write_text("reference: ref\nthreshold: 0.5\nscan_days: 5\n")
     outcome = run("scores-only", data)
     assert (outcome.code, outcome.results.pair_facts[0].tasks["er"].weighted) == (0, True)
 
     guessed = ("plan", "--profile", "scores-only", "--data", data, "--studies", 10, "--shift", 2, "--json")
-    assert command(*guessed, "--chance", 0.01, "--pilot", outcome.folder).json["recommended"]["patients"] == 60
+    assert command(*guessed, "--chance", 0.01, "--pilot", outcome.folder).json["recommended"]["patients"] <= 80
     assert command(*guessed).json["recommended"] is None
 
 
@@ -117,3 +126,22 @@ def test_select_names_past_slides_that_have_no_score(tmp_path):
         table.write("9999,p9999,er,\n")
     outcome = command("select", "--profile", "scores-only", "--data", tmp_path, out=tmp_path)
     assert (outcome.code, '1 slide with no score for "er": "9999"' in outcome.stderr) == (0, True)
+
+
+def test_a_draw_of_release_1_1_0_is_topped_up_by_what_check_asks_for(shared, tmp_path):
+    data = shutil.copytree(
+        shared / "data/evidence-cases/confident-reversals/data", tmp_path / "data", copy_function=shutil.copyfile
+    )
+    data.chmod(0o755)
+    before = list(csv.DictReader((data / "selection.csv").read_text().splitlines()))
+    checked = command("check", "--profile", "scores-only", "--data", data, out=tmp_path / "out")
+    assert "17 more cases" in " ".join((checked.stdout + checked.stderr).split())
+    after, outcome = select(data, "--top-up", "--cases", 77)
+    assert [{key: row[key] for key in before[0]} for row in after[: len(before)]] == before
+    assert (sum(row["role"] == "case" for row in after), "warning" in outcome.stderr) == (77, False)
+    assert len({row["patient_id"] for row in after}) == len(after)
+
+
+def test_a_plan_from_routine_scores_covers_the_embeddings_too(tmp_path):
+    asked = ("--profile", "breast-er", "--data", routine(tmp_path), "--studies", 10, "--chance", 0.01, "--json")
+    assert command("plan", *asked).json["recommended"]

@@ -37,6 +37,8 @@ def test_the_built_in_profiles_hold_their_tasks_and_criteria():
     }
     calls = {"agreement", "positive_agreement", "negative_agreement"}
     assert required("scores-only") == calls | {
+        "net_change",
+        "net_loss",
         "score_bias",
         "threshold_bias",
         "large_change_rate",

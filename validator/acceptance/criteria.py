@@ -1,10 +1,11 @@
 """One measurement against one criterion."""
 
+from collections.abc import Sequence
 from math import ceil, inf
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from validator.profile import Criterion, Profile
-from validator.results.verdict import ALPHA, CriterionResult, Measurement, NotAssessed, Outcome, ReasonCode
+from validator.results.verdict import ALPHA, SEVERITY, CriterionResult, Measurement, NotAssessed, Outcome, ReasonCode
 
 _ROUNDING = 1e-12  # 54 of 60 reaches 0.9
 _MOST_CASES = 20_000
@@ -26,6 +27,35 @@ def fail_level(profile: Profile, n_tasks: int) -> float:
 
 def judge_criterion(measurement: Measurement, criterion: Criterion, patients: int | None = None) -> CriterionResult:
     """Return the outcome with no regard to preconditions. `patients` is the study's size, where it is not `n`."""
+    if measurement.parts:
+        deciding = min((_judge_value(part, criterion, patients) for part in measurement.parts), key=_worst_first)
+        return deciding.model_copy(update={"parts": measurement.parts})
+    return _judge_value(measurement.as_judged, criterion, patients).with_values_of(measurement)
+
+
+def _worst_first(result: CriterionResult) -> tuple[int, bool, float]:
+    return SEVERITY[result.outcome], not result.assessed, -abs(result.estimate or 0)
+
+
+def misses_limit(result: CriterionResult) -> bool:
+    """Tell whether the judged estimate itself lies beyond `min` or `max`."""
+    estimate, (low, high) = result.as_judged.estimate, _open_ended(result.min, result.max)
+    return result.assessed and estimate is not None and not low <= estimate <= high
+
+
+def cases_to_settle(rows: Sequence[CriterionResult]) -> tuple[int | None, Literal["pass", "fail"] | None]:
+    """Return the size that would settle a pair's criteria, and how. A fail takes one of them, and a pass takes all."""
+    undecided = [row for row in rows if row.level == "required" and row.outcome == "inconclusive"]
+    to_fail = [row.cases_needed for row in undecided if row.cases_needed and misses_limit(row)]
+    if to_fail:
+        return min(to_fail), "fail"
+    to_pass = [row.cases_needed for row in undecided if row.cases_needed]
+    if to_pass and len(to_pass) == len(undecided):
+        return max(to_pass), "pass"
+    return None, None
+
+
+def _judge_value(measurement: Measurement, criterion: Criterion, patients: int | None) -> CriterionResult:
     estimate = measurement.estimate
     if estimate is None:
         return inconclusive(measurement, criterion, "undefined", measurement.reason or "It is undefined.")

@@ -1,11 +1,12 @@
-"""The preconditions that rules 2 added, so that a pass speaks of the laboratory's patients and not of chosen ones."""
+"""The preconditions by which a pass speaks of the laboratory's patients, and not of chosen ones. Rules 1 had none."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from validator.acceptance.criteria import misses_limit
 from validator.acceptance.preconditions import check
+from validator.acceptance.rules import Rules
 from validator.profile import METRICS, Profile
 from validator.results.verdict import (
-    FEWEST_IN_STRATUM,
     FEWEST_ROUTINE,
     CriterionResult,
     Evidence,
@@ -15,18 +16,55 @@ from validator.results.verdict import (
     Sampling,
     Spectrum,
     TaskFacts,
+    TaskRecord,
 )
 from validator.wording import counted, listed
 
 FEWEST_NEAR, FEWEST_NEAREST = 10, 5
 MOST_CHANGED, MOST_CHANGED_BOUND = 0.10, 0.15
-LEAST_NEAR_SHARE = 0.05
-FEWEST_CONFIDENT = 50
 PATIENTS_PER_REVERSAL = 100
+FEWEST_REPEATED = 30  # patients, below which a repeat's estimate misses a limit by chance too often to bar a pass
+
+# Rules 2 alone.
+FEWEST_IN_STRATUM, FEWEST_CONFIDENT = 5, 50
+LEAST_NEAR_SHARE = 0.05
 
 
-def of_task(evidence: Evidence, facts: PairFacts, task: str, profile: Profile) -> Iterator[Precondition]:
-    return _OF_KIND[evidence.tasks[task].kind](evidence, facts, task, profile)
+def of_task(evidence: Evidence, facts: PairFacts, task: str, profile: Profile, rules: Rules) -> Iterator[Precondition]:
+    record, counts = evidence.tasks[task], facts.tasks[task]
+    if not rules.scale_free:
+        yield from _UNDER_RULES_2[record.kind](evidence, facts, task, profile)
+        return
+    yield _spectrum(facts.scanners, task, _hides_changes(record, counts, evidence.sampling))
+    if record.kind == "classes" and not record.calls_only:
+        yield _no_reversal(facts.scanners, task, counts)
+
+
+def _hides_changes(record: TaskRecord, counts: TaskFacts, sampling: Sampling | None) -> str | None:
+    """Return why the cases could hide changed calls.
+
+    Routine scores or a declared sampling vouch for the cases. Otherwise their borderline ones must.
+    """
+    if counts.spectrum is None:
+        return _undeclared(sampling)
+    if record.routine is not None:
+        return uncovered(record.routine.patients, counts.spectrum.missing, counts.weighted)
+    if sampling:
+        return None
+    return _near_cutoffs(counts.spectrum) if record.kind == "quantity" else _near_threshold(counts.spectrum)
+
+
+def uncovered(routine_patients: int, missing: Mapping[str, int], weighted: bool = True) -> str | None:
+    """Return why the cases cannot speak for the routine patients, given the cases that each stratum lacks."""
+    if routine_patients < FEWEST_ROUTINE:
+        return f"routine.csv has {counted(routine_patients, 'patient')}, and {FEWEST_ROUTINE} are needed."
+    if missing:
+        each = listed(f'{count} "{name}"' for name, count in missing.items())
+        return (
+            f"The cases do not cover the routine patients. That takes {counted(sum(missing.values()), 'more case')}: "
+            f'{each}. "validator select --top-up" draws them.'
+        )
+    return None if weighted else "Some cases have a call that no patient in routine.csv has."
 
 
 def _of_classes(evidence: Evidence, facts: PairFacts, task: str, profile: Profile) -> Iterator[Precondition]:
@@ -54,7 +92,7 @@ def _of_quantity(evidence: Evidence, facts: PairFacts, task: str, profile: Profi
     yield _spectrum(facts.scanners, task, reason)
 
 
-_OF_KIND = {"classes": _of_classes, "quantity": _of_quantity}
+_UNDER_RULES_2 = {"classes": _of_classes, "quantity": _of_quantity}
 
 
 def _no_reversal(pair: tuple[str, str], task: str, counts: TaskFacts) -> Precondition:
@@ -78,10 +116,7 @@ def _narrow(
     sampling: Sampling | None,
     borderline: Callable[[Spectrum], str | None],
 ) -> str | None:
-    """Return why the cases could hide changed calls. Each step below returns its doubt, or None if it has none.
-
-    Routine scores or a declared sampling vouch for the cases. Otherwise their `borderline` ones must.
-    """
+    """Return why the cases could hide changed calls, under rules 2."""
     if spectrum is None:
         return _undeclared(sampling)
     if routine is None:
@@ -156,3 +191,15 @@ def single_heads(pair: tuple[str, str], task: str | None, results: Sequence[Crit
     failed = [f"{METRICS[one.metric].title} ({one.detail})" for one in results if one.outcome == "fail"]
     reason = f"The trained heads agree in their mean, but one of them fails alone: {listed(failed, 3)}."
     return check("single_heads", pair, task, len(failed), 0, not failed, reason)
+
+
+def repeat_agrees(
+    pair: tuple[str, str], rescan: str, task: str | None, results: Sequence[CriterionResult], facts: PairFacts
+) -> Precondition:
+    """A repeat is often too small to pass by itself, so it bars a pass only by what it shows."""
+    telling = facts.patients >= FEWEST_REPEATED
+    missed = [METRICS[one.metric].title for one in results if one.outcome == "fail" or (telling and misses_limit(one))]
+    if task in facts.tasks and not _no_reversal(pair, task, facts.tasks[task]).met:
+        missed.append("No confident call reverses")
+    reason = f"{rescan}, the repeat of {pair[1]}, does not agree with {pair[0]}. Not met there: {listed(missed, 3)}."
+    return check("repeat_agrees", pair, task, len(missed), 0, not missed, reason)

@@ -98,8 +98,15 @@ PRECONDITIONS = {
     "every_case": Requirement(
         "The result holds with excluded and lost cases",
         "criteria missed",
-        "scan the lost and excluded cases again",
+        "replace any unreadable file, or add new cases",
         plain="The result does not hold once the excluded and lost cases are put back.",
+        ceiling=True,
+    ),
+    "repeat_agrees": Requirement(
+        "The scanner's own repeat agrees too",
+        "criteria missed",
+        "find out why the scanner's repeat differs",
+        plain="A repeat of the scans on the same scanner does not agree with the reference.",
         ceiling=True,
     ),
     "single_heads": Requirement(

@@ -14,6 +14,7 @@ class Rules:
     spread: Literal["score_sd", "logit_sd"]  # which shows that a head's scores vary
     min_spread: float
     speaks_of_patients: bool  # the preconditions of `patients.py` apply
+    scale_free: bool = False  # scores are judged in a unit, strata need their share of cases, and rescans count
 
 
 VERSIONS = {
@@ -32,6 +33,15 @@ VERSIONS = {
         spread="logit_sd",
         min_spread=0.05,
         speaks_of_patients=True,
+    ),
+    3: Rules(
+        deployed_heads_need_labels=False,
+        always_judges_auc=False,
+        min_auc=0.55,
+        spread="logit_sd",
+        min_spread=0.05,
+        speaks_of_patients=True,
+        scale_free=True,
     ),
 }
 RULES = max(VERSIONS)

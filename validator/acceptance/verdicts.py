@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from validator.acceptance import conduct, patients, preconditions
-from validator.acceptance.criteria import inconclusive, judge_criterion
+from validator.acceptance.criteria import cases_to_settle, inconclusive, judge_criterion
 from validator.acceptance.preconditions import PRECONDITIONS
 from validator.acceptance.rules import RULES, VERSIONS, Rules
 from validator.errors import InputError
@@ -42,11 +42,11 @@ def judge(evidence: Evidence, profile: Profile, rules: int = RULES) -> Judgement
         for row in rows:
             criteria.setdefault(_key(row), row)
         conditions += checks
-        verdicts.append(PairVerdict(scanners=pair, verdict=_verdict(rows, checks)))
+        verdicts.append(_verdict(pair, None, rows, checks))
         for task in filter(None, study.tasks):
             own_rows = [row for row in rows if row.task in (None, task)]
             own_checks = [check for check in checks if check.task in (None, task)]
-            verdicts.append(PairVerdict(scanners=pair, task=task, verdict=_verdict(own_rows, own_checks)))
+            verdicts.append(_verdict(pair, task, own_rows, own_checks))
     return Judgement(
         rules=rules,
         verdict=worst(verdict.verdict for verdict in verdicts),
@@ -71,11 +71,15 @@ def _key(measurement: Measurement) -> Key:
     return measurement.metric, measurement.scanners, measurement.task
 
 
-def _verdict(rows: Sequence[CriterionResult], checks: Sequence[Precondition]) -> Outcome:
+def _verdict(
+    pair: Pair, task: str | None, rows: Sequence[CriterionResult], checks: Sequence[Precondition]
+) -> PairVerdict:
     """The worst required criterion decides. An unmet precondition bars a pass, and never a fail."""
     outcome = worst(row.outcome for row in rows if row.level == "required")
     barred = not all(check.met for check in checks)
-    return "inconclusive" if outcome == "pass" and barred else outcome
+    verdict: Outcome = "inconclusive" if outcome == "pass" and barred else outcome
+    needed, heading_for = cases_to_settle(rows) if verdict == "inconclusive" else (None, None)
+    return PairVerdict(scanners=pair, task=task, verdict=verdict, cases_needed=needed, heading_for=heading_for)
 
 
 def _scanner_result(evidence: Evidence, name: str, verdicts: Sequence[PairVerdict]) -> ScannerResult:
@@ -118,6 +122,8 @@ class _Study:
                     rows[_key(row)] = row
             checks += filter(self._decides, own_checks)
             checks += self._challenges(direction, own_rows)
+            if self.rules.scale_free:
+                checks += self._rescans(direction)
         if self.evidence.conduct:
             checks += conduct.of_pair(self.evidence.conduct, pair, self.profile.predictions_decide)
         checks += self._with_first_results(pair)
@@ -152,7 +158,7 @@ class _Study:
             auc = self.measurements.get(("auc", first, task))
             yield from preconditions.of_task(self.evidence, facts, task, self.profile.cohort, auc, self.rules)
             if self.rules.speaks_of_patients and task in scored:
-                yield from patients.of_task(self.evidence, facts, task, self.profile)
+                yield from patients.of_task(self.evidence, facts, task, self.profile, self.rules)
 
     def _criteria(self, direction: Pair, checks: Sequence[Precondition]) -> Iterator[CriterionResult]:
         for metric in self.profile.criteria:
@@ -184,6 +190,16 @@ class _Study:
             by_single_heads = self._judged_again(self.single_heads, keys)
             if by_single_heads:
                 yield patients.single_heads(direction, task, by_single_heads)
+
+    def _rescans(self, direction: Pair) -> Iterator[Precondition]:
+        """A rescan on the candidate is the candidate's work too, so it is held against the first scanner."""
+        first, candidate = direction
+        for rescan in sorted(name for name, original in self.evidence.repeats.items() if original == candidate):
+            rows = [row for row in self._criteria((first, rescan), ()) if row.level == "required"]
+            facts = self.facts.get((first, rescan)) or self._facts((rescan, first))
+            for task in dict.fromkeys(row.task for row in rows):
+                own = [row for row in rows if row.task == task and METRICS[row.metric].scope == "pair"]
+                yield patients.repeat_agrees(direction, rescan, task, own, facts)
 
     def _judged_again(self, measured: dict[Key, Measurement], keys: Sequence[Key]) -> list[CriterionResult]:
         found = [measured[key] for key in keys if key in measured]

@@ -115,31 +115,40 @@ def plan(
 @click.command()
 @options.profile
 @options.data
-@click.option("--cases", type=click.IntRange(2, 20_000), help="[default: the profile's last look, or its fewest cases]")
+@click.option(
+    "--cases",
+    type=click.IntRange(2, 20_000),
+    help="[default: the profile's last look, or 100, or 150 for HER2 and quantities]",
+)
+@click.option("--top-up", is_flag=True, help="Keep all of OUT/selection.csv, and add cases until there are --cases.")
 @options.seed
 @options.out
 @options.as_json
-def select(profile: str, data: Path, cases: int | None, seed: int, out: Path, as_json: bool) -> None:
+def select(profile: str, data: Path, cases: int | None, top_up: bool, seed: int, out: Path, as_json: bool) -> None:
     """Draw the slides to pull and rescan from routine.csv, and write them to OUT/selection.csv.
 
-    A different selection.csv that is there already is never replaced.
+    A different selection.csv that is there already is never replaced, and --top-up only adds to it.
     """
-    from validator.planning.selection import routine_in, select_cases
+    from validator.planning.selection import routine_in, select_cases, usual_cases
     from validator.profile import judging_profile
-    from validator.study.selection import save_selection
+    from validator.study.selection import read_selection, save_selection
 
     loaded = judging_profile(profile)
-    cases = cases or max(loaded.profile.looks, default=loaded.profile.cohort.min_cases)
-    routine = routine_in(data, loaded, console_progress())
-    selection, path = select_cases(routine, loaded.profile, cases, seed), out / "selection.csv"
-    save_selection(path, selection.write)
+    routine, path = routine_in(data, loaded, console_progress()), out / "selection.csv"
+    cases = cases or usual_cases(routine, loaded.profile)
+    selection = select_cases(routine, loaded.profile, cases, seed, read_selection(path) if top_up else None)
+    if top_up:
+        selection.write(path)
+    else:
+        save_selection(path, selection.write)
     spares = len(selection.rows) - cases
     for warning in selection.warnings:
         click.echo(f"warning: {warning}", err=True)
     if as_json:
         print_json({"file": str(path), "cases": cases, "spares": spares, "seed": seed, "warnings": selection.warnings})
     else:
-        click.echo(f"{path} lists {cases} cases to scan on every scanner, then {spares} spares for broken glass.")
+        click.echo(f"{path} lists {cases} cases to scan on every scanner, and {spares} spares for broken glass.")
+        click.echo('Scan them on the candidates over five days, as its column "day" says.')
         click.echo('Keep it in the data folder, and run "validator lock" before the candidates scan anything.')
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from validator.features import Bag
 from validator.measurement.observations import UNLABELLED, ByScanner, Mask, Observations, TaskScores
+from validator.metrics.strata import NOT_ROUTINE
 from validator.study import Scan, Study
-from validator.study.routine import refuse_other_scores
+from validator.study.routine import refuse_other_scores, routine_slides
 
 
 def observe(
@@ -74,8 +75,18 @@ def _task_scores(
         calls_only=name in study.scores and study.scores[name].calls_only,
         surrogate=name in surrogates,
         held_out_auc=surrogates.get(name),
-        routine=past.outputs if past else None,
+        **routine_arrays(study, name),
     )
+
+
+def routine_arrays(study: Study, task: str) -> dict[str, Any]:
+    """Return the fields of a task's `TaskScores` that describe its routine patients, if it has any."""
+    if task not in study.routine:
+        return {}
+    slide_ids, outputs, patients = routine_slides(study.routine[task])
+    row_of = {slide_id: row for row, slide_id in enumerate(slide_ids)}
+    rows = np.array([row_of.get(slide_id, NOT_ROUTINE) for slide_id in study.slide_ids], dtype=np.intp)
+    return {"routine": outputs, "routine_patients": patients, "routine_rows": rows}
 
 
 def without_set_aside(observations: Observations) -> Observations:

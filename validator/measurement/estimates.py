@@ -1,7 +1,7 @@
 """One metric of some scanners, as its record asks. Nothing is NaN, and whatever is missing has a reason."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from inspect import signature
 from math import isfinite
@@ -19,7 +19,7 @@ from validator.measurement.observations import (
 )
 from validator.metrics import Estimate, UndefinedError
 from validator.metrics.estimate import extreme, furthest
-from validator.profile import METRICS
+from validator.profile import METRICS, Metric
 from validator.results.verdict import ALPHA, Measurement
 
 _CALLS_ONLY = "The product gives calls and no scores. The profile calls-only judges it on agreement alone."
@@ -32,6 +32,7 @@ class Meter:
     level: float
     fail_level: float
     seed: int = 0
+    raw: bool = True  # measure the scores as they were given too, which decides nothing
 
     @classmethod
     def of(cls, observations: Observations, fail_level: float, seed: int = 0) -> "Meter":
@@ -53,8 +54,48 @@ class Meter:
         return self._record(name, scanners, None, partial(_call, name, given, patients, seed=self.seed), patients)
 
     def of_task(self, cases: JudgedCases, name: str, scanners: tuple[str, ...], task: str) -> Measurement:
+        metric = METRICS[name]
+        if metric.per_cutoff:
+            return self._at_cutoffs(cases, name, scanners, task)
+        if metric.scaled and cases.unit:
+            return self._in_unit(cases, name, scanners, task)
+        # What counts as a reversal depends on the unit, though no call does.
+        of_a_pair = metric.scope == "pair" and not metric.labels
+        return self._of_cases(cases.to_pass if of_a_pair else cases, name, scanners, task)
+
+    def _in_unit(self, cases: JudgedCases, name: str, scanners: tuple[str, ...], task: str) -> Measurement:
+        """Bounds that could fail a scanner are widened to hold in both units."""
+        judged = self._of_cases(cases.to_pass, name, scanners, task)
+        lower, upper = judged.fail_bounds or (None, None)
+        if lower is not None and upper is not None and not lower <= 0 <= upper:
+            low, high = self._of_cases(cases.to_fail, name, scanners, task).fail_bounds or (None, None)
+            wider = (None if low is None else min(lower, low), None if high is None else max(upper, high))
+            judged = judged.model_copy(update={"fail_bounds": wider})
+        if not self.raw:
+            return judged
+        return self._of_cases(cases, name, scanners, task).model_copy(update={"judged": judged})
+
+    def _at_cutoffs(self, cases: JudgedCases, name: str, scanners: tuple[str, ...], task: str) -> Measurement:
+        """One cut-off is enough to fail, so they share the error rate of a fail."""
+        cutoffs = cases.kind.cutoffs
+        if not cutoffs:
+            return Measurement(
+                metric=name, scanners=scanners, task=task, estimate=None, n=0, reason="It has no cut-off."
+            )
+        meter = replace(self, fail_level=1 - (1 - self.fail_level) / len(cutoffs))
+        parts = []
+        for cutoff in cutoffs:
+            part = meter._of_cases(cases, name, scanners, task, cutoff=cutoff, limit=cases.task.cutoff_limit)
+            parts.append(part.model_copy(update={"detail": ", ".join(filter(None, (part.detail, f"at {cutoff:g}")))}))
+        largest = max(parts, key=lambda part: -1 if part.estimate is None else abs(part.estimate))
+        return largest.model_copy(update={"parts": tuple(parts)})
+
+    def _of_cases(
+        self, cases: JudgedCases, name: str, scanners: tuple[str, ...], task: str, **offered: Any
+    ) -> Measurement:
         counted = cases.labelled() if METRICS[name].labels and len(scanners) == 1 else cases
-        return self._record(name, scanners, task, partial(_of_task, cases, name, self.seed), counted.patients)
+        compute = partial(_of_task, cases, name, seed=self.seed, **offered)
+        return self._record(name, scanners, task, compute, counted.patients)
 
     def _record(
         self, name: str, scanners: tuple[str, ...], task: str | None, compute: Callable[[], Estimate], ids: np.ndarray
@@ -63,9 +104,9 @@ class Meter:
         return record(name, scanners, compute, level=self.level, fail_level=self.fail_level, task=task, patients=count)
 
 
-def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
+def _of_task(cases: JudgedCases, name: str, **offered: Any) -> Estimate:
     """Return the worst of the judged heads and, where the metric goes by class, of the classes."""
-    metric, kind = METRICS[name], cases.task.output
+    metric, kind = METRICS[name], cases.kind
     if metric.scope == "pair" and not len(cases.patients):
         raise UndefinedError("No case has a score on both scanners.")
     if metric.takes != "calls" and cases.task.calls_only:
@@ -74,39 +115,20 @@ def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
         cases = cases.labelled()
         if not len(cases.patients):
             raise UndefinedError("No case has a label.")
-    drawn = cases.drawn if metric.scope == "pair" and not metric.labels else None
 
-    def of(outputs: list[np.ndarray], column: int | None) -> Estimate:
-        """Measure one class against the rest, or all at once."""
-
-        def told(classes: np.ndarray) -> np.ndarray:
-            return classes if column is None else classes == column
-
-        if metric.takes == "calls":
-            first, *others = (kind.calls(own) for own in outputs)
-            given = [told(first), *(told(np.where(cases.lost, (first + 1) % len(kind.classes), own)) for own in others)]
-        else:
-            given = [own if column is None else own[..., column] for own in outputs]
-        labels = [told(cases.labels)] if metric.labels else []
-        context = {} if column is None else kind.context(outputs, column)
-        return _call(name, given, *labels, drawn or cases.patients, seed=seed, **context)
-
-    if metric.averaged:
-        models = {"": cases.heads}
-    elif len(cases.outputs[0]) > 1:
-        heads = range(len(cases.outputs[0]))
-        models = {f"head {head + 1}": [own[head, None] for own in cases.outputs] for head in heads}
-    else:
-        carried = drawn and metric.shown_as == "percent" and kind.probabilities
-        models = {"": cases.on_routine if carried else cases.outputs}
+    models, heads = {"": cases}, len(cases.outputs[0])
+    if heads > 1 and not metric.averaged:
+        models = {f"head {head + 1}": cases.of_head(head) for head in range(heads)}
     columns: dict[str, int | None] = {"": None}
-    if len(kind.measured) == 1 and (metric.per_class or metric.takes != "calls"):
+    if metric.of_bands:
+        columns = {title: band for band, title in enumerate(kind.classes)}
+    elif len(kind.measured) == 1 and (metric.per_class or metric.takes != "calls"):
         columns = {"": next(iter(kind.measured.values()))}
     elif metric.per_class:
         columns = {f"class {title}": column for title, column in kind.measured.items()}
     parts = {
-        ", ".join(filter(None, (head, title))): partial(of, outputs, column)
-        for head, outputs in models.items()
+        ", ".join(filter(None, (head, title))): partial(_of_column, model, name, column, offered)
+        for head, model in models.items()
         for title, column in columns.items()
     }
     if "" in parts:
@@ -114,6 +136,34 @@ def _of_task(cases: JudgedCases, name: str, seed: int) -> Estimate:
     if metric.ideal in (metric.lowest, metric.highest):
         return extreme(parts, "highest" if metric.ideal == metric.lowest else "lowest")
     return furthest(parts, metric.ideal or 0)
+
+
+def _of_column(cases: JudgedCases, name: str, column: int | None, offered: dict[str, Any]) -> Estimate:
+    """Measure one class against the rest, or all at once."""
+    metric, kind = METRICS[name], cases.kind
+    outputs, patients = _sample(cases, metric)
+
+    def told(classes: np.ndarray) -> np.ndarray:
+        return classes if column is None else classes == column
+
+    if metric.takes == "calls" or metric.on_routine:
+        first, *others = (kind.calls(own) for own in outputs)
+        given = [told(first), *(told(np.where(cases.lost, (first + 1) % len(kind.classes), own)) for own in others)]
+    else:
+        given = [own if column is None else own[..., column] for own in outputs]
+    labels = [told(cases.labels)] if metric.labels else []
+    context = {} if column is None else kind.context(outputs, column)
+    return _call(name, given, *labels, patients, days=cases.days, drawn_at=cases.drawn_at, **context, **offered)
+
+
+def _sample(cases: JudgedCases, metric: Metric) -> tuple[list[np.ndarray], ArrayLike]:
+    """Return the outputs that a metric is given, and their patients: the cases' own, or the routine ones."""
+    drawn = cases.drawn if metric.scope == "pair" and not metric.labels else None
+    is_a_share = metric.shown_as == "percent" and (cases.kind.probabilities or metric.on_routine)
+    is_a_net_change = metric.on_routine and not metric.of_bands
+    if (drawn and is_a_share) or is_a_net_change:
+        return cases.on_routine
+    return cases.heads if metric.averaged else cases.outputs, drawn or cases.patients
 
 
 def _call(name: str, by_scanner: list[np.ndarray], *rest: ArrayLike, **offered: Any) -> Estimate:

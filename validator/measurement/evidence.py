@@ -27,10 +27,11 @@ def gather_evidence(
     facts_of: Callable[[Observations, tuple[str, str]], PairFacts] = pair_facts,
     flags: Sequence[Flag] = (),
     numerical_floor: float | None = None,
+    raw: bool = True,
     progress: Progress = SILENT,
 ) -> Evidence:
     """Measure those of `metrics` that the observations allow. The registered `tiles` come measured."""
-    meter = Meter.of(observations, fail_level, seed)
+    meter = replace(Meter.of(observations, fail_level, seed), raw=raw)
     groups, turned = _groups(observations), _turned(observations)
     measurements: list[Measurement] = []
     with progress.stage("Statistics", len(groups), "steps") as advance:
@@ -44,7 +45,7 @@ def gather_evidence(
         repeats=observations.repeats,
         head_source=head_source,
         stand_in_encoder=observations.stand_in_encoder,
-        tasks={name: task_record(task) for name, task in observations.tasks.items()},
+        tasks={name: task_record(observations, task) for name, task in observations.tasks.items()},
         enrolled=len(observations.cases),
         analysed={scanner: int(observations.present[scanner].sum()) for scanner in scanner_order(observations)},
         numerical_floor=numerical_floor,
@@ -124,7 +125,7 @@ def _single_heads(observations: Observations, wanted: Collection[str], meter: Me
         names = [name for name in _of_scope(wanted, scope) if METRICS[name].family == "prediction"]
         for task, scores in observations.tasks.items():
             if scores.surrogate and head_count(scores) > 1:
-                cases = replace(JudgedCases.of(observations, scores, scanners), each_head=True)
+                cases = JudgedCases.of(observations, scores, scanners, each_head=True)
                 yield from (
                     meter.of_task(cases, name, scanners, task)
                     for name in names

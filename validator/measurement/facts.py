@@ -19,14 +19,13 @@ from validator.measurement.observations import (
     scored,
     with_set_aside,
 )
+from validator.measurement.unit import unit_of
 from validator.metrics.bounds import student_t
 from validator.metrics.patients import Patients
 from validator.metrics.strata import NEAR, NEAREST, hesitant_change
 from validator.profile.model import TaskSettings
 from validator.results.verdict import PairFacts, RoutineRecord, Spectrum, TaskFacts, TaskRecord
 
-_CONFIDENT = 1.1  # logits
-_NEAR_REVERSAL = 0.3
 _NEAR_CUTOFF = 0.5  # standard deviations of the values
 
 
@@ -34,7 +33,8 @@ def head_count(task: TaskScores) -> int:
     return max(map(len, task.probabilities.values()), default=1)
 
 
-def task_record(task: TaskScores) -> TaskRecord:
+def task_record(observations: Observations, task: TaskScores) -> TaskRecord:
+    unit = unit_of(observations, task)
     codes = {name: index for index, name in enumerate(task.classes)}
     counts = {name: int((task.labels == code).sum()) for name, code in codes.items()}
     others = {"unlabelled": int((task.labels == UNLABELLED).sum()), "left out": int((task.labels == LEFT_OUT).sum())}
@@ -46,19 +46,15 @@ def task_record(task: TaskScores) -> TaskRecord:
         surrogate=task.surrogate,
         held_out_auc=task.held_out_auc,
         routine=_routine_record(task),
+        scale_unit=unit.to_pass if unit else None,
     )
 
 
 def _routine_record(task: TaskScores) -> RoutineRecord | None:
-    if task.routine is None:
+    if task.strata is None:
         return None
-    kind = task.output
-    calls = kind.calls(task.routine)
-    return RoutineRecord(
-        patients=len(task.routine),
-        call_shares={name: float(np.mean(calls == index)) for index, name in enumerate(task.classes)},
-        near_share=kind.near_share(task.routine),
-    )
+    shares = task.strata.shares.reshape(len(task.classes), -1).sum(axis=1).round(12).tolist()
+    return RoutineRecord(patients=task.strata.patients.count, call_shares=dict(zip(task.classes, shares, strict=True)))
 
 
 def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
@@ -112,7 +108,9 @@ def _task_facts(
         logit_sd=kind.logit_sd(judged.working[0]) if cases.any() else None,
         agreement_with_losses=_agreement_with_losses(observations, task, pair),
         weighted=judged.drawn is not None,
-        spectrum=spectrum_of(judged, JudgedCases.of(whole, whole.tasks[task_name], pair)) if graded else None,
+        spectrum=spectrum_of(judged.to_pass, JudgedCases.of(whole, whole.tasks[task_name], pair).to_pass)
+        if graded
+        else None,
         reversals=tuple(observations.cases[case] for case in np.flatnonzero(reversals)),
         unexplained_reversals=sum(
             observations.cases[case] not in observations.with_finding for case in np.flatnonzero(reversals & cases)
@@ -122,40 +120,34 @@ def _task_facts(
 
 def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
     found = scored(observations, task, pair)
-    found[found] = found.any() and not task.calls_only and JudgedCases.of(observations, task, pair).reversed
+    found[found] = found.any() and not task.calls_only and JudgedCases.of(observations, task, pair).to_pass.reversed
     return found
 
 
 def spectrum_of(cases: JudgedCases, whole: JudgedCases) -> Spectrum:
     """`whole` has the cases that were set aside too. They fill no count, and their differences can bar a pass."""
-    kind = cases.task.output
+    kind = cases.kind
     if not kind.probabilities:
         return _spectrum_of_values(cases)
     margins = kind.margins(cases.working[0])
     near, nearest = (
         min(len(np.unique(cases.patients[own <= reach + 1e-9])) for own in margins) for reach in (NEAR, NEAREST)
     )
-    changes = [*_hesitant_changes(cases), *_hesitant_changes(whole)] if near > 1 else []
+    changes = [*_hesitant_changes(cases), *_hesitant_changes(whole)]
     change, upper = np.max(changes, axis=0).tolist() if changes else (None, None)
     return Spectrum(
-        fewest_in_stratum=cases.fewest_in_stratum,
-        near=near,
-        nearest=nearest,
-        hesitant_change=change,
-        hesitant_change_upper=upper,
-        confident=min(len(np.unique(cases.patients[own > _CONFIDENT])) for own in margins),
-        near_reversals=int(
-            (kind.reversed(whole.outputs[0], whole.outputs[1], by=_NEAR_REVERSAL).any(axis=0) & ~whole.reversed).sum()
-        ),
+        missing=cases.missing, near=near, nearest=nearest, hesitant_change=change, hesitant_change_upper=upper
     )
 
 
 def _hesitant_changes(cases: JudgedCases) -> Iterator[tuple[float, float]]:
     """Yield, for each judged head, the share of a hesitant head's calls that the near cases change, and its bound."""
-    kind, (first, second) = cases.task.output, cases.working
+    kind, (first, second) = cases.kind, cases.working
     margins = kind.margins(first)
     for own, moved in zip(margins, kind.margins(second, like=first) - margins, strict=True):
         close = own <= NEAR + 1e-9
+        if len(np.unique(cases.patients[close])) < 2:
+            continue
         shares = Patients(cases.patients[close], close.sum()).mean(hesitant_change(moved[close]))
         found = student_t(shares.mean(), shares.std(ddof=1) / len(shares) ** 0.5, len(shares))
         yield found.value, found.bounds()[1]
@@ -167,7 +159,7 @@ def _spectrum_of_values(cases: JudgedCases) -> Spectrum:
         for values in cases.outputs[0][..., 0]
         for cutoff in cases.task.output.cutoffs
     )
-    return Spectrum(fewest_in_stratum=cases.fewest_in_stratum, near=near)
+    return Spectrum(missing=cases.missing, near=near)
 
 
 def _agreement_with_losses(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from validator.measurement.observations import UNLABELLED, Observations
+from validator.metrics.strata import NOT_ROUTINE
 from validator.results.conduct import LaterResult
 
 
@@ -23,7 +24,8 @@ def with_first_results(observations: Observations, later: Sequence[LaterResult])
     tasks = {}
     for name, task in observations.tasks.items():
         outputs = {scanner: longer(own, np.nan, axis=1) for scanner, own in task.probabilities.items()}
-        tasks[name] = replace(task, probabilities=outputs, labels=longer(task.labels, UNLABELLED))
+        rows = None if task.routine_rows is None else longer(task.routine_rows, NOT_ROUTINE)
+        tasks[name] = replace(task, probabilities=outputs, labels=longer(task.labels, UNLABELLED), routine_rows=rows)
     for one in later:
         at = place[one.case]
         tasks[one.task].probabilities[one.scanner][:, at] = np.nan if one.first is None else one.first

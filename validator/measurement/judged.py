@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
 
 from validator.measurement.observations import Mask, Observations, TaskScores, scored, scores_of
+from validator.measurement.unit import Unit, unit_of
 from validator.metrics.patients import Drawn, Floats
-from validator.results.verdict import FEWEST_IN_STRATUM, FEWEST_ROUTINE
+from validator.metrics.strata import NOT_ROUTINE, Places, Strata
+from validator.profile.tasks import TaskKind
+from validator.results.verdict import FEWEST_ROUTINE
 
 _ROUTINE_POINTS = 200  # stand for a stratum, so each case's share of changed calls is good to a quarter of a percent
 
@@ -20,97 +24,170 @@ def judged_scores(task: TaskScores, scanner: str, cases: Mask) -> Floats:
 
 
 @dataclass(frozen=True)
+class Routine:
+    """The patients whom the cases speak for, and where each case lies among them."""
+
+    outputs: Floats  # (slides, outputs)
+    strata: Strata
+    rows: Places  # per case: its own slide, or NOT_ROUTINE
+    places: Places  # per case: its stratum
+
+    @classmethod
+    def of(cls, task: TaskScores, cases: Mask, first: Floats) -> "Routine | None":
+        """A case stays in the stratum from which it was drawn. Any other is placed by the first scanner's outputs."""
+        if task.routine is None or task.strata is None or task.calls_only or not cases.any():
+            return None
+        rows = np.full(cases.sum(), NOT_ROUTINE) if task.routine_rows is None else task.routine_rows[cases]
+        by_first = task.strata.of(task.output.calls(first), task.output.position(first))
+        return cls(task.routine, task.strata, rows, np.where(rows == NOT_ROUTINE, by_first, task.strata.members[rows]))
+
+    def among(self, cases: Places) -> "Routine":
+        return replace(self, rows=self.rows[cases], places=self.places[cases])
+
+
+@dataclass(frozen=True)
 class JudgedCases:
     task: TaskScores
+    kind: TaskKind
     heads: list[Floats]  # by scanner: (heads, cases, outputs)
+    as_one: bool  # the heads' mean is judged, and not each
     patients: NDArray[np.int64]
     labels: NDArray[np.int64]
     lost: Mask  # the second scanner has no score, and the case counts as a changed call
-    each_head: bool = False  # judge trained heads one by one too
+    days: NDArray[np.int64]  # of the last scanner's scans; those with no date share one
+    routine: Routine | None
+    unit: Unit | None
+    sampled: bool  # the cases are declared random or consecutive, and so speak of other patients too
 
     @classmethod
-    def of(cls, observations: Observations, task: TaskScores, scanners: tuple[str, ...]) -> "JudgedCases":
+    def of(
+        cls, observations: Observations, task: TaskScores, scanners: tuple[str, ...], each_head: bool = False
+    ) -> "JudgedCases":
+        """With `each_head`, trained heads are judged one by one too."""
         cases = scored(observations, task, scanners)
         heads = [scores_of(task, scanner, cases) for scanner in scanners]
-        return cls(task, heads, observations.patients[cases], task.labels[cases], np.zeros(cases.sum(), dtype=bool))
+        return cls(
+            task=task,
+            kind=task.output,
+            heads=heads,
+            as_one=task.surrogate and not each_head,
+            patients=observations.patients[cases],
+            labels=task.labels[cases],
+            lost=np.zeros(cases.sum(), dtype=bool),
+            days=observations.days.get(scanners[-1], np.full(len(cases), -1))[cases],
+            routine=Routine.of(task, cases, heads[0].mean(axis=0)),
+            unit=unit_of(observations, task, each_head) if cases.any() else None,
+            sampled=observations.sampling is not None,
+        )
 
-    def with_losses(self, observations: Observations, pair: tuple[str, ...]) -> "JudgedCases":
-        """Add the cases that only the first scanner scored. Those that are gone are spread over its scores."""
-        known = scored(observations, self.task, pair[:1])
-        if not len(self.patients):
-            return self
-        missing = ~scored(observations, self.task, pair)[known]
-        first = scores_of(self.task, pair[0], known)
-        ranks = ((np.arange(observations.gone) + 0.5) / max(observations.gone, 1) * known.sum()).astype(int)
-        rows = np.append(np.flatnonzero(missing), np.argsort(first[0, :, -1])[ranks])
-        strangers = observations.patients.max() + 1 + np.arange(observations.gone)
+    def among(self, cases: Places) -> "JudgedCases":
         return replace(
             self,
-            heads=[np.concatenate([own, first[:, rows]], axis=1) for own in self.heads],
-            patients=np.concatenate([self.patients, observations.patients[known][missing], strangers]),
-            labels=np.append(self.labels, self.task.labels[known][rows]),
-            lost=np.append(self.lost, np.ones(len(rows), dtype=bool)),
+            heads=[own[:, cases] for own in self.heads],
+            patients=self.patients[cases],
+            labels=self.labels[cases],
+            lost=self.lost[cases],
+            days=self.days[cases],
+            routine=self.routine and self.routine.among(cases),
         )
 
     def labelled(self) -> "JudgedCases":
-        known = self.labels >= 0
-        heads = [own[:, known] for own in self.heads]
+        return self.among(np.flatnonzero(self.labels >= 0))
+
+    def of_head(self, head: int) -> "JudgedCases":
+        return replace(self, heads=[own[head, None] for own in self.outputs])
+
+    def with_losses(self, observations: Observations, pair: tuple[str, ...]) -> "JudgedCases":
+        """Add the cases that only the first scanner scored. Those that are gone are spread over its scores."""
+        if not len(self.patients):
+            return self
+        known = JudgedCases.of(observations, self.task, pair[:1])
+        paired = scored(observations, self.task, pair)[scored(observations, self.task, pair[:1])]
+        ranks = ((np.arange(observations.gone) + 0.5) / max(observations.gone, 1) * len(paired)).astype(int)
+        gone = np.argsort(known.heads[0][0, :, -1])[ranks]
+        every = known.among(np.concatenate([np.flatnonzero(paired), np.flatnonzero(~paired), gone]))
+        added = every.heads[0][:, len(self.patients) :]
+        strangers = observations.patients.max() + 1 + np.arange(observations.gone)
         return replace(
-            self, heads=heads, patients=self.patients[known], labels=self.labels[known], lost=self.lost[known]
+            every,
+            heads=[np.concatenate([own, added], axis=1) for own in self.heads],
+            patients=np.append(every.patients[: len(paired)], strangers),
+            lost=np.arange(len(every.patients)) >= len(self.patients),
+        )
+
+    @cached_property
+    def to_pass(self) -> "JudgedCases":
+        """The cases in the unit in which they are judged."""
+        return self._in_unit(self.unit.to_pass) if self.unit else self
+
+    @cached_property
+    def to_fail(self) -> "JudgedCases":
+        """The cases in the larger unit, in which a fail must hold too."""
+        return self._in_unit(self.unit.to_fail) if self.unit else self
+
+    def _in_unit(self, unit: float) -> "JudgedCases":
+        return replace(
+            self,
+            kind=self.task.settings.model_copy(update={"threshold": 0.5}).output,
+            heads=list(self.kind.in_unit(np.stack(self.outputs), unit)),
+            routine=self.routine and replace(self.routine, outputs=self.kind.in_unit(self.routine.outputs, unit)),
+            unit=None,
         )
 
     @cached_property
     def outputs(self) -> list[Floats]:
         """By scanner: (judged heads, cases, outputs)."""
-        as_one = self.task.surrogate and not self.each_head
-        return [own.mean(axis=0, keepdims=True) for own in self.heads] if as_one else self.heads
+        return [own.mean(axis=0, keepdims=True) for own in self.heads] if self.as_one else self.heads
 
     @cached_property
     def working(self) -> Floats:
         """The outputs on the scale on which differences are taken, as (scanners, judged heads, cases, columns)."""
-        return self.task.output.to_working(np.stack(self.outputs))
+        return self.kind.to_working(np.stack(self.outputs))
 
     @cached_property
     def reversed(self) -> Mask:
-        return np.logical_or.reduce(self.task.output.reversed(self.outputs[0], self.outputs[1]))
+        return np.logical_or.reduce(self.kind.reversed(self.outputs[0], self.outputs[1]))
 
     @cached_property
-    def strata(self) -> NDArray[np.intp] | None:
-        """Each case's stratum of the routine patients, by the first scanner's score."""
-        if self.task.strata is None or self.task.calls_only or not len(self.patients):
-            return None
-        kind, first = self.task.output, self.heads[0].mean(axis=0)
-        return self.task.strata.of(kind.calls(first), kind.margins(kind.to_working(first)))
+    def drawn_at(self) -> Floats:
+        """Of one head, (cases, outputs): each case's routine outputs, or else the first scanner's."""
+        if self.routine is None:
+            return np.asarray(self.outputs[0][0])
+        rows = self.routine.rows
+        return np.where((rows == NOT_ROUTINE)[:, None], self.outputs[0][0], self.routine.outputs[rows])
 
     @cached_property
-    def fewest_in_stratum(self) -> int | None:
-        if self.task.strata is None or self.strata is None:
-            return None
-        needed = self.task.strata.needed
-        patients = np.bincount(
-            np.unique(self.patients * len(needed) + self.strata) % len(needed), minlength=len(needed)
-        )
-        return int(np.where(self.task.strata.shares > 0, patients, 0)[needed].min())
+    def missing(self) -> dict[str, int]:
+        """The cases that it takes to cover the routine patients, by stratum."""
+        if self.routine is None:
+            return {}
+        return self.routine.strata.missing(self.routine.places, self.patients, self.routine.rows)
 
     @cached_property
     def drawn(self) -> Drawn | None:
-        """The patients with their weights, where they are enough to speak for the routine ones."""
-        if self.task.routine is None or self.task.strata is None or self.strata is None:
+        """The patients with their weights, where they are enough to be weighed."""
+        if self.routine is None or self.routine.strata.patients.count < FEWEST_ROUTINE:
             return None
-        if len(self.task.routine) < FEWEST_ROUTINE or (self.fewest_in_stratum or 0) < FEWEST_IN_STRATUM:
-            return None
-        return Drawn(self.patients, self.strata, self.task.strata.shares)
+        strata, places = self.routine.strata, self.routine.places
+        too_few = (strata.counted(places, self.patients) < strata.fewest).any()
+        unlike_any = (strata.shares[places] == 0).any()
+        return None if too_few or unlike_any else self._weighed(self.routine)
+
+    def _weighed(self, routine: Routine) -> Drawn:
+        population = routine.strata.patients.count if self.routine or self.sampled else inf
+        return Drawn(self.patients, routine.places, routine.strata.shares, population)
 
     @cached_property
-    def on_routine(self) -> list[Floats]:
-        """A pair's (routine patients, cases, outputs): each case's difference, applied to the patients of its stratum.
+    def on_routine(self) -> tuple[list[Floats], Drawn]:
+        """Of one head on a pair, (routine patients, cases, outputs): each case's difference, applied to its stratum.
 
         A case so tells more than whether its own call changed. A reversal stays as it is, since its size follows from
-        its own score and would not carry the others as far. A quantity has no scale on which differences carry over.
+        its own score and would not carry the others as far. Cases that cannot be weighed stand for themselves.
         """
-        assert self.task.strata is not None
-        assert self.task.routine is not None
-        kind, peers = self.task.output, self.task.strata.spread(_ROUTINE_POINTS)[:, self.strata]
-        moved = kind.from_working(kind.to_working(self.task.routine)[peers] + self.working[1] - self.working[0])
-        own = self.reversed[:, None]
-        return [np.where(own, self.outputs[0], self.task.routine[peers]), np.where(own, self.outputs[1], moved)]
+        (first, second), routine = self.outputs, self.routine
+        if routine is None or self.drawn is None:
+            strata = self.kind.strata(first[0], self.patients)
+            routine = Routine(first[0], strata, np.arange(len(self.patients)), strata.members)
+        peers = routine.outputs[routine.strata.spread(_ROUTINE_POINTS)[:, routine.places]]
+        moved, own = self.kind.carried(peers, first, second), self.reversed[:, None]
+        return [np.where(own, first, peers), np.where(own, second, moved)], self._weighed(routine)

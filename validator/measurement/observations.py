@@ -6,13 +6,14 @@ Every array has one entry per enrolled case, in the order of `cases`.
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
+from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from validator.metrics.strata import Strata
-from validator.profile import Task
+from validator.profile import METRICS, Profile, Task
 from validator.profile.tasks import TaskKind
 from validator.results.verdict import Sampling
 from validator.study import LEFT_OUT
@@ -31,7 +32,11 @@ class TaskScores:
     calls_only: bool = False  # the probabilities are one-hot calls, and only agreement is defined
     surrogate: bool = False  # a run trained the heads, so their mean is judged; deployed heads are judged one by one
     held_out_auc: float | None = None  # its lower bound, on training patients that the heads were not fitted on
-    routine: NDArray[np.float64] | None = None  # the reference's past outputs, as (patients, classes)
+    routine: NDArray[np.float64] | None = None  # the reference's past outputs, as (slides, classes)
+    routine_patients: NDArray[np.int64] | None = None  # whose each of those is; by default, each its own
+    routine_rows: NDArray[np.intp] | None = None  # each case's row among them, or NOT_ROUTINE
+    largest_unit: float = inf  # this and the next follow from the profile: see `under_profile`
+    cutoff_limit: float | None = None
 
     @classmethod
     def of(cls, name: str, task: Task, outputs: ByScanner, labels: NDArray[np.int64], **rest: Any) -> "TaskScores":
@@ -47,7 +52,7 @@ class TaskScores:
 
     @cached_property
     def strata(self) -> Strata | None:
-        return None if self.routine is None else self.output.strata(self.routine)
+        return None if self.routine is None else self.output.strata(self.routine, self.routine_patients)
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,21 @@ class Observations:
     with_finding: frozenset[str] = frozenset()  # cases
     days: dict[str, NDArray[np.int64]] = field(default_factory=dict)  # by scanner: each scan's day as an ordinal, or -1
     looks: int = 1  # among which the error rate is divided
+
+
+def under_profile(observations: Observations, profile: Profile) -> Observations:
+    """Return the study with the two settings of its measurement that follow from the profile's limits.
+
+    A unit above 1 widens the limits on scores, which is safe only beside a limit on the net change of calls.
+    """
+    tasks = {}
+    for name, task in observations.tasks.items():
+        criteria = profile.criteria_of(name)
+        required = [metric for metric, criterion in criteria.items() if criterion.level == "required"]
+        unguarded = "net_change" not in required and any(METRICS[metric].scaled for metric in required)
+        limit = max(map(abs, criteria["cutoff_bias"].limits)) if "cutoff_bias" in criteria else None
+        tasks[name] = replace(task, largest_unit=1 if unguarded else inf, cutoff_limit=limit)
+    return replace(observations, tasks=tasks)
 
 
 def with_set_aside(observations: Observations) -> Observations:

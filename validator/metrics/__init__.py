@@ -8,6 +8,7 @@ each and averaged. The results depend on neither the order nor the names of the 
 from validator.metrics.bias import large_change_rate, logit_bias, score_bias, threshold_bias, tissue_ratio
 from validator.metrics.bounds import mean_of, share_of
 from validator.metrics.calibration import brier, calibration_intercept, calibration_slope, ece, reliability
+from validator.metrics.changes import band_loss, net_change, net_loss
 from validator.metrics.concordance import (
     agreement,
     fleiss_kappa,
@@ -42,6 +43,7 @@ __all__ = [
     "agreement",
     "auc",
     "auc_difference",
+    "band_loss",
     "brier",
     "calibration_intercept",
     "calibration_slope",
@@ -70,6 +72,8 @@ __all__ = [
     "mean_difference",
     "mean_of",
     "negative_agreement",
+    "net_change",
+    "net_loss",
     "paired_distances",
     "passing_bablok",
     "positive_agreement",

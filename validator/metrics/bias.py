@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from validator.metrics.bounds import bootstrap_t, mean_of, share_of
+from validator.metrics.bounds import across_days, bootstrap_t, mean_of, share_of
 from validator.metrics.estimate import Estimate, UndefinedError, furthest
 from validator.metrics.patients import Floats, Patients, by_head
 
@@ -25,10 +25,17 @@ def tissue_ratio(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None
     return mean_of(np.log(other / one), patients, seed=seed).mapped(np.exp)
 
 
-def score_bias(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
+def score_bias(
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    seed: int = 0,
+    days: ArrayLike | None = None,
+) -> Estimate:
     """Return the mean of second − first, with bootstrap-t bounds."""
     one, other = by_head(first, second)
-    return mean_of(other - one, patients, seed=seed)
+    return mean_of(other - one, patients, seed=seed, days=days)
 
 
 def logit_bias(
@@ -72,7 +79,13 @@ def logit_bias(
 
 
 def threshold_bias(
-    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, threshold: float = 0.5, seed: int = 0
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    threshold: float = 0.5,
+    seed: int = 0,
+    days: ArrayLike | None = None,
 ) -> Estimate:
     """Return the difference in logits at the threshold, from a line fitted over the mean of the two logits.
 
@@ -94,7 +107,8 @@ def threshold_bias(
     pulls = weights[..., None] * design @ np.linalg.inv(information)
     line = np.einsum("hci,hc->i", pulls, moved)
     leverage = np.minimum((pulls * design).sum(axis=-1), 0.9)
-    influence = groups.sum((pulls[..., 0] * (moved - design @ line) / np.sqrt(1 - leverage)).sum(axis=0))[shown]
+    of_cases = (pulls[..., 0] * (moved - design @ line) / np.sqrt(1 - leverage)).sum(axis=0)
+    influence = groups.sum(of_cases)[shown]
     found = bootstrap_t(line[0] + len(influence) * (influence - influence.mean()), seed=seed)
 
     def interval(level: float) -> tuple[float, float]:
@@ -106,7 +120,7 @@ def threshold_bias(
         lowers, uppers = zip(_beyond_coin_tosses(found).fail_bounds(level), interval(0.95), strict=True)
         return min(lowers), max(uppers)
 
-    return replace(found, interval=interval, decisive_interval=decisive)
+    return across_days(replace(found, interval=interval, decisive_interval=decisive), of_cases, days)
 
 
 def large_change_rate(
@@ -140,3 +154,11 @@ def clipped_logits(scores: Floats) -> Floats:
         raise ValueError("need probabilities between 0 and 1")
     margin = min(max(CLIP, score_step(scores) / 2), 0.05) if ((scores == 0) | (scores == 1)).any() else CLIP
     return logit(np.clip(scores, np.where(scores == 0, margin, CLIP), 1 - np.where(scores == 1, margin, CLIP)))
+
+
+def whole_logits(scores: Floats) -> Floats:
+    """Return logits with no clip, which would not scale. A score of 0 or 1 lies as far out as any other."""
+    logits, inside = clipped_logits(scores), (scores > 0) & (scores < 1)
+    logits[inside] = logit(scores[inside])
+    logits[scores == 0], logits[scores == 1] = logits.min(initial=0), logits.max(initial=0)
+    return logits

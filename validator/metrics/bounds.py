@@ -1,5 +1,6 @@
 """Confidence bounds for shares, means and smooth statistics, with one observation per patient."""
 
+from dataclasses import replace
 from functools import lru_cache
 from math import sqrt
 
@@ -28,13 +29,38 @@ def share_of(values: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
     return clopper_pearson(float(groups.mean(rows.mean(axis=0)).mean()), groups.count)
 
 
-def mean_of(values: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
+def mean_of(
+    values: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0, days: ArrayLike | None = None
+) -> Estimate:
     """Return the mean over patients, with bootstrap-t bounds."""
     (rows,) = by_head(values)
     groups = Patients(patients, rows.shape[1])
     if groups.drawn:
-        return bootstrap_t(*groups.mean_among(rows, np.ones(rows.shape, dtype=bool)), seed=seed)
-    return bootstrap_t(groups.mean(rows.mean(axis=0)), seed=seed)
+        found = bootstrap_t(*groups.mean_among(rows, np.ones(rows.shape, dtype=bool)), seed=seed)
+    else:
+        found = bootstrap_t(groups.mean(rows.mean(axis=0)), seed=seed)
+    return across_days(found, groups.influences(rows.mean(axis=0)), days)
+
+
+def across_days(found: Estimate, influences: Floats, days: ArrayLike | None) -> Estimate:
+    """Widen the bounds to those of a sample of days, since a day's scans share that day's state of the scanner.
+
+    `influences` are what each case adds to the estimate's error, and `days` tell which were scanned together.
+    """
+    if days is None or len(np.unique(days)) < 2:
+        return found
+    sums = np.bincount(np.unique(days, return_inverse=True)[1], influences)
+    of_days = student_t(found.value, sqrt(len(sums) * sums.var(ddof=1)), len(sums))
+
+    def wider(one: tuple[float, float], other: tuple[float, float]) -> tuple[float, float]:
+        return min(one[0], other[0]), max(one[1], other[1])
+
+    # So few days have tails so long that, at the level of a fail, the worst scanner would escape one.
+    return replace(
+        found,
+        interval=lambda level: wider(found.bounds(level), of_days.bounds(level)),
+        decisive_interval=lambda level: wider(found.fail_bounds(level), of_days.bounds(0.95)),
+    )
 
 
 def stratified_share(values: Floats, groups: Patients, among: NDArray[np.bool_]) -> Estimate:

@@ -34,11 +34,17 @@ class Estimate:
     def mapped(self, increasing: Callable[[float], float]) -> "Estimate":
         """Return the estimate of an increasing function of this quantity."""
 
-        def interval(level: float) -> tuple[float, float]:
-            lower, upper = self.interval(level)
-            return float(increasing(lower)), float(increasing(upper))
+        def of(bounds: Bounds) -> Bounds:
+            def interval(level: float) -> tuple[float, float]:
+                lower, upper = bounds(level)
+                return float(increasing(lower)), float(increasing(upper))
 
-        return replace(self, value=float(increasing(self.value)), interval=interval)
+            return interval
+
+        decisive = self.decisive_interval and of(self.decisive_interval)
+        return replace(
+            self, value=float(increasing(self.value)), interval=of(self.interval), decisive_interval=decisive
+        )
 
 
 Parts = Mapping[str, Callable[[], Estimate]]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from math import inf
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +20,7 @@ class Drawn:
     ids: NDArray[np.integer]
     strata: NDArray[np.intp]  # per case
     shares: Floats  # of the population, per stratum
+    population: float = inf  # the patients among whom the shares were counted, if they are not exact
 
     def __array__(self, dtype: None = None, copy: bool | None = None) -> NDArray[np.integer]:
         return self.ids
@@ -56,6 +58,12 @@ class Patients:
 
     def mean(self, values: ArrayLike) -> Floats:
         return self.sum(values) / self.sizes
+
+    def influences(self, values: Floats) -> Floats:
+        """Return what each case adds to the error of the population's mean: its weight times its residual."""
+        strata = self.drawn.strata if self.drawn else np.zeros(len(values), dtype=np.intp)
+        means = np.bincount(strata, self.weights * values)[strata] / np.bincount(strata, self.weights)[strata]
+        return self.mass / self.count * (values - means)
 
     def mean_among(self, values: ArrayLike, among: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         """Average (heads, cases) over the cases that each head selects; return each patient's value and weight.

@@ -4,7 +4,6 @@ Values are (cases,) or (1, cases), in the quantity's unit. With `relative`, a di
 scanner's value.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import sqrt
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from validator.metrics.bounds import Tail, guarded, jackknife, mean_of
+from validator.metrics.bounds import Tail, across_days, guarded, jackknife, mean_of, student_t
 from validator.metrics.estimate import Estimate, UndefinedError, furthest, unbounded
 from validator.metrics.patients import Floats, Patients, Resamples, by_head
 
@@ -21,6 +20,8 @@ WIDTH = 1.96  # standard deviations, within which 95% of normal differences lie
 _FEWEST = 5
 _LEAST_KURTOSIS = 6  # a sample seldom shows how heavy its tails are, so none is trusted to have lighter ones
 _MOST_FOR_MEDIANS = 2000
+_NEAREST, _FEWEST_NEAR = 20, 10  # patients, for the bias at a cut-off
+_ALWAYS_NEAR, _NEVER_NEAR = 0.5, 3  # times the limit on that bias
 
 
 def differences(first: ArrayLike, second: ArrayLike, *, relative: bool = False) -> Floats:
@@ -37,10 +38,16 @@ def as_stated(difference: float, *, relative: bool) -> float:
 
 
 def mean_difference(
-    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, relative: bool = False, seed: int = 0
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    relative: bool = False,
+    seed: int = 0,
+    days: ArrayLike | None = None,
 ) -> Estimate:
     """Return the mean of second − first, with bootstrap-t bounds."""
-    found = mean_of(differences(first, second, relative=relative), patients, seed=seed)
+    found = mean_of(differences(first, second, relative=relative), patients, seed=seed, days=days)
     return found.mapped(partial(as_stated, relative=relative))
 
 
@@ -152,12 +159,45 @@ def cutoff_bias(
     second: ArrayLike,
     patients: ArrayLike | None = None,
     *,
-    cutoffs: Sequence[float],
+    cutoff: float,
     relative: bool = False,
+    limit: float | None = None,
+    drawn_at: ArrayLike | None = None,
+    days: ArrayLike | None = None,
 ) -> Estimate:
-    """Return intercept + (slope − 1) × cut-off, at the cut-off where it is largest, with jackknife bounds."""
-    line = deming(first, second, patients)
-    return furthest({f"at {at:g}": partial(_jackknifed, line.bias_at(at, relative=relative)) for at in cutoffs})
+    """Return the difference at the cut-off, from a line through the patients nearest to it, with HC3 bounds.
+
+    A case lies at the value by which it was drawn, or else at the first scanner's. `limit` is that on this bias.
+    """
+    moved = differences(first, second, relative=relative)
+    offsets = (np.ravel(first if drawn_at is None else drawn_at) - cutoff) * (100 / cutoff if relative else 1)
+    ids = np.arange(len(moved)) if patients is None else np.asarray(patients)
+    near = _near(np.abs(offsets), ids, limit)
+    if (count := len(np.unique(ids[near]))) < _FEWEST_NEAR:
+        raise UndefinedError(f"The cut-off of {cutoff:g} has {count} of the {_FEWEST_NEAR} patients it needs near it.")
+
+    groups = Patients(ids[near], near.sum())
+    x, y = groups.mean(offsets[near]), groups.mean(moved[near])
+    design = np.stack([np.ones_like(x), x], axis=1) if np.ptp(x) > 1e-9 else np.ones((count, 1))
+    pulls = np.linalg.pinv(design)
+    line, leverage = pulls @ y, np.minimum((design * pulls.T).sum(axis=1), 0.9)
+    influences = pulls[0] * (y - design @ line) / (1 - leverage)
+    plain = student_t(float(line[0]), float(np.linalg.norm(influences)), count - 1)
+    found = Estimate(plain.value, count, lambda level: plain.bounds(guarded(level)))
+    found = across_days(
+        found, influences[groups.index] * groups.weights, None if days is None else np.asarray(days)[near]
+    )
+    return found.mapped(partial(as_stated, relative=relative))
+
+
+def _near(distances: Floats, ids: np.ndarray, limit: float | None) -> np.ndarray:
+    """Tell which cases are those of the nearest patients. A larger study has more, and none lies far away."""
+    order = np.argsort(distances)
+    by_patient = np.sort(distances[order][np.unique(ids[order], return_index=True)[1]])
+    reach = by_patient[:_NEAREST][-1]
+    if limit is not None:
+        reach = np.clip(reach, _ALWAYS_NEAR * limit, _NEVER_NEAR * limit)
+    return np.asarray(distances <= reach + 1e-9)
 
 
 def _jackknifed(fits: Floats) -> Estimate:
@@ -173,6 +213,8 @@ def passing_bablok(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
     kept = np.lexsort((other, one))[np.unique(np.linspace(0, len(one) - 1, _MOST_FOR_MEDIANS).round().astype(int))]
     left, right = (kept[side] for side in np.triu_indices(len(kept), 1))
     across, up = one[right] - one[left], other[right] - other[left]
+    if np.sign(across * up).sum() <= 0:
+        raise UndefinedError("The values do not rise together.")
     telling = ~np.isclose(up, -across, rtol=1e-9, atol=0)
     with np.errstate(divide="ignore"):
         slopes = np.sort(up[telling] / across[telling])

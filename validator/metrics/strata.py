@@ -1,61 +1,153 @@
-"""Routine patients in strata, so that cases drawn mostly near the threshold can speak for them all.
+"""Routine patients in strata, so that cases drawn mostly where calls change can speak for them all.
 
-A patient's margin is how far the score lies from another call. Each call has three strata: its nearest 15%, the next
-25%, and the rest.
+Each call has three strata, cut along a slide's position: its margin from another call, or a quantity's value. Every
+slide of a patient is in the stratum of its own score, and the patient's slides share a weight of one.
 """
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from validator.metrics.patients import Floats
+from validator.metrics.patients import Floats, Patients
 
 Places = NDArray[np.intp]
 
 NEAR, NEAREST = 1.5, 0.75  # margins, in logits
-_EDGES = (0.15, 0.40)
-_OF_A_DRAW = (0.3, 0.3, 0.4)
+NOT_ROUTINE = -1  # in place of a row of the routine slides
+COVERAGE, FEWEST_IN_STRATUM = 60, 2  # a stratum needs this many cases times its share, and no fewer than these
+_PER_CALL = 3
 _HESITANT = 1.2
 
+_MARGIN_EDGES = (0.15, 0.40)
+_MARGIN_QUOTAS = (0.3, 0.3, 0.4)
+_NEAR_CUTOFF_SHARE, _NEAR_CUTOFF_PATIENTS = 0.025, 20
+_BAND_QUOTAS, _TOP_QUOTA = (1, 2, 1), 4  # a reading that drops does most harm, and shows best, among high values
+_ROOM_FOR_RESCANS = 1.2  # a rescan moves some borderline cases to another call
+_LATER_SLIDES, _FEWEST_LATER = 20, 3
 
+
+@dataclass(frozen=True)
 class Strata:
-    """Ties can leave a call fewer than three, and a call that no routine patient has gets one with no share."""
+    """The arrays have one entry for each routine slide. Ties can leave a stratum empty."""
 
-    def __init__(self, calls: Places, margins: Floats, classes: int) -> None:
-        self._edges = np.full((classes, len(_EDGES)), np.inf)
-        for call in np.unique(calls):
-            own = np.sort(margins[calls == call])
-            edges = np.unique(own[np.ceil(np.multiply(_EDGES, len(own)) - 1e-9).astype(int) - 1])
-            edges = edges[edges < own[-1]]
-            self._edges[call, : len(edges)] = edges + 1e-9
-        self.members = self.of(calls, margins)
-        self.shares = np.bincount(self.members, minlength=classes * len(_OF_A_DRAW)) / len(calls)
-        self._order = np.lexsort((margins, self.members))
+    classes: tuple[str, ...]
+    calls: Places
+    positions: Floats
+    patients: Patients
 
-    def of(self, calls: Places, margins: Floats) -> Places:
-        return calls * len(_OF_A_DRAW) + (margins[:, None] > self._edges[calls]).sum(axis=1)
+    _PARTS = ("near", "middle", "far")
+    _IN_PROPORTION = 0.6  # of a draw follows the routine patients, and the rest the quotas
+    _PER_CALL_DRAWN = 20  # as the built-in profiles ask
 
-    @staticmethod
-    def named(stratum: int, classes: tuple[str, ...]) -> str:
-        call, distance = divmod(stratum, len(_OF_A_DRAW))
-        return f"{classes[call]}, {('near', 'middle', 'far')[distance]}"
+    def _edges_of(self, call: int, positions: Floats, reached: Floats) -> Floats:
+        """Cut off a call's nearest 15% and the next 25%. `reached` counts the patients up to each sorted position."""
+        edges = np.unique(positions[np.searchsorted(reached, np.multiply(_MARGIN_EDGES, reached[-1]) - 1e-9)])
+        edges = edges[edges < positions[-1]]
+        return np.append(edges + 1e-9, [np.inf] * (len(_MARGIN_EDGES) - len(edges)))
 
-    @property
-    def needed(self) -> NDArray[np.bool_]:
-        """The strata in which a study must have cases."""
-        return (self.shares > 0) | (np.arange(len(self.shares)) % len(_OF_A_DRAW) == 0)
-
-    @property
+    @cached_property
     def quotas(self) -> Floats:
         """Each stratum's share of a draw. The calls have equal shares."""
-        quotas = (self.shares.reshape(-1, len(_OF_A_DRAW)) > 0) * _OF_A_DRAW
+        quotas = (self.shares.reshape(-1, _PER_CALL) > 0) * _MARGIN_QUOTAS
         return (quotas / np.maximum(quotas.sum(axis=1, keepdims=True), 1e-9)).ravel() / len(quotas)
 
+    @cached_property
+    def _edges(self) -> Floats:
+        edges = np.full((len(self.classes), _PER_CALL - 1), np.inf)
+        order = np.argsort(self.positions)
+        for call in np.unique(self.calls):
+            own = order[self.calls[order] == call]
+            edges[call] = self._edges_of(call, self.positions[own], np.cumsum(self.patients.weights[own]))
+        return edges
+
+    def of(self, calls: Places, positions: Floats) -> Places:
+        return calls * _PER_CALL + (positions[:, None] > self._edges[calls]).sum(axis=1)
+
+    @cached_property
+    def members(self) -> Places:
+        return self.of(self.calls, self.positions)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.bincount(self.members, self.patients.weights, len(self.classes) * _PER_CALL) / self.patients.count
+
+    def named(self, stratum: int) -> str:
+        call, part = divmod(stratum, _PER_CALL)
+        return f"{self.classes[call]}, {self._PARTS[part]}"
+
+    @cached_property
+    def fewest(self) -> Places:
+        """The patients without whom a stratum cannot be weighed."""
+        return np.minimum(FEWEST_IN_STRATUM, self.counted(self.members, self.patients.index))
+
+    @cached_property
+    def needs(self) -> Places:
+        """The patients that a pass needs in each stratum. With fewer, a fault of the confident ones could be missed."""
+        return np.maximum(np.floor(COVERAGE * self.shares + 1e-9).astype(int), self.fewest)
+
+    def urgency(self, taken: Floats, turn: int) -> Floats:
+        """Rank the strata for a draw's next case, given the cases that each has. Each step outranks all below it."""
+        of_call = np.repeat(taken.reshape(-1, _PER_CALL).sum(axis=1), _PER_CALL)
+        needed_for_a_pass = taken < self.needs
+        call_is_too_rare = of_call < self._PER_CALL_DRAWN
+        behind_its_share = taken < max(COVERAGE, self._IN_PROPORTION * turn) * self.shares - 1e-9
+        call_has_no_room = of_call < self._PER_CALL_DRAWN * _ROOM_FOR_RESCANS
+        steps = 8 * needed_for_a_pass + 4 * call_is_too_rare + 2 * behind_its_share + call_has_no_room
+        behind_its_quota = (self.quotas * turn - taken) / np.sqrt(np.maximum(self.quotas, 1e-9))
+        return np.asarray(1e4 * steps + behind_its_quota)
+
+    def counted(self, places: Places, patients: NDArray[np.integer]) -> Places:
+        """Return the number of patients in each stratum, given each case's stratum and patient."""
+        strata = len(self.classes) * _PER_CALL
+        return np.bincount(np.unique(patients * strata + places) % strata, minlength=strata)
+
+    def missing(self, places: Places, patients: NDArray[np.integer], rows: Places) -> dict[str, int]:
+        """Return, by name, the cases that a study lacks. `rows` are its cases among the routine slides."""
+        short = self.needs - self.counted(places, patients)
+        found = {self.named(int(stratum)): int(short[stratum]) for stratum in np.flatnonzero(short > 0)}
+
+        # Each patient's first slide alone may be only the biopsies.
+        first_slides = np.unique(self.patients.index, return_index=True)[1]
+        later_share = 1 - self.patients.weights[first_slides].mean()
+        needed, later = int(_LATER_SLIDES * later_share + 1e-9), int(np.sum(~np.isin(rows, first_slides)))
+        if needed >= _FEWEST_LATER and later < needed:
+            found["not the patient's first slide"] = needed - later
+        return found
+
     def spread(self, points: int) -> Places:
-        """Return routine patients as (points, strata), evenly spaced in each stratum by their margin."""
-        sizes = np.bincount(self.members, minlength=len(self.shares))
-        places = np.cumsum(sizes) - sizes + ((np.arange(points)[:, None] + 0.5) / points * sizes).astype(int)
-        return self._order[np.minimum(places, len(self._order) - 1)]
+        """Return routine slides as (points, strata), evenly spaced among each stratum's patients."""
+        order = np.lexsort((self.positions, self.members))
+        reached = np.cumsum(self.patients.weights[order]) / self.patients.count
+        wanted = np.cumsum(self.shares) - self.shares + (np.arange(points)[:, None] + 0.5) / points * self.shares
+        return order[np.minimum(np.searchsorted(reached, wanted), len(order) - 1)]
+
+
+class Bands(Strata):
+    """A quantity's strata: in each band, the patients beside each of its cut-offs, and the rest."""
+
+    _PARTS = ("low end", "far", "high end")
+    _IN_PROPORTION = 0
+    _PER_CALL_DRAWN = 30
+
+    def _edges_of(self, call: int, positions: Floats, reached: Floats) -> Floats:
+        has_below, has_above = call > 0, call < len(self.classes) - 1
+        wanted = max(_NEAR_CUTOFF_SHARE * self.patients.count, _NEAR_CUTOFF_PATIENTS)
+        near = min(wanted, reached[-1] / (1 + has_below + has_above))
+        last_low = positions[np.searchsorted(reached, near - 1e-9)]
+        first_high = positions[min(np.searchsorted(reached, reached[-1] - near + 1e-9), len(positions) - 1)]
+        low = last_low + 1e-9 if has_below else -np.inf
+        high = first_high - 1e-9 if has_above else np.inf
+        return np.array([low, max(low, high)])
+
+    @cached_property
+    def quotas(self) -> Floats:
+        quotas = np.tile(_BAND_QUOTAS, len(self.classes))
+        quotas[-2] = _TOP_QUOTA
+        quotas = quotas * (self.shares > 0)
+        return np.asarray(quotas / quotas.sum())
 
 
 def hesitant_change(differences: Floats) -> Floats:

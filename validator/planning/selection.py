@@ -1,39 +1,42 @@
 """Drawing the cases of a study from the routine patients, mostly near the threshold."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.acceptance.patients import uncovered
 from validator.errors import InputError
 from validator.heads.description import read_head
 from validator.heads.frozen import bound_profile
-from validator.metrics.strata import Strata
+from validator.metrics.strata import NOT_ROUTINE, Strata
 from validator.profile import LoadedProfile, Profile
-from validator.results.verdict import FEWEST_IN_STRATUM, FEWEST_ROUTINE
+from validator.results.verdict import FEWEST_ROUTINE
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.study import read_config
 from validator.study.exports import of_scanner, read_results
 from validator.study.folders import Layout
-from validator.study.model import RoutineScores
+from validator.study.model import RoutineScores, Selected
 from validator.study.problems import Problems
-from validator.study.routine import read_routine
+from validator.study.routine import read_routine, routine_slides
 from validator.study.thresholds import with_declared_threshold
-from validator.wording import counted, inert, listed
+from validator.wording import counted, inert, quoted
 
 Places = NDArray[np.intp]
-NO_SCORE = -1
+NO_SCORE = NOT_ROUTINE
+DAYS = 5
+_USUAL_CASES, _HARDER_CASES = 100, 150
 _FEWEST_SPARES, _SPARE_SHARE = 6, 0.1
 
 
 @dataclass(frozen=True)
 class Selection:
-    rows: list[dict[str, str | int]]  # of selection.csv: the cases, then the spares
+    rows: list[dict[str, str | int]]  # of selection.csv: the cases and the spares
     warnings: list[str]
 
     def write(self, path: Path) -> None:
@@ -60,82 +63,152 @@ def routine_in(data: Path, loaded: LoadedProfile, progress: Progress = SILENT) -
     return routine
 
 
-def by_patient(routine: Mapping[str, RoutineScores]) -> tuple[dict[str, str], dict[str, Places]]:
-    """Return each patient's slide and, by task, each patient's row of the outputs or NO_SCORE."""
-    tasks_of = Counter(pair for past in routine.values() for pair in zip(past.patients, past.slide_ids, strict=True))
-    slides: dict[str, str] = {}
-    for patient, slide_id in sorted(tasks_of, key=lambda pair: (pair[0], -tasks_of[pair], pair[1])):
-        slides.setdefault(patient, slide_id)
-    rows = {name: {slide_id: row for row, slide_id in enumerate(past.slide_ids)} for name, past in routine.items()}
-    return slides, {name: np.array([own.get(one, NO_SCORE) for one in slides.values()]) for name, own in rows.items()}
+@dataclass(frozen=True)
+class Archive:
+    """Every routine slide, of all tasks together."""
+
+    slide_ids: list[str]
+    patient_ids: list[str]
+    rows: dict[str, Places]  # by task: each slide's row among the task's own, or NO_SCORE
+    outputs: dict[str, NDArray[np.float64]]  # by task
+    strata: dict[str, Strata]
+
+    @classmethod
+    def of(cls, routine: Mapping[str, RoutineScores]) -> "Archive":
+        patient_of = {slide: past.patient_of[slide] for past in routine.values() for slide in past.every_slide}
+        slide_ids = sorted(patient_of)
+        rows, outputs, strata = {}, {}, {}
+        for name, past in routine.items():
+            own_ids, outputs[name], patients = routine_slides(past)
+            row_of = {slide_id: row for row, slide_id in enumerate(own_ids)}
+            rows[name] = np.array([row_of.get(slide_id, NO_SCORE) for slide_id in slide_ids])
+            strata[name] = past.task.output.strata(outputs[name], patients)
+        return cls(slide_ids, [patient_of[slide_id] for slide_id in slide_ids], rows, outputs, strata)
+
+    @cached_property
+    def patients(self) -> Places:
+        return np.unique(self.patient_ids, return_inverse=True)[1]
+
+    @cached_property
+    def members(self) -> dict[str, Places]:
+        """By task: each slide's stratum, or NO_SCORE."""
+        return {
+            name: np.where(rows == NO_SCORE, NO_SCORE, self.strata[name].members[rows])
+            for name, rows in self.rows.items()
+        }
+
+    def stratum(self, slide: int) -> str:
+        places = {name: own[slide] for name, own in self.members.items() if own[slide] != NO_SCORE}
+        return "; ".join(f"{name} {self.strata[name].named(place)}" for name, place in places.items())
 
 
-def select_cases(routine: Mapping[str, RoutineScores], profile: Profile, cases: int, seed: int) -> Selection:
-    slides, rows = by_patient(routine)
-    if len(slides) < max(cases, FEWEST_ROUTINE):
+def usual_cases(routine: Mapping[str, RoutineScores], profile: Profile) -> int:
+    """Return the planned size, or that at which a good scanner usually passes. HER2 and quantities take more."""
+    harder = any(past.task.kind == "quantity" or "her2" in name.casefold() for name, past in routine.items())
+    return max(profile.looks, default=max(profile.cohort.min_cases, _HARDER_CASES if harder else _USUAL_CASES))
+
+
+def select_cases(
+    routine: Mapping[str, RoutineScores],
+    profile: Profile,
+    cases: int,
+    seed: int,
+    earlier: Mapping[str, Selected] | None = None,
+) -> Selection:
+    """Draw the cases and their spares. An `earlier` selection is kept whole, and its cases count among `cases`."""
+    archive, earlier = Archive.of(routine), earlier or {}
+    if (patients := len(set(archive.patient_ids))) < max(cases, FEWEST_ROUTINE):
         needed = f"{cases:,} cases were asked for" if cases > FEWEST_ROUTINE else f"a study needs {FEWEST_ROUTINE}"
         fix = 'Export more past scores, or take consecutive cases and write "sampling: consecutive" in study.yaml.'
-        raise InputError("routine.csv", f"It has {counted(len(slides), 'patient')}, and {needed}.", fix)
-    strata = {name: past.task.output.strata(past.outputs) for name, past in routine.items()}
-    members = {
-        name: np.where(rows[name] == NO_SCORE, NO_SCORE, own.members[rows[name]]) for name, own in strata.items()
-    }
-    spares = max(_FEWEST_SPARES, round(_SPARE_SHARE * cases))
-    chosen = draw([(strata[name], members[name]) for name in routine], cases + spares, np.random.default_rng(seed))
-    patients = list(slides)
+        raise InputError("routine.csv", f"It has {counted(patients, 'patient')}, and {needed}.", fix)
+    spare = _places_of(earlier, archive, cases)
+    kept, old_spares = [one for one in spare if not spare[one]], [one for one in spare if spare[one]]
+    new_spares = max(_FEWEST_SPARES, round(_SPARE_SHARE * cases))
+    tasks = [(archive.strata[name], archive.members[name]) for name in routine]
+    chosen = draw(tasks, cases + new_spares, np.random.default_rng(seed), archive.patients, kept, old_spares).tolist()
+    spare |= {slide: turn >= cases for turn, slide in enumerate(chosen)}
 
-    def stratum(patient: int) -> str:
-        places = {name: own[patient] for name, own in members.items() if own[patient] != NO_SCORE}
-        return "; ".join(f"{name} {Strata.named(at, routine[name].task.output.classes)}" for name, at in places.items())
-
+    # A top-up's earlier cases may have been scanned, on days that are not known here.
+    days = deal({slide: archive.stratum(slide) for slide in chosen[len(kept) : cases]})
+    days |= deal({slide: archive.stratum(slide) for slide in chosen[cases:]})
+    stated = {slide_id: one.stratum for slide_id, one in earlier.items()}
     table: list[dict[str, str | int]] = [
         {
-            "slide_id": slides[patients[patient]],
-            "patient_id": patients[patient],
-            "role": "case" if order <= cases else "spare",
+            "slide_id": archive.slide_ids[slide],
+            "patient_id": archive.patient_ids[slide],
+            "role": "spare" if spare[slide] else "case",
             "order": order,
-            "replaces": stratum(patient),
+            "replaces": stated.get(archive.slide_ids[slide], archive.stratum(slide)),
+            "day": days.get(slide, ""),
         }
-        for order, patient in enumerate(chosen, 1)
+        for order, slide in enumerate(spare, 1)
     ]
     warnings = [
         f"{name}: {sentence} No pass is possible on these cases."
-        for name, past in routine.items()
-        for sentence in _shortfalls(past, strata[name], members[name][chosen[:cases]], profile)
+        for name in routine
+        for sentence in _shortfalls(archive, name, np.array(chosen[:cases]), profile)
     ]
     if cases < profile.cohort.min_cases:
         warnings.append(f"The profile asks for {profile.cohort.min_cases} cases, so {cases} cannot pass.")
     return Selection(table, warnings)
 
 
-def _shortfalls(past: RoutineScores, strata: Strata, drawn: Places, profile: Profile) -> Iterator[str]:
-    counts, classes = np.bincount(drawn[drawn != NO_SCORE], minlength=len(strata.shares)), past.task.output.classes
-    if len(past.patients) < FEWEST_ROUTINE:
-        yield f"routine.csv has {counted(len(past.patients), 'patient')}, and {FEWEST_ROUTINE} are needed."
-    elif thin := [
-        f'"{Strata.named(int(at), classes)}"' for at in np.flatnonzero(strata.needed & (counts < FEWEST_IN_STRATUM))
-    ]:
-        yield f"Fewer than {FEWEST_IN_STRATUM} cases are {listed(thin, 3)}: draw more, or export more past scores."
-    elif (fewest := counts.reshape(len(classes), -1).sum(axis=1).min()) < profile.cohort.min_per_class:
+def _places_of(earlier: Mapping[str, Selected], archive: Archive, cases: int) -> dict[int, bool]:
+    """Return an earlier selection's slides by their place in the archive, each with whether it is a spare."""
+    place_of = {slide_id: place for place, slide_id in enumerate(archive.slide_ids)}
+    if unknown := [slide_id for slide_id in earlier if slide_id not in place_of]:
+        fix = "Top it up with the routine.csv that it was drawn from."
+        raise InputError("selection.csv", f"It lists slides that routine.csv lacks: {quoted(unknown)}.", fix)
+    if (kept := sum(not one.spare for one in earlier.values())) >= cases:
+        raise InputError("selection.csv", f"It has {kept} cases already.", "Give the new total as --cases.")
+    return {place_of[slide_id]: one.spare for slide_id, one in earlier.items()}
+
+
+def deal(strata: Mapping[int, str] | Mapping[int, int]) -> dict[int, int]:
+    """Deal each stratum's cases to the days in turn, so that no day has the easy ones."""
+    return {case: turn % DAYS + 1 for turn, case in enumerate(sorted(strata, key=strata.__getitem__))}
+
+
+def _shortfalls(archive: Archive, task: str, chosen: Places, profile: Profile) -> Iterator[str]:
+    strata, chosen = archive.strata[task], chosen[archive.rows[task][chosen] != NO_SCORE]
+    rows, patients = archive.rows[task][chosen], archive.patients[chosen]
+    fewest = np.bincount(strata.calls[rows], minlength=len(strata.classes)).min()
+    if doubt := uncovered(strata.patients.count, strata.missing(strata.members[rows], patients, rows)):
+        yield doubt
+    elif fewest < profile.cohort.min_per_class:
         yield f"One call has {counted(fewest, 'case')}, and the profile asks for {profile.cohort.min_per_class}."
 
 
-def draw(tasks: Sequence[tuple[Strata, Places]], count: int, rng: np.random.Generator) -> Places:
-    """Return `count` patients in the order of drawing, given each one's stratum in each task, or NO_SCORE.
+def draw(
+    tasks: Sequence[tuple[Strata, Places]],
+    count: int,
+    rng: np.random.Generator,
+    patients: Places | None = None,
+    kept: Sequence[int] = (),
+    barred: Sequence[int] = (),
+) -> Places:
+    """Return `count` slides of different patients in the order of drawing, given each slide's stratum in each task.
 
-    Each turn takes a random one of the patients who best fill the strata that are behind their quota. So the choice
-    depends on nothing but the strata, every beginning of the draw is a draw itself, and one serves all tasks.
+    Each turn takes a random one of the slides that best fill the strata that are behind. So the choice depends on
+    nothing but the strata, every beginning of the draw is a draw itself, and one serves all tasks. The draw begins
+    with `kept`, and takes no patient of `barred`.
     """
-    order = rng.permutation(len(tasks[0][1]))
-    quotas = np.concatenate([*(strata.quotas for strata, _ in tasks), [0]])
-    starts = np.cumsum([0, *(len(strata.shares) for strata, _ in tasks)])[:-1]
-    cells = np.array([np.where(own == NO_SCORE, -1, own + at) for (_, own), at in zip(tasks, starts, strict=True)])
-    cells, taken, closed, chosen = cells[:, order], np.zeros(len(quotas)), np.zeros(len(order)), []
-    for turn in range(1, min(count, len(order)) + 1):
-        behind = (quotas * turn - taken) / np.sqrt(np.maximum(quotas, 1e-9))
-        behind[-1] = -1
-        best = int((behind[cells].sum(axis=0).round(9) + closed).argmax())
+    patients = np.arange(len(tasks[0][1])) if patients is None else patients
+    # A patient is as likely as any other, however many slides they have.
+    order = np.argsort(rng.exponential(np.bincount(patients)[patients]))
+    starts = np.cumsum([0, *(len(strata.shares) for strata, _ in tasks)])
+    cells = np.array([np.where(own == NO_SCORE, -1, own + at) for (_, own), at in zip(tasks, starts[:-1], strict=True)])
+
+    chosen, taken = list(kept), np.zeros(starts[-1] + 1)  # the last counts the slides with no score
+    np.add.at(taken, cells[:, chosen], 1)
+    closed = np.isin(patients, patients[[*kept, *barred]])
+    while len(chosen) < count and not closed.all():
+        by_task = zip(tasks, starts, starts[1:], strict=False)
+        urgency = np.concatenate(
+            [*(strata.urgency(taken[start:end], len(chosen) + 1) for (strata, _), start, end in by_task), [-1]]
+        )
+        best = order[np.where(closed, -np.inf, urgency[cells].sum(axis=0).round(9))[order].argmax()]
         taken[cells[:, best]] += 1
-        closed[best] = -np.inf
+        closed |= patients == patients[best]
         chosen.append(best)
-    return order[chosen]
+    return np.array(chosen)

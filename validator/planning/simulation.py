@@ -1,27 +1,28 @@
 """Generated studies with known truth: embeddings and scores, with no slides and no heads behind them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit, ndtr, softmax
+from scipy.special import log_expit, logit, ndtr, softmax
 
 from validator.acceptance import deciding_metrics, fail_level, judge
 from validator.measurement import LEFT_OUT, UNLABELLED, Observations, TaskScores, gather_evidence
-from validator.metrics.bias import CLIP
-from validator.metrics.strata import NEAR
-from validator.planning.selection import NO_SCORE, draw
+from validator.measurement.observations import under_profile
+from validator.metrics.bias import whole_logits
+from validator.metrics.strata import NEAR, NOT_ROUTINE
+from validator.planning.selection import DAYS, NO_SCORE, deal, draw
 from validator.profile import Profile, Task
-from validator.results.verdict import Evidence, Judgement
+from validator.results.verdict import Evidence, HeadSource, Judgement
 
 Floats = NDArray[np.float64]
 
 Labels = NDArray[np.int64]
 
 REFERENCE = "reference"
-ROUTINE_PATIENTS = 1000  # or four times the cases, if that is more
+ROUTINE_PATIENTS = 1000
 JUMP = 4
 RATIO_PER_NOISE = 0.55  # the distance ratio that results, over the square of `embedding_noise`
 _NEIGHBOURS = 5
@@ -82,6 +83,7 @@ class Design:
     surrogate: bool = True  # several heads were trained by a run; otherwise they are deployed, and each is judged
     scores: Mapping[str, Floats] = field(default_factory=dict)  # by task: (patients, classes), resampled for `head`
     cases: Literal["random", "drawn", "undeclared", "easy"] = "random"  # drawn from routine patients, as `select` does
+    routine_patients: int = ROUTINE_PATIENTS  # or twice the cases, if that is more
     looks: int = 1
 
 
@@ -98,11 +100,11 @@ def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observation
     """Return one study, whose reference scanner is called "reference"."""
     rng = np.random.default_rng(seed)
     picked = design.cases in {"drawn", "easy"}
-    count = max(ROUTINE_PATIENTS, 4 * design.patients) if picked else design.patients
+    count = max(design.routine_patients, 2 * design.patients) if picked else design.patients
     draws = _Draws(rng, np.repeat(np.arange(count), rng.integers(1, design.max_slides + 1, count)))
     resampled = rng.random(count) if design.scores else None
     references = {name: _reference(design, name, task, draws, resampled) for name, task in design.tasks.items()}
-    routine = {}
+    routine: dict[str, dict[str, np.ndarray]] = {name: {} for name in design.tasks}
     if picked:
         firsts = np.unique(draws.patients, return_index=True)[1]
         past = {
@@ -112,17 +114,18 @@ def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observation
         chosen = _pick(design, past, {name: own[firsts] for name, (own, _) in references.items()}, rng)
         cases = np.isin(draws.patients, chosen)
         references = {name: (labels[cases], logits[:, cases]) for name, (labels, logits) in references.items()}
-        routine = past if design.cases == "drawn" else {}
+        rows = np.where(np.isin(np.flatnonzero(cases), firsts), draws.patients[cases], NOT_ROUTINE)
+        if design.cases == "drawn":
+            routine = {name: {"routine": outputs, "routine_rows": rows} for name, outputs in past.items()}
         draws = _Draws(rng, np.unique(draws.patients[cases], return_inverse=True)[1])
+    tasks = {name: _scores(design, name, *references[name], draws, routine[name]) for name in design.tasks}
     return Observations(
         cases=tuple(f"case-{index}" for index in range(len(draws.patients))),
         patients=draws.patients,
         present={name: np.ones(len(draws.patients), dtype=bool) for name in (REFERENCE, *sorted(design.scanners))},
         reference=REFERENCE,
-        tasks={
-            name: replace(_scores(design, name, *references[name], draws), routine=routine.get(name))
-            for name in design.tasks
-        },
+        tasks=tasks,
+        days=dict.fromkeys(design.scanners, _days(tasks, draws)),
         embeddings=_embeddings(design, draws) if design.width else {},
         tissue_mm2=_tissue(design, draws) if design.slides else {},
         sampling="random" if design.cases == "random" else None,
@@ -130,10 +133,20 @@ def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observation
     )
 
 
+def _days(tasks: Mapping[str, TaskScores], draws: "_Draws") -> Labels:
+    """Drawn cases are dealt to their days as `select` deals them, and others come in any order."""
+    task = next(iter(tasks.values()), None)
+    if task is None or task.strata is None or task.routine_rows is None:
+        return draws.rng.permutation(len(draws.patients)) % DAYS
+    days = deal(dict(enumerate(task.strata.members[task.routine_rows].tolist())))
+    return np.array([days[case] for case in range(len(days))])
+
+
 def evidence_of(observations: Observations, profile: Profile, metrics: Collection[str]) -> Evidence:
     trained = any(task.surrogate for task in observations.tasks.values())
     level = fail_level(profile, len(observations.tasks))
-    return gather_evidence(observations, "training_cohort" if trained else "frozen", fail_level=level, metrics=metrics)
+    source: HeadSource = "training_cohort" if trained else "frozen"
+    return gather_evidence(under_profile(observations, profile), source, fail_level=level, metrics=metrics, raw=False)
 
 
 def verdict_of(observations: Observations, profile: Profile) -> Judgement:
@@ -177,7 +190,7 @@ class _Classes:
     """Generates logits. `latent` and `outputs` turn a model's outputs into what is generated, and back."""
 
     def latent(self, task: Task, outputs: Floats) -> Floats:
-        logits = np.log(np.clip(outputs, CLIP, 1))
+        logits = log_expit(whole_logits(outputs))
         logits[:, -1] -= logit(task.threshold)
         return logits
 
@@ -241,13 +254,13 @@ def _pick(
     return draw(members, design.patients, rng)
 
 
-def _scores(design: Design, name: str, labels: Labels, logits: Floats, draws: _Draws) -> TaskScores:
+def _scores(design: Design, name: str, labels: Labels, logits: Floats, draws: _Draws, routine: dict) -> TaskScores:
     task = design.tasks[name]
     scores = {REFERENCE: _outputs(task, logits)}
     for scanner, effect in design.scanners.items():
         scores[scanner] = _GENERATORS[task.kind].rescan(effect, name, task, labels, logits, draws)
     surrogate = design.surrogate and name not in design.scores and task.output.probabilities
-    return TaskScores.of(name, task, scores, labels, surrogate=surrogate)
+    return TaskScores.of(name, task, scores, labels, surrogate=surrogate, **routine)
 
 
 def _noise(effect: Effect, like: Floats, draws: _Draws) -> Floats:

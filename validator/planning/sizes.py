@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from validator.acceptance import PRECONDITIONS, obstacles
 from validator.errors import InputError
-from validator.planning.selection import NO_SCORE, by_patient
+from validator.planning.selection import NO_SCORE, Archive
 from validator.planning.simulation import RATIO_PER_NOISE, Design, Effect, class_counts, simulate, verdict_of
 from validator.profile import METRICS, Profile, Task
 from validator.results import Results
@@ -79,11 +79,14 @@ def usual_noise(profile: Profile) -> float:
 
 def with_routine(design: Design, routine: Mapping[str, RoutineScores]) -> Design:
     """Return the design with the laboratory's own scores, from which its cases are drawn as `select` draws them."""
-    _, rows = by_patient(routine)
+    archive = Archive.of(routine)
+    shuffled = np.random.default_rng(0).permutation(len(archive.slide_ids))
+    one_each = shuffled[np.unique(archive.patients[shuffled], return_index=True)[1]]
+    rows = {name: own[one_each] for name, own in archive.rows.items()}
     shared = np.all([own != NO_SCORE for own in rows.values()], axis=0)
     # Where enough patients have every task, they keep how the tasks go together.
     kept = {name: own[shared if shared.sum() >= FEWEST_ROUTINE else own != NO_SCORE] for name, own in rows.items()}
-    scores = {name: past.outputs[kept[name]] for name, past in routine.items()}
+    scores = {name: outputs[kept[name]] for name, outputs in archive.outputs.items()}
     tasks = {name: past.task.model_copy(update={"left_out": ()}) for name, past in routine.items()}
     return replace(design, tasks=tasks, scores=scores, cases="drawn", prevalence=None)
 
@@ -169,7 +172,7 @@ def _parts(profile: Profile, design: Design) -> Iterator[tuple[Profile, Design, 
         return profile.model_copy(update={"criteria": criteria})
 
     if (geometry := part("geometry", "tissue")).criteria:
-        yield geometry, replace(design, tasks={}, slides="tissue_ratio" in geometry.criteria), 1
+        yield geometry, replace(design, tasks={}, cases="random", slides="tissue_ratio" in geometry.criteria), 1
     if design.scores and design.tasks:
         yield part("prediction"), replace(design, width=0), 1  # one draw serves all the tasks
         return

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from validator.acceptance import obstacles
+from validator.acceptance.patients import uncovered
 from validator.errors import Problem
+from validator.measurement.arrays import routine_arrays
 from validator.measurement.copies import same_scores
+from validator.metrics.strata import NOT_ROUTINE
 from validator.preflight.identity import compared_pairs
 from validator.preflight.summary import StudySummary
 from validator.profile import Profile, Task
@@ -24,6 +27,9 @@ def obstacles_to_passing(
     if not pairs:
         return [f"There is only one scanner{', apart from rescans' if study.repeats else ''}, and a run needs two."]
     found = list(_unmeasurable(study, profile))
+    for name in study.routine if profile.predictions_decide else ():
+        if doubt := _unlike_routine(study, name):
+            found.append(f"{name}: {doubt}")
     concerned: dict[str, list[str]] = {}
     for first, second in pairs:
         for sentence in _of_pair(study, profile, (first, second), usable[first] & usable[second]):
@@ -71,6 +77,30 @@ def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[
     patients, enrolled = len({study.patients[slide_id] for slide_id in paired}), len(study.slide_ids)
     lost = enrolled - len(paired)
     yield from obstacles(profile, patients, counts, lost=lost, enrolled=enrolled, by_call=study.own_scores)
+
+
+def _unlike_routine(study: Study, name: str) -> str | None:
+    """Return why the enrolled cases cannot speak for the routine patients, if each one's stratum is known by now."""
+    kind, routine = study.tasks[name].output, routine_arrays(study, name)
+    strata = kind.strata(routine["routine"], routine["routine_patients"])
+    scores = study.scores[name].probabilities if name in study.scores else {}
+    places, patients, rows = [], [], []
+    for slide_id, row in zip(study.slide_ids, routine["routine_rows"], strict=True):
+        if slide_id in study.config.exclusions:
+            continue
+        if row != NOT_ROUTINE:
+            places.append(strata.members[row])
+        elif (key := (str(study.reference), slide_id)) in scores:
+            outputs = np.array([scores[key]])
+            places.append(strata.of(kind.calls(outputs), kind.position(outputs))[0])
+        elif not scores:
+            return None
+        else:
+            continue
+        patients.append(study.patients[slide_id])
+        rows.append(row)
+    numbers = np.unique(patients, return_inverse=True)[1]
+    return uncovered(strata.patients.count, strata.missing(np.array(places, dtype=int), numbers, np.array(rows)))
 
 
 def _patients_per_class(study: Study, name: str, task: Task, first: str, paired: set[str]) -> dict[str, int]:

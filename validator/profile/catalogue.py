@@ -27,6 +27,9 @@ class Metric:
     per_class: bool = False  # each class is measured against the rest, and the worst counts
     labels: bool = False
     averaged: bool = False  # over the heads, as in the paper, and not of the judged model
+    on_routine: bool = False  # it takes the calls that the cases' differences would give the routine patients
+    of_bands: bool = False  # it is made for a quantity's calls
+    per_cutoff: bool = False  # each cut-off is measured and judged by itself
     own_scale: bool = False  # it is in the encoder's own units, so a collapse flatters it
     plain: str | None = None  # its name on page one, where a director would have to look the title up
 
@@ -40,13 +43,20 @@ class Metric:
         return self.ideal == 0 and self.lowest < 0
 
     @property
+    def scaled(self) -> bool:
+        """Tell whether its value depends on the scale of the scores, so that it is judged in the task's unit."""
+        return self.takes == "scores" and not self.labels and not self.on_routine
+
+    @property
     def symmetric(self) -> bool:
         """Tell whether the order of a pair makes no difference."""
         return self.takes in {"embeddings", "calls"} and not self.per_class
 
     def suits(self, kind: str) -> bool:
         """Tell whether a task of this kind has the metric. A quantity has values, and bands for calls."""
-        return self.takes != "values" if kind != "quantity" else self.takes != "scores" and not self.per_class
+        if self.takes == "values" or self.of_bands:
+            return kind == "quantity"
+        return kind != "quantity" or (self.takes != "scores" and not self.per_class)
 
     def shortfall(self, value: float) -> float | None:
         return None if self.ideal is None else abs(value - self.ideal)
@@ -126,6 +136,22 @@ METRICS = {
         plain="Negative calls unchanged",
         meaning="The share of the first scanner's negative calls that stay negative.",
     ),
+    "net_change": Metric(
+        "Net change of calls", "scores", "pair", -1, 1, ideal=0, shown_as="percent", per_class=True, on_routine=True,
+        plain="Net shift of patients towards a call",
+        meaning="The share of all patients who would become positive, less the share who would become negative.",
+    ),
+    "net_loss": Metric(
+        "Net loss of a call", "scores", "pair", 0, 1, ideal=0, shown_as="percent", per_class=True, on_routine=True,
+        plain="How much one call shrinks",
+        meaning="The net change of calls, as a share of the patients who have the call that shrinks.",
+    ),
+    "band_loss": Metric(
+        "Loss from a band", "calls", "pair", 0, 1, ideal=0, shown_as="percent",
+        per_class=True, on_routine=True, of_bands=True,
+        plain="Patients who leave their band",
+        meaning="The share of a band's patients who would move to another, for the band that loses most.",
+    ),
     "score_bias": Metric(
         "Score bias", "scores", "pair", -1, 1, ideal=0, shown_as="decimals", per_class=True,
         plain="Average shift in score",
@@ -167,9 +193,9 @@ METRICS = {
         meaning="The mean difference plus or minus 1.96 standard deviations. The further of the two is given.",
     ),
     "cutoff_bias": Metric(
-        "Bias at the cut-offs", "values", "pair", -inf, inf, ideal=0, shown_as="unit",
+        "Bias at the cut-offs", "values", "pair", -inf, inf, ideal=0, shown_as="unit", per_cutoff=True,
         plain="Shift of the reading at a cut-off",
-        meaning="How far Deming's line lies from the diagonal, at the cut-off where it lies furthest.",
+        meaning="The difference between the scanners among the patients nearest to a cut-off, at the worst one.",
     ),
     "deming_slope": Metric(
         "Deming slope", "values", "pair", -inf, inf, ideal=1, shown_as="decimals",

@@ -16,7 +16,7 @@ _FLOORS = {"min", "observed_min", "min_cases", "min_per_class"}
 _CEILINGS = {"max", "observed_max", "max_excluded"}
 
 _FIRST_ON_SCORES = ("score_bias", "logit_bias", "lowess_mean_deviation")
-_ADDED_ON_SCORES = {"threshold_bias", "large_change_rate"}
+_ADDED_ON_SCORES = {"threshold_bias", "large_change_rate", "net_change", "net_loss"}
 _EXPLANATION = {"origin", "rationale"}
 
 

@@ -10,17 +10,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, log_expit, logit, softmax
 
 from validator.errors import InputError
-from validator.metrics.bias import centred, clipped_logits
-from validator.metrics.strata import NEAR, Strata
+from validator.metrics.bias import centred, clipped_logits, whole_logits
+from validator.metrics.patients import Patients
+from validator.metrics.strata import Bands, Strata
 from validator.wording import listed, quoted, with_unit
 
 Outputs = tuple[float, ...]
 
 _SUM_TOLERANCE = 0.05  # for each class: what rounding to one decimal can cost
 _HAIR = 1e-9
+_REVERSAL = 0.5
+_FURTHEST = 30  # logits, beyond which a score would round to 1
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,8 @@ class TaskKind(ABC):
         """Return how far each call lies from the next. With `like`, how far its call holds here: below 0 it is lost."""
 
     @abstractmethod
-    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
-        """Tell which calls changed, with a score that moved by more than `by`."""
+    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
+        """Tell which calls changed, with a score that moved by more than a half."""
 
     @abstractmethod
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
@@ -102,17 +105,31 @@ class TaskKind(ABC):
         """Bring outputs that rounding took past their range back into it."""
         return outputs.clip(0, 1)
 
-    def near_share(self, outputs: ndarray) -> float | None:
-        """Return the share of the calls that lie near another, if the kind has a scale that says what is near."""
-        return float(np.mean(self.margins(self.to_working(outputs)) <= NEAR))
+    def logits(self, outputs: ndarray) -> ndarray:
+        """Return `to_working` with nothing clipped."""
+        return self.to_working(outputs)
+
+    def in_unit(self, outputs: ndarray, unit: float) -> ndarray:
+        """Return outputs with the same calls, whose logits from another call are divided by the unit."""
+        return self.from_working(self.logits(outputs) / unit)
+
+    def carried(self, routine: ndarray, first: ndarray, second: ndarray) -> ndarray:
+        """Return the routine outputs, moved as the first scanner's outputs moved on the second."""
+        before, after = self.to_working(np.stack([first, second]))
+        return self.from_working(self.to_working(routine) + after - before)
 
     def logit_sd(self, working: ndarray) -> float | None:
         """Return the spread of (heads, cases, columns) for the head whose logits vary least."""
         return float(working.std(axis=1).max(axis=-1).min())
 
-    def strata(self, routine: ndarray) -> Strata:
-        """Return the strata of routine patients, given their outputs."""
-        return Strata(self.calls(routine), self.margins(self.to_working(routine)), len(self.classes))
+    def position(self, outputs: ndarray) -> ndarray:
+        """Return what a call's strata are cut along."""
+        return self.margins(self.logits(outputs))
+
+    def strata(self, routine: ndarray, patients: ndarray | None = None) -> Strata:
+        """Return the strata of routine slides, given their outputs and whose they are."""
+        kind = Strata if self.probabilities else Bands
+        return kind(self.classes, self.calls(routine), self.position(routine), Patients(patients, len(routine)))
 
     @property
     def columns(self) -> dict[str, int]:
@@ -141,6 +158,15 @@ class TwoClasses(TaskKind):
     def to_working(self, outputs: ndarray) -> ndarray:
         return clipped_logits(outputs[..., 1:])
 
+    def logits(self, outputs: ndarray) -> ndarray:
+        return whole_logits(outputs[..., 1:])
+
+    def in_unit(self, outputs: ndarray, unit: float) -> ndarray:
+        """The threshold becomes a half."""
+        side = np.where(self.calls(outputs), 1, -1)[..., None]
+        margins = np.abs(self.logits(outputs) - logit(self.threshold)) / unit
+        return self.from_working(side * margins.clip(_HAIR, _FURTHEST))
+
     def from_working(self, working: ndarray) -> ndarray:
         positive = expit(working)
         return np.concatenate([1 - positive, positive], axis=-1)
@@ -149,9 +175,9 @@ class TwoClasses(TaskKind):
         side = (working if like is None else like)[..., 0] >= logit(self.threshold) - 1e-12
         return np.where(side, 1, -1) * (working[..., 0] - logit(self.threshold))
 
-    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
+    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
         moved = np.abs(centred(second[..., 1], self.threshold) - centred(first[..., 1], self.threshold))
-        return (self.calls(first) != self.calls(second)) & (moved > by + _HAIR)
+        return (self.calls(first) != self.calls(second)) & (moved > _REVERSAL + _HAIR)
 
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
         if score is None:
@@ -186,6 +212,9 @@ class SeveralClasses(TaskKind):
     def to_working(self, outputs: ndarray) -> ndarray:
         return np.log(expit(clipped_logits(outputs)))
 
+    def logits(self, outputs: ndarray) -> ndarray:
+        return log_expit(whole_logits(outputs))
+
     def from_working(self, working: ndarray) -> ndarray:
         return softmax(working, axis=-1)
 
@@ -193,8 +222,8 @@ class SeveralClasses(TaskKind):
         ranked = np.take_along_axis(working, np.argsort(-(working if like is None else like), kind="stable"), axis=-1)
         return ranked[..., 0] - ranked[..., 1]
 
-    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
-        return (self.calls(first) != self.calls(second)) & (np.abs(second - first).max(axis=-1) > by + _HAIR)
+    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
+        return (self.calls(first) != self.calls(second)) & (np.abs(second - first).max(axis=-1) > _REVERSAL + _HAIR)
 
     def parsed(self, score: float | None, each: Sequence[float | None], place: str) -> Outputs | None:
         if score is None and all(one is None for one in each):
@@ -254,8 +283,13 @@ class Quantity(TaskKind):
     def clipped(self, outputs: ndarray) -> ndarray:
         return outputs
 
-    def near_share(self, outputs: ndarray) -> None:
-        return None
+    def position(self, outputs: ndarray) -> ndarray:
+        return outputs[..., 0]
+
+    def carried(self, routine: ndarray, first: ndarray, second: ndarray) -> ndarray:
+        if self.relative and (first > 0).all():
+            return routine * second / first
+        return routine + second - first
 
     def logit_sd(self, working: ndarray) -> None:
         return None
@@ -270,7 +304,7 @@ class Quantity(TaskKind):
         band, edges = self.calls(working if like is None else like), np.array([-np.inf, *self.edges, np.inf])
         return np.minimum(working[..., 0] - edges[band], edges[band + 1] - working[..., 0])
 
-    def reversed(self, first: ndarray, second: ndarray, by: float = 0.5) -> ndarray:
+    def reversed(self, first: ndarray, second: ndarray) -> ndarray:
         """A value says nothing of how sure it is. A large move counts in the limits of agreement."""
         return np.zeros(first.shape[:-1], dtype=bool)
 
@@ -283,7 +317,7 @@ class Quantity(TaskKind):
         return (value,) if abs(value - outputs[0]) < rounding * (1 - _HAIR) else None
 
     def context(self, outputs: Sequence[ndarray], column: int) -> dict[str, Any]:
-        return {"cutoffs": self.edges, "relative": self.relative}
+        return {"relative": self.relative}
 
     def score(self, outputs: Outputs) -> float:
         return outputs[0]

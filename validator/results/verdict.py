@@ -21,7 +21,7 @@ Pair = tuple[str, str]
 WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 SEVERITY: dict[str, int] = {outcome: rank for rank, outcome in enumerate(WORST_FIRST)}  # the lower, the worse
 ALPHA = 0.05
-FEWEST_ROUTINE, FEWEST_IN_STRATUM = 200, 5  # patients, without which the cases cannot speak for routine ones
+FEWEST_ROUTINE = 200  # patients, without which the cases cannot speak for routine ones
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
@@ -127,7 +127,7 @@ class RoutineRecord(Strict):
 
     patients: int
     call_shares: dict[str, float]
-    near_share: float | None = Field(description="The share within 1.5 logits of another call; null for a quantity.")
+    near_share: float | None = Field(None, description="Rules 2: the share within 1.5 logits of another call.")
 
 
 class TaskRecord(TaskSettings):
@@ -158,7 +158,7 @@ class Flag(Strict):
 class Spectrum(Strict):
     """Whether the cases could show a change of call."""
 
-    fewest_in_stratum: int | None = Field(None, description="Patients, where there are routine scores.")
+    fewest_in_stratum: int | None = Field(None, description="Rules 2: patients, with routine scores.")
     missing: dict[str, int] = Field({}, description="By stratum of the routine patients: the cases that it lacks.")
     near: int = Field(
         0, description="Patients within 1.5 logits of another call; for a quantity, the fewest near any cut-off."
@@ -168,8 +168,8 @@ class Spectrum(Strict):
         None, description="The share of a hesitant head's calls that the near would change."
     )
     hesitant_change_upper: float | None = None
-    confident: int = Field(0, description="Patients beyond 1.1 logits, whose mirrored score would be a reversal.")
-    near_reversals: int = Field(0, description="Changed calls whose score moved by over 0.3, and no more than 0.5.")
+    confident: int = Field(0, description="Rules 2: patients beyond 1.1 logits.")
+    near_reversals: int = Field(0, description="Rules 2: changed calls whose score moved by 0.3 to 0.5.")
 
 
 class TaskFacts(Strict):

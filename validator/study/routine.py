@@ -91,6 +91,13 @@ def _one_for_each_patient(
     return routine
 
 
+def routine_slides(past: RoutineScores) -> tuple[list[str], NDArray[np.float64], NDArray[np.intp]]:
+    """Return every slide's id, outputs and patient's number, in the order of the ids."""
+    slide_ids = sorted(past.every_slide)
+    patients = np.unique([past.patient_of[slide_id] for slide_id in slide_ids], return_inverse=True)[1]
+    return slide_ids, np.array([past.every_slide[slide_id] for slide_id in slide_ids]), patients
+
+
 def routine_of(study: Study, table: Table, profile: Profile, problems: Problems) -> dict[str, RoutineScores]:
     """Return the routine scores of the study's tasks, or refuse a file that cannot describe this study."""
     path = table.path
