@@ -23,6 +23,7 @@ from validator.measurement import figure_data, gather_evidence
 from validator.measurement.arrays import observe, without_set_aside
 from validator.measurement.copies import copy_digests
 from validator.measurement.first_results import with_first_results
+from validator.measurement.observations import under_profile
 from validator.measurement.umap import umaps
 from validator.pipeline.history import Account, StudyHistory
 from validator.pipeline.inputs import Inputs
@@ -88,7 +89,7 @@ def analyse(
     since = account.case_history
     applied = tuple(applied_record(one, study, names, given, every.bags) for one in saved)
     given = replace(
-        given,
+        under_profile(given, inputs.profile),
         gone=since.gone,
         vanished=since.gone - len({*since.gone_cases} & {*given.cases}),
         left_out_late=since.left_out_late,
