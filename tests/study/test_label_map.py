@@ -136,7 +136,8 @@ def test_scores_that_pair_nowhere_get_one_message(tmp_path):
     ("rows", "column", "said"),
     [
         (["s1,ER,Negative (2)", "s2,ER,Positive (8)"], "positive_from: 1", "not plainly on one side"),
-        (["s1,ER,95%", "s2,ER,0.8"], "positive_from: 1", "seem to be shares"),
+        (["s1,ER,0.95", "s2,ER,0.8"], "positive_from: 1", "seem to be shares"),
+        (["s1,ER,95%", "s2,ER,0.8"], "positive_from: 1", "could be 0.8% or 80%"),
         (["s1,ER IHC,positive", "s2,ER IHC,negative"], "where: {Test: ER}", 'The table has "ER IHC"'),
         (["s1,PR,positive", ",ER,negative", "s2,ER,negative"], "where: {Test: ER}", "1 row with a value for er and no"),
     ],

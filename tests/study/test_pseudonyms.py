@@ -41,3 +41,19 @@ def test_a_damaged_secret_is_not_replaced_silently(tmp_path):
     (tmp_path / "pseudonym-secret").write_text("")
     with pytest.raises(InputError, match="damaged"):
         Pseudonyms(tmp_path, ["a"])
+
+
+@pytest.mark.parametrize(
+    "written", ["H26 7001", "h26/7001", "H267001", "caseH26-7001", "切片H26-7001模糊", "MRN4400004"]
+)
+def test_an_id_is_withheld_however_it_is_typed_and_by_later_commands(tmp_path, written):
+    Pseudonyms(tmp_path, [], ["H26-7001", "4400004"]).remember()
+    assert b"7001" not in (tmp_path / "identifiers").read_bytes()
+    assert not re.search(r"\d", Pseudonyms(tmp_path, []).scrub(written))
+
+
+def test_our_own_names_and_numbers_are_never_taken_for_ids(tmp_path):
+    names = Pseudonyms(tmp_path, ["case-60"], ["12345678", "20261231", "2026", "9125", "B26-1234"])
+    own = "C-12345678 in 20261231-110618-65f659, hash 00b261234ffe0a11, case 60 of 2026 at 0.9125"
+    assert names.withhold(own) == own
+    assert names.scrub("In 2026, 0.9125 for 9125") == "In 2026, 0.9125 for [withheld]"

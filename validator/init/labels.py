@@ -4,16 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from validator.errors import InputError
 from validator.profile import Task, load_profile
 from validator.study.classes import amount, words
-from validator.study.folders import Layout
+from validator.study.folders import Layout, slide_id_of
 from validator.study.label_columns import IHC_VALUES, LabelColumn
 from validator.study.label_map import ColumnMap, LabelMap
-from validator.study.label_rows import rows_of_slides, written_id
+from validator.study.label_rows import rows_of_slides, starts, written_id
 from validator.study.labels import open_labels
 from validator.study.names import loose
 from validator.study.patients import LIKE_A_PATIENT, PatientIds, tcga_patient
@@ -71,6 +72,7 @@ def _of_table(table: Table, slide_ids: Collection[str], patients: PatientIds) ->
     """Return how many slides the table has a row for, and its mapping."""
     headers = [name for name in table.header if column_key(name) and len(table.places(name)) == 1]
     questions: list[str] = []
+    whole, table = table, _rows_that_may_match(table, slide_ids, patients)
     ids = _id_columns(table, headers, slide_ids, patients, questions)
     found = rows_of_slides(table, ids, slide_ids, patients, declared=True) if ids else {}
     mapping: dict[str, Any] = {"id": list(ids)}
@@ -81,11 +83,19 @@ def _of_table(table: Table, slide_ids: Collection[str], patients: PatientIds) ->
         questions.append(
             'Does a column identify the patient? Name it as "patient", or each id is a patient of its own.'
         )
-    rows = [row for own in found.values() for row in own] or table.rows
+    rows = [row for own in found.values() for row in own] or whole.rows
     tasks = load_profile("breast-panel").profile.tasks
-    columns = {name: _column(table, headers, rows, name, tasks[name], questions) for name in _HEADERS}
+    columns = {name: _column(whole, headers, rows, name, tasks[name], questions) for name in _HEADERS}
     mapping["columns"] = {name: column for name, column in columns.items() if column}
     return len(found), mapping | {"to_settle": questions}
+
+
+def _rows_that_may_match(table: Table, slide_ids: Collection[str], patients: PatientIds) -> Table:
+    """An export is mostly of other cases, and every column is tried as the id, so those rows are dropped first."""
+    wanted = {loose(name) for slide_id in slide_ids for name in (*starts(slide_id), *patients.names(slide_id))}
+    cells = {cell for row in table.rows for cell in row.cells}
+    matching = {cell for cell in cells if loose(slide_id_of(cell) if "." in cell else cell) in wanted}
+    return replace(table, rows=[row for row in table.rows if not matching.isdisjoint(row.cells)])
 
 
 def _id_columns(

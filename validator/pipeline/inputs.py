@@ -22,7 +22,7 @@ from validator.runtime.machine import Machine
 from validator.study import Study
 from validator.study.load import Needs, read_study, to_extract, to_judge, to_lock
 from validator.study.model import watch_scans
-from validator.study.problems import raise_first
+from validator.study.problems import Problems, raise_first
 from validator.study.pseudonyms import Pseudonyms
 from validator.study.routine import refuse_other_model
 from validator.study.thresholds import with_declared_threshold
@@ -132,7 +132,11 @@ def open_study(settings: RunSettings, needs: Needs) -> tuple[Inputs | None, Foun
     """Return as much of the profile and the data folder as can be read, and every problem."""
     loaded = with_declared_threshold(judging_profile(settings.profile), settings.data)
     study, found = read_study(settings.data, loaded.profile, settings.reference, needs=needs, private=settings.private)
-    return Inputs(settings, study, loaded) if study else None, found
+    of_profile = Problems()
+    if Path(settings.profile).is_file():
+        of_profile.show_code_page(Path(settings.profile))
+    study = study and replace(study, warnings=(*study.warnings, *of_profile.all()))
+    return Inputs(settings, study, loaded) if study else None, (*found, *of_profile.all())
 
 
 def with_model(inputs: Inputs, guard: Guard = nullcontext) -> Inputs:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.preflight import check_out
+from validator.register.chain import PRIVATE
 from validator.register.store import Register
 from validator.report.sheet import Sheet
 from validator.results.record import Sealed
@@ -17,6 +18,7 @@ from validator.signing import SigningKey
 from validator.signing.folder import HTML, PDF, sealing
 from validator.signing.record_kinds import LOCK, REPORT, RecordKind
 from validator.signing.sealed_pdf import Boxes
+from validator.study.pseudonyms import refuse_identifiers
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def issue(out: Path, key: SigningKey, *records: Unsealed) -> list[Path]:
     A command that is killed before the entry is written leaves a whole record, which the next one takes in.
     """
     refuse_changed_inputs()
+    for one in records:
+        refuse_identifiers(out / PRIVATE, one.record.to_json(), one.files.get("profile.yaml", b""))
     folders = [out / one.kind.folder / one.record.report_id for one in records]
     with Register.writing(out) as register, ExitStack() as unnamed:
         for one, folder in zip(records, folders, strict=True):

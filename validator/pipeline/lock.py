@@ -28,12 +28,13 @@ def lock(settings: RunSettings, progress: Progress = SILENT) -> Path:
         register = open_register(settings.out)
         inputs = read_inputs_to_lock(settings)
         key = load_key(settings.key, settings.timestamp_url)
-        protocol = protocol_of(inputs, pseudonyms_of(inputs.study, settings.private))
+        names = pseudonyms_of(inputs.study, settings.private)
+        protocol = protocol_of(inputs, names)
         lock_id, now = new_name(LOCK)
         state = register.state(*protocol.models)
         record = Lock(lock_id=lock_id, created=now, signer=key.record, protocol=protocol, in_register=state)
         files = {"cert.pem": key.certificate_pem, "profile.yaml": profile_yaml(inputs.profile).encode()}
-        (folder,) = issue(settings.out, key, Unsealed(LOCK, record, files))
+        (folder,) = issue(settings.out, key, Unsealed(LOCK, names.withheld(record), files))
     progress.note(f"The lock fixes {listed(_fixed(protocol, inputs.study))}.")
     return folder
 
@@ -100,7 +101,7 @@ def _locked_cases(study: Study, names: Pseudonyms) -> Iterator[LockedCase]:
         yield LockedCase(
             case=names[slide_id],
             selected=("spare" if chosen.spare else "case") if chosen else None,
-            stratum=chosen.stratum if chosen else "",
+            stratum=names.scrub(chosen.stratum) if chosen else "",
             patient=hidden(slide_id, patient) if patient != slide_id else None,
             labels={
                 task: LEFT_OUT_LABEL if label == LEFT_OUT else hidden(slide_id, task, label)

@@ -3,6 +3,7 @@
 import base64
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from validator.extraction import Features
 from validator.heads.description import FrozenHead
@@ -68,7 +69,8 @@ def _from_files(described: Sequence[Description]) -> dict[str, tuple[str, ...]]:
 
 
 def exclusions_of(study: Study, features: Features, names: Pseudonyms) -> tuple[Exclusion, ...]:
-    lost = [one.model_copy(update={"reason": names.scrub(one.reason)}) for one in study.exclusions]
+    scrub = cache(names.scrub)  # Thousands of exclusions can share one reason.
+    lost = [one.model_copy(update={"reason": scrub(one.reason)}) for one in study.exclusions]
     lost += () if study.scores_beside else features.refusals
     lost += [one for one in study.carried.refusals if one.scanner is None and study.training]
     named = (one.model_copy(update={"case": names[one.case]}) for one in lost)

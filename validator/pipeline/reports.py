@@ -108,7 +108,9 @@ class Issuer:
         features = every.without(self.inputs.study.set_aside)
         timed = results.provenance.model_copy(update={"timings_s": dict(self.logbook.timings_s)})
         results = results.model_copy(update={"case_pictures": shared_pictures(results, pictures), "provenance": timed})
-        return Draft(results, analysis, list(dict.fromkeys([*problems, *features.problems])), pictures)
+        return Draft(
+            self.names.withheld(results), analysis, list(dict.fromkeys([*problems, *features.problems])), pictures
+        )
 
     def issue(self, drafts: Sequence[Draft]) -> list[Report]:
         """Write everything else first, so that no report is finished unless the command succeeds."""

@@ -88,6 +88,7 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     logbook, history, aside = issuer.logbook, issuer.history, inputs.study.set_aside
     with logbook.timing("checks"):
         checked = inspect_files(inputs, progress)
+        issuer.names.learn(one.description.barcode for one in checked.readable.values())
         for note in duration_notes(inputs, checked):
             progress.note(note)
     with logbook.timing("extraction"):

@@ -199,4 +199,5 @@ def config_from(path: Path | None, problems: Problems) -> StudyConfig:
                 with problems.collecting():
                     checked(StudyConfig, {key: value}, path)
                     sound[key] = value
+            problems.show_code_page(path)
     return StudyConfig.model_validate(sound)

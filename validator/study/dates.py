@@ -42,7 +42,27 @@ def read_dates(places: Mapping[str, str]) -> dict[str, date]:
                 cause = f'The date "{text}" is ambiguous: it could be {first:%-d %B %Y} or {others[0]:%-d %B %Y}.'
                 raise InputError(places[text], cause, _WRITE_ISO)
             days[text] = first
+    _refuse_half_converted(days, places)
     return days
+
+
+def _has_day_and_month_first(text: str) -> bool:
+    match = _matched(text)
+    return bool(match and len(match[1]) <= 2 and match[1].isdigit() and match[3].isdigit())
+
+
+def _refuse_half_converted(days: Mapping[str, date], places: Mapping[str, str]) -> None:
+    """A spreadsheet set to the other order exchanges day and month up to the 12th, and leaves the rest as text."""
+    left = {text for text, day in days.items() if day.day > 12}
+    if not left or not all(map(_has_day_and_month_first, left)):
+        return
+    for text, day in days.items():
+        if day.day != day.month and not _has_day_and_month_first(text):
+            cause = (
+                f'The date "{text}" is ambiguous: beside "{min(left)}", a spreadsheet may have exchanged its day and '
+                "month, as it does with days up to the 12th."
+            )
+            raise InputError(places[text], cause, "Check the dates against their source, and write all as 2026-03-14.")
 
 
 def read_times(places: Mapping[str, str]) -> dict[str, tuple[date, time | None]]:

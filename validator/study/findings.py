@@ -53,6 +53,8 @@ def with_findings(study: Study, path: Path | None, private: Path | None, problem
     for slide_id, finding in _rows(read_table(path, ("finding",)), cases, problems) if path else ():
         if finding not in every[slide_id]:
             every[slide_id].append(finding)
+    if path:
+        problems.show_code_page(path)
     said = {case: tuple(one for one in own if not _PLACEHOLDER.fullmatch(one.text)) for case, own in every.items()}
     if blank := [case for case in every if len(said[case]) < len(every[case])]:
         cause = f"The finding for {quoted(blank)} is only a placeholder, so it is not used."

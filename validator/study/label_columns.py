@@ -1,15 +1,18 @@
 """One column of a table of labels, read as a task's classes."""
 
+import math
 import re
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 from validator.errors import InputError
 from validator.profile import Task
-from validator.study.classes import DASHES, Classes, amount, ihc_score, no_result, words
+from validator.study.classes import DASHES, Classes, amount, ihc_score, like_a_code, like_a_day, no_result, words
 from validator.study.label_map import ColumnMap
 from validator.study.tables import Table, TableRow, column_key
 
 IHC_VALUES = {"0": "negative", "1": "negative", "2": "unlabelled", "3": "positive"}
+_HIGHEST_SCORE = 300  # an H-score
 _HER2 = re.compile(r"her2|erbb2")
 
 
@@ -39,7 +42,7 @@ class LabelColumn:
             return self.classes.read(self.values[words(cell)])
         if (cutoff := self.declared.positive_from) is not None and not no_result(cell):
             span = amount(cell)
-            if span is None or span[0] < cutoff <= span[1]:
+            if span is None or span[0] < cutoff <= span[1] or self._doubt(cell):
                 raise KeyError(cell)
             label = self.classes.poles.get(span[0] >= cutoff, int(span[0] >= cutoff))
             # A word beside a percentage may follow another cut-off. A bare number may be on another scale.
@@ -52,6 +55,26 @@ class LabelColumn:
             return None if score == 2 else self.classes.poles[score == 3]
         return self.classes.read(cell)
 
+    @cached_property
+    def _has_percent_signs(self) -> bool:
+        return any("%" in self.cell(row) for row in self.table.rows)
+
+    def _doubt(self, cell: str) -> str | None:
+        """Say why a number may not be the measurement that it seems to be."""
+        cutoff, span = self.declared.positive_from, amount(cell)
+        if cutoff is None or span is None:
+            return None
+        value = span[0] if math.isinf(span[1]) else span[1]
+        in_percent = self._has_percent_signs or re.search("%|percent", words(self.header))
+        if in_percent and value > 100:
+            return "is no percentage: it may be a code, or a range that a spreadsheet made a date"
+        if cutoff <= _HIGHEST_SCORE < value and (like_a_code(value) or like_a_day(value)):
+            return "looks like a code, or a range that a spreadsheet made a date"
+        is_bare = "%" not in cell and span[0] == span[1]
+        if self._has_percent_signs and is_bare and value <= 1 and value < cutoff <= 100 * value:
+            return f"could be {value:g}% or {100 * value:g}%, since other cells have a percent sign"
+        return None
+
     def fit(self, cell: str) -> bool:
         try:
             self.read(cell)
@@ -63,7 +86,8 @@ class LabelColumn:
         cell, cutoff = self.cell(row)[:80], self.declared.positive_from
         cause = f'"{cell}" is not a value of {self.header}.'
         if cutoff is not None:
-            cause = f'"{cell}" in the column {self.header} is not plainly on one side of the cut-off {cutoff:g}.'
+            doubt = self._doubt(cell) or f"is not plainly on one side of the cut-off {cutoff:g}"
+            cause = f'"{cell}" in the column {self.header} {doubt}.'
         return InputError(self.table.place(row), cause, f"{self.classes.advice} {self._map({cell: '...'})}")
 
     def refuse_ambiguous(self, rows: Iterable[TableRow]) -> None:
@@ -103,7 +127,7 @@ class LabelColumn:
         """A spreadsheet's 95% is saved as 0.95 once it loses its format, and would fall below a cut-off of 1."""
         most = [span[1] for cell in cells if "%" not in cell and (span := amount(cell)) and cell.strip()[0] != "<"]
         shares = most and max(most) <= 1 and any(0 < one < 1 for one in most)
-        if shares and (self.declared.positive_from or 0) >= 1:
+        if shares and not self._has_percent_signs and (self.declared.positive_from or 0) >= 1:
             cause = f"No bare number in the column {self.header} is above 1, so they seem to be shares."
             raise InputError(self.table.path, cause, 'Give "positive_from" on that scale: 0.01 for 1%.')
 

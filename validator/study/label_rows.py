@@ -22,6 +22,10 @@ def starts(slide_id: str) -> list[str]:
     return [slide_id[: end.start()] for end in _END.finditer(slide_id) if end.start()][::-1]
 
 
+def _unseparated(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
 def rows_of_slides(
     table: Table, columns: Sequence[str], slide_ids: Collection[str], patients: PatientIds, *, declared: bool
 ) -> dict[str, list[TableRow]]:
@@ -30,6 +34,9 @@ def rows_of_slides(
     alike: dict[str, list[TableRow]] = defaultdict(list)
     longer: dict[str, list[TableRow]] = defaultdict(list)  # by the first of several columns, for ids without a block
     of_patient: dict[str, list[TableRow]] = defaultdict(list)
+    # Without a separator, only a fixed width shows where the accession ends: H26-71 with part 1 is not H26-711.
+    unseparated: dict[str, list[TableRow]] = defaultdict(list)
+    has_one_width = len(columns) > 1 and len(set(map(len, filter(None, table.cells(columns[0]))))) == 1
     for row in table.rows:
         written = written_id(table, row, columns)
         if not written:
@@ -39,8 +46,9 @@ def rows_of_slides(
         written = written if written in slide_ids else slide_id_of(written)
         exact[written].append(row)
         if declared:
-            for key in {loose(written), loose("".join(table.text(row, column) for column in columns))}:
-                alike[key].append(row)
+            alike[loose(written)].append(row)
+            if has_one_width:
+                unseparated[_unseparated(written)].append(row)
             for count in range(1, len(columns)):
                 longer[loose(written_id(table, row, columns[:count]))].append(row)
     # Slides and patients may both be numbered from 1, so a column that names slides does not also name patients.
@@ -54,7 +62,8 @@ def rows_of_slides(
             yield from (exact.get(start) for start in starts(slide_id) if len(start) >= len(patient))
         elif declared and not twins.of(slide_id):
             yield alike.get(loose(slide_id)) or longer.get(loose(slide_id))
-            yield from (exact.get(start) or alike.get(loose(start)) for start in starts(slide_id))
+            for start in starts(slide_id):
+                yield exact.get(start) or alike.get(loose(start)) or unseparated.get(_unseparated(start))
         yield from map(of_patient.get, patients.names(slide_id))
 
     return {key: rows for key in sorted(slide_ids) if (rows := next(filter(None, candidates(key)), None))}

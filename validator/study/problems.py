@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from validator.errors import InputError, Problem
-from validator.wording import counted
+from validator.runtime.text import doubtful_lines
+from validator.wording import counted, quoted
 
 MAX_SCANNERS = 32
 MAX_CASES = 20_000
@@ -45,6 +46,15 @@ class Problems:
 
     def warn(self, source: str | Path, cause: str, fix: str, scanner: str | None = None) -> None:
         self._found.append(Problem(str(source), scanner, cause, fix, "warning"))
+
+    def show_code_page(self, path: Path) -> None:
+        """Call this for a file whose words will be sealed. No program can tell which code page it was saved in."""
+        if path.suffix.lower() != ".xlsx" and (lines := doubtful_lines(path.read_bytes())):
+            read = quoted((line[:200] for line in lines), 3)
+            advice = 'If that is garbled, save the file as UTF-8 ("CSV UTF-8" in a spreadsheet), and run again.'
+            self.warn(
+                path, f"It is not Unicode, and was read as Windows-1252: {read}. {advice}", "Nothing, if it is right."
+            )
 
     @contextmanager
     def collecting(self, scanner: str | None = None) -> Iterator[None]:

@@ -28,6 +28,11 @@ def read_selection(path: Path) -> dict[str, Selected]:
         selection[slide_id] = Selected(
             patient, role == "spare", table.text(row, "replaces"), table.number(row, "order")
         )
+    if named := [one.stratum for one in selection.values() if one.stratum in selection]:
+        cause = f'The column replaces names the slide "{named[0]}", and it is meant for a group of cases.'
+        raise InputError(
+            path, cause, "Empty that column, or give a spare the same word as the cases that it may replace."
+        )
     if all(one.spare for one in selection.values()):
         raise InputError(path, "It lists no case.", 'List the slides to scan, or draw them with "validator select".')
     return selection

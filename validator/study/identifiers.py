@@ -1,0 +1,104 @@
+"""Every identifier that an output folder has seen, and finding them in text, however many there are."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from hashlib import blake2b
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from validator.runtime.files import written_whole
+from validator.study.label_rows import starts
+from validator.study.names import folded
+
+FILE = "identifiers"
+
+_BYTES = 8  # of each keyed hash
+_MOST_PIECES, _MOST_SPACES = 48, 3
+_MOST_SLIDES_OF_A_CASE = 100
+# Text is cut where an id can start or end. Pseudonyms, records' ids, hashes, pictures and fractions are never cut.
+_PIECE = re.compile(
+    r"\b(?:C-(?:[0-9a-f]{8}){1,2}|\d{8}-\d{6}-[0-9a-f]{6}|[0-9a-f]{12,}|0\.\d+)\b|[A-Za-z0-9+/]{200,}"
+    r"|\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+"
+)
+_SEPARATORS = re.compile(r"[\W_]+")
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    is_word: bool  # and not a part of one, as before a block's letter
+
+
+class Identifiers:
+    """They are kept as keyed hashes, so that a later command knows them without the tables that held them."""
+
+    def __init__(self, private: Path, secret: bytes) -> None:
+        self._path, self._secret = private / FILE, secret
+        self._hashes = self._stored()
+
+    def add(self, names: set[str]) -> None:
+        self._hashes.update(self._hash(name) for name in names | _accessions_in(names) if _identifies(name))
+
+    def remember(self) -> None:
+        with FileLock(self._path.with_name(".secret.lock")), written_whole(self._path) as scratch:
+            scratch.touch(mode=0o600)
+            scratch.write_bytes(b"".join(self._hashes | self._stored()))
+
+    def mentions(self, text: str, *, in_prose: bool) -> Iterator[Mention]:
+        """Yield the ids that can be nothing else and, `in_prose`, any id that stands as a word of its own."""
+        pieces = [piece.span() for piece in _PIECE.finditer(text)]
+        taken = 0
+        for at, (start, _) in enumerate(pieces):
+            if start < taken:
+                continue
+            ends = [end for _, end in pieces[at : at + _MOST_PIECES] if text.count(" ", start, end) <= _MOST_SPACES]
+            for end in reversed(ends):
+                written = text[start:end]
+                is_word = not re.search("[A-Za-z0-9]", text[max(start - 1, 0) : start] + text[end : end + 1])
+                could_be = (in_prose and is_word) or _can_be_nothing_else(written, in_prose=in_prose)
+                if could_be and self._hash(written) in self._hashes:
+                    yield Mention(start, end, is_word)
+                    taken = end
+                    break
+
+    def _hash(self, name: str) -> bytes:
+        spelling = _spelling_of(name).encode(errors="surrogateescape")
+        return blake2b(spelling, key=self._secret, digest_size=_BYTES).digest()
+
+    def _stored(self) -> set[bytes]:
+        content = self._path.read_bytes() if self._path.exists() else b""
+        return {content[at : at + _BYTES] for at in range(0, len(content), _BYTES)}
+
+
+def _accessions_in(slide_ids: set[str]) -> set[str]:
+    """H26-7001_A1_HE gives away H26-7001. A start that many ids share is a site's or a scanner's prefix."""
+    shared = Counter(start for slide_id in slide_ids for start in starts(slide_id)[1:])
+    most = min(_MOST_SLIDES_OF_A_CASE, max(len(slide_ids) // 2, 1))
+    return {start for start, count in shared.items() if count <= most and _can_be_nothing_else(start, in_prose=True)}
+
+
+def _spelling_of(name: str) -> str:
+    """Return one spelling for H26-7001, h26/7001 and H267001. Short ids and plain numbers keep their separators."""
+    name = folded(name)
+    bare = _SEPARATORS.sub("", name)
+    return bare if _is_accession(bare) else re.sub(r"^[\W_]+|[\W_]+$", "", name)
+
+
+def _is_accession(name: str) -> bool:
+    """Tell an id such as H26-7002, which is too long and too mixed to be a word, a number or a date."""
+    bare = _SEPARATORS.sub("", name)
+    return len(bare) > 4 and not bare.isdigit() and any(map(str.isdigit, bare))
+
+
+def _can_be_nothing_else(written: str, *, in_prose: bool) -> bool:
+    word_and_number = re.fullmatch(r"\D+\s\d{1,4}", written)  # "case 60" may be in one of our own sentences
+    long_number = written.isdigit() and len(written) > 6
+    return long_number or (_is_accession(written) and (in_prose or not word_and_number))
+
+
+def _identifies(name: str) -> bool:
+    """An id such as 7 or 60 cannot be told from a count in a sentence, and identifies nobody."""
+    return len(name) > 2 and not re.fullmatch(r"[1-9]\d\d", name)
