@@ -10,7 +10,7 @@ from tests.slides import writers
 from tests.slides.scenes import HEIGHT, MPP, TILING, TISSUE, TRUE_TILES, WIDTH, places, refusal, scene
 from tests.slides.writers import item
 from validator.errors import ScanError
-from validator.slides import survey
+from validator.slides import describe, survey
 from validator.slides.formats import why_not_opened
 from validator.slides.formats.dicom import group_series
 from validator.study.folders import Found, find_files
@@ -170,3 +170,11 @@ def test_an_annotation_or_a_label_in_a_slide_s_folder_is_no_slide(tmp_path, othe
     scan = writers.dicom(tmp_path / "0412/a.dcm", scene()[:256], factors=(1,))
     writers.dicom(tmp_path / "0412/b.dcm", scene(), factors=(1,), **other)
     assert find_files(tmp_path, "slides", Problems()) == [Found("0412", scan)]
+
+
+@pytest.mark.parametrize(
+    ("written", "clock"), [("20260314093015.25+0100", "09:30:15"), ("202603140930", "09:30:00"), ("20260314", "None")]
+)
+def test_a_dicom_scan_s_time_of_day_is_read(tmp_path, written, clock):
+    found = describe(writers.dicom(tmp_path / "a.dcm", scene()[:256], factors=(1,), AcquisitionDateTime=written))
+    assert (found.scanned, str(found.scanned_at)) == ("2026-03-14", clock)

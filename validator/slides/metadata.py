@@ -7,12 +7,13 @@ and not contradicted, or else stated by the laboratory.
 import math
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
 
 from validator.slides.faults import Fault
 from validator.slides.formats import format_of
 from validator.slides.formats.base import AGREEMENT, Properties, number
+from validator.slides.formats.dicom import moment_of
 from validator.yamlfile import Strict
 
 DEVICE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 .,;_()+-]{0,47}")
@@ -49,6 +50,7 @@ class Metadata(Strict):
     software: str | None = None
     scanned: str | None = None
     """The day, as YYYY-MM-DD."""
+    scanned_at: time | None = None
     mpp: Mpp | None = None
     width_px: int
     height_px: int
@@ -70,6 +72,7 @@ class Description(Metadata):
 def read_metadata(path: Path, properties: Properties, size: tuple[int, int]) -> Metadata:
     kind = format_of(properties)
     barcode = barcode_among(properties.get(key) for key in BARCODES)
+    moment = moment_of(properties.get("dicom.AcquisitionDateTime", ""))
     found = {
         name: _first_vetted((path.stem, barcode or ""), [properties.get(key) for key in kind.device_properties(name)])
         for name in ("make", "model", "serial", "software")
@@ -79,6 +82,7 @@ def read_metadata(path: Path, properties: Properties, size: tuple[int, int]) -> 
             **kind.completed(found, properties),
             "format": kind.name,
             "scanned": _scan_date(properties),
+            "scanned_at": moment[1] if moment else None,
             "width_px": size[0],
             "height_px": size[1],
             "has_icc": "openslide.icc-size" in properties,

@@ -70,12 +70,12 @@ def why_not_opened(path: Path, vendor: str | None, message: str) -> ScanError:
         return Fault.EMPTY.error(path)
     if vendor in _BY_VENDOR:
         said = message.replace(str(path.parent), "").replace(path.name, "").lower()
-        error = _by_message(path, _BY_VENDOR[vendor], said)
+        found = _by_message(path, _BY_VENDOR[vendor], said)
     elif vendor:
-        error = Fault.UNEXPLAINED.error(path, "slide")
+        found = Fault.UNEXPLAINED.error(path, "slide")
     else:
-        error = (Fault.BROKEN if recognised else Fault.UNKNOWN_FORMAT).error(path)
-    return _with_words(error, message)
+        found = (Fault.BROKEN if recognised else Fault.UNKNOWN_FORMAT).error(path)
+    return _with_words(found, message)
 
 
 def _with_words(error: ScanError, message: str) -> ScanError:

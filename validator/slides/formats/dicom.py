@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, datetime, time
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -137,6 +138,22 @@ def is_dicom(path: Path) -> bool:
     if path.suffix.lower() in SUFFIXES:
         return True
     return (not path.suffix or path.suffix[1:].isdigit()) and path.is_file() and _has_signature(path)
+
+
+def instance_uid(path: Path) -> str | None:
+    header, _ = _header(path, SERIES_UID_TAG)
+    return str(header.get("SOPInstanceUID")) if header else None
+
+
+def moment_of(value: str) -> tuple[date, time | None] | None:
+    """Return the day of a DICOM date and time, and its time of day by the scanner's clock."""
+    digits = re.split(r"\D", value)[0]
+    try:
+        moment = datetime.strptime(digits.ljust(14, "0"), "%Y%m%d%H%M%S")
+    except ValueError:
+        return None
+    # Converters that know only the day write midnight.
+    return moment.date(), moment.time() if moment.time() != time.min else None
 
 
 def group_series(files: Sequence[Path]) -> tuple[list[Series], list[Path]]:
