@@ -23,6 +23,7 @@ COMMANDS = {
     "plan": "plan",
     "select": "plan",
     "lock": "run",
+    "pull": "pull",
     "extract": "run",
     "verify": "sign",
     "keygen": "sign",

@@ -57,12 +57,12 @@ def declared_days(text: str | None) -> Scanned:
 def scan_dates(study: Study, surveys: Mapping[Scan, "Survey"]) -> dict[Key, Moment]:
     """A slide's header counts before a table, and a table before the one day that `scanned` may give."""
     dates: dict[Key, Moment] = {}
-    from_headers = {(scan.scanner, scan.slide_id): one.description.scanned for scan, one in surveys.items()}
+    from_headers = {(scan.scanner, scan.slide_id): one.description for scan, one in surveys.items()}
     declared = {name: declared_days(study.config.scanner(name).scanned).days for name in study.scanners}
     for key in study.scanned:
         header, stated = from_headers.get(key), study.dates.get(key)
-        if header and not (stated and stated[0].isoformat() == header):
-            dates[key] = (date.fromisoformat(header), None)
+        if header and header.scanned and (header.scanned_at or not stated or stated[0].isoformat() != header.scanned):
+            dates[key] = (date.fromisoformat(header.scanned), header.scanned_at)
         elif stated:
             dates[key] = stated
         elif len(declared[key[0]]) == 1:
