@@ -61,6 +61,13 @@ key = click.option(
 timestamp_url = click.option("--timestamp-url", metavar="URL", help="An RFC 3161 time-stamp service for the signature.")
 seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, help="For all sampling.")
 device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+precision = click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32", "bf16", "fp16"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="The encoder's arithmetic. With auto, a study keeps the one that it has.",
+)
 workers = click.option("--workers", type=click.IntRange(1), help="Slides read at once, and cores used on a CPU.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
 paper = click.option(

@@ -26,6 +26,7 @@ class EncoderChoice:
     entry: Entry
     weights_path: Path
     weights_sha256: str
+    precision: str | None = None  # None leaves it to the device
 
     @property
     def name(self) -> str:
@@ -56,9 +57,11 @@ class EncoderChoice:
         return None if listed is None else listed == self.weights_sha256
 
     def precision_on(self, device: torch.device) -> str:
-        """Reduced precision is what the authors use on a GPU. Where the hardware lacks it, fp32 stands in."""
+        """Unless one is set, a GPU takes the precision that the authors use, if it has it. Otherwise it is fp32."""
         import torch
 
+        if self.precision:
+            return self.precision
         wanted = self.entry.precision
         if device.type != "cuda" or (wanted == "bf16" and torch.cuda.get_device_capability(device) < (8, 0)):
             return "fp32"
@@ -124,7 +127,12 @@ class Encoder:
         self.device = torch.device(device)
         self.precision = choice.precision_on(self.device)
         self._preprocessing = Preprocessing(entry.input).to(self.device)
-        self._network = load_network(entry, choice.weights_path).to(self.device)
+        self._reduced = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(self.precision)
+        self._network = load_network(entry, choice.weights_path)
+        for layer in self._network.modules():
+            if self._reduced and type(layer) is torch.nn.Linear:
+                layer.to(self._reduced)  # as autocast would for every batch
+        self._network.to(self.device)
         for parameter in self._network.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
@@ -134,14 +142,13 @@ class Encoder:
         """Return float32 (n, width) for uint8 (n, 3, side, side) tiles on this encoder's device."""
         import torch
 
-        reduced = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(self.precision)
         with torch.inference_mode():
             images = self._preprocessing(tiles).contiguous(memory_format=torch.channels_last)
-            with torch.autocast(self.device.type, dtype=reduced, enabled=reduced is not None):
+            with torch.autocast(self.device.type, dtype=self._reduced, enabled=self._reduced is not None):
                 features = self._network(images).float()
             if not features.isfinite().all():
                 cause = f"{self.choice.name} gave features that are not finite, computing in {self.precision}."
-                fix = 'Check that these are the right weights; on a GPU, set "precision: fp32" in an encoder file.'
+                fix = "Check that these are the right weights. Where half precision overflows, give --precision fp32."
                 raise InputError(self.choice.weights_path, cause, fix)
         return features
 

@@ -113,7 +113,7 @@ class Entry(Strict):
     input: Input
     pooling: Pooling
     width: int = Field(ge=1, le=65_536)
-    precision: Literal["fp32", "fp16", "bf16"] = Field("fp32", description="On a GPU. A CPU always computes in fp32.")
+    precision: Literal["fp32", "fp16", "bf16"] = Field("fp32", description="The default on a GPU.")
     licence: Licence = Licence()
 
     @property

@@ -62,8 +62,11 @@ class Cache:
     def features(self, slug: str, key: str) -> Path:
         return self.root / "features" / slug / f"{key}.h5"
 
+    def feature_files(self, slug: str) -> Iterator[Path]:
+        return (self.root / "features" / slug).glob("*.h5")
+
     def has_features(self, slug: str) -> bool:
-        return any((self.root / "features" / slug).glob("*.h5"))
+        return any(self.feature_files(slug))
 
     def recall(self, folder: str, key: str) -> str | None:
         """Return a remembered text, unless it is missing or damaged."""

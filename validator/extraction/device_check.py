@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ def errors_against_cpu(
 ) -> list[float]:
     """Return each station's largest error. It embeds the whole batch, as its kernels may differ with the size."""
     rows = np.unique(np.linspace(0, len(tiles) - 1, TILES).round().astype(int))
-    cpu = Station(torch.device("cpu"), [choice], stations[0].tiling)
+    cpu = Station(torch.device("cpu"), [replace(choice, precision="fp32")], stations[0].tiling)
     expected = cpu.embed(cpu.staged([tiles[row] for row in rows]), [choice.slug]).features[choice.slug]
     lengths = np.maximum(np.linalg.norm(expected, axis=1), 1e-12)
     found = (station.embed(station.staged(tiles), [choice.slug]).features[choice.slug][rows] for station in stations)
@@ -54,6 +55,7 @@ class DeviceCheck:
                         f"length, and the limit is {LIMITS[precision]:.0%}."
                     )
                     fix = 'Run "validator selftest" to find the step, or choose another device.'
-                    fix += ' An encoder file can set "precision: fp32".' * (precision != "fp32")
+                    if precision != "fp32":
+                        fix += " Or give --precision fp32."
                     return InputError(f"--device {station.device}", cause, fix)
         return None

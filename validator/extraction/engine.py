@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -21,10 +22,13 @@ from validator.profile import Tiling
 from validator.runtime.devices import choose_device, default_workers, describe
 from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
+from validator.runtime.resources import has_native_bf16
 from validator.runtime.subprocesses import Children
 from validator.runtime.torch_threads import single_core_pool
 
 Probes = dict[str, NDArray[np.float32]]  # by encoder slug, a row for each device
+# Rounding moves the probe far less than this, even in half precision. More means that the software has changed.
+STALE_PROBE_DISTANCE = 1e-3
 
 
 def probe_tile(size_px: int) -> NDArray[np.uint8]:
@@ -157,4 +161,15 @@ def start_engine(
     progress.note(note)
     resident = [choice.weights_path for choice in choices if devices[0].type == "cpu" and choice.weights_path.is_file()]
     workers = machine.workers or default_workers(sum(path.stat().st_size for path in resident))
+    for choice in choices:
+        progress.note(_precision_note(choice, devices[0]))
     return Engine(devices, choices, tiling, cache, workers)
+
+
+def _precision_note(choice: EncoderChoice, device: torch.device) -> str:
+    """A study keeps its precision when it moves to another device, which may be slow at it."""
+    precision, usual = choice.precision_on(device), replace(choice, precision=None).precision_on(device)
+    is_slow = precision != usual and (precision == "fp32" or device.type == "cpu")
+    if is_slow and not (precision == "bf16" and has_native_bf16()):
+        return f"{choice.name} computes in {precision}. Here --precision {usual} may be several times as fast."
+    return f"{choice.name} computes in {precision}."

@@ -47,14 +47,15 @@ class Extraction:
         """`surveys` include the refused slides; `imported` is a training cohort that came as features."""
         outcomes = {**surveys, **self.outcomes}
         done = {scan: outcome for scan, outcome in outcomes.items() if isinstance(outcome, Extracted)}
+        record = self.encoders.get(encoder.slug)
         return Features(
             bags={scan: outcome.bags[encoder.slug] for scan, outcome in done.items()} | imported.bags,
             failures={scan: error for scan, error in outcomes.items() if isinstance(error, ScanError)}
             | imported.failures,
             digests={scan: outcome.sha256 for scan, outcome in done.items()} | imported.digests,
             surveys={scan: one for scan, one in surveys.items() if scan in done and not isinstance(one, ScanError)},
-            encoder=encoder,
-            record=self.encoders.get(encoder.slug),
+            encoder=replace(encoder, precision=record.precision) if record else encoder,
+            record=record,
             floor=self.floors.get(encoder.slug),
         )
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from validator.errors import ScanError
 from validator.extraction import reader
 from validator.extraction.cache import Stamp, stamp_of, writing_to
-from validator.extraction.engine import Engine, largest_distance
+from validator.extraction.engine import STALE_PROBE_DISTANCE, Engine, largest_distance
 from validator.extraction.outcomes import Extracted
 from validator.features import Bag, Origin, inspect_bag, writing_bag
 from validator.runtime.files import sha256_json
@@ -16,8 +16,6 @@ from validator.study import Scan
 
 # Raise it when the same tiles and encoder would give other features.
 EXTRACTION_VERSION = 1
-# Rounding moves the probe far less than this, even in half precision. More means that the software has changed.
-STALE_PROBE_DISTANCE = 1e-3
 # A remembered hash also says that the file passed this reader's check for damage.
 HASHES = f"hashes-{READER_VERSION}"
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 CGROUP = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 def _text(path: Path) -> str:
@@ -48,6 +49,10 @@ def memory_bytes(cgroup: Path = CGROUP, membership: Path = MEMBERSHIP) -> int:
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")  # above `high` a process is slowed to a crawl
     groups = _groups("memory", cgroup, membership)
     return min([installed, *(limit for group in groups for name in names for limit in _numbers(group / name))])
+
+
+def has_native_bf16() -> bool:
+    return not {"avx512_bf16", "amx_bf16"}.isdisjoint(_text(CPU_INFO).split())
 
 
 def bundled(name: Literal["profiles", "templates"]) -> Path:
