@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ from validator.runtime.resources import cpu_count
 from validator.runtime.torch_threads import single_core_pool
 
 PROBE_SIZES_PX = (128, 256)  # which give two magnifications
-OTHER_SCANNER = np.array([0.94, 0.88, 1.0])  # the gains of red, green and blue
+# Another scanner: its gains of red, green and blue, and its blur.
+GAINS, BLUR_PX = np.array([0.94, 0.88, 1.0]), 1.5
 HARMLESS_SHARE = 0.02
 
 
@@ -25,10 +27,10 @@ def is_harmless(choice: EncoderChoice, precision: str) -> bool:
 
 
 def probe_distances(choice: EncoderChoice, precision: str) -> tuple[float, float]:
-    """Return two mean cosine distances from the probes' features in fp32: in `precision`, and in other colours."""
+    """Return two mean cosine distances from the probes' features in fp32: in `precision`, and scanned otherwise."""
     tiles = [probe_tile(size_px) for size_px in PROBE_SIZES_PX]
-    recoloured = [(tile * OTHER_SCANNER).astype(np.uint8) for tile in tiles]
-    exact, elsewhere = np.split(_embedded(replace(choice, precision="fp32"), tiles + recoloured), 2)
+    rescanned = [cv2.GaussianBlur(tile * GAINS, (0, 0), BLUR_PX).astype(np.uint8) for tile in tiles]
+    exact, elsewhere = np.split(_embedded(replace(choice, precision="fp32"), tiles + rescanned), 2)
     rounded = _embedded(replace(choice, precision=precision), tiles)
     return _mean_distance(exact, rounded), _mean_distance(exact, elsewhere)
 
