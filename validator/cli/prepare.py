@@ -61,6 +61,7 @@ def _print_draft(draft: "Draft", data: Path) -> None:
 @options.key
 @options.timestamp_url
 @options.device
+@options.precision
 @options.workers
 @options.as_json
 def check(profile: str | None, as_json: bool, **flags: object) -> Exit:

@@ -20,6 +20,7 @@ _EXITS = {"out_of_control": Exit.FAIL, "incomplete": Exit.INCONCLUSIVE, "baselin
 @click.option("--encoder", metavar="NAME", help="A listed name, timm:MODEL or a YAML file. Overrides study.yaml.")
 @options.weights
 @options.device
+@options.precision
 @options.workers
 @options.key
 @options.timestamp_url

@@ -26,6 +26,7 @@ _EXITS = {"fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "pass": Exit.OK}
 @options.reference
 @options.corrections
 @options.device
+@options.precision
 @options.workers
 @options.scheduler
 @options.seed
@@ -48,6 +49,7 @@ def run(as_json: bool, **flags: Any) -> Exit:
 @options.weights
 @options.corrections
 @options.device
+@options.precision
 @options.workers
 @options.paper
 @options.as_json
@@ -73,6 +75,7 @@ def demo(as_json: bool, **flags: Any) -> None:
 @options.weights
 @options.reference
 @options.device
+@options.precision
 @options.workers
 @options.scheduler
 @options.seed
@@ -105,6 +108,7 @@ def extract(as_json: bool, **flags: Any) -> Exit:
 @options.encoder
 @options.weights
 @options.reference
+@options.precision
 @options.seed
 @options.key
 @options.timestamp_url

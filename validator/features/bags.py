@@ -39,6 +39,10 @@ class Bag:
     slide_level: bool = False  # the file holds one vector, and no rows of tiles
     tile_size: TileSize | None = None
 
+    @property
+    def precision(self) -> str | None:
+        return self.header.origin.precision if self.header else None
+
 
 def inspect_bag(path: Path) -> Bag:
     """Read a whole feature file in bounded memory. One that is empty, non-finite or damaged is a `ScanError`."""

@@ -1,6 +1,7 @@
 """The model under test: finding its encoders, and checking that they, the heads and any feature files fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from validator.encoders import EncoderChoice, find_encoder
@@ -54,7 +55,7 @@ def try_encoder(encoder: EncoderChoice, heads: Heads) -> None:
     """Load its weights, and check that the heads take its features."""
     import torch
 
-    encoder.load(torch.device("cpu"))
+    replace(encoder, precision="fp32").load(torch.device("cpu"))
     check_heads(heads, FeatureSource.of(encoder))
 
 

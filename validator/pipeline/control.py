@@ -108,6 +108,7 @@ def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> Cont
         input=controls.kind if controls.scans and controls.kind else "scores",
         model=names.withhold(model),
         model_sha256=model_sha256,
+        precision=next(filter(None, (bag.precision for bag in features.bags.values())), None),
         profile=profile.name if settings.profile else None,
         settings=profile.qc,
         measures=measures,

@@ -11,6 +11,7 @@ from validator.heads.predict import score_scans
 from validator.model.bind import check_imported, named_encoders, try_encoder
 from validator.pipeline.extract import embed_opened
 from validator.pipeline.inputs import RunSettings
+from validator.pipeline.precision import Bound, of_validations, refuse_mixing, with_precision
 from validator.preflight import Checked, open_scans
 from validator.preflight.features import mixed_features
 from validator.profile import LoadedProfile, Profile, Tiling
@@ -43,10 +44,13 @@ def embed_controls(
     if controls.kind == "slides":
         encoders = named_encoders(controls.root, controls.config, heads, settings.encoders, settings.weights)
         try_encoder(encoders[0], heads)
+        encoders = (with_precision(encoders[0], settings, _validated(encoders[0].fingerprint, controls, settings)),)
 
     opened = open_scans({controls.kind: list(controls.scans.values())}, profile.tiling, settings.machine, progress)
     raise_first(mixed_features(opened.bags, profile.tiling if heads else _own_tiling(opened, profile)))
     check_imported(opened.bags, heads, (), next(iter(settings.encoders), controls.config.encoder))
+    if own := next((bag for bag in opened.bags.values() if isinstance(bag, Bag) and bag.precision), None):
+        refuse_mixing(own.precision, _validated(own.fingerprint, controls, settings))
     features = embed_opened(opened, encoders, profile.tiling, settings.machine, logbook, progress)[0]
     features.refuse_if_empty(controls.root)
 
@@ -55,6 +59,11 @@ def embed_controls(
         for name, scores in score_scans(heads, tasks, features.bags, settings.machine, progress).items():
             outputs += head_outputs(name, tasks[name], heads[name], scores)
     return Embedded(profile, features, heads, outputs)
+
+
+def _validated(fingerprint: str | None, controls: Controls, settings: RunSettings) -> Bound:
+    scanners = {occasion.scanner for occasion, _ in controls.scans}
+    return of_validations(fingerprint, settings.out, scanners, controls.config.maintains)
 
 
 def _own_tiling(opened: Checked, profile: Profile) -> Tiling:

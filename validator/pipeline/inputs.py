@@ -15,6 +15,7 @@ from validator.heads.frozen import FeatureSource, bind_heads, bound_profile, nam
 from validator.model.bind import find_encoders, try_encoder
 from validator.model.corrections import bind_corrections, refuse_colour_tables
 from validator.model.model import closed_product, encoder_model
+from validator.pipeline.precision import of_training_features, with_precision
 from validator.preflight import check_out, refuse_one_scanner
 from validator.profile import LoadedProfile, Profile, judging_profile
 from validator.results.model import ModelRecord
@@ -43,6 +44,7 @@ class RunSettings:
     reference: str | None = None
     corrections: bool = False
     device: str = "auto"
+    precision: str = "auto"
     workers: int | None = None
     scheduler: str | None = None
     seed: int = 0
@@ -174,7 +176,8 @@ def _with_heads(inputs: Inputs) -> Inputs:
 def _with_encoders(inputs: Inputs, guard: Guard) -> Inputs:
     with guard():
         encoders = find_encoders(inputs.study, inputs.heads, inputs.settings.encoders, inputs.settings.weights)
-        inputs = replace(inputs, encoders=encoders)
+        settled = (with_precision(one, inputs.settings, of_training_features(one, inputs.study)) for one in encoders)
+        inputs = replace(inputs, encoders=tuple(settled))
     for encoder in inputs.encoders:
         with guard():
             try_encoder(encoder, inputs.heads)

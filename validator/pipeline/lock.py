@@ -46,7 +46,9 @@ def _fixed(protocol: Protocol, study: Study) -> Iterator[str]:
         yield counted(spares, "spare")
     if study.config.product:
         yield f"the product {protocol.models[0].title}"
-    yield from (f"the encoder {name}" for name in protocol.encoders)
+    for name, fingerprint in protocol.encoders.items():
+        precision = protocol.precisions.get(fingerprint)
+        yield f"the encoder {name} in {precision}" if precision else f"the encoder {name}"
     if not protocol.encoders and study.kind != "scores":
         yield "no encoder"
 
@@ -75,6 +77,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
         scanners=study.scanners,
         reference=study.reference,
         encoders={encoder.name: encoder.fingerprint for encoder in inputs.encoders},
+        precisions={encoder.fingerprint: encoder.precision for encoder in inputs.encoders if encoder.precision},
         heads_sha256=sha256_json(heads) if heads else None,
         seed=inputs.settings.seed,
         corrections=hashes_by_scanner(inputs.corrections),

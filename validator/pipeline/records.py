@@ -133,6 +133,7 @@ def imported_features(
         tools=tuple(sorted({bag.tool for bag in bags})),
         width=bags[0].width,
         encoder_name=next(filter(None, [*(bag.encoder_name for bag in bags), stated_encoder, *made_for]), None),
+        precision=next(filter(None, (bag.precision for bag in bags)), None),
         slide_level=all(bag.n_tiles == 1 for bag in bags),
     )
 

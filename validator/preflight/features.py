@@ -63,6 +63,7 @@ def mixed_features(outcomes: Mapping[Scan, Bag | ScanError], tiling: Tiling) -> 
         _odd(bags, lambda bag: bag.width, "Its features are {} wide, and those of most files {}.")
         or _odd(bags, _level, "It holds {}, and most files hold {}.")
         or _odd(bags, lambda bag: bag.fingerprint, "It was made with another encoder or weights than most files.")
+        or _odd(bags, lambda bag: bag.precision, "It was computed in {}, and most files in {}.")
         or _odd(bags, lambda bag: bag.tiling, "It was made with other tile settings than most files.")
         or _other_tiling(bags, tiling)
         or _unlike_tiles(bags)

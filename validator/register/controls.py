@@ -227,6 +227,8 @@ def changes_since(previous: QcRecord, record: QcRecord, scanners: Collection[str
     since = f"the last record, {previous.report_id}"
     if previous.model_sha256 != record.model_sha256:
         yield f"The model changed since {since}, which had {previous.model}. Every visit was judged anew."
+    if previous.precision and record.precision and previous.precision != record.precision:
+        yield f"The precision changed since {since}, which had {previous.precision}. Every visit was embedded anew."
     if previous.settings != record.settings:
         yield f"The profile's qc settings changed since {since}."
     for name in scanners:

@@ -80,6 +80,9 @@ def _model_differences(locked: Protocol, run: Protocol, model: ModelRecord) -> I
         yield "The encoder was not locked, or not with these weights."
     if locked.encoders and not run.encoders:
         yield f"The locked encoder was {', '.join(locked.encoders)}."
+    for fingerprint, precision in locked.precisions.items():
+        if run.precisions.get(fingerprint, precision) != precision:
+            yield f"The locked precision was {precision}, not {run.precisions[fingerprint]}."
     if locked.heads_sha256 != run.heads_sha256:
         yield "The deployed heads differ from the locked ones."
     if locked.beside_scores != run.beside_scores:

@@ -85,6 +85,7 @@ class QcRecord(Strict):
     input: Literal["slides", "features", "scores"]
     model: str = Field(description="The encoder and heads, or the product, in words.")
     model_sha256: str = Field(description="Over all that is known of the model and the tiling.")
+    precision: str | None = Field(None, description="The encoder's, for every visit.")
     profile: str | None = None
     settings: QualityControl
     measures: dict[str, Measure]

@@ -37,6 +37,7 @@ class Protocol(Strict):
     scanners: tuple[str, ...]
     reference: str | None
     encoders: dict[str, str] = Field(description="Fingerprints by name.")
+    precisions: dict[str, str] = Field({}, description="By fingerprint, where it is not left to the device.")
     heads_sha256: str | None = Field(None, description="Over the frozen heads, where study.yaml names any.")
     seed: int
     corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each that it applies.")

@@ -98,6 +98,7 @@ class ImportedFeatures(Strict):
     tools: tuple[str, ...]
     width: int
     encoder_name: str | None = Field(description="As the files, the laboratory or a head's description state it.")
+    precision: str | None = Field(None, description="As this product's own files state it.")
     slide_level: bool = Field(False, description="Each file holds one vector, for the whole slide.")
 
 

@@ -1,0 +1,122 @@
+"""The one precision in which an encoder computes for a study, its lock and its control series."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from validator.encoders import EncoderChoice
+from validator.errors import InputError, ScanError
+from validator.extraction import first_device
+from validator.extraction.cache import Cache
+from validator.features import inspect_bag
+from validator.register.entries import Entry
+from validator.register.store import Register
+from validator.results.control import QcRecord
+from validator.results.validation import Results
+from validator.runtime.resources import has_native_bf16
+from validator.study import Study
+
+if TYPE_CHECKING:
+    from validator.pipeline.inputs import RunSettings
+
+PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+FILES_TRIED = 3
+Bound = Mapping[str, str]  # what the features will be used with, in words, by the precision that it has
+
+
+def with_precision(encoder: EncoderChoice, settings: RunSettings, bound: Bound) -> EncoderChoice:
+    """Take the precision that was asked for, or else the one that the study has, or else the best for this host."""
+    if settings.precision not in PRECISIONS:
+        raise InputError(
+            f"--precision {settings.precision}", "This is not a precision.", "Write auto, fp32, bf16 or fp16."
+        )
+    precision = next(iter(bound), None) if settings.precision == "auto" else settings.precision
+    if precision is None:
+        precision = _unbound(encoder, settings)
+    refuse_mixing(precision, bound)
+    return replace(encoder, precision=precision)
+
+
+def refuse_mixing(precision: str | None, bound: Bound) -> None:
+    for other, whose in bound.items():
+        if precision and other != precision:
+            cause = f"These features are computed in {precision}, and those of {whose} were in {other}."
+            fix = f"Two precisions are never mixed. Extract these in {other}, or make the others anew in {precision}."
+            raise InputError("--precision", cause, fix)
+
+
+def of_training_features(encoder: EncoderChoice, study: Study) -> Bound:
+    scans = study.training.scans if study.training and study.training.kind == "features" else ()
+    precision = _of_files(encoder, (scan.path for scan in scans))
+    return {precision: "the training cohort"} if precision else {}
+
+
+def of_validations(fingerprint: str | None, out: Path, scanners: Iterable[str], stated: str | None) -> Bound:
+    """Return those of the report that study.yaml names, or else of each scanner's latest with this encoder."""
+    register, bound = Register(out), {}
+    reports = [entry for entry in register.of_kind("report") if fingerprint in _encoders(entry)]
+    reports = [entry for entry in reports if entry.record_id in (stated or "")] or reports
+    latest = {scanner: entry for entry in reports for scanner in entry.scanners}
+    for entry in (latest[scanner] for scanner in sorted(scanners) if scanner in latest):
+        if precision := _of_record(register, entry, fingerprint):
+            bound[precision] = f"the validation {entry.record_id}"
+    return bound
+
+
+def _unbound(encoder: EncoderChoice, settings: RunSettings) -> str | None:
+    """None leaves it to the device. So it was for a study whose lock or records name no precision, and so it stays."""
+    register = Register(settings.out)
+    entries = [entry for entry in register.entries if _has_used(entry, encoder)]
+    latest = {entry.kind: entry for entry in entries}
+    for kind in ("lock", "report", "qc"):
+        if kind in latest and (recorded := _of_record(register, latest[kind], encoder.fingerprint)):
+            return recorded
+    files = [*Cache(settings.cache).feature_files(encoder.slug), *(settings.out / encoder.slug).glob("features/*/*.h5")]
+    extracted = _of_files(encoder, sorted(files, key=lambda path: path.stat().st_mtime_ns, reverse=True))
+    if extracted or entries:
+        return extracted
+    on_native_cpu = not settings.scheduler and has_native_bf16() and first_device(settings.device) == "cpu"
+    if not on_native_cpu:
+        return None
+    from validator.extraction.precision import is_harmless
+
+    return "bf16" if is_harmless(encoder, "bf16") else None
+
+
+def _has_used(entry: Entry, encoder: EncoderChoice) -> bool:
+    """The oldest control records, and reports on a closed product, tell the register only the encoder's name."""
+    if entry.kind not in ("lock", "report", "qc"):
+        return False
+    if fingerprints := _encoders(entry):
+        return encoder.fingerprint in fingerprints
+    names = [entry.run.encoder] if entry.run else [model.name for model in entry.models]
+    return encoder.name in names
+
+
+def _encoders(entry: Entry) -> set[str]:
+    locked = entry.lock.protocol.encoders.values() if entry.lock else ()
+    return {*locked, *(model.parts["encoder"] for model in entry.models if "encoder" in model.parts)}
+
+
+def _of_record(register: Register, entry: Entry, fingerprint: str | None) -> str | None:
+    if entry.lock:
+        return entry.lock.protocol.precisions.get(fingerprint or "")
+    record = register.record(entry)
+    if isinstance(record, Results):
+        source = record.encoder or record.imported_features
+        return source.precision if source else None
+    return record.precision if isinstance(record, QcRecord) else None
+
+
+def _of_files(encoder: EncoderChoice, paths: Iterable[Path]) -> str | None:
+    for path in islice(paths, FILES_TRIED):
+        with suppress(ScanError):
+            bag = inspect_bag(path)
+            if bag.fingerprint == encoder.fingerprint:
+                return bag.precision
+    return None
