@@ -1,73 +1,68 @@
-"""Write generated data for docs/example.md: `python examples/practice_study.py FOLDER [--only plan|scans]`.
+"""Write generated data for docs/example.md, a step at a time: `python examples/practice_study.py STEP FOLDER`.
 
-Random numbers stand in for the features of 80 cases on two scanners, and a head that is built to read them stands in
-for a deployed one. They say nothing about any real scanner or encoder.
+Random numbers stand in for a closed product's scores. They say nothing about any real scanner or product.
 """
 
 import argparse
+import csv
+from datetime import datetime, timedelta
 from pathlib import Path
 
-import h5py
 import numpy as np
-from safetensors.numpy import save_file
+from scipy.special import expit
 
-CASES, TILES, WIDTH = 80, 8, 1024
-IDS = [f"H26-{7001 + number}" for number in range(CASES)]
-
-
-def write_plan(folder: Path) -> None:
-    """Write what a laboratory has before it scans: the list of cases and the head."""
-    folder.mkdir(parents=True)
-    (folder / "selection.csv").write_text("\n".join(["slide_id", *IDS]) + "\n")
-
-    # The two hidden units hold the negative and the positive part of the first feature, and attention is even.
-    layers = {
-        "embed": np.outer([-1, 1], np.eye(1, WIDTH)),
-        "attention_tanh": np.zeros((1, 2)),
-        "attention_sigmoid": np.zeros((1, 2)),
-        "attention_score": np.zeros((1, 1)),
-        "classifier": np.eye(2),
-    }
-    tensors = {f"{name}.weight": weight.astype(np.float32) for name, weight in layers.items()}
-    tensors |= {f"{name}.bias": np.zeros(len(weight), np.float32) for name, weight in layers.items()}
-    (folder / "heads").mkdir()
-    save_file(tensors, folder / "heads" / "er.safetensors")
+_PATIENTS = np.random.default_rng(0).normal(0, 2.5, 1000)
+LOGITS = {f"H26-{7001 + number}": logit for number, logit in enumerate(_PATIENTS)}
 
 
-def write_scans(folder: Path) -> None:
-    """Write each scanner's features, and the labels."""
-    rng = np.random.default_rng(0)
-    positive = np.arange(CASES) % 2 == 1
-    centres = np.zeros((CASES, WIDTH))
-    centres[:, 0] = np.where(positive, 1, -1) * rng.uniform(0.1, 3, CASES)  # the logit that the head will give
-    centres[:, 1:9] = rng.normal(0, 1, (CASES, 8))  # what tells one case from another
+def listed_in(selection: Path) -> list[str]:
+    with selection.open(encoding="utf-8") as file:
+        return [row["slide_id"] for row in csv.DictReader(file) if row["role"] == "case"]
 
-    for scanner in ("old", "new"):
-        (folder / "features" / scanner).mkdir(parents=True)
-        for slide_id, centre in zip(IDS, centres, strict=True):
-            noise = rng.normal(0, 0.02, (TILES, WIDTH))
-            noise[:, 0] += rng.normal(0, 0.15)
-            with h5py.File(folder / "features" / scanner / f"{slide_id}.h5", "w") as file:
-                file["features"] = (centre + noise).astype(np.float32)
 
-    rows = [
-        f"{slide_id},{'positive' if truth else 'negative'}\n" for slide_id, truth in zip(IDS, positive, strict=True)
-    ]
-    (folder / "labels.csv").write_text("slide_id,er\n" + "".join(rows))
+def scanned(
+    slide_ids: list[str], scanner: str, seed: int, shift: float = 0, noise_sd: float = 0.08
+) -> list[list[object]]:
+    noise = np.random.default_rng(seed).normal(0, noise_sd, len(slide_ids))
+    scores = expit(np.array([LOGITS[slide_id] for slide_id in slide_ids]) + shift + noise)
+    return [[slide_id, scanner, f"{score:.6f}"] for slide_id, score in zip(slide_ids, scores, strict=True)]
+
+
+def add_rows(path: Path, header: list[str], rows: list[list[object]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    is_new = not path.exists()
+    with path.open("a", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows] if is_new else rows)
+
+
+def add_visit(folder: Path, slide_ids: list[str], shift: float) -> None:
+    """Each visit is dated now, and a second later than the one before at the least."""
+    path = folder / "scores.csv"
+    visits = len(path.read_text(encoding="utf-8").splitlines()) // len(slide_ids) if path.exists() else 0
+    now = datetime.now() + timedelta(seconds=visits)
+    rows = [[*row, f"{now:%Y-%m-%d %H:%M:%S}"] for row in scanned(slide_ids, "new", 10 + visits, shift)]
+    add_rows(path, ["slide_id", "scanner", "score", "date"], rows)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("step", choices=["routine", "scans", "rescans", "worse-version", "controls", "faulty-controls"])
 parser.add_argument("folder", type=Path)
-parser.add_argument("--only", choices=["plan", "scans"], help="write one step's files")
+parser.add_argument("--slides", type=Path, help="the selection.csv that lists them; by default the folder's own")
 options = parser.parse_args()
+folder, columns = options.folder, ["slide_id", "scanner", "score"]
+target = folder / ("routine.csv" if options.step == "routine" else "scores.csv")
+if target.exists() and not options.step.endswith("controls"):
+    parser.error(f"{target} exists already.")
 
-if options.only == "scans":
-    if {path.name for path in options.folder.glob("*")} & {"features", "slides", "labels.csv"}:
-        parser.error(f"{options.folder} already has scans or labels.")
-elif options.folder.exists():
-    parser.error("Name a folder that does not exist yet.")
-
-if options.only != "scans":
-    write_plan(options.folder)
-if options.only != "plan":
-    write_scans(options.folder)
+if options.step == "routine":
+    add_rows(target, columns, [[slide_id, "old", f"{expit(logit):.6f}"] for slide_id, logit in LOGITS.items()])
+else:
+    slides = listed_in(options.slides or folder / "selection.csv")
+    if options.step == "scans":
+        add_rows(target, columns, scanned(slides, "old", 1) + scanned(slides, "new", 2))
+    elif options.step == "rescans":
+        add_rows(target, columns, scanned(slides, "new", 3, noise_sd=0.03))
+    elif options.step == "worse-version":
+        add_rows(target, columns, scanned(slides, "old", 4, shift=0.3) + scanned(slides, "new", 5, shift=2))
+    else:
+        add_visit(folder, slides[:10], shift=1.5 if options.step == "faulty-controls" else 0)

@@ -128,11 +128,16 @@ def select(profile: str, data: Path, cases: int | None, top_up: bool, seed: int,
     """Draw the slides to pull and rescan from routine.csv, and write them to OUT/selection.csv.
 
     A different selection.csv that is there already is never replaced, and --top-up only adds to it.
+    With "verifies" in study.yaml, the slides are those of a short verification.
     """
+    from validator.pipeline.inputs import is_verification
     from validator.planning.selection import routine_in, select_cases, usual_cases
     from validator.profile import judging_profile
     from validator.study.selection import read_selection, save_selection
 
+    if is_verification(data):
+        _select_rescans(data, out, as_json)
+        return
     loaded = judging_profile(profile)
     routine, path = routine_in(data, loaded, console_progress()), out / "selection.csv"
     cases = cases or usual_cases(routine, loaded.profile)
@@ -150,6 +155,17 @@ def select(profile: str, data: Path, cases: int | None, top_up: bool, seed: int,
         click.echo(f"{path} lists {cases} cases to scan on every scanner, and {spares} spares for broken glass.")
         click.echo('Scan them on the candidates over five days, as its column "day" says.')
         click.echo('Keep it in the data folder, and run "validator lock" before the candidates scan anything.')
+
+
+def _select_rescans(data: Path, out: Path, as_json: bool) -> None:
+    from validator.pipeline.baseline import select_rescans
+    from validator.study import read_config
+
+    path, cases = select_rescans(out, read_config(data))
+    if as_json:
+        print_json({"file": str(path), "cases": cases, "spares": 0, "warnings": []})
+    else:
+        click.echo(f"{path} lists {cases} slides to rescan on the changed scanner alone, over three days.")
 
 
 def _classes(size: "Size") -> str:

@@ -70,13 +70,14 @@ def check(profile: str | None, as_json: bool, **flags: object) -> Exit:
     Exits 2 if anything was refused. Without --profile, tasks and their labels are not examined.
     """
     from validator.pipeline.check import check as check_all
-    from validator.pipeline.inputs import RunSettings
+    from validator.pipeline.inputs import RunSettings, is_verification
+    from validator.pipeline.short import check_short
     from validator.preflight import Checked, default_profile
     from validator.preflight.result import CheckResult
 
     try:
         settings = RunSettings(profile=profile or default_profile(Path(str(flags["data"]))), **flags)  # type: ignore[arg-type]
-        checked = check_all(settings, progress=console_progress())
+        checked = (check_short if is_verification(settings.data) else check_all)(settings, console_progress())
     except InputError as error:
         checked = Checked(None, (Problem.from_error(error),))
     if as_json:

@@ -12,6 +12,7 @@ from validator.cli.output import Exit, console_progress, print_json, print_probl
 from validator.errors import InputError, Problem
 
 if TYPE_CHECKING:
+    from validator.pipeline.inputs import RunSettings
     from validator.pipeline.reports import Report
 
 _EXITS = {"fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "pass": Exit.OK}
@@ -38,8 +39,10 @@ def run(as_json: bool, **flags: Any) -> Exit:
     """Judge each scanner and write a sealed report."""
     options.require_mounts(flags["data"])
     from validator.pipeline import validate
-    from validator.pipeline.inputs import RunSettings
+    from validator.pipeline.inputs import RunSettings, is_verification
 
+    if is_verification(flags["data"]):
+        return _verify_short(RunSettings(**flags), as_json)
     reports = validate.run(RunSettings(**flags), console_progress())
     return _EXITS[_announce(reports, flags["out"], as_json)]
 
@@ -112,6 +115,7 @@ def extract(as_json: bool, **flags: Any) -> Exit:
 @options.seed
 @options.key
 @options.timestamp_url
+@options.paper
 @options.as_json
 def lock(as_json: bool, **flags: Any) -> None:
     """Seal the profile, cases, encoder and seed, best before any slide is scanned."""
@@ -123,7 +127,22 @@ def lock(as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json({"lock_id": folder.name, "folder": folder})
     else:
-        click.echo(f"Locked: {folder}")
+        click.echo(f"Locked: {folder}\nThe plan is its report.pdf. Have it approved before the scanning.")
+
+
+def _verify_short(settings: "RunSettings", as_json: bool) -> Exit:
+    from validator.pipeline.short import verify_short
+
+    done = verify_short(settings, console_progress())
+    lines = [f"Short verification against {done.record.verifies}"]
+    for name, scanner in done.record.scanners.items():
+        unmet = ", ".join(dict.fromkeys(rule.name for rule in scanner.rules if rule.outcome != "pass"))
+        then = f"Not met: {unmet}. Only a full validation can clear it." if unmet else "It awaits the director."
+        lines.append(f"{scanner.verdict.upper()} on {name}. {then}")
+    click.echo("\n".join([*lines, f"Report: {done.folder / 'report.pdf'}"]), err=as_json)
+    if as_json:
+        print_json(done.record.model_dump(mode="json"))
+    return _EXITS[done.record.verdict]
 
 
 def _announce(reports: list["Report"], out: Path, as_json: bool) -> str:

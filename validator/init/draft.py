@@ -5,7 +5,7 @@ import io
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,9 @@ from pydantic import BaseModel, Field
 
 from validator.errors import InputError, Problem
 from validator.init.labels import draft_mapping
+from validator.init.laboratory import laboratory_yaml
 from validator.init.pairing import NO_SCANNER, Proposal, by_scanner, folders_are_not_scanners, propose
+from validator.laboratory import FILE as LABORATORY
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.runtime.resources import cpu_count
@@ -97,7 +99,8 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
         mappings = _mappings(layout, slide_ids, patients, problems)
         _write(targets[1], _study_yaml(dict.fromkeys(scanners, ()), mappings))
         questions = _questions((), mappings, targets[1])
-        return Draft(written=targets[1:], notes=_mapped(mappings), questions=questions, problems=problems.all())
+        notes = [*_mapped(mappings), *_draft_laboratory(out, scanners)]
+        return Draft(written=targets[1:], notes=tuple(notes), questions=questions, problems=problems.all())
 
     described = _describe(_sample(files), progress) if kind == "slides" else {}
     if not_scanners := folders_are_not_scanners(files, _device_names(described)):
@@ -114,11 +117,19 @@ def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
     _write(targets[0], _manifest_csv(proposals, data))
     mappings = _mappings(layout, {one.slide_id for one in proposals}, PatientIds(), problems)
     _write(targets[1], _study_yaml(devices, mappings))
-    notes += [*_renamings(proposals), *_mapped(mappings)]
+    notes += [*_renamings(proposals), *_mapped(mappings), *_draft_laboratory(out, devices)]
     questions = _questions(proposals, mappings, targets[1])
     return Draft(
         written=targets, notes=tuple(notes), questions=questions, problems=problems.all(), proposals=tuple(proposals)
     )
+
+
+def _draft_laboratory(out: Path, scanners: Collection[str]) -> list[str]:
+    path = out / LABORATORY
+    if os.path.lexists(path):
+        return []
+    _write(path, laboratory_yaml(scanners))
+    return [f"{path} is a draft too. It stays in the output folder, and holds what all studies share."]
 
 
 def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind, dict[str, list[Found]]]:

@@ -15,6 +15,7 @@ from validator.pipeline.durations import duration_notes
 from validator.pipeline.inputs import Guard, Inputs, RunSettings, open_study, read_inputs_to_lock, with_model
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.preflight.readiness import no_pass
+from validator.register.grid import refuse_respelled_scanners
 from validator.register.store import Register
 from validator.report import check_renderer
 from validator.runtime.progress import SILENT, Progress
@@ -61,11 +62,13 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     with noting():
         check_renderer()
     with noting():
-        seal = load_key(settings.key, settings.timestamp_url).record
+        seal = load_key(settings.seal_key, settings.timestamp_url).record
         notes.append("Key: none, so the seal will be self-issued." if seal.self_issued else f"Key: {seal.subject}")
     inputs, problems = open_study(settings, to_judge)
     if inputs is None:
         return Checked(None, (*found, *problems, *_before_scanning(settings)), notes=tuple(notes))
+    with noting():
+        refuse_respelled_scanners(Register(settings.out), inputs.study.scanners)
     inputs = with_model(inputs, noting)
     checked = check_study(inputs.study, problems, inputs.profile, replace(inputs.machine, dry_run=True), progress)
     checked = _against_model(inputs, checked, noting)

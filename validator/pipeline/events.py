@@ -130,7 +130,7 @@ def _lost_record(register: Register, record: str) -> str:
 def _without_ids(private: Path, reason: str) -> str:
     """The reason is shown to assessors. Each report left a table of its slides' ids."""
     slide_ids = {slide_id for table in private.glob("*/pseudonyms.csv") for slide_id in read_pseudonyms(table).values()}
-    return Pseudonyms(private, slide_ids).scrub(reason) if slide_ids and (private / SECRET).exists() else reason
+    return Pseudonyms(private, slide_ids).scrub(reason) if (private / SECRET).exists() else reason
 
 
 def shown_changes(register: Register, scanner: str, scans: Iterable[tuple[date | None, Metadata]]) -> Iterator[Event]:

@@ -14,6 +14,7 @@ from validator.pipeline.lock import protocol_of
 from validator.register.attempts import ScannerPast
 from validator.register.cases import Past
 from validator.register.first_results import later_results, rescanned_after_miss
+from validator.register.plans import with_approval
 from validator.register.protocol import nearest_lock
 from validator.register.runs import as_listed, earlier_runs, other_versions
 from validator.register.store import Register
@@ -67,12 +68,13 @@ class StudyHistory:
         excused = {*past.replaced, *(past.sealed - past.cases.keys())}
         traces = [entry.run.trace for entry in own_runs if entry.run]
         earlier = earlier_runs(register, own_runs, model, past.cases)
+        lock = nearest_lock(list(filter(register.folder, locks)), own_runs, protocol, model, excused)
         account = Account(
             model=model,
             in_register=register.state(model),
             trace=trace,
             case_history=past.history(trace, traces, closed, self._reasons, self._passed_over, study.gaps_in_order),
-            lock=nearest_lock(list(filter(register.folder, locks)), own_runs, protocol, model, excused),
+            lock=with_approval(register, lock, trace),
             earlier_runs=tuple(as_listed(register, entry, protocol.profile_sha256) for entry in earlier),
             other_versions=tuple(other_versions(register, model, trace.candidates)),
         )

@@ -12,6 +12,7 @@ from validator.errors import InputError, Problem
 from validator.features import Bag
 from validator.heads.description import FrozenHead, HeadDescription
 from validator.heads.frozen import FeatureSource, bind_heads, bound_profile, named_heads, refuse_unscored_quantity
+from validator.laboratory import seal_key
 from validator.model.bind import find_encoders, try_encoder
 from validator.model.corrections import bind_corrections, refuse_colour_tables
 from validator.model.model import closed_product, encoder_model
@@ -21,7 +22,9 @@ from validator.profile import LoadedProfile, Profile, judging_profile
 from validator.results.model import ModelRecord
 from validator.runtime.machine import Machine
 from validator.study import Study
-from validator.study.load import Needs, read_study, to_extract, to_judge, to_lock
+from validator.study.config import config_from
+from validator.study.folders import YAML, Layout
+from validator.study.load import Needs, read_study, to_extract, to_judge, to_lock, to_verify
 from validator.study.model import watch_scans
 from validator.study.problems import Problems, raise_first
 from validator.study.pseudonyms import Pseudonyms
@@ -51,6 +54,10 @@ class RunSettings:
     key: str | None = None
     timestamp_url: str | None = None
     paper: str = "a4"
+
+    @property
+    def seal_key(self) -> str | None:
+        return seal_key(self.out, self.key)
 
     @property
     def cache(self) -> Path:
@@ -99,6 +106,7 @@ class Inputs:
 
 def read_inputs(settings: RunSettings) -> Inputs:
     """Read all that a verdict needs, and raise the first thing that is wrong."""
+    _refuse_verification(settings, 'Run it with the command "validator run", which compares with the stored results.')
     inputs = _ready(*open_study(settings, to_judge))
     refuse_one_scanner(inputs.study)
     return with_model(inputs)
@@ -106,6 +114,7 @@ def read_inputs(settings: RunSettings) -> Inputs:
 
 def read_inputs_to_lock(settings: RunSettings) -> Inputs:
     """As for a verdict, but a study that has selected its cases needs no scan yet."""
+    _refuse_verification(settings, "It needs no lock: its validation fixes the slides, and its rules are fixed.")
     inputs = _ready(*open_study(settings, to_lock))
     study = inputs.study
     if not study.selection:
@@ -115,6 +124,22 @@ def read_inputs_to_lock(settings: RunSettings) -> Inputs:
         with nullcontext() if settings.encoders else suppress(InputError):
             return with_model(replace(inputs, study=replace(study, kind="slides")))
     return with_model(inputs)
+
+
+def read_inputs_to_verify(settings: RunSettings) -> Inputs:
+    return with_model(_ready(*open_study(replace(settings, reference=None), to_verify)))
+
+
+def is_verification(data: Path) -> bool:
+    """What is wrong with study.yaml is told when the study is read."""
+    with suppress(InputError):
+        return config_from(Layout.of(data).file("study", YAML), Problems()).verifies is not None
+    return False
+
+
+def _refuse_verification(settings: RunSettings, fix: str) -> None:
+    if is_verification(settings.data):
+        raise InputError(settings.data, 'It is a short verification, as "verifies" in study.yaml says.', fix)
 
 
 def read_inputs_to_extract(settings: RunSettings) -> Inputs:

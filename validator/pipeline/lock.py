@@ -1,13 +1,18 @@
 """The protocol of a run, and `validator lock`, which seals it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from validator.correction.saved import hashes_by_scanner
 from validator.model.model import model_yet_unknown
+from validator.pipeline.conduct import conduct_obstacles
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs_to_lock
 from validator.pipeline.issue import Unsealed, issue, new_name, open_register
 from validator.profile import profile_yaml
+from validator.register.grid import refuse_respelled_scanners
+from validator.report import check_renderer
+from validator.report.plan_sheet import plan_sheet
 from validator.results.lock import LEFT_OUT_LABEL, Lock, LockedCase, Protocol
 from validator.results.model import ModelRecord
 from validator.runtime.files import sha256_file, sha256_json
@@ -27,14 +32,23 @@ def lock(settings: RunSettings, progress: Progress = SILENT) -> Path:
     with inputs_watched(settings.cache):
         register = open_register(settings.out)
         inputs = read_inputs_to_lock(settings)
-        key = load_key(settings.key, settings.timestamp_url)
-        names = pseudonyms_of(inputs.study, settings.private)
-        protocol = protocol_of(inputs, names)
+        refuse_respelled_scanners(register, inputs.study.scanners)
+        check_renderer()
+        key = load_key(settings.seal_key, settings.timestamp_url)
+        study, names = inputs.study, pseudonyms_of(inputs.study, settings.private)
+        protocol, obstacles = protocol_of(inputs, names), conduct_obstacles(inputs, {}, register)
+        if study.kind == "slides" and study.scanned:  # their headers, which a lock does not open, may give the days
+            obstacles = []
         lock_id, now = new_name(LOCK)
         state = register.state(*protocol.models)
         record = Lock(lock_id=lock_id, created=now, signer=key.record, protocol=protocol, in_register=state)
         files = {"cert.pem": key.certificate_pem, "profile.yaml": profile_yaml(inputs.profile).encode()}
-        (folder,) = issue(settings.out, key, Unsealed(LOCK, names.withheld(record), files))
+        record = names.withheld(record)
+        sheet = plan_sheet(record, inputs.profile, study.config, study.tasks, names, obstacles, settings.paper)
+        printed = Unsealed.printed(LOCK, record, sheet)
+        (folder,) = issue(settings.out, key, replace(printed, files={**printed.files, **files}))
+    for obstacle in obstacles:
+        progress.note(f"warning: {obstacle}")
     progress.note(f"The lock fixes {listed(_fixed(protocol, inputs.study))}.")
     return folder
 

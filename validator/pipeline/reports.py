@@ -18,6 +18,7 @@ from validator.pipeline.observe import Analysis
 from validator.profile import profile_yaml
 from validator.provenance import Logbook
 from validator.register.selftests import cited_selftests
+from validator.register.versions import since_last_version
 from validator.report import render
 from validator.results import Results
 from validator.results.verdict import Judgement
@@ -95,6 +96,9 @@ class Issuer:
             fitted_cohort=fitted_cohort(study, names) if tried.fits else None,
             applied_corrections=analysis.applied,
             **vars(analysis.account),
+            since_last_version=since_last_version(
+                self.history.register, analysis.account.model, study.reference, analysis.figures.cases
+            ),
             seal=self.key.record,
             selftests=cited_selftests(self.history.register, provenance, fingerprint),
             provenance=provenance,

@@ -12,13 +12,14 @@ from validator.extraction.cache import Cache
 from validator.heads.predict import HeadSettings, predict
 from validator.pipeline.check import inspect_files
 from validator.pipeline.durations import duration_notes
-from validator.pipeline.events import declared_events, enter_events
+from validator.pipeline.events import changes_in_headers, declared_events, enter_events
 from validator.pipeline.extract import embed
 from validator.pipeline.history import StudyHistory
 from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.pipeline.issue import open_register
 from validator.pipeline.observe import analyse, register_scans
 from validator.pipeline.reports import Issuer, Report
+from validator.register.grid import refuse_respelled_scanners
 from validator.report import check_renderer
 from validator.review.pictures import Photographer, Pictures
 from validator.runtime.progress import SILENT, Progress
@@ -77,22 +78,24 @@ def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
         for fault in register.faults:
             progress.note(f"warning: {fault}")
         inputs = read_inputs(settings)
+        refuse_respelled_scanners(register, inputs.study.scanners)
         check_renderer()
-        key = load_key(settings.key, settings.timestamp_url)  # before any long work, so that a bad one costs no time
+        key = load_key(settings.seal_key, settings.timestamp_url)  # first, so that a bad one costs no time
         study, names = inputs.study, pseudonyms_of(inputs.study, settings.private)
         register = enter_events(register, key, declared_events(study.config, study.root, study.scanners, names))
-        issuer = Issuer(StudyHistory(inputs, register, names), key)
         with Cache(settings.cache).in_use(settings.out / "reports"):
-            return _stages(issuer.inputs, issuer, progress)
+            return _stages(Issuer(StudyHistory(inputs, register, names), key), progress)
 
 
-def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
-    logbook, history, aside = issuer.logbook, issuer.history, inputs.study.set_aside
+def _stages(issuer: Issuer, progress: Progress) -> list[Report]:
+    logbook, history, inputs, aside = issuer.logbook, issuer.history, issuer.inputs, issuer.inputs.study.set_aside
     with logbook.timing("checks"):
         checked = inspect_files(inputs, progress)
         issuer.names.learn(one.description.barcode for one in checked.readable.values())
         for note in duration_notes(inputs, checked):
             progress.note(note)
+        shown = changes_in_headers(history.register, inputs.study, checked.readable)
+        history.register = enter_events(history.register, issuer.key, shown)
     with logbook.timing("extraction"):
         by_encoder = embed(inputs, checked, logbook, progress)
         refuse_changed_inputs()
@@ -105,7 +108,7 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     for features in by_encoder:
         with logbook.timing("heads"):
             bags = corrected_bags(features.bags, inputs.corrections)
-            predictions = predict(inputs.study, bags, features.encoder, _head_settings(inputs), progress)
+            predictions = predict(inputs.study, bags, features.encoder, head_settings(inputs), progress)
             check_heads(inputs.corrections, predictions.heads)
             logbook.work |= predictions.work
         with logbook.timing("analysis"):
@@ -123,7 +126,7 @@ def _stages(inputs: Inputs, issuer: Issuer, progress: Progress) -> list[Report]:
     return issuer.issue(drafts)
 
 
-def _head_settings(inputs: Inputs) -> HeadSettings:
+def head_settings(inputs: Inputs) -> HeadSettings:
     settings = inputs.settings
     return HeadSettings(
         frozen=inputs.heads,

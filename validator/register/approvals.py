@@ -82,12 +82,12 @@ def _later_records(register: Register, record_id: str) -> list[str]:
 
 def _refuse_slide_ids(private: Path, report_id: str, comment: str) -> None:
     """The comment goes into the shared report."""
-    from validator.study.pseudonyms import Pseudonyms
+    from validator.study.pseudonyms import SECRET, Pseudonyms
 
     slide_ids = read_pseudonyms(private / report_id / "pseudonyms.csv").values()
-    scrubbed = Pseudonyms(private, slide_ids).scrub(comment) if slide_ids else comment
+    scrubbed = Pseudonyms(private, slide_ids).scrub(comment) if (private / SECRET).exists() else comment
     if scrubbed != comment:
-        cause = "It names a slide by its id, and no id may enter the report."
+        cause = "It names a slide or patient by an id, and no id may enter the report."
         raise InputError("--comment", cause, f"Use the pseudonym: {scrubbed}")
 
 

@@ -1,10 +1,11 @@
 """Every cell of one day, with the signers behind them checked where certificates are given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from pathlib import Path
 
 from validator.errors import InputError
+from validator.laboratory import refuse_near_names
 from validator.register.entries import Entry
 from validator.register.standing import Standing, is_called, row_of
 from validator.register.status import judge_cell, wrongly_cleared
@@ -52,6 +53,10 @@ def known_scanners(register: Register) -> list[str]:
     names = [name for entry in register.entries for name in entry.scanners]
     names += [name for entry in register.of_kind("lock") if entry.lock for name in entry.lock.protocol.scanners]
     return list(dict.fromkeys(names))
+
+
+def refuse_respelled_scanners(register: Register, names: Iterable[str]) -> None:
+    refuse_near_names(names, known_scanners(register), register.out)
 
 
 def narrowed(grid: Grid, scanner: str | None, product: str | None, version: str | None) -> Grid:

@@ -168,7 +168,7 @@ def _of_acceptance(standing: Standing, accepted: Signed, day: date) -> Iterator[
     reason = f"{signer} accepted its validation on {day_of(accepted.approval)}."
     yield Finding("cleared", reason, records=_ids(report))
     controls = _control_state(standing, accepted, day)
-    unpassed = _unpassed_verifications(standing, report)
+    unpassed = unpassed_verifications(standing, report)
     for entry in unpassed:
         failed = standing.verdict(entry) == "fail"
         reason = f"Its short verification of {day_of(entry)} {'failed' if failed else 'was inconclusive'}."
@@ -184,7 +184,7 @@ def _of_acceptance(standing: Standing, accepted: Signed, day: date) -> Iterator[
     yield from _of_review(standing, report, day)
 
 
-def _unpassed_verifications(standing: Standing, report: Entry) -> list[Entry]:
+def unpassed_verifications(standing: Standing, report: Entry) -> list[Entry]:
     """Return those that the validation does not answer, by being later and having no older scans."""
     found = []
     for entry in standing.verifications:

@@ -39,6 +39,12 @@ class Provenance(Strict):
         return self.version, self.image, self.python, self.libraries, self.hardware.rsplit(", ", 2)[0]
 
 
+class PlanApproval(Strict):
+    signer: str
+    time: datetime
+    before_scans: bool = Field(description="It was signed before any candidate's first scan.")
+
+
 class LockRecord(Strict):
     lock_id: str
     created: datetime
@@ -48,6 +54,7 @@ class LockRecord(Strict):
     differences: tuple[str, ...] = ()
     runs_before: int = Field(0, description="The study's runs that had given results when the lock was made.")
     other_locks: tuple[str, ...] = Field((), description="The study's locks that fix another protocol.")
+    approval: PlanApproval | None = None
 
 
 class Replacement(Strict):
@@ -89,6 +96,16 @@ class OtherVersion(Strict):
     model: str
     scanner: str
     verdict: Outcome
+
+
+class VersionChange(Strict):
+    """The calls on the reference scanner that differ from those of the version before. They decide nothing."""
+
+    report_id: str
+    model: str = Field(description="The version before.")
+    task: str
+    cases: int = Field(description="That both versions called.")
+    changed: int
 
 
 DIGITS = 16  # of a hash in a trace

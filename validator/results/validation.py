@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from validator.errors import InputError
 from validator.profile import Departure, Profile
-from validator.results.audit import CaseHistory, EarlierRun, LockRecord, OtherVersion, Provenance, Trace
+from validator.results.audit import CaseHistory, EarlierRun, LockRecord, OtherVersion, Provenance, Trace, VersionChange
 from validator.results.diagnosis import AppliedCorrection, Correction, Diagnosis, FittedCohort
 from validator.results.figures import Figures
 from validator.results.model import ModelRecord
@@ -60,6 +60,7 @@ class Results(Evidence, Judgement, _Heading):
     lock: LockRecord | None = None
     earlier_runs: tuple[EarlierRun, ...] = ()
     other_versions: tuple[OtherVersion, ...] = ()
+    since_last_version: tuple[VersionChange, ...] = ()
     case_history: CaseHistory = CaseHistory()
     trace: Trace | None = None
     selftests: tuple[CitedSelftest, ...] = Field((), description="Of this installation, the latest first.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from validator.errors import InputError, Problem
+from validator.laboratory import Laboratory, read_laboratory
 from validator.profile import METRICS, Profile
 from validator.study.columns import Described, screened_columns, subgroup_columns
 from validator.study.config import StudyConfig, config_from
@@ -12,6 +13,7 @@ from validator.study.enrol import enrol
 from validator.study.findings import findings_file, with_findings
 from validator.study.folders import YAML, Layout
 from validator.study.labels import read_labels
+from validator.study.laboratory import inherited
 from validator.study.model import (
     Labels,
     Study,
@@ -41,6 +43,18 @@ def to_lock(folder: DataFolder) -> Study:
     return _with_cohort_to_learn_from(folder, _with_cases_described(folder, study, awaited))
 
 
+def to_verify(folder: DataFolder) -> Study:
+    """Only the rescans are there, although study.yaml may be the validation's own and name more."""
+    received, config = folder.with_scores(folder.received()), folder.config
+    scanners, slide_ids = ({key[at] for key in received.keys} for at in (0, 1))
+    kept = {
+        "scanners": {name: one for name, one in config.scanners.items() if name in scanners},
+        "findings": {case: own for case, own in config.findings.items() if case in slide_ids},
+    }
+    folder.config = config.model_copy(update={**kept, "reference": None, "exclusions": {}})
+    return _with_cohort_to_learn_from(folder, _with_cases_described(folder, enrol(folder, received), received))
+
+
 def to_extract(folder: DataFolder) -> Study:
     """Nothing is judged yet. Scores are only passed on, and the training cohort is read whatever the profile needs."""
     received = folder.received()
@@ -57,14 +71,17 @@ def read_study(
 ) -> tuple[Study | None, tuple[Problem, ...]]:
     """Return as much of the study as can be read, and every problem. With an error among them it must not be run.
 
-    With `private`, the output's folder of that name, findings may name their cases by pseudonym.
+    With `private`, the output's folder of that name, findings may name their cases by pseudonym, and the study
+    inherits from the laboratory.yaml beside it.
     """
     problems = Problems()
     study = None
     with problems.collecting():
-        folder = DataFolder(root, profile, reference, problems)
+        laboratory = read_laboratory(private.parent) if private else Laboratory()
+        folder = DataFolder(root, profile, reference, problems, laboratory.usual_names)
         study = replace(needs(folder), identifiers=frozenset(folder.patients.seen))
         study = _with_findings(folder, study, private)
+        study = replace(study, config=inherited(study.config, laboratory, study.scanners))
     warnings = tuple(problem for problem in problems.all() if problem.severity == "warning")
     return replace(study, warnings=warnings) if study else None, problems.all()
 

@@ -1,7 +1,9 @@
 """What a data folder holds: its small files, and its scans or scores."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from validator.errors import InputError
 from validator.profile import Profile, Task
@@ -10,6 +12,7 @@ from validator.study.config import StudyConfig, config_from
 from validator.study.exports import Role, of_scanner, read_results, results_files
 from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
 from validator.study.labels import LabelTable, label_file, open_labels
+from validator.study.laboratory import with_usual_names
 from validator.study.manifest import read_manifest
 from validator.study.model import (
     CARRIED_FILE,
@@ -45,17 +48,43 @@ class Received:
     planned_cases: frozenset[str] = frozenset()  # enrolled, although their scans may be yet to come
     planned_scanners: frozenset[str] = frozenset()
 
+    def under(self, usual: Mapping[str, str]) -> "Received":
+        """Return it with each scanner under the laboratory's name for it."""
+
+        def rekeyed(by_key: Mapping[Key, Any]) -> dict[Key, Any]:
+            return {(usual.get(scanner, scanner), case): value for (scanner, case), value in by_key.items()}
+
+        keys = set(rekeyed(dict.fromkeys(self.keys)))
+        if len(keys) < len(self.keys):
+            cause = "It has a slide twice, under two spellings that laboratory.yaml gives for one scanner."
+            raise InputError(self.source, cause, "Keep one of the two.")
+        return replace(
+            self,
+            keys=keys,
+            dates=rekeyed(self.dates),
+            scans=[replace(scan, scanner=usual.get(str(scan.scanner), scan.scanner)) for scan in self.scans],
+            scores={task: replace(one, probabilities=rekeyed(one.probabilities)) for task, one in self.scores.items()},
+        )
+
 
 class DataFolder:
     """It reads the parts that a job asks for, and notes each small file under `tables` by its role."""
 
-    def __init__(self, root: Path, profile: Profile, reference: str | None, problems: Problems) -> None:
+    def __init__(
+        self,
+        root: Path,
+        profile: Profile,
+        reference: str | None,
+        problems: Problems,
+        usual_names: Mapping[str, str] = {},
+    ) -> None:
+        self.usual_names = usual_names
         self.layout, self.profile, self.problems = Layout.of(root), profile, problems
         self.reference_flag = reference
         self.tables: dict[str, Path] = {}
         self.patients = PatientIds()
         self.results_read: dict[Role, Table] = {}
-        self.config = self._config()
+        self.config = with_usual_names(self._config(), usual_names)
         self.label_table = self._label_table()
         self.selection = self._selection()
 
@@ -65,7 +94,8 @@ class DataFolder:
 
     @property
     def reference(self) -> str | None:
-        return tidy(self.reference_flag) if self.reference_flag else self.config.reference
+        name = tidy(self.reference_flag) if self.reference_flag else self.config.reference
+        return name and self.usual_names.get(name, name)
 
     @property
     def holds_input(self) -> bool:
@@ -113,7 +143,7 @@ class DataFolder:
         else:
             scans, dates = read_scanners(source, kind, self.problems), {}
             keys = {(str(scan.scanner), scan.slide_id) for scan in scans}
-        return Received(kind, source, keys, dict(self.profile.tasks), scans, dates=dates)
+        return Received(kind, source, keys, dict(self.profile.tasks), scans, dates=dates).under(self.usual_names)
 
     def with_scores(self, received: Received) -> Received:
         if received.kind == "scores" or "scores" not in self.config.input:
@@ -182,4 +212,5 @@ class DataFolder:
         assert table
         rescans = {name for name, scanner in self.config.scanners.items() if scanner.repeat_of}
         scores = scores_in(table, self.profile, self.label_table, rescans, self.patients, self.problems)
-        return Received("scores", source, scores.rows, scores.tasks, scores=scores.tables, dates=scores.dates)
+        received = Received("scores", source, scores.rows, scores.tasks, scores=scores.tables, dates=scores.dates)
+        return received.under(self.usual_names)
