@@ -112,15 +112,15 @@ def test_a_scanner_with_calls_alone_makes_the_task_one_of_calls(tmp_path):
     assert "only calls are compared" in study.warnings[0].reason
 
 
-def test_every_absent_score_is_a_loss(tmp_path):
+def test_a_scan_with_no_score_is_lost_and_a_blank_in_one_task_leaves_the_others(tmp_path):
     both = [f"{key},{scanner},{task},0.5" for key in "123" for scanner in "AB" for task in ("er", "pr")]
     rows = [row for row in both if not row.startswith(("2,B,pr", "3,A,pr", "3,B,pr"))]
     study = load(scored(tmp_path, "task,score", *rows, "4,A,er,NaN", "4,B,er,0.1"), "scores-only")
-    assert lost(study) == (
-        ("4", "A", "There is no score of this case from this scanner.", False),
-        ("2", "B", "There is no score for the task pr on this scanner.", False),
-    )
-    assert ("B", "2") not in study.scores["er"].probabilities
+    assert lost(study) == (("4", "A", "There is no score of this case from this scanner.", False),)
+    assert ("B", "2") in study.scores["er"].probabilities
+    assert [one.reason for one in study.warnings] == [
+        'B has no result in "pr" for 1 slide that another scanner has one for: "2".'
+    ]
     assert ("B", "3") in study.scores["er"].probabilities
 
 

@@ -18,7 +18,7 @@ from validator.study.names import Lookalikes, difference
 from validator.study.problems import Problems
 from validator.study.pseudonyms import PSEUDONYM
 from validator.study.received import DataFolder, Key, Received
-from validator.wording import quoted
+from validator.wording import counted, quoted
 from validator.yamlfile import suggestion
 
 
@@ -41,6 +41,7 @@ def enrol(folder: DataFolder, received: Received) -> Study:
 
     carried = folder.carried(received.kind)
     lost = _lost_scans(received, scanners, slide_ids, config, carried)
+    _query_blanks(received, lost, scanners, problems)
     scans = [
         replace(scan, mpp=scan.mpp or config.scanner(str(scan.scanner)).mpp)
         for scan in sorted(received.scans, key=lambda scan: (scanners.index(scan.scanner), scan.slide_id))
@@ -80,7 +81,7 @@ def _with_data(received: Received) -> set[Key]:
 def _lost_scans(
     received: Received, scanners: Sequence[str], slide_ids: Sequence[str], config: StudyConfig, carried: Carried
 ) -> dict[Key, Exclusion]:
-    with_data, gaps, refused = _with_data(received), _gaps_in_scores(received.scores, scanners), carried.reasons
+    with_data, refused = _with_data(received), carried.reasons
     missing = f"There is no {'score' if received.scores else 'scan'} of this case from this scanner."
     lost = {}
     for key in product(scanners, slide_ids):
@@ -89,8 +90,6 @@ def _lost_scans(
             lost[key] = Exclusion(case=case, scanner=scanner, reason=config.exclusions[case], declared=True)
         elif key not in with_data:
             lost[key] = Exclusion(case=case, scanner=scanner, reason=refused.get(key, missing))
-        elif key in gaps:
-            lost[key] = Exclusion(case=case, scanner=scanner, reason=refused.get(key, gaps[key]))
     return lost
 
 
@@ -164,15 +163,13 @@ def _query_spellings(received: Collection[Key], source: Path, problems: Problems
             (problems.warn if plainly_two else problems.error)(source, cause, fix)
 
 
-def _gaps_in_scores(tables: dict[str, ScoreTable], scanners: Sequence[str]) -> dict[Key, str]:
-    """Return why a scan that has some score is lost: it lacks a task for which another scanner scored the case.
-
-    Otherwise a product could fail on a scanner's hardest cases in one task, and no exclusion would show it.
-    """
-    gaps = {}
-    for name, table in tables.items():
-        for slide_id in {slide_id for _, slide_id in table.probabilities}:
-            for scanner in scanners:
-                if (scanner, slide_id) not in table.probabilities:
-                    gaps[scanner, slide_id] = f"There is no score for the task {name} on this scanner."
-    return gaps
+def _query_blanks(received: Received, lost: Collection[Key], scanners: Sequence[str], problems: Problems) -> None:
+    """A blank in one task never takes a slide out of another. The verdict of its own task counts it."""
+    for name, table in received.scores.items():
+        with_result = sorted({slide_id for _, slide_id in table.probabilities})
+        for scanner in scanners:
+            keys = [(scanner, slide_id) for slide_id in with_result]
+            if blank := [key[1] for key in keys if key not in table.probabilities and key not in lost]:
+                slides = f"{counted(len(blank), 'slide')} that another scanner has one for: {quoted(blank)}"
+                cause = f'{scanner} has no result in "{name}" for {slides}.'
+                problems.warn(received.source, cause, "Nothing, if that is what the product said.", scanner)
