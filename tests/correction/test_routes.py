@@ -27,7 +27,7 @@ def probe(data, weights, encoder="any", file=None, under="new"):
     head = {"task": "er", "classes": ["negative", "positive"], "encoder": {"name": encoder}, "tiling": None}
     (data / "er.yaml").write_text(yaml.safe_dump(head | {"weights": ["er.safetensors"]}))
     corrected = {"scanners": {under: {"correction": str(file)}}} if file else {}
-    settings = {"reference": "ref", "sampling": "random", "head": "er.yaml", "threshold": 0.5, "scan_days": 5}
+    settings = {"reference": "ref", "sampling": "random", "head": "er.yaml", "threshold": 0.5, "scan_days": 3}
     (data / "study.yaml").write_text(yaml.safe_dump(settings | corrected))
     return data
 

@@ -81,6 +81,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
     cases = [study.patients, study.labels, sorted(study.config.exclusions), study.repeats, *taught]
     heads = {task: [sha256_file(head.path), head.weights_sha256] for task, head in inputs.heads.items()}
     routine = sorted(sha256_json([past.slide_ids, past.outputs.round(9).tolist()]) for past in study.routine.values())
+    every_slide = sorted(sha256_json([past.every_slide, dict(past.patient_of)]) for past in study.routine.values())
     return Protocol(
         profile_name=inputs.profile.name,
         profile_sha256=inputs.profile.sha256,
@@ -100,6 +101,7 @@ def protocol_of(inputs: Inputs, names: Pseudonyms) -> Protocol:
         training_sha256=names.digest(sha256_json(taught)) if taught else None,
         sampling=study.config.sampling,
         routine_sha256=names.digest(sha256_json(routine)) if routine else None,
+        every_routine_sha256=names.digest(sha256_json(every_slide)) if routine else None,
         looks=inputs.profile.looks,
         beside_scores="stand_in" if study.stand_in_encoder else "own_encoder" if study.scores_beside else None,
         enrolled=tuple(_locked_cases(study, names)),

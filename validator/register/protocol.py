@@ -110,7 +110,8 @@ def _differences(locked: Protocol, run: Protocol) -> Iterator[str]:
         yield "The training cohort differs from the locked one."
     if locked.sampling != run.sampling:
         yield f"The locked sampling was {locked.sampling or 'not stated'}."
-    if locked.routine_sha256 and locked.routine_sha256 != run.routine_sha256:
+    other_slides_differ = locked.every_routine_sha256 not in (None, run.every_routine_sha256)
+    if locked.routine_sha256 and (locked.routine_sha256 != run.routine_sha256 or other_slides_differ):
         yield "The routine scores differ from the locked ones."
     if run.routine_sha256 and not locked.routine_sha256:
         yield "The lock has no routine scores."

@@ -46,6 +46,7 @@ class Protocol(Strict):
     training_sha256: str | None = Field(None, description="Over the training cohort's patients and labels.")
     sampling: Sampling | None = None
     routine_sha256: str | None = Field(None, description="Over the slides, patients and scores of routine.csv.")
+    every_routine_sha256: str | None = Field(None, description="The same, with all of a patient's slides.")
     looks: tuple[int, ...] = ()
     beside_scores: Literal["stand_in", "own_encoder"] | None = Field(None, description="What embeds the scans.")
     enrolled: tuple[LockedCase, ...] = Field((), description="Those of the selection come first, in its order.")
