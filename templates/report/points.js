@@ -75,16 +75,16 @@ function explore(plot) {
   }
 
   const keys = "Enter opens the case; arrow keys move on";
-  let touch = null; // where a finger came down: a click has whole pixels, and is drawn toward the nearest link
+  let down = null; // where the pointer came down: a click has whole pixels, and a tap is drawn toward the nearest link
   moveTo(0);
-  plot.addEventListener("pointerdown", (event) => (touch = event.pointerType === "mouse" ? null : event));
+  plot.addEventListener("pointerdown", (event) => (down = event));
   plot.addEventListener("pointermove", (event) => event.pointerType === "mouse" && showNearest(event, "Click to open the case"));
   plot.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && hideTip());
   plot.addEventListener("click", (event) => {
     if (event.detail === 0) return; // Enter on the ring, which is a link
     event.preventDefault();
-    showNearest(touch ?? event, "Tap here to open the case");
-    if (!touch && !tip.hidden) tip.click();
+    showNearest(down, "Tap here to open the case");
+    if (down.pointerType === "mouse" && !tip.hidden) tip.click();
   });
   ring.addEventListener("focus", () => ring.matches(":focus-visible") && show(current, keys));
   ring.addEventListener("keydown", (event) => {

@@ -26,6 +26,7 @@ def full():
         scanners={"AT2": 0, "AT2-again": 0, "AT2-twin": 0, "GT450": 1.4},
         repeats={"AT2-again": "AT2"},
         lost={"GT450": 2},
+        noise=0.1,
         flags=[Flag(kind="swap", scanners=["GT450"], cases=["C-00000001"], description="Their shapes cross.")],
         diagnosed=True,
         corrected=True,

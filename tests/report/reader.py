@@ -3,14 +3,22 @@
 import html
 import re
 
-from validator.report.document import Pages
+from validator.report.document import Pages, fitting_summary
 from validator.report.index import Reading
 from validator.report.page_one import lengths_to_try, summarise
+from validator.report.pdf import Printer
 
 
 def page_of(results):
     reading = Reading(results)
     return Pages(reading, "a4").for_screen(summarise(reading, lengths_to_try(reading)[0]))
+
+
+def fitted_page_of(results):
+    """With the summary that a run would choose, which takes one printed page."""
+    reading = Reading(results)
+    pages = Pages(reading, "a4")
+    return pages.for_screen(fitting_summary(reading, pages, Printer()))
 
 
 def section_of(page, name):

@@ -10,7 +10,7 @@ from pypdf import PdfReader
 
 from tests.report.build import build_results
 from tests.report.conftest import HOSTILE, MARKUP
-from tests.report.reader import page_of
+from tests.report.reader import fitted_page_of, page_of
 
 # The first is a fail with exclusions, a flag and pictures.
 STUDIES = ("full", "inconclusive", "three classes")
@@ -20,9 +20,10 @@ SHOWN = "[...document.getElementById('changed-calls').tBodies].filter((one) => o
 
 
 @pytest.fixture(scope="module")
-def files(tmp_path_factory, full_page, hostile, shapes):
+def files(tmp_path_factory, full, hostile, shapes):
     folder = tmp_path_factory.mktemp("pages")
-    pages = {"full": full_page, "hostile": page_of(hostile)} | {name: page for name, (_, page) in shapes.items()}
+    pages = {"full": fitted_page_of(full), "hostile": page_of(hostile)}
+    pages |= {name: fitted_page_of(shapes[name][0]) for name in STUDIES[1:]}
     for name, page in pages.items():
         (folder / f"{name}.html").write_text(page, encoding="utf-8")
     return folder

@@ -108,7 +108,7 @@ def test_with_no_reference_a_bias_has_the_sign_of_the_sentence_beside_it(shifts,
     scanners = dict(zip("AB", shifts, strict=True))
     text = page_one(build_results("scores-only", scanners, kind="scores", reference=False, cases=64))
     assert f"B {'raises' if sign == '+' else 'lowers'} the ER score" in text
-    assert re.findall(r"within ±\S+ (.)[\d.]+\sFail", text) == [sign, sign]
+    assert re.findall(r"within ±\S+ ([+−])[\d.]", text) == [sign] * 3
 
 
 def test_with_several_tasks_it_gives_the_verdict_of_each(shapes):

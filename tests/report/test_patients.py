@@ -91,11 +91,17 @@ def test_each_inconclusive_scanner_is_told_how_many_more_cases_it_needs(shapes):
         for one in results.criteria
         if one.metric == "agreement"
     ]
-    text = summary_of(results, criteria=criteria, preconditions=())
+    verdicts = [
+        one.model_copy(update={"cases_needed": needs[one.scanners[-1]], "heading_for": "pass"})
+        for one in results.verdicts
+    ]
+    text = summary_of(results, criteria=criteria, verdicts=verdicts, preconditions=())
     assert "Do not treat B as passed. It needs about 80 more cases, 150 in all." in text
     assert "Do not treat C as passed. It needs about 22 more cases, 90 in all." in text
     hopeless = [one.model_copy(update={"cases_needed": None}) for one in criteria]
-    assert "B as passed. More cases alone are unlikely" in summary_of(results, criteria=hopeless, preconditions=())
+    verdicts = [one.model_copy(update={"cases_needed": None, "heading_for": None}) for one in verdicts]
+    text = summary_of(results, criteria=hopeless, verdicts=verdicts, preconditions=())
+    assert "B as passed. More cases alone are unlikely" in text
 
 
 def test_looks_lost_cases_and_the_declared_sampling_are_told(shapes):
@@ -114,7 +120,7 @@ def test_looks_lost_cases_and_the_declared_sampling_are_told(shapes):
 
 
 def test_a_reversal_is_on_page_one_and_marked_in_the_list():
-    results = build_results("scores-only", {"A": 0, "B": 3}, kind="scores", cases=40)
+    results = build_results("scores-only", {"A": 0, "B": 6}, kind="scores", cases=40)
     reversals, page = results.pair_facts[0].tasks["er"].reversals, page_of(results)
     assert f"A confident call reversed in {len(reversals)} cases." in words_of(page, "summary")
     assert words_of(page, "changes").count("Reversal") == len(reversals) > 1

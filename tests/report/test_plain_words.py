@@ -5,6 +5,7 @@ from datetime import date
 
 import pytest
 
+from tests.pipeline.sites import command
 from tests.report.build import CREATED, build_results
 from tests.report.reader import page_of, words_of
 from validator.report import verdict_lines
@@ -32,7 +33,7 @@ def test_an_inconclusive_study_says_first_what_stands_in_the_way_with_no_term_of
 
 
 def test_it_asks_only_for_the_cases_that_would_show_one_fail():
-    results = scores({"A": 0, "B": 0.72}, cases=70, noise=0.3)
+    results = scores({"A": 0, "B": 0.85}, cases=70, noise=0.3)
     undecided = [one for one in results.criteria if one.level == "required" and one.cases_needed]
     to_fail = min(one.cases_needed for one in undecided if one.reason_code != "bound_outside")
     assert (results.verdict, to_fail < max(one.cases_needed for one in undecided)) == ("inconclusive", True)
@@ -49,6 +50,25 @@ def test_it_asks_only_for_the_cases_that_would_show_one_fail():
 def test_the_reference_is_the_odd_one_only_if_all_differ_alike_and_agree(shifts, odd):
     results = scores(dict(zip("ABCD", (0, *shifts), strict=False)), cases=80)
     assert ("The reference is the odd one." in " ".join(verdict_lines(results))) == odd
+
+
+def test_the_judged_value_stands_beside_the_limit_and_the_models_own_beneath_it(shapes):
+    results, page = shapes["scores"]
+    bias = next(one for one in results.criteria if one.metric == "threshold_bias")
+    judged, own = f"{bias.judged.estimate:+.2f}", f"{bias.estimate:+.2f}"
+    assert judged != own
+    assert f"within ±0.5 {judged}" in words_of(page, "summary")
+    assert re.search(rf"{re.escape(judged)} \([^)]*\) {re.escape(own)} on the model's own", words_of(page, "criteria"))
+    assert f"divided by {results.tasks['er'].scale_unit:.3g}" in words_of(page, "criteria")
+
+
+def test_each_cutoff_has_its_own_bias_and_bounds_on_page_one(shared, tmp_path):
+    data = shared / "data/evidence-cases/bias-at-30"
+    results = command("run", "--profile", data / "ki67.yaml", "--data", data, out=tmp_path).results
+    text = words_of(page_of(results), "summary")
+    lower, upper = map(float, re.search(r"(\S+) to (\S+) \(at 30\)", text).groups())
+    assert 5.5 < lower <= 0.2 * 30 <= upper < 6.5  # near 30, the candidate reads a fifth higher
+    assert re.search(r"at 5: \S+ \(\S+ to \S+\)", text)
 
 
 def attempt(day, what, detail="Reader 1"):

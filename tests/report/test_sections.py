@@ -21,7 +21,7 @@ AUDIT_ITEMS = {
     "reason": ("study", "Reason for the study New scanner Validation or verification Not stated"),
     "intended use": ("study", "Intended use Not stated"),
     "threshold": ("study", "The call is positive from a score of 0.5."),
-    "verdict by task": ("verdicts", "Fail for ER: score bias, bias at the threshold"),
+    "verdict by task": ("verdicts", "Fail for ER: score bias, mean LOWESS deviation"),
     "scanners": ("study", "Serial number SN-0 † SN-1 † SN-2 † SN-3 †"),
     "dates of scanning": ("study", "Scanned 2026-03-02 to 2026-03-04"),
     "reference": ("study", "Reference scanner AT2 Why this reference Not stated"),
@@ -36,10 +36,10 @@ AUDIT_ITEMS = {
     "class balance": ("cases", "negative: 48 · positive: 48"),
     "exclusions": ("cases", f"GT450 {LOST} C-5feceb66 C-6b86b273"),
     "failed registration": ("diagnosis", "Not aligned Too little tissue matches. C-ef2d127d"),
-    "profile": ("protocol", "breast-er, version 2"),
+    "profile": ("protocol", "breast-er, version 3"),
     "origin of limits": ("protocol", "Score bias required within ±0.05 Project default"),
     "decision rule": ("verdicts", "The unit of every bound is the patient."),
-    "multiple comparisons": ("verdicts", "a level of 99.44%"),
+    "multiple comparisons": ("verdicts", "a level of 99.55%"),
     "percent agreement": ("predictions", "PPA and NPA are positive and negative percent agreement"),
     "repeatability": ("criteria", "Repeatability"),
     "findings": ("changes", "Tumour at the edge; reviewed"),
@@ -176,8 +176,9 @@ def test_thousands_of_cases_leave_the_report_small_and_say_what_is_left_out(full
         )
         for index, own in enumerate(values)
     ]
+    tables = [one.model_copy(update={"counts": ((1250, 1250),) * 2}) for one in full.figures.call_tables]
     changes = {
-        "figures": full.figures.model_copy(update={"cases": cases}),
+        "figures": full.figures.model_copy(update={"cases": cases, "call_tables": tables}),
         "exclusions": [Exclusion(case=case.case, scanner="GT450", reason=LOST) for case in cases],
     }
     page = page_of(full.model_copy(update=changes))

@@ -66,9 +66,8 @@ def _readings(reading: Reading, table: CallTable) -> str:
     task, results = reading.results.tasks[table.task], reading.results
     first, second = map(reading.name, table.scanners)
     clauses = []
-    judged = [(one.estimate, cutoff) for cutoff, one in reading.cutoff_biases(table) if one.estimate is not None]
-    of_the_line = zip((one.value for one in reading.compared(table).biases), task.cutoffs, strict=False)
-    if biases := judged or list(of_the_line):
+    biases = [(one.estimate, cutoff) for cutoff, one in reading.cutoff_biases(table) if one.estimate is not None]
+    if biases:
         bias, cutoff = max(biases, key=lambda one: abs(one[0]))
         unit = task.difference_unit
         size = significant(abs(bias), 2) + (unit if unit == "%" else f" {unit}".rstrip())

@@ -259,11 +259,6 @@ def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:
     return items[:: max(1, ceil(len(items) / most))]
 
 
-def beyond_limit(criterion: CriterionResult) -> bool:
-    """Tell whether the value itself misses its limit, whether or not that is more than chance."""
-    return criterion.outcome == "fail" or criterion.reason_code in ("estimate_outside", "observed_outside")
-
-
 def shortfall(criterion: CriterionResult) -> float:
     """Return how far the bad-side bound lies outside the limit: negative inside it, and 0 where nothing is known."""
     gaps = []

@@ -2,9 +2,9 @@
 
 from itertools import combinations
 
-from validator.acceptance.criteria import judge_criterion
+from validator.acceptance.criteria import judge_criterion, misses_limit
 from validator.profile import METRICS
-from validator.report.index import JudgedPair, Reading, beyond_limit
+from validator.report.index import JudgedPair, Reading
 from validator.results.verdict import CriterionResult
 
 Miss = tuple[str, str | None, bool]  # the metric, its task, and whether it lies above its limit
@@ -22,7 +22,7 @@ def reference_is_odd(reading: Reading) -> bool:
 def _misses(candidate: JudgedPair) -> set[Miss]:
     if candidate.verdict == "pass":
         return set()
-    missed = [one for one in candidate.required() if beyond_limit(one) and METRICS[one.metric].scope == "pair"]
+    missed = [one for one in candidate.required() if misses_limit(one) and METRICS[one.metric].scope == "pair"]
     return {(one.metric, one.task, one.max is not None and (one.estimate or 0) > one.max) for one in missed}
 
 
@@ -38,4 +38,4 @@ def _agree(reading: Reading, one: JudgedPair, other: JudgedPair, shared: set[Mis
             between.append(judge_criterion(measured, reading.criterion(required)))
     kept = {(found.metric, found.task) for found in between if found.outcome == "pass"}
     shown_to_agree = any((metric, task) in kept for metric, task, _ in shared)
-    return shown_to_agree and not any(map(beyond_limit, between))
+    return shown_to_agree and not any(map(misses_limit, between))

@@ -190,7 +190,7 @@ def _key_figure(reading: Reading, metric: str, criterion: Criterion, unit: str, 
     ]
     drawn = [one for one in results if one and one.assessed]
     scale = scale_for(metric, drawn, criterion, width=130)
-    plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(21)
+    plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(18)
     for index, one in enumerate(drawn):
         scale.draw(plot, one, reading.marks[one.scanners[-1]], 1 - (2 * index + 2) / (len(drawn) + 1))
     titles = [reading.task_title(task) for task in tasks if task] if len(tasks) < len(reading.results.tasks) else []

@@ -1,9 +1,10 @@
 """Why a pair got its verdict, in plain sentences, the weightiest first."""
 
 from validator.acceptance import PRECONDITIONS
+from validator.acceptance.criteria import misses_limit
 from validator.report.effects import effect, shift, telling_tables
 from validator.report.format import bound_text, estimate, interval, limit_value, observed_limits, plain_title, title
-from validator.report.index import JudgedPair, Reading, beyond_limit
+from validator.report.index import JudgedPair, Reading
 from validator.results.verdict import CriterionResult, Outcome, Precondition
 from validator.wording import counted, listed
 
@@ -123,7 +124,7 @@ def _limit(criterion: CriterionResult) -> str:
 def _doubts(reading: Reading, comparison: JudgedPair) -> list[str]:
     """Return one sentence on the criteria that are undecided. What looks like a miss outweighs what only may be one."""
     undecided = [one for one in comparison.required("inconclusive") if one.assessed]
-    missed = list(filter(beyond_limit, undecided))
+    missed = list(filter(misses_limit, undecided))
     harms = list(dict.fromkeys(_harm(one.metric) for one in missed or undecided))
     who = "It" if reading.results.reference else "The change of scanner"
     if missed:

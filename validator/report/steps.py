@@ -3,12 +3,12 @@
 from validator.acceptance import PRECONDITIONS
 from validator.profile import METRICS
 from validator.report.format import percent
-from validator.report.index import JudgedPair, Reading, beyond_limit
+from validator.report.index import JudgedPair, Reading
 from validator.report.odd_one import reference_is_odd
 from validator.report.reasons import in_sentence
 from validator.report.sections.remedies import correction_steps
 from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
-from validator.results.verdict import WORST_FIRST, PairVerdict
+from validator.results.verdict import WORST_FIRST, PairFacts
 from validator.wording import counted, listed
 
 _TELLING_SHARE = 0.2
@@ -90,29 +90,20 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
         if any(one.task in reading.tasks_of_kind("quantity") for one in undecided if not one.assessed):
             way = "see why under “Criteria”"
         advice.append(f"Some criteria were not evaluated: {way}.")
-    advice += _more_cases(comparison, facts.patients if facts else 0, obstacles=bool(advice))
+    advice += _more_cases(comparison, facts, obstacles=bool(advice))
     return " ".join(advice)
 
 
-def _outlook(comparison: JudgedPair) -> PairVerdict:
-    """Work it out from the criteria where the verdict does not record it."""
-    undecided = [one for one in comparison.required("inconclusive") if one.assessed]
-    to_fail = [one.cases_needed for one in undecided if one.cases_needed and beyond_limit(one)]
-    to_pass = [one.cases_needed for one in undecided if one.cases_needed]
-    if comparison.outlook.cases_needed or not (to_fail or 0 < len(to_pass) == len(undecided)):
-        return comparison.outlook
-    needed, heading = (min(to_fail), "fail") if to_fail else (max(to_pass), "pass")
-    return comparison.outlook.model_copy(update={"cases_needed": needed, "heading_for": heading})
-
-
-def _more_cases(comparison: JudgedPair, patients: int, *, obstacles: bool) -> list[str]:
+def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: bool) -> list[str]:
     """`obstacles` says that something else must be put right too, so that more cases alone would not settle it."""
-    outlook = _outlook(comparison)
+    outlook, patients = comparison.outlook, facts.patients if facts else 0
     more = max((outlook.cases_needed or 0) - patients, 0)
     in_all = f"{counted(more, 'more case')}, {patients + more:,} in all"
     if more and outlook.heading_for == "fail":  # one failed criterion settles it, whatever else is missing
         return [f"Look for the cause of the difference: about {in_all}, would probably show a fail."]
     shortfalls = [round((one.limit or 0) - (one.value or 0)) for one in comparison.unmet if one.name == "min_cases"]
+    if facts and any(one.name == "spectrum" for one in comparison.unmet):
+        shortfalls += [sum(task.spectrum.missing.values()) for task in facts.tasks.values() if task.spectrum]
     short = max(shortfalls, default=0)
     also = "also " if obstacles else ""
     said = []
@@ -120,6 +111,6 @@ def _more_cases(comparison: JudgedPair, patients: int, *, obstacles: bool) -> li
         said.append(f"It {also}needs about {in_all}.")
     elif short:
         said.append(f"It {also}needs at least {counted(short, 'more case')}, one for each patient.")
-    if outlook.cases_needed is None and any(one.assessed for one in comparison.required("inconclusive")):
+    if any(one.assessed and not one.cases_needed for one in comparison.required("inconclusive")):
         said.append("More cases alone are unlikely to settle it: look for the cause of the difference.")
     return said
