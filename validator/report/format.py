@@ -17,8 +17,8 @@ def decimal(value: float | None, digits: int = 2, *, signed: bool = False) -> st
     return f"{value:{sign}z.{digits}f}".replace("-", "−")
 
 
-def percent(share: float | None, digits: int = 1) -> str:
-    return MISSING if share is None else f"{decimal(100 * share, digits)}%"
+def percent(share: float | None, digits: int = 1, *, signed: bool = False) -> str:
+    return MISSING if share is None else f"{decimal(100 * share, digits, signed=signed)}%"
 
 
 def significant(value: float | None, figures: int = 3) -> str:
@@ -44,7 +44,7 @@ def number(metric: str, value: float | None, limits: Sequence[float] = ()) -> st
 def _rounded(metric: str, value: float | None, extra: int) -> str:
     """A case's own "score" is no metric, and has two decimals, like the logits and slopes that have no range."""
     if is_share(metric):
-        return percent(value, 1 + extra)
+        return percent(value, 1 + extra, signed=METRICS[metric].signed)
     if (known := METRICS.get(metric)) is None:
         return decimal(value, 2 + extra)
     if known.shown_as == "unit":
