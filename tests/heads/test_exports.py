@@ -128,3 +128,12 @@ def test_mil_lab_s_names_give_the_formula_s_score(tmp_path):
     expected = classifier(score(tanh(hidden).tanh() * sigmoid(hidden).sigmoid()).softmax(0).T @ hidden).softmax(1)
     found = scored(described(tmp_path / "m.pt"), [inspect_bag(tmp_path / "1.h5")])
     np.testing.assert_allclose(found[0], expected.detach(), atol=1e-5)
+
+
+def test_the_largest_bag_is_tried_before_the_run(tmp_path):
+    beyond = "n = Shape<end = 1>(x) k = Constant<value_ints = [1000]>() q = Div(n, k) w = Mul(q, k) a = Mul(w, w)"
+    body = f"{MEAN} {beyond} s = Concat<axis = 0>(a, a) e = ConstantOfShape(s) t = ReduceSum(e) y = Add(z, t)"
+    head = written(tmp_path, f"({BAG}) => (float[1,1] y)", body)
+    write_bag(tmp_path / "large.h5", np.ones((1000, WIDTH)))
+    with pytest.raises(InputError, match="Memory ran out on a bag of 1,000 tiles"):
+        check(head, [*bags_of(tmp_path, [1, 2]), inspect_bag(tmp_path / "large.h5")])

@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -172,7 +173,7 @@ def _session(file: WeightFile) -> Any:
 
 
 def _said(error: BaseException) -> str:
-    return " ".join(str(error).split())[-300:]
+    return textwrap.shorten(re.sub(r"/onnxruntime_src/\S+ [^(]*\([^)]*\)", "", str(error)), 400)
 
 
 def _shares(attention: NDArray[np.floating], tiles: int) -> torch.Tensor | None:

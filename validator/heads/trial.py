@@ -17,11 +17,11 @@ _SHIFTS = (0, 1, 20, -20)  # far enough apart that logits leave 0 to 1
 
 
 def try_head(head: FrozenHead, width: int, bags: Sequence[Bag]) -> None:
-    """Where the features came as files, the smallest is tried too, and slide embeddings are tried alone."""
+    """Where the features came as files, the smallest and largest are tried too, and slide embeddings alone."""
     ensemble = Ensemble.frozen(head, range(len(head.description.classes) or 1))
     trials = list(made_up(width, [1] * len(_TILES) if bags and all(bag.n_tiles == 1 for bag in bags) else _TILES))
-    if smallest := min((bag for bag in bags if bag.width == width), key=lambda bag: bag.n_tiles, default=None):
-        trials.append(LoadedBag(smallest.path, torch.from_numpy(read_features(smallest.path))))
+    by_size = sorted((bag for bag in bags if bag.width == width), key=lambda bag: bag.n_tiles)
+    trials += [LoadedBag(bag.path, torch.from_numpy(read_features(bag.path))) for bag in by_size[:1] + by_size[1:][-1:]]
     for member in ensemble.members:
         model = member.load()
         if model.width not in (None, width):
