@@ -159,3 +159,11 @@ def test_a_percent_sign_scales_a_cell_only_where_the_spreadsheet_scales_it(tmp_p
 def test_a_percentage_that_lost_its_format_is_refused(tmp_path, cell, said):
     write(tmp_path, {"scores.csv": f"slide_id,scanner,score\ns1,A,95%\ns1,B,{cell}"})
     assert said in problems(tmp_path, chosen=percentages(tmp_path))[0]
+
+
+def test_joined_ids_take_the_separators_of_the_scans_beside_them(tmp_path):
+    names = ("H26-0071_1", "H26-0071_2", "H26-0711_1")
+    write(tmp_path, [f"slides/{scanner}/{name}.svs" for scanner in ROWS for name in names])
+    study = load(tmp_path, site(tmp_path, more="input: [slides, scores]"))
+    assert study.slide_ids == names
+    assert study.scores["cancer"].probabilities["new", "H26-0711_1"][1] == 0.8

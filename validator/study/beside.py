@@ -1,14 +1,30 @@
 """A product's own scores beside slides or features: the scores give the verdict, and the scans say why."""
 
+import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from validator.errors import InputError
 from validator.study.names import Lookalikes, difference
 from validator.study.problems import Problems
+from validator.study.tables import Table
 from validator.wording import counted, quoted
 
 Key = tuple[str, str]  # scanner, slide id
+
+
+def spelled_as_scans(table: Table, slide_ids: Collection[str]) -> Table:
+    """An id that a mapping joined from several columns takes the separators that the scans' names have."""
+    scans = {_parts(slide_id): slide_id for slide_id in slide_ids}
+    if len(scans) < len(slide_ids):
+        return table
+    rows = [row._replace(cells=(scans.get(_parts(row.cells[0]), row.cells[0]), *row.cells[1:])) for row in table.rows]
+    return replace(table, rows=rows)
+
+
+def _parts(slide_id: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\d+|[^\W\d_]+", slide_id))
 
 
 def match_scores(scored: Collection[Key], scanned: Collection[Key], source: Path, problems: Problems) -> None:

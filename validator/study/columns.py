@@ -9,7 +9,7 @@ from validator.errors import InputError
 from validator.study.classes import words
 from validator.study.exports import KEYS, is_result
 from validator.study.patients import identifies
-from validator.study.tables import NO_VALUE, Table, TableRow, column_key
+from validator.study.tables import NO_VALUE, Table, column_key
 from validator.wording import quoted
 
 MOST_VALUES = 10
@@ -23,14 +23,13 @@ class Described:
     """A table, with the slide that each of its rows is about."""
 
     table: Table
-    rows: Sequence[tuple[str, TableRow]]
+    slide_ids: Sequence[str]  # one for each of the table's rows
     ids: Sequence[str] = ()  # the columns that a mapping names as ids
     results: Sequence[str] = ()  # those that are not screened
 
     @classmethod
     def of_results(cls, table: Table) -> "Described":
-        rows = list(zip(table.cells("slide_id"), table.rows, strict=True))
-        return cls(table, rows, results=[*KEYS, *filter(is_result, table.header)])
+        return cls(table, table.cells("slide_id"), results=[*KEYS, *filter(is_result, table.header)])
 
     def identifying(self, column: str) -> bool:
         mapped = column_key(column) in map(column_key, self.ids)
@@ -45,8 +44,10 @@ def subgroup_columns(tables: Iterable[Described], subgroups: Sequence[str]) -> C
             if one.identifying(name):
                 cause = f'The column "{name}" identifies slides or patients, and a report prints its subgroups.'
                 raise InputError(one.table.path, cause, 'Name another under "subgroups" in study.yaml.')
-            for slide_id, row in one.rows:
-                if len(values := found[name].add(slide_id, one.table.text(row, name))) > 1:
+            pairs = zip(one.slide_ids, one.table.cells(name), strict=True)
+            for (slide_id, cell), row in dict(zip(pairs, one.table.rows, strict=True)).items():
+                values = found[name].add(slide_id, cell)
+                if len(values) > 1:
                     cause = f'"{slide_id}" has more than one {name}: {quoted(values)}.'
                     raise InputError(one.table.place(row), cause, "Correct the one that is wrong.")
     return {name: column.by_slide() for name, column in found.items()}
@@ -57,7 +58,11 @@ def screened_columns(tables: Iterable[Described], slide_ids: Collection[str], su
     found: dict[str, _Column] = defaultdict(_Column)
     titles: dict[str, str] = {}
     for one in tables:
-        rows = [(slide_id, row) for slide_id, row in one.rows if slide_id in slide_ids]
+        rows = [
+            (slide_id, row)
+            for slide_id, row in zip(one.slide_ids, one.table.rows, strict=True)
+            if slide_id in slide_ids
+        ]
         for name in one.table.other_columns(*one.results, *subgroups):
             if not one.identifying(name):
                 column = found[titles.setdefault(column_key(name), name)]

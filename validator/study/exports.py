@@ -1,8 +1,8 @@
 """A product's results as one long table, from scores.csv and routine.csv or from the vendor's export as it is."""
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
@@ -11,9 +11,9 @@ from validator.study.classes import words
 from validator.study.config import StudyConfig
 from validator.study.folders import Layout
 from validator.study.label_map import ExportMap, ResultMap
-from validator.study.label_rows import written_id
+from validator.study.label_rows import written_ids
 from validator.study.problems import MAX_CASES, MAX_SCANNERS, refuse_over
-from validator.study.tables import MissingColumnError, Table, TableRow, column_key, read_table
+from validator.study.tables import MissingColumnError, Table, TableRow, column_key, read_table, without_collector
 
 Role = Literal["scores", "routine"]
 
@@ -39,6 +39,7 @@ def results_files(layout: Layout, config: StudyConfig, role: Role) -> dict[Path,
     return {path: None} if path else {}
 
 
+@without_collector()
 def read_results(layout: Layout, config: StudyConfig, role: Role) -> Table | None:
     """Return a row for each result, with the columns of scores.csv and then the export's others. None if absent."""
     declared: ExportMap = getattr(config, role)
@@ -55,9 +56,12 @@ def read_results(layout: Layout, config: StudyConfig, role: Role) -> Table | Non
 
 def of_scanner(table: Table, scanner: str | None) -> Table:
     """Return one scanner's rows of an export that covers several. A table that lacks the scanner is returned whole."""
-    rows = [row for row in table.rows if column_key(table.text(row, "scanner")) == column_key(scanner or "")]
-    several = len(set(table.cells("scanner")) - {""}) > 1
-    return replace(table, rows=rows) if scanner and rows and several else table
+    cells = table.cells("scanner")
+    names = set(cells) - {""}
+    own = {name for name in names if column_key(name) == column_key(scanner or "")}
+    if not own or own == names:
+        return table
+    return replace(table, rows=[row for row, name in zip(table.rows, cells, strict=True) if name in own])
 
 
 def _read(path: Path, declared: ExportMap, role: Role, scanner: str | None) -> Table:
@@ -91,65 +95,68 @@ class _Export:
     def __init__(self, table: Table, scanner: str | None, declared: ExportMap, role: Role) -> None:
         self.table, self.scanner, self.declared, self.role = table, scanner, declared, role
         self.failed = set(map(words, declared.failed))
-        self._meanings: dict[tuple[str, str, str], str] = {}
 
-    def long_rows(self, results: list[str], others: list[str]) -> Iterator[TableRow]:
+    def long_rows(self, results: list[str], others: list[str]) -> list[TableRow]:
         table = self.table
-        with_result: set[tuple[str, ...]] = set()
-        unused: dict[tuple[str, ...], TableRow] = {}
-        for row in table.rows:
-            keys, rest = self._keys(row), tuple(table.text(row, name) for name in others)
-            own = list(self._results(row, results))
-            for cells in own:
-                yield TableRow(row.number, (*keys, *cells, *rest), table.path)
-            if own:
-                with_result.add(keys[:2])
-            else:
-                blank = (next(iter(self.declared.columns)), *("" for _ in results[1:]))
-                unused[keys[:2]] = TableRow(row.number, (*keys, *blank, *rest), table.path)
-        # A scan that no "where" fits is lost, and must not pass as one that was never made.
-        yield from (row for key, row in unused.items() if key not in with_result)
+        keys, rest = self._keys(), [table.cells(name) for name in others]
 
-    def _keys(self, row: TableRow) -> tuple[str, ...]:
-        table, declared = self.table, self.declared
-        first = table.text(row, declared.id[0])
-        if not first:
-            fix = "Export it with the id in every row, and with no merged cells or totals."
-            raise InputError(table.place(row), f"The column {declared.id[0]} is empty.", fix)
-        return (
-            sys.intern(written_id(table, row, declared.id)),
-            self.scanner or table.text(row, declared.scanner or "scanner"),
-            table.text(row, declared.patient or "patient_id"),
-            first if declared.id[1:] else table.text(row, "case_id"),  # The cores of one accession are one patient's.
-            table.text(row, declared.date or "date"),
-        )
+        def rows_with(own: Iterable[list[str]]) -> list[TableRow]:
+            cells = zip(*keys, *own, *rest, strict=True)
+            return [TableRow(row.number, one, table.path) for row, one in zip(table.rows, cells, strict=True)]
 
-    def _results(self, row: TableRow, results: list[str]) -> Iterator[tuple[str, ...]]:
-        table = self.table
         if not self.declared.columns:
-            cells = (table.text(row, name) for name in results)
-            yield tuple("" if words(cell) in self.failed else cell for cell in cells)
+            return rows_with(self._meanings(name, {}) for name in results)
+        rows: list[TableRow] = []
         for task, one in self.declared.columns.items():
-            if not one.where or all(words(table.text(row, name)) == words(cell) for name, cell in one.where.items()):
-                yield (task, *[self._result(row, task, one, column) for column in results[1:]])
+            fits = self._fitting(one)
+            own = [self._results(one, column, fits) for column in results[1:]]
+            rows += compress(rows_with([[task] * len(fits), *own]), fits)
+        if any(one.where for one in self.declared.columns.values()):
+            # A scan that no "where" fits is lost, and must not pass as one that was never made.
+            with_result = {row.cells[:2] for row in rows}
+            blank = rows_with([cell] * len(table.rows) for cell in (task, *("" for _ in results[1:])))
+            rows += [row for row in blank if row.cells[:2] not in with_result]
+        return rows
 
-    def _result(self, row: TableRow, task: str, declared: ResultMap, column: str) -> str:
-        header = declared.sources.get(column)
+    def _keys(self) -> list[list[str]]:
+        """Return the cells of each of KEYS."""
+        table, declared = self.table, self.declared
+        first = table.cells(declared.id[0])
+        if "" in first:
+            fix = "Export it with the id in every row, and with no merged cells or totals."
+            raise InputError(table.place(table.rows[first.index("")]), f"The column {declared.id[0]} is empty.", fix)
+        return [
+            written_ids(table, declared.id),
+            [self.scanner] * len(first) if self.scanner else table.cells(declared.scanner or "scanner"),
+            table.cells(declared.patient or "patient_id"),
+            first if declared.id[1:] else table.cells("case_id"),  # The cores of one accession are one patient's.
+            table.cells(declared.date or "date"),
+        ]
+
+    def _fitting(self, declared: ResultMap) -> list[bool]:
+        fits = [True] * len(self.table.rows)
+        for column, wanted in declared.where.items():
+            cells = self.table.cells(column)
+            spellings = {cell for cell in set(cells) if words(cell) == words(wanted)}
+            fits = [fit and cell in spellings for fit, cell in zip(fits, cells, strict=True)]
+        return fits
+
+    def _meanings(self, header: str, values: Mapping[str, str | None]) -> list[str]:
+        cells = self.table.cells(header)
+        mapped = {words(cell): meaning or "" for cell, meaning in values.items()} | dict.fromkeys(self.failed, "")
+        meanings = {cell: mapped.get(words(cell), cell) for cell in set(cells)}
+        return [meanings[cell] for cell in cells]
+
+    def _results(self, declared: ResultMap, column: str, fits: list[bool]) -> list[str]:
+        table, header = self.table, declared.sources.get(column)
         if header is None:
-            return ""
-        cell = self.table.text(row, header)
-        if (task, column, cell) not in self._meanings or len(row.cells) > len(self.table.header):
-            self._meanings[task, column, cell] = self._meaning(row, header, declared, is_call=column == "call")
-        return self._meanings[task, column, cell]
-
-    def _meaning(self, row: TableRow, header: str, declared: ResultMap, *, is_call: bool) -> str:
-        cell = self.table.text(row, header)
-        typed = words(cell)
-        if typed in self.failed:
-            return ""
-        for written, meaning in declared.values.items():
-            if words(written) == typed:
-                return meaning or ""
-        if not is_call:
-            self.table.decimal(row, header, percent_of=1, advice=FAILED_ADVICE.format(self.role))
-        return cell
+            return [""] * len(fits)
+        meanings = self._meanings(header, declared.values)
+        if column != "call":
+            # A cell that is no number is refused here, where its column still has the export's name.
+            sound: set[str] = set()
+            for row, cell, meaning in compress(zip(table.rows, table.cells(header), meanings, strict=True), fits):
+                if meaning == cell and (cell not in sound or len(row.cells) > len(table.header)):
+                    table.decimal(row, header, percent_of=1, advice=FAILED_ADVICE.format(self.role))
+                    sound.add(cell)
+        return meanings

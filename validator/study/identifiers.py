@@ -87,16 +87,15 @@ def _spelling_of(name: str) -> str:
     return bare if _is_accession(bare) else re.sub(r"^[\W_]+|[\W_]+$", "", name)
 
 
-def _is_accession(name: str) -> bool:
-    """Tell an id such as H26-7002, which is too long and too mixed to be a word, a number or a date."""
-    bare = _SEPARATORS.sub("", name)
+def _is_accession(bare: str) -> bool:
+    """Tell an id such as H267002, which is too long and too mixed to be a word, a number or a date."""
     return len(bare) > 4 and not bare.isdigit() and any(map(str.isdigit, bare))
 
 
 def _can_be_nothing_else(written: str, *, in_prose: bool) -> bool:
     word_and_number = re.fullmatch(r"\D+\s\d{1,4}", written)  # "case 60" may be in one of our own sentences
     long_number = written.isdigit() and len(written) > 6
-    return long_number or (_is_accession(written) and (in_prose or not word_and_number))
+    return long_number or (_is_accession(_SEPARATORS.sub("", written)) and (in_prose or not word_and_number))
 
 
 def _identifies(name: str) -> bool:

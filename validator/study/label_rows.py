@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from validator.study.folders import slide_id_of
 from validator.study.names import Lookalikes, loose
@@ -14,7 +14,15 @@ _END = re.compile(r"[\W_]+|(?<=\d{3})(?=[^\W\d_])|$")
 
 
 def written_id(table: Table, row: TableRow, columns: Sequence[str]) -> str:
-    return "-".join(filter(None, (table.text(row, column) for column in columns)))
+    return _joined(table.text(row, column) for column in columns)
+
+
+def written_ids(table: Table, columns: Sequence[str]) -> list[str]:
+    return list(map(_joined, zip(*map(table.cells, columns), strict=True)))
+
+
+def _joined(parts: Iterable[str]) -> str:
+    return "-".join(filter(None, parts))
 
 
 def starts(slide_id: str) -> list[str]:

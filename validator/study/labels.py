@@ -1,7 +1,7 @@
 """The table of labels: labels.csv, or a laboratory's own export as study.yaml maps it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from validator.study.columns import Described
 from validator.study.folders import Layout, slide_id_of
 from validator.study.label_columns import LabelColumn
 from validator.study.label_map import ColumnMap, LabelMap
-from validator.study.label_rows import rows_of_slides, written_id
+from validator.study.label_rows import rows_of_slides, written_id, written_ids
 from validator.study.model import Labels
 from validator.study.names import Lookalikes, difference
 from validator.study.patients import PATIENT_COLUMNS, PatientIds, identifiers_in, tcga_patient
@@ -44,7 +44,7 @@ class LabelTable:
     @property
     def identifiers(self) -> set[str]:
         """A block or a part identifies nothing without the columns before it."""
-        joined = {written_id(self.table, row, self.id_columns) for row in self.table.rows}
+        joined = set(written_ids(self.table, self.id_columns))
         return joined | identifiers_in(self.table, [self.id_columns[0], "patient_id"])
 
     def rows_of(self, slide_ids: Collection[str], patients: PatientIds) -> dict[str, list[TableRow]]:
@@ -53,8 +53,9 @@ class LabelTable:
     def described(self, rows: dict[str, list[TableRow]], tasks: dict[str, Task]) -> Described:
         names = [task.column or name for name, task in tasks.items()]
         labels = [(self._mapped(name) or ColumnMap()).column or name for name in names]
-        pairs = [(slide_id, row) for slide_id, own in rows.items() for row in own]
-        return Described(self.table, pairs, [*self.id_columns, *filter(None, [self.declared.patient])], labels)
+        table = replace(self.table, rows=[row for own in rows.values() for row in own])
+        slide_ids = [slide_id for slide_id, own in rows.items() for _ in own]
+        return Described(table, slide_ids, [*self.id_columns, *filter(None, [self.declared.patient])], labels)
 
     def _mapped(self, name: str) -> ColumnMap | None:
         return next((one for key, one in self.declared.columns.items() if column_key(key) == column_key(name)), None)

@@ -22,6 +22,7 @@ from validator.study.names import refuse_respelled
 from validator.study.problems import Problems, raise_first
 from validator.study.received import DataFolder, Received
 from validator.study.routine import routine_of
+from validator.study.tables import without_collector
 from validator.study.training import read_training, refuse_overlap
 from validator.wording import counted, quoted
 
@@ -66,6 +67,7 @@ def to_extract(folder: DataFolder) -> Study:
     return _with_training(folder, _with_cases_described(folder, study, received))
 
 
+@without_collector()
 def read_study(
     root: Path, profile: Profile, reference: str | None = None, *, needs: Needs = to_judge, private: Path | None = None
 ) -> tuple[Study | None, tuple[Problem, ...]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from validator.errors import InputError
 from validator.profile import Profile, Task
-from validator.study.beside import match_scores
+from validator.study.beside import match_scores, spelled_as_scans
 from validator.study.config import StudyConfig, config_from
 from validator.study.exports import Role, of_scanner, read_results, results_files
 from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
@@ -152,6 +152,8 @@ class DataFolder:
         if not source:
             cause = 'It holds no scores.csv, but "input" in study.yaml lists scores.'
             raise InputError(self.root, cause, 'Add it, or correct "input".')
+        if self.config.scores.id[1:] and (table := self.results("scores")):
+            self.results_read["scores"] = spelled_as_scans(table, {slide_id for _, slide_id in received.keys})
         scores = self._scores(source)
         match_scores(scores.keys, received.keys, source, self.problems)
         keys, dates = received.keys | scores.keys, scores.dates | received.dates

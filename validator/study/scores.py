@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,9 @@ from validator.study.exports import FAILED_ADVICE
 from validator.study.labels import LabelTable
 from validator.study.model import LEFT_OUT, Moment, ScoreTable
 from validator.study.names import check_name
-from validator.study.patients import PatientIds
+from validator.study.patients import PATIENT_COLUMNS, PatientIds
 from validator.study.problems import MAX_TASKS, Problems, refuse_over
-from validator.study.tables import NO_VALUE, Table, TableRow, column_key
+from validator.study.tables import NO_VALUE, Table, TableRow, column_key, without_collector
 from validator.wording import quoted
 from validator.yamlfile import checked
 
@@ -50,6 +51,7 @@ class _Reading(NamedTuple):
     call: int | None
 
 
+@without_collector()
 def scores_in(
     table: Table,
     profile: Profile,
@@ -66,25 +68,26 @@ def scores_in(
         fix = "Add a column score; with three or more classes, a column score_<class> for each."
         raise InputError(path, f"It has no column score or call; it has {quoted(table.header)}.", fix)
     patients.look_for_column(table)
-    scores, sound = ProductScores({}, {}, set(), {}), set()
-
-    def name_in(row: TableRow, column: str) -> str:
-        name = table.text(row, column)
-        if name not in sound:
-            sound.add(check_name(name, column, table.place(row), names_a_file=False))
-        return name
-
+    scores = ProductScores({}, {}, set(), {})
+    noted: dict[Key, tuple[str, ...]] = {}
     for name, (task, rows) in _rows_by_task(table, profile, labels, problems).items():
         reader = _TaskReader(table, rows, name, task, profile)
         errors = problems.errors
-        for row in rows:
+        sources = map(source_of, rows) if source_of else table.cells("scanner", rows)
+        keys = zip(sources, table.cells("slide_id", rows), strict=True)
+        whose = zip(*(table.cells(column, rows) for column in PATIENT_COLUMNS), strict=True)
+        for row, key, patient, cells in zip(rows, keys, whose, reader.result_cells(), strict=True):
             try:
-                key = (source_of(row) if source_of else name_in(row, "scanner"), name_in(row, "slide_id"))
-                scores.rows.add(key)
-                reader.add(key, row)
-                patients.note(key[1], table, row)
+                if noted.get(key) != patient:  # Each task repeats a scan's names, which need checking only once.
+                    place = table.place(row)
+                    check_name(key[1], "slide_id", place, names_a_file=False)
+                    check_name(key[0], "scanner", place, names_a_file=False)
+                    noted[key] = patient
+                    patients.note(key[1], table, row)
+                reader.add(key, cells, row)
             except InputError as error:
                 problems.error(error.source, error.cause, error.fix)
+        scores.rows.update(noted)
         if not source_of:
             scores.dates.update(dates_in(table, {key: row for key, (_, row) in reader.readings.items()}))
         scores.tasks[name], scores.tables[name] = reader.task, reader.finish(name, rescans, problems)
@@ -114,15 +117,17 @@ class _TaskReader:
         self.classes = Classes(task)
         self.columns = ["score"] if self.quantity else _class_columns(table, task)
         self.readings: dict[Key, tuple[_Reading, TableRow]] = {}
-        self._result_columns = [name for name in ("call", "score", *self.columns) if table.has(name)]
+        self._result_columns = ["call", "score", *filter(table.has, self.columns)]
         self._by_cells: dict[tuple[str, ...], _Reading] = {}  # A large export holds each result many times.
         self.last_digit = 0  # the power of ten of the finest digit in any score
 
     def _scaled(self, score: float) -> float:
         return (score - self.origin) / self.span
 
-    def add(self, key: Key, row: TableRow) -> None:
-        cells = tuple([self.table.text(row, column) for column in self._result_columns])
+    def result_cells(self) -> Iterator[tuple[str, ...]]:
+        return zip(*(self.table.cells(column, self.rows) for column in self._result_columns), strict=True)
+
+    def add(self, key: Key, cells: tuple[str, ...], row: TableRow) -> None:
         if cells not in self._by_cells or len(row.cells) > len(self.table.header):
             self._by_cells[cells] = _Reading(self._probabilities(row), self._call(row))
         reading = self._by_cells[cells]
@@ -169,11 +174,11 @@ class _TaskReader:
 
     @cached_property
     def _percent_signs(self) -> bool:
-        return any(self.table.text(row, column).endswith("%") for row in self.rows for column in self._result_columns)
+        return any(cell.endswith("%") for cells in self.result_cells() for cell in cells)
 
     @cached_property
     def _decimal_commas(self) -> bool:
-        cells = (self.table.text(row, "score") for row in self.table.rows)
+        cells = self.table.cells("score")
         return any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells)
 
     def _probabilities(self, row: TableRow) -> tuple[float, ...] | None:
@@ -184,7 +189,7 @@ class _TaskReader:
     def finish(self, name: str, rescans: set[str], problems: Problems) -> ScoreTable:
         scored: dict[Key, tuple[float, ...]] = {}
         calls: dict[Key, int] = {}
-        for key, ((probabilities, call), row) in sorted(self.readings.items()):
+        for key, ((probabilities, call), row) in sorted(self.readings.items(), key=itemgetter(0)):
             if probabilities and call is None:
                 scored[key] = probabilities
             elif probabilities:
@@ -251,9 +256,9 @@ def _rows_by_task(
 ) -> dict[str, tuple[Task, list[TableRow]]]:
     """Return the profile's tasks or, where it has none, those of the table."""
     groups: dict[str, list[TableRow]] = defaultdict(list)
-    for row in table.rows:
-        groups[column_key(table.text(row, "task"))].append(row)
-        refuse_over(MAX_TASKS, len(groups), "tasks", table.path)
+    for row, written in zip(table.rows, table.cells("task"), strict=True):
+        groups[column_key(written)].append(row)
+    refuse_over(MAX_TASKS, len(groups), "tasks", table.path)
     if "" in groups and len(groups) > 1:
         raise InputError(table.place(groups[""][0]), "The task is empty.", "Name the task in every row, or in none.")
     if profile.tasks:
@@ -323,13 +328,13 @@ def _inferred(table: Table, rows: list[TableRow]) -> Task:
     """Take the classes from the score_<class> columns that are filled, or else from the calls."""
 
     def filled(column: str) -> bool:
-        return any(table.text(row, column).casefold() not in NO_VALUE for row in rows)
+        return any(cell.casefold() not in NO_VALUE for cell in table.cells(column, rows))
 
     binary = Classes(Task())
     matches = [] if filled("score") else [_CLASS_COLUMN.fullmatch(name) for name in table.header]
     names = [match[1] for match in matches if match and filled(match[0])]
     if not names and not filled("score"):
-        calls = {call for call in {table.text(row, "call").casefold() for row in rows} if not no_result(call)}
+        calls = {call for call in map(str.casefold, set(table.cells("call", rows))) if not no_result(call)}
         grade = load_profile("breast-grade").profile.tasks["grade"]
         if not all(map(binary.fit, calls)) and all(map(Classes(grade).fit, calls)):
             return Task(classes=grade.classes)

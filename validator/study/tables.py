@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gc
 import io
 import math
 import re
@@ -9,6 +10,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -82,8 +84,10 @@ class Table:
         named = [(at, name) for at, name in enumerate(self.header) if column_key(name)]
         return [name for at, name in named if at not in taken and self.places(name) == [at]]
 
-    def cells(self, column: str) -> Iterator[str]:
-        return (self.text(row, column) for row in self.rows) if self.has(column) else iter(())
+    def cells(self, column: str, rows: Sequence[TableRow] | None = None) -> list[str]:
+        """Return what `text` gives for each of the table's rows, or of these."""
+        at = self.places(column)[0] if self.has(column) else sys.maxsize
+        return [cells[at] if at < len(cells) else "" for _, cells, _ in (self.rows if rows is None else rows)]
 
     def places(self, column: str) -> list[int]:
         """Where "ER" and "ER %" are both there, they are two columns."""
@@ -137,6 +141,19 @@ class Table:
         return None if value is None else float(value)
 
 
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Rows hold no cycles, and searching millions of them for some would take longer than reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@without_collector()
 def read_table(
     path: Path,
     required: Sequence[str],
@@ -154,7 +171,7 @@ def read_table(
     header = tuple(map(_cell, next(islice(rows, first - 1, None))))
     table = Table.of(path, header, [])
     seen: dict[str, set[str]] = {column: set() for column in distinct or {}}
-    size = 0
+    size, cell = 0, lru_cache(maxsize=1 << 16)(_cell)
     for number, raw in enumerate(rows, first + 1):
         refuse_over(MAX_ROWS, number, "rows", path)
         refuse_over(MAX_COLUMNS, len(raw), "columns", path)
@@ -162,7 +179,7 @@ def read_table(
         refuse_over(MAX_CELLS, size, "cells", path)
         if not any(raw):
             continue
-        row = TableRow(number, tuple(map(_cell, raw)))
+        row = TableRow(number, tuple(map(cell, raw)))
         if _is_filler(row.cells, header):
             continue
         if not keep_spilled:
