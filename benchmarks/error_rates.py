@@ -29,12 +29,15 @@ from benchmarks.bound_errors import KI67, STEADY, profile
 from benchmarks.error_rates_faults import Circumstances, Fault, generate
 from benchmarks.error_rates_truth import POPULATION, of_scores
 from validator.acceptance.criteria import judge_criterion
-from validator.measurement import Observations
+from validator.measurement import Meter, Observations
+from validator.measurement.judged import JudgedCases
+from validator.measurement.observations import under_profile
 from validator.planning import HEADS, Design, verdict_of
-from validator.planning.simulation import evidence_of
 from validator.profile import Profile
+from validator.results.verdict import ALPHA
 
 MOST_WRONG_PASSES, MOST_WRONG_FAILS = 0.065, 0.05
+PAIR = ("reference", "candidate")
 REAL_SCORES = Path(__file__).parents[2] / "shared" / "data" / "real-scores" / "breast.csv"
 GOOD, EVEN = Fault(noise=0.4), Fault(**asdict(STEADY))
 _BATCH, _DOUBT = 100, 0.002  # a cell stops when a rate on its target would give so few, or so many, this seldom
@@ -251,9 +254,12 @@ def verdicts(setting: Setting, effect: Fault, seeds: range, only_if: str | None 
     rule, found = on_predictions(setting.profile), Counter[str]()
 
     def may_pass(study: Observations) -> bool:
-        first = replace(study, tasks=dict([*study.tasks.items()][:1]))
-        measured = evidence_of(first, rule, {only_if}).measurements[0]
-        return judge_criterion(measured, rule.criteria[only_if]).outcome == "pass"
+        """Most studies on a limit miss one of two criteria, which spares measuring the rest."""
+        name, task = next(iter(under_profile(study, rule).tasks.items()))
+        cases, meter = JudgedCases.of(study, task, PAIR), Meter(1 - ALPHA / study.looks, 1 - ALPHA, raw=False)
+        screens = [metric for metric in dict.fromkeys(("net_change", only_if)) if metric in rule.criteria]
+        judged = (judge_criterion(meter.of_task(cases, one, PAIR, name), rule.criteria[one]) for one in screens)
+        return all(one.outcome == "pass" for one in judged)
 
     for seed in seeds:
         judged = (
