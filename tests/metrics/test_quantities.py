@@ -105,3 +105,10 @@ def test_falling_values_give_no_rising_line():
     first, second = readings()
     with pytest.raises(metrics.UndefinedError, match="do not rise together"):
         metrics.passing_bablok(first, 100 - second / 1.1)
+
+
+def test_a_narrow_dip_among_sparse_patients_stays_within_the_bounds():
+    first = np.linspace(24.3, 35.7, 20)
+    second = first - 2 * (np.abs(first - 30) < 3)
+    found = metrics.cutoff_bias(first, second, cutoff=30, limit=2)
+    assert (found.value, found.bounds()[0]) == pytest.approx((-1, -2))

@@ -81,9 +81,9 @@ def test_a_patient_s_slides_share_one_weight():
     assert (strata.patients.count, strata.shares[0], strata.shares[3]) == (2, 0.25, 0.75)
 
 
-def test_each_side_of_a_cut_off_has_its_nearest_twenty_or_at_most_half_an_outer_band():
-    bands = Task(kind="quantity", cutoffs=(30, 400)).output.strata(np.arange(600.0)[:, None])
-    assert bands.shares * 600 == pytest.approx([0, 15, 15, 20, 330, 20, 20, 180, 0])
+def test_each_side_of_a_cut_off_has_its_nearest_twelve_or_at_most_half_an_outer_band():
+    bands = Task(kind="quantity", cutoffs=(20, 400)).output.strata(np.arange(600.0)[:, None])
+    assert bands.shares * 600 == pytest.approx([0, 10, 10, 12, 356, 12, 12, 188, 0])
 
 
 def test_net_change_is_a_stratified_mean_with_the_variance_of_a_count_added():

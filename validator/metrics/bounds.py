@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from validator.metrics.estimate import Estimate, unbounded
+from validator.metrics.estimate import Estimate, unbounded, widest
 from validator.metrics.patients import Floats, Patients, Resamples, by_head
 
 _DEEPEST_TAIL = 0.99
@@ -51,15 +51,11 @@ def across_days(found: Estimate, influences: Floats, days: ArrayLike | None) -> 
         return found
     sums = np.bincount(np.unique(days, return_inverse=True)[1], influences)
     of_days = student_t(found.value, sqrt(len(sums) * sums.var(ddof=1)), len(sums))
-
-    def wider(one: tuple[float, float], other: tuple[float, float]) -> tuple[float, float]:
-        return min(one[0], other[0]), max(one[1], other[1])
-
     # So few days have tails so long that, at the level of a fail, the worst scanner would escape one.
     return replace(
         found,
-        interval=lambda level: wider(found.bounds(level), of_days.bounds(level)),
-        decisive_interval=lambda level: wider(found.fail_bounds(level), of_days.bounds(0.95)),
+        interval=widest(found.bounds, of_days.bounds),
+        decisive_interval=widest(found.fail_bounds, lambda level: of_days.bounds(0.95)),
     )
 
 

@@ -54,6 +54,14 @@ def unbounded(value: float, patients: int) -> Estimate:
     return Estimate(value, patients, lambda level: (-inf, inf), caveat="There are too few patients for bounds.")
 
 
+def widest(one: Bounds, other: Bounds) -> Bounds:
+    def interval(level: float) -> tuple[float, float]:
+        lowers, uppers = zip(one(level), other(level), strict=True)
+        return min(lowers), max(uppers)
+
+    return interval
+
+
 def extreme(parts: Parts, worst: Literal["lowest", "highest"]) -> Estimate:
     """Return the lowest or the highest of several named parts, such as classes.
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from validator.metrics.bounds import Tail, across_days, guarded, jackknife, mean_of, student_t
-from validator.metrics.estimate import Estimate, UndefinedError, furthest, unbounded
+from validator.metrics.estimate import Estimate, UndefinedError, furthest, unbounded, widest
 from validator.metrics.patients import Floats, Patients, Resamples, by_head
 
 WIDTH = 1.96  # standard deviations, within which 95% of normal differences lie
@@ -184,10 +184,19 @@ def cutoff_bias(
     influences = pulls[0] * (y - design @ line) / (1 - leverage)
     plain = student_t(float(line[0]), float(np.linalg.norm(influences)), count - 1)
     found = Estimate(plain.value, count, lambda level: plain.bounds(guarded(level)))
+    if limit is not None and np.abs(x).max() > limit:
+        found = _with_the_nearest(found, np.abs(x), y, limit)
     found = across_days(
         found, influences[groups.index] * groups.weights, None if days is None else np.asarray(days)[near]
     )
     return found.mapped(partial(as_stated, relative=relative))
+
+
+def _with_the_nearest(found: Estimate, distances: Floats, moved: Floats, limit: float) -> Estimate:
+    """A line through patients who lie far apart flattens a narrow dip, so a pass must hold for the nearest alone."""
+    nearest = moved[distances <= max(limit, np.sort(distances)[_FEWEST_NEAR - 1])]
+    alone = student_t(float(nearest.mean()), float(nearest.std(ddof=1)) / sqrt(len(nearest)), len(nearest))
+    return replace(found, interval=widest(found.bounds, alone.bounds), decisive_interval=found.bounds)
 
 
 def _near(distances: Floats, ids: np.ndarray, limit: float | None) -> np.ndarray:

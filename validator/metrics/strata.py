@@ -23,7 +23,7 @@ _HESITANT = 1.2
 
 _MARGIN_EDGES = (0.15, 0.40)
 _MARGIN_QUOTAS = (0.3, 0.3, 0.4)
-_NEAR_CUTOFF_SHARE, _NEAR_CUTOFF_PATIENTS = 0.025, 20
+_NEAR_CUTOFF_SHARE, _NEAR_CUTOFF_PATIENTS = 0.0125, 12
 _BAND_QUOTAS, _TOP_QUOTA = (1, 2, 1), 4  # a reading that drops does most harm, and shows best, among high values
 _ROOM_FOR_RESCANS = 1.2  # a rescan moves some borderline cases to another call
 _LATER_SLIDES, _FEWEST_LATER = 20, 3
