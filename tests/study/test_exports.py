@@ -136,6 +136,18 @@ def test_an_id_that_a_spreadsheet_shortened_is_refused(tmp_path):
     assert "leaves of a long number" in problems(tmp_path, chosen="scores-only")[0]
 
 
+@pytest.mark.parametrize(("name", "row"), [("selection.csv", "Total,"), ("routine.csv", "Average,0.5")])
+def test_a_row_of_totals_is_no_slide(tmp_path, name, row):
+    files = {"scores.csv": "slide_id,scanner,score\ns1,A,0.5\ns1,B,0.5", name: f"slide_id,score\ns1,0.5\n{row}"}
+    write(tmp_path, files | {"study.yaml": "reference: A"})
+    assert "row 3" in problems(tmp_path, chosen="scores-only")[0]
+
+
+def test_a_core_written_as_a_decimal_is_the_same_core(tmp_path):
+    study = load(tmp_path, site(tmp_path, new=ROWS["new"].replace("0071,2,", "0071,2.0,")))
+    assert (len(study.slide_ids), study.exclusions) == (3, ())
+
+
 def percentages(root):
     return own_profile(root, 'tasks: {ki67: {kind: quantity, unit: "%", cutoffs: [5]}}\n' + LIMIT, "quantity")
 

@@ -57,7 +57,7 @@ class LabelColumn:
 
     @cached_property
     def _has_percent_signs(self) -> bool:
-        return any("%" in self.cell(row) for row in self.table.rows)
+        return any("%" in cell and amount(cell) for cell in set(map(self.cell, self.table.rows)))
 
     def _doubt(self, cell: str) -> str | None:
         """Say why a number may not be the measurement that it seems to be."""

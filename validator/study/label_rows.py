@@ -22,7 +22,9 @@ def written_ids(table: Table, columns: Sequence[str]) -> list[str]:
 
 
 def _joined(parts: Iterable[str]) -> str:
-    return "-".join(filter(None, parts))
+    """Some programs write the core 1 as 1.0."""
+    first, *rest = parts
+    return "-".join(filter(None, [first, *(part.removesuffix(".0") for part in rest)]))
 
 
 def starts(slide_id: str) -> list[str]:

@@ -10,6 +10,7 @@ from validator.errors import InputError
 
 MAX_NAME_BYTES = 200  # File systems allow 255, and an extension is added.
 SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d+")  # what a spreadsheet makes of a long number
+_SUMMARY = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|gesamt|average|mean|median|count):?", re.IGNORECASE)
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\ufeff\u200b\u200e\u200f\u2060")
 
 
@@ -33,6 +34,8 @@ def check_name(name: str, what: str, source: str | Path, *, names_a_file: bool) 
         raise InputError(shown, "Its name is not UTF-8 text.", "Rename it, or mount the share with iocharset=utf8.")
     if "Cc" in categories:
         raise InputError(source, f"The {what} {name[:80]!r} holds a line break or control character.", "Remove it.")
+    if what == "slide_id" and _SUMMARY.fullmatch(name):
+        raise InputError(source, f'"{name}" seems to be a row that sums up the others.', "Delete the row.")
     if SHORTENED.fullmatch(name):
         cause = f'The {what} "{name}" is what a spreadsheet leaves of a long number.'
         raise InputError(source, cause, "Export the table again. In a spreadsheet, format the column as text first.")
