@@ -1,103 +1,96 @@
 """How often `validator qc` stops a scanner that has not changed, and how soon it catches one that has.
 
-    python -m benchmarks.control_charts [--series 2000]
+    python -m benchmarks.control_charts [--series 20000]
 
-Every measure has a rescan noise of each slide's own and a spread that the day's slides share, both 0.1 in the
-measure's unit. It prints the rates of docs/evidence.md, and exits 1 if one misses its target.
+Every scan has a noise of its own, and each day a spread of 0.1 that its slides share. The targets are the generated
+validation's scores, with two early rescans in the noisy design. It exits 1 if a rate misses its goal.
 """
 
 import argparse
 import sys
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from validator.acceptance.control_charts import distances_from_baseline
-from validator.acceptance.control_status import charts_of, out_of_control
-from validator.qc.periods import DISTANCE_STEP, EMBEDDING
-from validator.qc.pixels import PIXELS
+from validator.acceptance.control_charts import Watch
 from validator.qc.scores import LOGIT_ALLOWANCE
-from validator.results.control import Measure
 
-NOISE = 0.1
-TAILS = {"Normal": None, "Heavy (t, 5)": 5, "Heavy (t, 3)": 3}
-JUDGED_VISITS = 12
-WIDTH = 12
-SCORE = {"score": Measure(title="Score", unit="logits", family="score", allowance=LOGIT_ALLOWANCE)}
-EVERY_CHART = SCORE | {"embedding": EMBEDDING} | PIXELS
+DAY_SPREAD = 0.1
+VISITS = 12
 MOST_FALSE_ALARMS = 0.02
-# Each change, the visit by which it must be caught, and the target.
+
+
+class Design(NamedTuple):
+    noise: float
+    controls: int
+    early_rescans: int
+    tails: int | None  # the degrees of freedom of Student's t
+
+    def __str__(self) -> str:
+        return f"{self.noise}, {self.controls} controls, {'heavy' if self.tails else 'normal'}"
+
+
+class Change(NamedTuple):
+    size: Callable[[int, int], object]  # of the visit since it began, from 1, and the number of controls
+    within: int  # visits
+    goal: float
+
+
+DESIGNS = [Design(*design, tails) for design in ((0.1, 5, 0), (0.3, 10, 2)) for tails in (None, 3)]
 CHANGES = {
-    "All shift by 1, next visit": (lambda logits, noise: logits + 1, 1, 0.99),
-    "One slide moves by 4, next visit": (lambda logits, noise: logits + 4 * (np.arange(5) == 0), 1, 0.99),
-    "All shift by 0.5, by the third visit": (lambda logits, noise: logits + 0.5, 3, 0.90),
-    "All shift by 0.3, by the third visit": (lambda logits, noise: logits + 0.3, 3, 0),
-    "The rescan noise triples, by the third visit": (lambda logits, noise: logits + 8**0.5 * noise, 3, 0),
+    "A step of 1, at once": Change(lambda visit, controls: 1, 1, 0.99),
+    "One slide by 4, at once": Change(lambda visit, controls: 4 * (np.arange(controls) == 0), 1, 0.99),
+    "A step of 0.5, by the third visit": Change(lambda visit, controls: 0.5, 3, 0.85),
+    "A creep to 1, by the tenth visit": Change(lambda visit, controls: visit / 10, 10, 0.99),
+    "A step of 0.3, by the third visit": Change(lambda visit, controls: 0.3, 3, 0),
 }
 
 
-def draw(rng, tails, *shape):
-    """Return noise with a standard deviation of NOISE, whatever its tails."""
-    return NOISE * (rng.standard_t(tails, shape) * np.sqrt(1 - 2 / tails) if tails else rng.normal(size=shape))
+def scans(rng, design, series):
+    """Return one day's errors, (series, controls), with the same standard deviation whatever the tails."""
+    shape, tails = (series, design.controls + 1), design.tails
+    unit = rng.standard_t(tails, shape) * np.sqrt(1 - 2 / tails) if tails else rng.normal(size=shape)
+    return design.noise * unit[:, 1:] + DAY_SPREAD * unit[:, :1]
 
 
-def unchanged(rng, tails, measures, series, visits, controls):
-    """Return (series, visits, controls) for each measure. A day, or a poor scan, moves an embedding as a whole."""
-    values = {
-        name: draw(rng, tails, series, visits, controls) + draw(rng, tails, series, visits, 1) for name in measures
-    }
-    if "embedding" in measures:
-        slides, directions = rng.normal(size=(2, series, controls, 1, WIDTH))
-        own = draw(rng, tails, series, controls, visits, 1) * rng.normal(size=(series, controls, visits, WIDTH))
-        embeddings = slides + own + directions * draw(rng, tails, series, 1, visits, 1)
-        values["embedding"] = distances_from_baseline(embeddings).swapaxes(1, 2)
-    return values
+def validated(rng, design, series):
+    """Return charts that are ready for the first visit after their targets. An early rescan counts if in control."""
+    watch = Watch(scans(rng, design, series), LOGIT_ALLOWANCE, spread=design.noise * np.sqrt(2))
+    for _ in range(design.early_rescans):
+        values = scans(rng, design, series)
+        watch.average_in(values, ~watch.read(values).alarm[:, None])
+    return watch
 
 
-def alarms(values, measures, baseline):
-    """Return (series, visits after the baseline). No floor under the colour, sharpness or tissue spares an alarm."""
-    steps = {name: np.zeros(1) for name in values}
-    if "embedding" in values:
-        steps["embedding"] = DISTANCE_STEP * np.median(values["embedding"][:, :baseline], axis=1)
-    charts = charts_of(measures, {name: (own, steps[name], None) for name, own in values.items()}, baseline)
-    return out_of_control(charts)[:, baseline:]
+def false_alarms(design, series):
+    rng = np.random.default_rng(1)
+    watch = validated(rng, design, series)
+    return np.mean([watch.read(scans(rng, design, series)).alarm for _ in range(VISITS)])
 
 
-def false_alarms(tails, measures, controls, baseline, series):
-    values = unchanged(np.random.default_rng(1), tails, measures, series, baseline + JUDGED_VISITS, controls)
-    return alarms(values, measures, baseline).mean()
-
-
-def caught(tails, measures, change, visits, baseline, series):
-    """The change is to the scores alone, and is caught only by their own chart."""
+def caught(design, change, series, after=0):
+    """The change begins `after` so many steady visits."""
     rng = np.random.default_rng(2)
-    logits = unchanged(rng, tails, SCORE, series, baseline + visits, 5)["score"]
-    logits[:, baseline:] = change(logits[:, baseline:], draw(rng, tails, series, visits, 5))
-    silent = np.zeros((1, *logits.shape[1:]))
-    arrays = {name: (logits if name == "score" else silent, np.zeros(1), None) for name in measures}
-    return out_of_control({"score": charts_of(measures, arrays, baseline)["score"]})[:, baseline:].any(axis=1).mean()
+    watch = validated(rng, design, series)
+    for _ in range(after):
+        watch.read(scans(rng, design, series))
+    sizes = (change.size(visit, design.controls) for visit in range(1, change.within + 1))
+    return np.any([watch.read(scans(rng, design, series) + size).alarm for size in sizes], axis=0).mean()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--series", type=int, default=2000)
-    series, missed = parser.parse_args().series, False
-    rule = "|---" * (len(TAILS) + 1) + "|"
-    print(f"| Out of control per visit, with nothing changed | {' | '.join(TAILS)} |\n{rule}")
-    for baseline, controls in ((10, 5), (10, 10), (10, 20), (5, 5), (5, 20)):
-        for charts, measures in (("one score", SCORE), ("all seven charts", EVERY_CHART)):
-            rates = [false_alarms(tails, measures, controls, baseline, series) for tails in TAILS.values()]
-            missed |= max(rates) > MOST_FALSE_ALARMS
-            cells = " | ".join(f"{rate:.1%}" for rate in rates)
-            print(f"| {controls} controls, {charts}, a baseline of {baseline} | {cells} |", flush=True)
-    quantity = {"score": SCORE["score"].model_copy(update={"allowance": None})}
-    designs = {"one score": (SCORE, 10), "all seven charts": (EVERY_CHART, 10)}
-    others = {"one score, a baseline of 5": (SCORE, 5), "one score with no allowance": (quantity, 10)}
-    for design, (measures, baseline) in (designs | others).items():
-        print(f"\n| Caught with five controls, {design} | {' | '.join(TAILS)} |\n{rule}")
-        for name, (change, visits, target) in CHANGES.items():
-            rates = [caught(tails, measures, change, visits, baseline, series) for tails in TAILS.values()]
-            missed |= design in designs and min(rates) < target
-            print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+    parser.add_argument("--series", type=int, default=20_000)
+    series = parser.parse_args().series
+    print(f"| Noise, controls, tails | {' | '.join(map(str, DESIGNS))} |\n{'|---' * (len(DESIGNS) + 1)}|")
+    rates = [false_alarms(design, series) for design in DESIGNS]
+    missed = max(rates) > MOST_FALSE_ALARMS
+    print(f"| False alarms for each visit | {' | '.join(f'{rate:.1%}' for rate in rates)} |")
+    for name, change in CHANGES.items():
+        rates = [min(caught(design, change, series, after) for after in (0, 5)) for design in DESIGNS]
+        missed |= min(rates) < change.goal
+        print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
     return int(missed)
 
 

@@ -2,8 +2,9 @@
 
     python -m benchmarks.control_plism --plism FOLDER --out DIR [--encoder timm:resnet18.a1_in1k]
 
-FOLDER holds a folder of fields for each PLISM scanner. After a baseline of ten simulated rescans of the AT2's fields,
-another scanner's fields take turns with further rescans. It exits 1 unless just the other scanners are out of control.
+FOLDER holds a folder of fields for each PLISM scanner. After ten simulated rescans of the AT2's fields, another
+scanner's fields take turns with further rescans. It exits 1 unless just the other scanners are out of control, both on
+all charts and on the embedding's alone, which is all that feature files would give.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from PIL import Image
 
 from validator.pipeline.control import quality_control
 from validator.pipeline.inputs import RunSettings
-from validator.report.control_findings import Watched
+from validator.report.control_findings import Watched, findings
 from validator.slides import write_slide
 
 HOME, FIELDS = "AT2", ("field03", "field07", "field11", "field20", "field26")
@@ -62,12 +63,13 @@ def main() -> int:
     data = arguments.out / "data"
     sources = write_visits(arguments.plism, data)
     done = quality_control(RunSettings(profile="", data=data, out=arguments.out, encoders=(arguments.encoder,)))
-    watched = Watched.of(done.record, HOME)
-    (period,), wrong = watched.periods, False
-    print("| Fields from | Status | What it showed |\n|---|---|---|")
+    (period,), wrong = Watched.of(done.record, HOME).periods, False
+    print("| Fields from | Status | The embedding alone, in allowances | What it showed |\n|---|---|---|---|")
     for at, (source, visit) in enumerate(zip(sources, period.visits, strict=True)):
-        wrong |= (visit.status == "out_of_control") != (source != HOME)
-        print(f"| {source} | {visit.status} | {' '.join(watched.findings(period, at))} |")
+        embedding = period.readings[at]["embedding"]
+        wrong |= {visit.status == "out_of_control", bool(embedding.alarm)} != {source != HOME}
+        alone = f"{embedding.mean:+.2f}{', alarm' if embedding.alarm else ''}"
+        print(f"| {source} | {visit.status} | {alone} | {' '.join(findings(period, at))} |")
     print(f"\n{done.folder}")
     return int(wrong)
 

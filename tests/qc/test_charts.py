@@ -1,72 +1,41 @@
-"""The statistics, against hand calculation and simulations with a known truth."""
+"""The rules of one chart, on values worked by hand and at their published rates."""
 
 import numpy as np
 import pytest
-from scipy import stats
 
-from benchmarks.control_charts import CHANGES, EVERY_CHART, MOST_FALSE_ALARMS, SCORE, caught, false_alarms
-from tests.qc.visits import steady
-from validator.acceptance.control_charts import chart, distances_from_baseline
-from validator.acceptance.control_status import out_of_control
+from benchmarks.control_charts import CHANGES, DESIGNS, MOST_FALSE_ALARMS, caught, false_alarms
+from validator.acceptance.control_charts import Watch
 
 
-def alarms(logits, allowance=None):
-    return out_of_control({"score": chart(logits, np.zeros(1), 10, allowance=allowance)})[..., 10:]
+def broken(*visits, spread=0.125):
+    """The allowance is 0.5, so one slide may move by 1.25, and five may scatter by 1.6 × 0.125 × 3 = 0.6."""
+    watch = Watch(np.zeros(5), 0.5, spread)
+    readings = [watch.read(np.broadcast_to(np.array(visit, float), 5)) for visit in visits]
+    return [" ".join(rule for rule, is_broken in one.broken.items() if is_broken) for one in readings]
 
 
-def many(visits):
-    return np.array([steady(visits, seed) for seed in range(200)])
+def test_each_rule_on_either_side_of_its_limit():
+    assert (broken(0.5), broken(-0.51)) == ([""], ["allowance"])
+    assert broken([1.2, 0, 0, 0, 0], [-1.3, 0, 0, 0, 0]) == ["", "one_slide"]
+    assert broken([-0.2, -0.19, 0, 0.2, 0.9], [-0.2, -0.21, 0, 0.2, 0.9]) == ["", "scatter"]
+    assert broken([2.9, 0, 0, 0, -1], [3.1, 0, 0, 0, -1.2], spread=None) == ["", "one_slide"]
 
 
-def test_the_warning_limit_is_the_prediction_interval_of_the_visits_means():
-    logits = steady() + np.random.default_rng(1).normal(0, 0.2, (13, 1))
-    means, found = logits.mean(axis=1), chart(logits, np.zeros(1), 10)
-    assert found.mean == pytest.approx(means - means[:10].mean())
-    assert found.warning[-1] == pytest.approx(stats.t.ppf(0.98, 9) * means[:10].std(ddof=1) * np.sqrt(1.1))
+def test_a_creep_adds_up_and_a_scanner_that_comes_back_is_in_control_at_once():
+    assert broken(0.38, 0.38, 0.38, 0.31, 0.2) == ["", "", "creep", "creep", ""]  # 0.08 more each time, up to 0.2
+    assert broken(4, 4, 0) == ["allowance one_slide", "allowance one_slide", ""]
 
 
-@pytest.mark.parametrize("tails", [None, 3])
-def test_the_published_targets_are_met(tails):
-    assert false_alarms(tails, EVERY_CHART, 10, 10, 300) <= MOST_FALSE_ALARMS
-    for measures in (SCORE, EVERY_CHART):
-        for change, visits, target in list(CHANGES.values())[:3]:
-            assert caught(tails, measures, change, visits, 10, 1000) >= target
+def test_two_early_rescans_join_a_target_only_where_the_noise_needs_it():
+    for spread, target in ((0.14, 0), (0.42, 0.1)):
+        watch = Watch(np.zeros(1), 0.5, spread)
+        for value in (0.1, 0.2, 0.4):
+            watch.average_in(np.array([value]), np.array([True]))
+        assert watch.targets == pytest.approx([target])
 
 
-@pytest.mark.parametrize("bad", [[3], [0, 1, 7], [5, 6, 7, 8, 9]])
-@pytest.mark.parametrize(("shift", "allowance"), [(1, 0.5), (3, None)])
-def test_bad_visits_in_the_baseline_hide_no_change_like_their_own(bad, shift, allowance):
-    logits = many(11)
-    logits[:, [*bad, 10]] += shift
-    assert alarms(logits, allowance).mean() > 0.9
-
-
-def test_one_bad_scan_in_the_baseline_hides_no_later_one():
-    logits = many(11)
-    logits[:, [2, 10], 0] += 4
-    assert alarms(logits).mean() >= 0.99
-
-
-def test_slides_that_move_in_opposite_directions_are_caught():
-    logits = many(11)
-    logits[:, 10] *= 1.6
-    assert alarms(logits, 0.5).mean() > 0.99
-
-
-def test_a_repaired_scanner_is_in_control_again():
-    logits = many(22)
-    logits[:, 10:21] += 1
-    found = alarms(logits, 0.5)
-    assert found[:, :-1].all()
-    assert found[:, -1].mean() < 0.08
-
-
-def test_a_later_visit_changes_no_earlier_status():
-    logits = many(20) + np.linspace(0, 0.6, 20)[:, None]
-    assert (alarms(logits)[:, :5] == alarms(logits[:, :15])).all()
-
-
-def test_a_distance_is_from_the_median_of_the_first_other_scans():
-    embeddings = np.tile([3.0, 4.0], (7, 1))
-    embeddings[[1, 6], 0] += 1
-    assert distances_from_baseline(embeddings) == pytest.approx([0, 20, 0, 0, 0, 0, 20])
+@pytest.mark.parametrize("design", DESIGNS, ids=str)
+def test_the_published_rates(design):
+    assert false_alarms(design, 4000) <= MOST_FALSE_ALARMS + 0.003  # two standard errors of so few series
+    for change in CHANGES.values():
+        assert caught(design, change, 4000) >= change.goal

@@ -37,13 +37,13 @@ def test_the_json_and_the_exit_code(done):
     scanners = outcome.json["scanners"]
     assert outcome.code == 3
     assert {name: one["status"] for name, one in scanners.items()} == {"AT2": "out_of_control", "GT450": "incomplete"}
-    assert scanners["AT2"]["visits"][0] == {"date": "2025-01-06", "status": "baseline", "rules": []}
-    assert "1-3s" in scanners["AT2"]["visits"][-1]["rules"]
+    assert scanners["AT2"]["visits"][0] == {"date": str(day(0)), "time": None, "status": "in_control", "rules": []}
+    assert "allowance" in scanners["AT2"]["visits"][-1]["rules"]
     assert "Missing H25-0004" in outcome.stderr
 
 
-@pytest.mark.parametrize(("rows", "code"), [(50, 4), (55, 0), (54, 4)])
-def test_a_baseline_or_an_incomplete_visit_exits_4(tmp_path, rows, code):
+@pytest.mark.parametrize(("rows", "code"), [(5, 4), (10, 0), (9, 4)])
+def test_a_first_visit_alone_or_an_incomplete_one_exits_4(tmp_path, rows, code):
     record = record_of(write_scores(tmp_path, rows_of(steady())[:rows]))
     with patch("validator.pipeline.control.quality_control", return_value=ControlRun(tmp_path, record, {})):
         assert command("qc").code == code
@@ -53,7 +53,15 @@ def test_the_record_is_one_page_that_names_no_slide(done):
     _, folder = done
     (page,) = PdfReader(folder / "report.pdf").pages
     text = " ".join(page.extract_text().split())
-    for words in ("Out of control: AT2", "<b>St Elsewhere</b>", "1.4.1 <i>beta</i>", "V-17", "Due now", "Missing C-"):
+    for words in (
+        "Not cleared: AT2 and GT450",
+        "Out of control, since",
+        "<b>St Elsewhere</b>",
+        "1.4.1 <i>beta</i>",
+        "V-17",
+        "Due now",
+        "Missing C-",
+    ):
         assert words in text
     assert "H25" not in text
     assert not [path.name for path in folder.iterdir() if b"H25-" in path.read_bytes()]

@@ -14,7 +14,8 @@ LOGITS = np.array([-2.0, -0.8, 0.1, 0.9, 2.1])
 
 
 def day(visit):
-    return date(2025, 1, 6) + timedelta(weeks=visit)
+    """Visit 24 was yesterday, and the visits are a day apart."""
+    return date.today() + timedelta(days=visit - 25)
 
 
 def steady(visits=13, seed=0):
@@ -43,6 +44,6 @@ def record_of(data, profile="", **flags):
 
 
 def statuses(record, scanner="AT2"):
-    """Return a letter for each visit: baseline, in control (.), warning, out of control (X) or incomplete (?)."""
-    letters = {"baseline": "b", "in_control": ".", "warning": "w", "out_of_control": "X", "incomplete": "?"}
+    """Return a letter for each visit: in control (.), warning, out of control (X) or incomplete (?)."""
+    letters = {"in_control": ".", "warning": "w", "out_of_control": "X", "incomplete": "?"}
     return "".join(letters[visit.status] for visit in record.scanners[scanner].visits)

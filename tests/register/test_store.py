@@ -231,21 +231,6 @@ def test_every_released_lock_verifies_and_loads_whole(lock):
     assert verify(lock).record.model_dump(mode="json", exclude_unset=True) == stored
 
 
-def test_controls_cite_only_an_intact_report_of_their_own_model(tmp_path):
-    site = name(Site(tmp_path), "ER-Net", "1.0").scan(GOOD)
-    report_id = site.run().report_id
-
-    def cited(version):
-        study = f"product: ER-Net\nproduct_version: '{version}'"
-        data = write_scores(tmp_path / "controls", rows_of(steady(2), "B"), study)
-        folder = command("qc", "--data", data, "--json", out=site.out).json["folder"]
-        return verify(folder).record.scanners["B"].maintains
-
-    assert (cited("1.0"), cited("2.0")) == (f"{report_id} (pass)", None)
-    (report_of(site) / "cases.csv").write_text("changed")
-    assert cited("1.0") == f"{report_id}, which is missing or altered"
-
-
 def test_the_previous_control_record_is_not_chosen_by_file_times(tmp_path):
     calm, out = steady(12), tmp_path / "out"
     alarming = np.vstack([calm, calm[-1] + 2])

@@ -63,10 +63,12 @@ def test_its_features_and_onnx_head_give_the_same_measurements(tmp_path):
     assert estimates["score_bias"] == pytest.approx(0.0122453, abs=1e-5)
 
 
-def test_its_controls_give_the_same_statuses(tmp_path):
-    found = command("qc", "--data", KEPT / "controls" / "data", "--json", out=tmp_path)
-    stored = verify(CONTROLS).record.scanners["AT2"].visits
-    assert [visit["status"] for visit in found.json["scanners"]["AT2"]["visits"]] == [one.status for one in stored]
+def test_its_controls_load_whole_and_give_the_same_alarms(tmp_path):
+    record = verify(CONTROLS).record
+    assert record.model_dump(mode="json", exclude_unset=True) == json.loads((CONTROLS / "qc.json").read_bytes())
+    found = command("qc", "--data", KEPT / "controls" / "data", "--json", out=tmp_path).json["scanners"]["AT2"]
+    alarms = [str(one.date) for one in record.scanners["AT2"].visits if one.status == "out_of_control"]
+    assert [visit["date"] for visit in found["visits"] if visit["status"] == "out_of_control"] == alarms
 
 
 def test_its_corrections_still_bring_the_shifted_scanner_nearer():

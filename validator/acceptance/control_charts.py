@@ -1,214 +1,118 @@
-"""A control chart: the same slides on one scanner, visit after visit, each against its own baseline.
+"""The rules of one control chart: the same slides on one scanner, visit after visit, each against its target.
 
-Values are (..., visits, controls), NaN where absent. Leading axes are independent charts, so that the published rates
+A visit's values are (..., controls), NaN where absent. Leading axes are independent charts, so that the published rates
 come from this very code. A sealed record is verified with it: a change to any number here needs a new `QC_RULES`.
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-LEAST_VISITS = 5
-SINGLE_ALLOWANCES = 4  # how many allowances one control may move
-# Chances per visit, over all of a scanner's charts. The first two hold for tails as heavy as Student's t with 3 degrees
-# of freedom; limits for normal tails would let one poor scan in fifty stop a good scanner.
-_MEAN_RATE = 0.005
-_CONTROL_RATE = 0.003
-_RUN_RATE = 0.001
-_SCATTER_RATE = 0.001
-_WARNING_RATE = 0.04
-# Westgard's rules of runs: so many visits in a row, on one side, beyond so many standard deviations.
-_RUNS = {"2-2s": (2, 2.0), "4-1s": (4, 1.0), "10x": (10, 0.0)}
-_FEWEST_VALUES = 3
-_MAD_TO_SD = 1.4826
-_SCATTER_CAP = 4.0
-_LOPSIDED = 1.7  # a distance has all its tail on one side, so its standard deviation understates that tail
-WARNINGS = frozenset({"1-2s", "control-2s"})
+# In allowances, but for the two that say "spreads".
+LEAST_SPREAD = 0.25
+ONE_SLIDE_SPREADS, ONE_SLIDE_AT_MOST = 10, 6
+SCATTER_SPREADS = 1.6
+CREEP_SLACK, CREEP_LIMIT = 0.6, 0.4
+NOISY_SPREAD = 0.5  # above this, the error of a one-scan target would alarm again and again
+SCANS_IN_TARGET = 3
+_HAIR = 1e-9
+
+
+def needs_early_rescans(spread: float | None, allowance: float) -> bool:
+    return spread is not None and spread > NOISY_SPREAD * allowance
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Limits are distances from the centre, in the values' unit."""
+class Reading:
+    """One visit on one chart."""
 
-    centre: Floats  # (..., controls)
-    mean: Floats  # (..., visits): the controls' mean distance from their centres
-    spread: Floats  # (..., visits): the mean's standard deviation, which grows when controls are absent
-    warning: Floats  # (..., visits)
-    action: Floats
-    control_spread: Floats  # (..., controls): of one scan, with the day's spread
-    left_out: Mask  # (..., visits): of the baseline, and too far from the rest of it to be used
-    judged: Mask  # (..., visits, controls)
-    of_mean: dict[str, Mask]  # by rule, (..., visits)
-    of_control: dict[str, Floats]  # by rule, (..., visits, controls): +1 or -1 where it is broken
+    moved: Floats  # (..., controls): the value less its target
+    mean: Floats  # (...,): NaN where no control could show a shift
+    far: Mask  # (..., controls): those that broke a rule alone
+    broken: dict[str, Mask]  # by rule, (...,)
 
     @property
-    def broken(self) -> dict[str, Mask]:
-        return self.of_mean | {rule: (side != 0).any(axis=-1) for rule, side in self.of_control.items()}
+    def alarm(self) -> Mask:
+        return np.logical_or.reduce(list(self.broken.values()))
 
 
-def chart(
-    values: Floats,
-    steps: Floats,
-    baseline: int,
-    share: float = 1,
-    allowance: float | None = None,
-    *,
-    rising_only: bool = False,
-    saturated: Mask | None = None,
-) -> Chart:
-    """Judge the visits that follow the first `baseline`. `share` is this chart's part of the false alarms.
+class Watch:
+    """A chart as it stands between two visits."""
 
-    `steps` (..., controls) are the smallest changes that the values can show, and put a floor under the spreads.
-    A `saturated` control lies at the end of its scale, so it is tested alone and left out of the mean.
-    """
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning), np.errstate(all="ignore"):
-        floor = np.broadcast_to(steps, values[..., 0, :].shape)[..., None, :] / 2
-        free = np.ones(floor.shape, bool) if saturated is None else ~saturated[..., None, :]
-        return _chart(values, floor, free, baseline, share, np.inf if allowance is None else allowance, rising_only)
+    def __init__(self, targets: Floats, allowance: float, spread: float | None, coarse: Floats | float = 0) -> None:
+        """`spread` is that of the validation's differences. A `coarse` control is tested alone, less its rounding."""
+        self.targets = targets.copy()
+        self.allowance = allowance
+        self.spread = allowance if spread is None else max(spread, LEAST_SPREAD * allowance)
+        self.one_slide = min(ONE_SLIDE_SPREADS * self.spread, ONE_SLIDE_AT_MOST * allowance)
+        self._coarse = np.broadcast_to(coarse, targets.shape)
+        self._noisy = needs_early_rescans(spread, allowance)
+        self._scans = np.ones(targets.shape)
+        self._sums = np.zeros((2, *targets.shape[:-1]))  # of the rises and of the falls
 
+    @property
+    def has_targets(self) -> bool:
+        return bool((np.isfinite(self.targets) & (self._coarse == 0)).any())
 
-def _chart(
-    values: Floats, floor: Floats, free: Mask, baseline: int, share: float, allowance: float, rising_only: bool
-) -> Chart:
-    """Every array keeps both last axes, so that all broadcast."""
-    early = (np.arange(values.shape[-2]) < baseline)[:, None]
-    left_out = np.zeros(values[..., :1].shape, bool)
-    left_out[..., :baseline, :] = _far_from_the_rest(values[..., :baseline, :], floor, free, share, allowance)
-    usable = np.isfinite(values) & ~left_out
-    founding = (usable & early).sum(-2, keepdims=True) >= _FEWEST_VALUES
-    learning = usable & np.where(founding, early, usable.cumsum(-2) <= LEAST_VISITS)
-    judged = usable & ~learning & ~early
+    def read(self, values: Floats) -> Reading:
+        moved = values - self.targets
+        fine = np.where(self._coarse == 0, moved, np.nan)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            mean = np.nanmean(fine, axis=-1)
+            scattered = self._scattered(fine)
+        far = np.abs(moved) > self.one_slide + self._coarse
+        shifted = np.abs(mean) > self.allowance + _HAIR
+        broken = {
+            "allowance": shifted,
+            "one_slide": far.any(axis=-1),
+            "scatter": scattered,
+            "creep": self._crept(mean) & ~shifted,
+        }
+        return Reading(moved, mean, far, broken)
 
-    # A control that joins later gets its centre net of what the others say of those days.
-    centre = _mean(values, learning & founding, -2)
-    days = np.nan_to_num(_mean(values - centre, usable & founding & free, -1))
-    centre = np.where(founding, centre, _mean(values - days, learning, -2))
-    moved = values - centre
-    counted = np.isfinite(moved) & free & (founding | judged)
-    mean, controls = _mean(moved, counted, -1), counted.sum(-1, keepdims=True)
+    def _scattered(self, moved: Floats) -> Mask:
+        """The largest distance is left out, since one poor scan is for the rule on one slide."""
+        controls = np.isfinite(moved).sum(axis=-1)
+        apart = np.abs(moved - np.nanmedian(moved, axis=-1, keepdims=True))
+        but_largest = np.nansum(apart, axis=-1) - np.nanmax(apart, axis=-1)
+        return (controls > 2) & (but_largest > SCATTER_SPREADS * self.spread * (controls - 2))
 
-    fitted = early & ~left_out & np.isfinite(mean)
-    visits = fitted.sum(-2, keepdims=True)
-    freedom = np.maximum(visits - 1, 1)
-    scans = np.maximum(learning.sum(-2, keepdims=True), 2)
-    own = _own_spreads(moved - _mean(moved, counted | learning & free, -1), learning, free, floor)
-    of_own = _mean(own**2, counted, -1) / controls
-    between = _mean(mean**2, fitted, -2) * visits / freedom
-    of_day = np.fmax(between - _mean(of_own, fitted, -2), 0)
-    lopsided = _LOPSIDED if rising_only else 1
-    spread, own = lopsided * np.sqrt(of_day + of_own), lopsided * own
+    def _crept(self, mean: Floats) -> Mask:
+        """A tabular CUSUM whose sum is capped, so that a scanner that has come back is in control at once."""
+        limit = CREEP_LIMIT * self.allowance
+        excess = np.stack([mean, -mean]) - CREEP_SLACK * self.allowance
+        self._sums = np.where(np.isnan(mean), self._sums, np.maximum(np.minimum(self._sums, limit) + excess, 0))
+        return np.asarray((self._sums > limit + _HAIR).any(axis=0) & ~np.isnan(mean))
 
-    sides = 1 if rising_only else 2
-    beyond = np.where(early, np.nan, mean if rising_only else np.abs(mean))
-    widened = spread * np.sqrt(1 + 1 / visits)
-    warning = widened * stdtrit(freedom, 1 - share * _WARNING_RATE / sides)
-    action = spread * _wide_limit(share * _MEAN_RATE, freedom)
-    of_mean = {"1-3s": beyond > action, "allowance": beyond > allowance, "1-2s": beyond > warning}
-    # The later state prevails in such a baseline, but it is the first that was validated.
-    of_mean["changed"] = left_out[..., :2, :].all(-2, keepdims=True) & ~early
-    for rule, (length, least) in _RUNS.items():
-        needed = stdtrit(freedom, 1 - share * _RUN_RATE / sides) * np.sqrt(1 / length + 1 / visits)
-        score = np.where(early, np.nan, mean / spread)
-        of_mean[rule] = _run(score, length, least, needed) | _run(-score, length, least, needed) & (not rising_only)
+    def take_targets(self, values: Floats) -> None:
+        """Give a target to each control that has none."""
+        self.targets = np.where(np.isnan(self.targets), values, self.targets)
 
-    # The median is the day's effect here, so that one control that moves does not carry the others with it.
-    day = np.nan_to_num(np.nanmedian(np.where(counted, moved, np.nan), axis=-1, keepdims=True))
-    apart = np.where(judged, moved - np.where(free, day, 0), np.nan) / own
-    many = np.maximum(judged.sum(-1, keepdims=True), 1)
-    pooled = np.minimum(freedom, scans - 1) * np.maximum(many - 1, 1)
-    limit = _wide_limit(share * _CONTROL_RATE / many, pooled)
-    unusual = np.abs(apart) > 1.4 * stdtrit(pooled, 1 - share * _WARNING_RATE / 4 / many / 2)
-    side = np.nan_to_num(np.sign(apart))
-    side = np.maximum(side, 0) if rising_only else side
-    outside = judged & ((moved if rising_only else np.abs(moved)) > SINGLE_ALLOWANCES * allowance)
-    before = np.roll(side * unusual, 1, axis=-2)
-    of_control = {
-        "control": np.where(outside, np.sign(moved), side * (np.abs(apart) > limit)),
-        "control-2-2s": side * (unusual & (before == side)),
-        "control-2s": side * (unusual & (np.abs(apart) > 0.4 * limit)),
-    }
-    scatter = _mean(np.minimum(np.abs(apart), _SCATTER_CAP), judged, -1)
-    error = np.sqrt(0.6 / many + 1.5 / pooled)
-    of_mean["scatter"] = (scatter > 0.75 - ndtri(share * _SCATTER_RATE) * error) & (many > 2) & (not rising_only)
-    return Chart(
-        centre=centre[..., 0, :],
-        mean=mean[..., 0],
-        spread=spread[..., 0],
-        warning=warning[..., 0],
-        action=action[..., 0],
-        control_spread=np.sqrt(own**2 + np.nan_to_num(of_day))[..., 0, :],
-        left_out=left_out[..., 0],
-        judged=judged,
-        of_mean={rule: broken[..., 0] for rule, broken in of_mean.items()},
-        of_control=of_control,
-    )
+    def average_in(self, values: Floats, validated: Mask) -> None:
+        """Add an early rescan to the `validated` targets, if the validation was so noisy that they need it."""
+        joins = validated & np.isfinite(values) & (self._scans < SCANS_IN_TARGET) & self._noisy
+        self._scans = self._scans + joins
+        self.targets = np.where(joins, self.targets + (values - self.targets) / self._scans, self.targets)
 
 
-def _mean(values: Floats, where: Mask, axis: int) -> Floats:
-    where = where & np.isfinite(values)
-    return np.where(where, values, 0).sum(axis, keepdims=True) / where.sum(axis, keepdims=True)
+class DistanceWatch(Watch):
+    """A distance has its noise on one side, and differs in size between controls, so only the limits on size apply."""
+
+    def read(self, values: Floats) -> Reading:
+        reading = super().read(values)
+        return replace(reading, broken={rule: reading.broken[rule] for rule in ("allowance", "one_slide")})
 
 
-def _own_spreads(residuals: Floats, learning: Mask, free: Mask, floor: Floats) -> Floats:
-    """A control's few values can be close by chance, so none counts as steadier than the middle one of all."""
-    scans, controls = learning.sum(-2, keepdims=True), (learning.any(-2, keepdims=True) & free).sum(-1, keepdims=True)
-    variance = _mean(residuals**2, learning, -2) * scans / np.maximum(scans - 1, 1)
-    variance = np.where(free, variance * controls / np.maximum(controls - 1, 1), np.nan)
-    return np.fmax(np.sqrt(np.fmax(variance, np.nanmedian(variance, axis=-1, keepdims=True))), floor)
+class CallWatch(Watch):
+    """Bare calls have no size, so any change is an alarm."""
 
-
-def _wide_limit(rate: float | Floats, freedom: NDArray[np.int64]) -> Floats:
-    """Return the multiple of an estimated standard deviation that a heavy-tailed value passes at about this rate."""
-    return stdtrit(3, 1 - rate / 2) * (0.65 + 2.6 / freedom)
-
-
-def _run(scores: Floats, length: int, least: float, needed: Floats) -> Mask:
-    """Westgard's rule, where the run's mean is also significant and the latest visit has not come back."""
-    waiting = np.full((*scores.shape[:-2], length - 1, 1), np.nan)
-    runs = sliding_window_view(np.concatenate([waiting, scores], axis=-2), length, axis=-2)
-    mean = runs.mean(axis=-1)
-    return (runs > least).all(axis=-1) & (mean > needed) & (scores > np.minimum(mean / 2, 2))
-
-
-def _far_from_the_rest(values: Floats, floor: Floats, free: Mask, share: float, allowance: float) -> Mask:
-    """Return the baseline's visits that would widen its limits until they hid a change like their own.
-
-    Medians are of an odd number of visits, so that where the scanner changed half way the earlier state prevails.
-    """
-    count = values.shape[-2]
-    odd = np.s_[..., : count - 1 + count % 2, :]
-    moved = np.where(free, values - np.nanmedian(values[odd], axis=-2, keepdims=True), np.nan)
-    apart = np.abs(moved - np.nanmedian(moved, axis=-1, keepdims=True))
-    each = np.nanmedian(apart, axis=-2, keepdims=True)
-    own = np.fmax(2 * np.fmax(0.7 * each, np.nanmean(each, axis=-1, keepdims=True)), floor)
-    mean = _mean(moved, free, -1)
-    # A step widens the distances from the median, and hardly those between neighbours.
-    between = 1.5 * np.nanmedian(np.abs(np.diff(mean, axis=-2)), axis=-2, keepdims=True)
-    mean = np.abs(mean - np.nanmedian(mean[odd], axis=-2, keepdims=True))
-    least = np.sqrt(_mean(own**2, free, -1) / free.sum(-1, keepdims=True))
-    spread = np.fmax(np.fmin(_MAD_TO_SD * np.nanmedian(mean[odd], axis=-2, keepdims=True), between), least)
-    limit = _wide_limit(share * _MEAN_RATE, np.array(max(count - 1, 1)))
-    single = np.minimum(2 * limit * own, SINGLE_ALLOWANCES * allowance)
-    far = (mean > np.minimum(1.5 * limit * spread, allowance)) | (apart > single).any(axis=-1, keepdims=True)
-    # What half of the visits do is the scanner's habit.
-    return far & (2 * far.sum(-2, keepdims=True) <= count) & (count >= LEAST_VISITS)
-
-
-def distances_from_baseline(embeddings: Floats) -> Floats:
-    """Turn one control's (..., scans, width) into each scan's distance from its baseline, in % of that one's length.
-
-    The baseline is the median of the first five scans other than itself, so that it flatters none and resists two.
-    """
-    count = embeddings.shape[-2]
-    if count < 2:
-        return np.full(embeddings.shape[:-1], np.nan)
-    others = [[at for at in range(count) if at != own][:LEAST_VISITS] for own in range(min(count, LEAST_VISITS + 1))]
-    centres = np.median(embeddings[..., others, :], axis=-2)[..., np.minimum(np.arange(count), LEAST_VISITS), :]
-    return 100 * np.linalg.norm(embeddings - centres, axis=-1) / np.maximum(np.linalg.norm(centres, axis=-1), 1e-12)
+    def read(self, values: Floats) -> Reading:
+        moved = values - self.targets
+        changed = np.abs(moved) > 0
+        share = np.where(np.isfinite(moved).any(axis=-1), changed.mean(axis=-1), np.nan)
+        return Reading(moved, share, changed, {"call_changed": np.asarray(changed.any(axis=-1))})

@@ -1,88 +1,155 @@
-"""From a scanner's control charts to the status of each visit. `qc` and `verify` both come this way."""
+"""From a scanner's control charts to the status of each visit, and of the scanner. `qc` and `verify` come this way."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
+from typing import Any
 
 import numpy as np
 
-from validator.acceptance.control_charts import LEAST_VISITS, WARNINGS, Chart, Floats, Mask, chart
-from validator.results.control import Family, Measure, Period, Status, VisitStatus
+from validator.acceptance.control_charts import CallWatch, DistanceWatch, Floats, Reading, Watch
+from validator.acceptance.control_routine import routine_statuses
+from validator.results.control import GOOD, WORST_FIRST, Chart, Period, QcRecord, Status, Visit, VisitStatus
+from validator.results.control_summary import Alarm, ControlSummary, Moment
+from validator.results.older import control_charts as first_rules
+from validator.results.older.controls import OlderQcRecord
 
-QC_RULES = 1
-_WEIGHTS: dict[Family, int] = {"score": 4, "embedding": 1, "pixels": 1}  # of the false alarms
-_ENOUGH_CONTROLS = 3
-
-Arrays = tuple[Floats, Floats, Mask | None]  # values, steps and saturation, as `chart` takes them
-
-
-def charts_of(measures: Mapping[str, Measure], arrays: Mapping[str, Arrays], baseline: int) -> dict[str, Chart]:
-    """Chart every measure. The false alarms are divided among the families, and then within each."""
-    sizes = Counter(measures[name].family for name in arrays)
-    whole = sum(_WEIGHTS[family] for family in sizes)
-    found = {}
-    for name, (values, steps, saturated) in arrays.items():
-        family, allowance = measures[name].family, measures[name].allowance
-        share = _WEIGHTS[family] / whole / sizes[family]
-        found[name] = chart(
-            values, steps, baseline, share, allowance, rising_only=family == "embedding", saturated=saturated
-        )
-    return found
-
-
-def out_of_control(charts: Mapping[str, Chart]) -> Mask:
-    """Return (..., visits)."""
-    broken = [visits for one in charts.values() for rule, visits in one.broken.items() if rule not in WARNINGS]
-    return np.logical_or.reduce(broken)
+QC_RULES = 2
 
 
 @dataclass(frozen=True)
 class Examined:
     period: Period
-    baseline: int  # its number of visits, which may not all have happened yet
-    charts: dict[str, Chart]
-    visits: tuple[VisitStatus, ...]
+    watches: dict[str, Watch]  # as they stand after the last visit; a chart with no allowance has none
+    readings: list[dict[str, Reading]]  # by visit, then by chart
+    visits: list[VisitStatus]
 
 
-def examine(period: Period, measures: Mapping[str, Measure], baseline: int) -> Examined:
-    arrays: dict[str, Arrays] = {
-        name: (np.array(one.values, float), np.array(one.steps), np.array(one.saturated))
-        for name, one in period.readings.items()
-    }
-    if not arrays:
-        nothing = (VisitStatus(date=visit.date, status="incomplete", rules=("missing",)) for visit in period.visits)
-        return Examined(period, baseline, {}, tuple(nothing))
-    # Visits that gave little or nothing cannot make a baseline, which then runs on until five have given more.
-    present = np.logical_or.reduce([np.isfinite(values) for values, _, _ in arrays.values()])
-    useful = np.cumsum(2 * present.sum(axis=1) > present.sum(axis=1).max())
-    baseline = max(baseline, int((useful < LEAST_VISITS).sum()) + 1)
-    charts = charts_of(measures, arrays, baseline)
-    alarms = out_of_control(charts)
-    visits = []
+def examine(period: Period) -> Examined:
+    """Judge each visit in its turn, since one in control may give a new control its target."""
+    watches = {name: _watch(chart, chart.allowance) for name, chart in period.charts.items() if chart.allowance}
+    examined = Examined(period, watches, [], [])
     for at, visit in enumerate(period.visits):
-        rules = _rules(charts, at)
-        sighted = [one for one in charts.values() if np.isfinite(one.action[at])]
-        judged = max(one.judged[at].sum() for one in charts.values())
-        waiting = at < baseline or judged < min(_ENOUGH_CONTROLS, present[at].sum())
-        if not waiting and len(sighted) < len(charts):
-            rules.append("unseen")
-        rules += ["missing"] * bool(visit.missing) + ["doubt"] * bool(visit.doubts)
-        status: Status = "warning" if rules else "in_control"
-        if alarms[at]:
-            status = "out_of_control"
-        elif visit.missing or not (waiting or sighted):
-            status = "incomplete"
-        elif waiting:
-            status = "baseline"
-        visits.append(VisitStatus(date=visit.date, status=status, rules=tuple(rules)))
-    return Examined(period, baseline, charts, tuple(visits))
+        values = {name: _floats(period.charts[name].values[at]) for name in watches}
+        starting = {name for name, watch in watches.items() if not watch.has_targets}
+        readings = {name: watch.read(values[name]) for name, watch in watches.items()}
+        for name in starting:
+            if not any(reading.alarm for reading in readings.values()):
+                watches[name].take_targets(values[name])
+                readings[name] = watches[name].read(values[name])
+        status, rules = _judged(period, visit, readings.values())
+        for name, watch in watches.items() if status in GOOD else ():
+            watch.take_targets(values[name])
+            if visit.early:
+                watch.average_in(values[name], np.isfinite(_floats(period.charts[name].validated)))
+        examined.readings.append(readings)
+        examined.visits.append(VisitStatus(date=visit.date, time=visit.time, status=status, rules=rules))
+    return examined
 
 
-def _rules(charts: Mapping[str, Chart], at: int) -> list[str]:
-    rules = [rule for one in charts.values() for rule, visits in one.broken.items() if visits[at]]
-    rules += ["left-out"] * any(one.left_out[at] for one in charts.values())
-    return list(dict.fromkeys([rule for rule in rules if rule not in WARNINGS] or rules))
+def _floats(values: Sequence[float | None]) -> Floats:
+    return np.array(values, float)
 
 
-def statuses(periods: Sequence[Period], measures: Mapping[str, Measure], baseline: int) -> tuple[VisitStatus, ...]:
-    return tuple(visit for period in periods for visit in examine(period, measures, baseline).visits)
+def _watch(chart: Chart, allowance: float) -> Watch:
+    validated = _floats(chart.validated)
+    targets = np.where(np.isnan(validated), _floats(chart.carried), validated)
+    kind = {"call": CallWatch, "embedding": DistanceWatch}.get(chart.family, Watch)
+    return kind(targets, allowance, chart.spread, _floats(chart.coarse))
+
+
+def _judged(period: Period, visit: Visit, readings: Iterable[Reading]) -> tuple[Status, tuple[str, ...]]:
+    own = list(readings)
+    alarms = list(dict.fromkeys(rule for reading in own for rule, broken in reading.broken.items() if broken))
+    gaps = {
+        "missing": bool(visit.missing) or not period.charts,
+        "no_limit": any(chart.allowance is None for chart in period.charts.values()),
+        "unseen": any(np.isnan(reading.mean) for reading in own) and not alarms,
+    }
+    lacking = [name for name, found in gaps.items() if found]
+    rules = (*alarms, *lacking, *(["doubt"] if visit.doubts else []))
+    if alarms:
+        return "out_of_control", rules
+    if lacking:
+        return "incomplete", rules
+    return ("warning" if visit.doubts else "in_control"), rules
+
+
+def summarise(periods: Sequence[Examined], interval_days: int, drifted: date | None) -> ControlSummary:
+    """The visit that gave all the targets was compared with nothing, so it does not count as one in control."""
+    alarms: list[Alarm] = []
+    latest: Moment | None = None
+    last_good: Moment | None = None
+    anchored = False
+    for examined in periods:
+        period = examined.period
+        for visit, judged in zip(period.visits, examined.visits, strict=True):
+            latest = visit.moment
+            running = alarms.pop() if alarms and not alarms[-1].good_after else None
+            if judged.status == "out_of_control":
+                before = last_good or (period.began if not period.anchored and period.began != latest else None)
+                first = Alarm(first=latest, last=latest, good_before=before, rules=judged.rules)
+                running = (running or first).model_copy(update={"last": latest, "anchored": bool(period.anchored)})
+            elif judged.status in GOOD and (period.anchored or latest != period.began):
+                last_good, anchored = latest, bool(period.anchored)
+                running = running and running.model_copy(update={"good_after": latest})
+            if running:
+                alarms.append(running)
+    return ControlSummary(
+        latest=latest,
+        last_good=last_good,
+        anchored=anchored,
+        alarms=alarms,
+        interval_days=interval_days,
+        drifted=drifted,
+    )
+
+
+def scanner_status(
+    visits: Sequence[VisitStatus], summary: ControlSummary, open_alarms: Iterable[Alarm], *, is_due: bool
+) -> Status:
+    """Return the latest visit's status, unless the register or the calendar knows worse."""
+    last_good = summary.last_good
+    if any(last_good is None or last_good.order <= alarm.last.order for alarm in open_alarms):
+        return "out_of_control"
+    if visits and visits[-1].status not in GOOD:
+        return visits[-1].status
+    if is_due:
+        return "overdue"
+    if not visits:
+        return "routine_only"
+    return visits[-1].status if summary.latest == last_good else "baseline"
+
+
+def is_due(due: date | None, drifted: date | None, day: date) -> bool:
+    return drifted is not None or (due is not None and due < day)
+
+
+def worst_status(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=WORST_FIRST.index)
+
+
+def _misstated(record: QcRecord) -> Iterator[str]:
+    routine = record.routine
+    if routine and routine_statuses(routine) != routine.scanners:
+        yield "the routine scores"
+    for name, series in record.scanners.items():
+        periods = [examine(period) for period in series.periods]
+        visits = tuple(visit for period in periods for visit in period.visits)
+        summary = summarise(periods, series.summary.interval_days, routine.drifted(name) if routine else None)
+        due = is_due(series.due, series.drifted, record.day)
+        status = scanner_status(visits, summary, series.open_alarms, is_due=due)
+        if (visits, summary, status) != (series.visits, series.summary, series.status):
+            yield name
+
+
+def _misstated_at_first(record: OlderQcRecord) -> Iterator[str]:
+    baseline = record.settings.baseline_visits
+    for name, series in record.scanners.items():
+        visits = tuple(one for own in series.periods for one in first_rules.statuses(own, record.measures, baseline))
+        if (visits, visits[-1].status) != (series.visits, series.status):
+            yield name
+
+
+# By version of the rules: what yields the scanners whose statuses do not follow from a record's own values.
+MISSTATED: dict[int, Callable[[Any], Iterator[str]]] = {1: _misstated_at_first, QC_RULES: _misstated}

@@ -16,8 +16,8 @@ from validator.preflight import Checked, open_scans
 from validator.preflight.features import mixed_features
 from validator.profile import LoadedProfile, Profile, Tiling
 from validator.provenance import Logbook
-from validator.qc.heads import head_outputs, with_tasks
-from validator.qc.scores import Output
+from validator.qc.heads import head_scores, with_tasks
+from validator.qc.scores import Scored
 from validator.runtime.progress import Progress
 from validator.study.controls import Controls
 from validator.study.problems import raise_first
@@ -28,7 +28,7 @@ class Embedded:
     profile: Profile  # with the heads' tiling
     features: Features = field(default_factory=lambda: Features({}, {}, {}))
     heads: dict[str, FrozenHead] = field(default_factory=dict)  # by task
-    outputs: list[Output] = field(default_factory=list)
+    scored: list[Scored] = field(default_factory=list)
 
 
 def embed_controls(
@@ -54,11 +54,12 @@ def embed_controls(
     features = embed_opened(opened, encoders, profile.tiling, settings.machine, logbook, progress)[0]
     features.refuse_if_empty(controls.root)
 
-    outputs: list[Output] = []
+    scored: list[Scored] = []
     if heads:
         for name, scores in score_scans(heads, tasks, features.bags, settings.machine, progress).items():
-            outputs += head_outputs(name, tasks[name], heads[name], scores)
-    return Embedded(profile, features, heads, outputs)
+            rows = {key: scores[scan] for key, scan in controls.scans.items() if scan in scores}
+            scored.append(head_scores(name, tasks[name], heads[name], rows))
+    return Embedded(profile, features, heads, scored)
 
 
 def _validated(fingerprint: str | None, controls: Controls, settings: RunSettings) -> Bound:

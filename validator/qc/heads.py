@@ -1,15 +1,13 @@
 """Which frozen heads are charted, and what is charted of each."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 
 from validator.acceptance.control_charts import Floats
 from validator.errors import InputError
 from validator.heads.description import FrozenHead
 from validator.profile import Profile, Task
-from validator.qc.scores import Output, task_outputs
-from validator.study import Scan
-from validator.study.controls import key_of
+from validator.qc.scores import Scored
+from validator.study.controls import ControlScan
 
 
 def with_tasks(named: Iterable[FrozenHead], profile: Profile) -> tuple[dict[str, Task], dict[str, FrozenHead]]:
@@ -28,12 +26,8 @@ def with_tasks(named: Iterable[FrozenHead], profile: Profile) -> tuple[dict[str,
     return tasks, heads
 
 
-def head_outputs(name: str, task: Task, head: FrozenHead, scores: Mapping[Scan, Floats]) -> Iterator[Output]:
+def head_scores(name: str, task: Task, head: FrozenHead, rows: Mapping[ControlScan, Floats]) -> Scored:
     """What is charted is what a run judges: each deployed head, or the mean of those that a run trained."""
-    rows = {key_of(scan): row for scan, row in scores.items()}
     if head.description.surrogate:
         rows = {key: row.mean(axis=0, keepdims=True) for key, row in rows.items()}
-    count = len(next(iter(rows.values())))
-    for at in range(count):
-        for output in task_outputs(name, task, {key: row[at] for key, row in rows.items()}):
-            yield replace(output, title=f"{output.title}, head {at + 1}") if count > 1 else output
+    return Scored(name, task, dict(rows), weights=head.weights_sha256)

@@ -1,6 +1,7 @@
 """The likely causes of an alarm: a control scan's colour and tissue area, and its sharpness against the first scan."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -9,22 +10,26 @@ from validator.diagnosis.differences import compare_tiles, to_lab
 from validator.extraction import Features
 from validator.profile import Tiling
 from validator.registration.register import Cutter, RegisteredCase, Store
-from validator.results.control import Measure
 from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
 from validator.slides import Survey
 from validator.slides.pixels import from_png
 from validator.study import Scan
 
+
+class PixelMeasure(NamedTuple):
+    title: str
+    unit: str
+    allowance: float
+
+
 PIXELS = {
-    "lightness": Measure(title="Colour: lightness", unit="CIELAB L*", family="pixels"),
-    "red": Measure(title="Colour: green to red", unit="CIELAB a*", family="pixels"),
-    "yellow": Measure(title="Colour: blue to yellow", unit="CIELAB b*", family="pixels"),
-    "sharpness": Measure(title="Sharpness", unit="µm² of blur, negative if softer", family="pixels"),
-    "tissue": Measure(title="Tissue area", unit="% against the first scan", family="pixels"),
+    "lightness": PixelMeasure("Colour: lightness", "CIELAB L*", 3),
+    "red": PixelMeasure("Colour: green to red", "CIELAB a*", 3),
+    "yellow": PixelMeasure("Colour: blue to yellow", "CIELAB b*", 3),
+    "sharpness": PixelMeasure("Sharpness", "µm² of blur, negative if softer", 0.05),
+    "tissue": PixelMeasure("Tissue area", "% against the first scan", 10),
 }
-# What is too small to matter, however steady the baseline was.
-STEPS = {"lightness": 0.5, "red": 0.5, "yellow": 0.5, "sharpness": 0.005, "tissue": 1.5}
 TILES = 8
 
 

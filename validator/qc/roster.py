@@ -1,9 +1,8 @@
-"""Which baseline each of a scanner's visits belongs to, and which controls it owes."""
+"""Which controls each of a scanner's visits owes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import groupby
 from typing import NamedTuple
 
 from validator.qc.events import Dated
@@ -23,7 +22,7 @@ class Glass(NamedTuple):
 
 @dataclass(frozen=True)
 class Roster:
-    """One baseline's visits, and the controls that each should have."""
+    """One period's visits, and the controls that each should have."""
 
     owed: dict[Occasion, set[Glass]]
     added: dict[Occasion, set[Glass]]  # which joined then, with no declaration
@@ -36,9 +35,9 @@ class Roster:
         return [(occasion, glass.slide_id) if glass in owed else None for occasion, owed in self.owed.items()]
 
 
-def rosters(scanner: str, controls: Controls, events: Sequence[Dated], baseline: int) -> Iterator[Roster]:
-    """A control is owed from its first scan, or from the start if that is in the baseline, until it is replaced."""
-    seen: dict[Occasion, set[str]] = {one: set() for one in controls.occasions if one.scanner == scanner}
+def roster_of(occasions: Sequence[Occasion], controls: Controls, events: Sequence[Dated]) -> Roster:
+    """A control is owed from its first scan in the period, or from its announcement, until it is replaced."""
+    seen: dict[Occasion, set[str]] = {occasion: set() for occasion in occasions}
     for occasion, slide_id in controls.received:
         seen.get(occasion, set()).add(slide_id)
     replacements = [one for one in events if one.event.control]
@@ -46,17 +45,14 @@ def rosters(scanner: str, controls: Controls, events: Sequence[Dated], baseline:
     def glass(slide_id: str, day: date) -> Glass:
         return Glass(slide_id, sum(one.day <= day for one in replacements if one.event.control == slide_id))
 
-    def baselines(occasion: Occasion) -> int:
-        return sum(one.day <= occasion.day for one in events if one.event.kind == "baseline")
-
-    announced = {glass(one.event.by, one.day): one.day for one in replacements if one.event.by}
+    own_ids = set().union(*seen.values())
+    successors = [one for one in replacements if own_ids & {one.event.control, one.event.by}]
+    announced = {glass(one.event.by, one.day): one.day for one in successors if one.event.by}
     started: set[Glass] = set()
-    for _, group in groupby(seen, baselines):
-        here = {occasion: {glass(slide_id, occasion.day) for slide_id in seen[occasion]} for occasion in group}
-        started |= set().union(*list(here.values())[:baseline]) - announced.keys()
-        roster = Roster({}, {})
-        for occasion, scanned in here.items():
-            roster.added[occasion] = scanned - started - announced.keys()
-            started |= scanned | {one for one, day in announced.items() if day <= occasion.day}
-            roster.owed[occasion] = {one for one in started if one == glass(one.slide_id, occasion.day)}
-        yield roster
+    roster = Roster({}, {})
+    for occasion, slide_ids in seen.items():
+        scanned = {glass(slide_id, occasion.day) for slide_id in slide_ids}
+        roster.added[occasion] = scanned - started - announced.keys() if started else set()
+        started |= scanned | {one for one, day in announced.items() if day <= occasion.day}
+        roster.owed[occasion] = {one for one in started if one == glass(one.slide_id, occasion.day)}
+    return roster

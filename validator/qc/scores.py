@@ -1,8 +1,9 @@
-"""A model's outputs as they are charted: probabilities in logits, and a quantity in its own unit."""
+"""A model's outputs as they are charted: probabilities in logits, a quantity in its own unit, and bare calls."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy.special import expit, logit
@@ -10,125 +11,176 @@ from scipy.special import expit, logit
 from validator.acceptance.control_charts import Floats
 from validator.errors import InputError
 from validator.profile import Profile, Task
-from validator.results.control import Measure
 from validator.study import Table, TableRow
-from validator.study.classes import like_a_code
-from validator.study.controls import ONE_A_DAY, Controls, ControlScan
-from validator.study.labels import PatientIds
+from validator.study.controls import GIVE_TIMES, Controls, ControlScan
+from validator.study.patients import PatientIds
 from validator.study.problems import Problems
-from validator.study.scores import UNNAMED, scores_in
-from validator.study.tables import column_key
+from validator.study.scores import scores_in
+from validator.study.tables import NO_VALUE, column_key
 
 LOGIT_ALLOWANCE = 0.5  # the built-in profiles' limit on the bias between two scanners
 FINEST_STEP = 1e-7  # of a probability in single precision
-_STRAY_SHARE = 0.05
+_LEAST_SHARE = 0.01  # of the lowest cut-off: a relative change of anything smaller means nothing
+
+Scale = Literal["logits", "own", "relative", "call"]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One task's outputs, from a table or from its heads."""
+
+    name: str
+    task: Task
+    rows: dict[ControlScan, Floats]  # (heads, outputs)
+    weights: tuple[str, ...] = ()  # of the heads; a table has none
+    calls_only: bool = False
+    range: tuple[float, float] = (0, 1)  # of the product's scores, which the rows have as shares of it
 
 
 @dataclass(frozen=True)
 class Output:
-    """One number for each scan, as the model gave it."""
+    """One number that is charted for each scan."""
 
-    task: str
+    scored: Scored
     title: str
-    unit: str | None  # None for a probability
-    values: dict[ControlScan, float]
-    step: float  # to which they are rounded
+    scale: Scale
+    head: int = 0
+    column: int = 0
 
-    @classmethod
-    def of(cls, task: str, title: str, unit: str | None, values: dict[ControlScan, float]) -> "Output":
-        return cls(task, title, unit, values, _step(np.array(list(values.values())), probability=unit is None))
+    @property
+    def unit(self) -> str:
+        task = self.scored.task
+        return {"logits": "logits", "own": task.difference_unit, "relative": "%", "call": ""}[self.scale]
 
-    def measure(self, profile: Profile) -> Measure:
-        usual = LOGIT_ALLOWANCE if self.unit is None else None
-        unit, allowance = "logits" if self.unit is None else self.unit, profile.qc.allowance.get(self.task, usual)
-        return Measure(title=self.title, unit=unit, family="score", allowance=allowance)
+    @property
+    def key(self) -> str:
+        """What stays the same from one record to the next."""
+        source = "head" if self.scored.weights else "table"
+        return f"{self.scored.name} {source} {self.head} {self.column} {self.scale}"
 
-    def charted(self, given: Floats) -> tuple[Floats, Floats]:
-        """Turn (visits, controls) into the values on the chart, and their steps. An end counts as half a step away."""
-        if self.unit is not None:
-            return given, np.full(given.shape, self.step)
-        half = self.step / 2
-        logits = logit(np.where(given < FINEST_STEP, half, np.where(given > 1 - FINEST_STEP, 1 - half, given)))
-        return logits, np.minimum(self.step / (expit(logits) * expit(-logits)), 2)
+    def given(self, rows: Floats | None) -> float:
+        """Return the number as the model gave it, from one scan's (heads, outputs)."""
+        if rows is None or self.head >= len(rows):
+            return np.nan
+        task, (low, high) = self.scored.task, self.scored.range
+        if self.scale == "call":
+            return float(task.output.calls(rows[self.head]))
+        value = float(rows[self.head, self.column])
+        return low + value * (high - low) if self.scale == "own" and task.kind == "classes" else value
 
-    def at_an_end(self, given: Floats) -> Floats:
-        ends = (np.minimum(given, 1 - given) < FINEST_STEP) & (self.unit is None)
-        return np.where(np.isnan(given), np.nan, ends)
+    @property
+    def step(self) -> float:
+        """The coarsest power of ten that nearly all the values are multiples of."""
+        values = np.array([self.given(rows) for rows in self.scored.rows.values()])
+        probability = self.scale == "logits"
+        values = values[(values > 0) & (values < 1)] if probability else values
+        for digits in range(probability, 8):
+            if len(values) and np.mean(np.abs(values - values.round(digits)) < 1e-11) >= 0.75:
+                return 10.0**-digits
+        return FINEST_STEP
+
+    def charted(self, given: Floats, step: float) -> Floats:
+        """A probability of 0 or 1 counts as half a step away from it."""
+        if self.scale == "logits":
+            return logit(np.clip(given, step / 2, 1 - step / 2))
+        if self.scale == "relative":
+            return 100 * np.log(np.maximum(given, _LEAST_SHARE * self.scored.task.cutoffs[0]))
+        return given
+
+    def rounding(self, charted: Floats, step: float) -> Floats:
+        """Return the size of one step in logits, which is large near 0 and 1."""
+        if self.scale != "logits":
+            return np.zeros(charted.shape)
+        return np.minimum(step / (expit(charted) * expit(-charted)), 2)
+
+    def allowance(self, profile: Profile, scale_unit: float) -> float | None:
+        """Return the profile's limit on bias, in the chart's unit."""
+        name, task, (low, high) = self.scored.name, self.scored.task, self.scored.range
+        if self.scale == "call":
+            return 1
+        if name in profile.qc.allowance:
+            return profile.qc.allowance[name]
+        if self.scale == "logits":
+            return scale_unit * (_limit(profile, name, "logit_bias") or LOGIT_ALLOWANCE)
+        if task.kind == "quantity":
+            return _limit(profile, name, "cutoff_bias")
+        share = _limit(profile, name, "score_bias")
+        return share and share * (high - low)
 
 
-def _step(values: Floats, *, probability: bool) -> float:
-    """Return the coarsest power of ten that nearly all the values are multiples of."""
-    values = values[(values > 0) & (values < 1)] if probability else values
-    for digits in range(probability, 8):
-        if len(values) and np.mean(np.abs(values - values.round(digits)) < 1e-11) >= 0.75:
-            return 10.0**-digits
-    return FINEST_STEP
+def _limit(profile: Profile, task: str, metric: str) -> float | None:
+    criterion = profile.criteria_of(task).get(metric)
+    limits = (criterion.min, criterion.max) if criterion else ()
+    return min((abs(limit) for limit in limits if limit), default=None)
 
 
-def task_outputs(
-    name: str, task: Task, rows: Mapping[ControlScan, Sequence[float]], scale: tuple[float, float] = (0, 1)
-) -> list[Output]:
-    """Return what is charted of one task. Only a `scale` of 0 to 1 or 0 to 100 can be that of a probability."""
-    kind, title, (low, high) = task.output, task.title or name, scale
-    unit: str | None = None
-    if task.kind == "quantity":
-        unit, low, high = task.unit, 0, 1
-    elif scale not in ((0, 1), (0, 100)):
-        unit = ""
-    found = []
-    for label, column in kind.measured.items():
-        values = {key: row[column] if unit is None else low + row[column] * (high - low) for key, row in rows.items()}
-        found.append(Output.of(name, f"{title}, {label}" if len(kind.measured) > 1 else title, unit, values))
-    return found
+def outputs_of(scored: Scored, *, with_calls: bool = False) -> Iterator[Output]:
+    """Only a range of 0 to 1 or 0 to 100 can be that of a probability."""
+    task, title = scored.task, scored.task.title or scored.name
+    if scored.calls_only or with_calls:
+        yield Output(scored, f"{title}, call", "call")
+    if scored.calls_only or not scored.rows:
+        return
+    scale: Scale = "logits" if task.kind == "classes" and scored.range in ((0, 1), (0, 100)) else "own"
+    heads, measured = len(next(iter(scored.rows.values()))), task.output.measured
+    for head in range(heads):
+        for label, column in measured.items():
+            parts = [title, label if len(measured) > 1 else None, f"head {head + 1}" if heads > 1 else None]
+            yield Output(scored, ", ".join(filter(None, parts)), "relative" if task.relative else scale, head, column)
 
 
-def table_outputs(controls: Controls, profile: Profile, problems: Problems, *, guessing: bool) -> list[Output]:
-    """Read scores.csv. With no profile to give its scale, `guessing` takes what is no probability as a quantity."""
-    if not (table := controls.table):
+def table_scores(controls: Controls, profile: Profile, problems: Problems) -> list[Scored]:
+    """Read the controls' rows by the rules of a study's scores."""
+    table = controls.table
+    if not table:
         return []
-    by_task: dict[str, dict[TableRow, ControlScan]] = defaultdict(dict)
-    for row, key in zip(table.rows, controls.rows, strict=True):
-        by_task[column_key(table.text(row, "task"))][row] = key
-    found = []
-    rest: dict[TableRow, ControlScan] = {}
-    for name, rows in sorted(by_task.items()):
-        _refuse_second_results(table, rows)
-        numbers = {key: table.number(row, "score") for row, key in rows.items()} if guessing else {}
-        given = {key: number for key, number in numbers.items() if number is not None}
-        outside = sum(not 0 <= number <= 1 and not like_a_code(number) for number in given.values())
-        if outside > max(1, _STRAY_SHARE * len(given)):
-            title = table.text(next(iter(rows)), "task")[:80] or UNNAMED
-            cause = f'The values of "{title}" are no probabilities, so they are charted as they are, with no allowance.'
-            problems.warn(table.path, cause, "Give their range, or their unit and qc.allowance, in a profile.")
-            found.append(Output.of(name or UNNAMED, title, "", given))
-        else:
-            rest |= rows
-    return found + (_read(table, rest, profile, problems) if rest else [])
-
-
-def _refuse_second_results(table: Table, rows: Mapping[TableRow, ControlScan]) -> None:
-    columns = [name for name in table.header if column_key(name).startswith("score")]
-    first: dict[ControlScan, TableRow] = {}
-    for row, key in rows.items():
-        earlier = first.setdefault(key, row)
-        if any(table.text(row, column) != table.text(earlier, column) for column in columns):
-            cause = f'"{key[1]}" has another result for {key[0]}, in row {earlier.number}.'
-            raise InputError(table.place(row), cause, ONE_A_DAY)
-
-
-def _read(table: Table, rows: Mapping[TableRow, ControlScan], profile: Profile, problems: Problems) -> list[Output]:
-    """Read the rows by the rules of a study's scores. A call cannot be charted."""
-    if not any(key.startswith("score") for key in table.columns):
-        raise InputError(table.path, "It has no column score, and a call cannot be charted.", "Add the scores.")
-    occasions = {str(occasion): occasion for occasion, _ in rows.values()}
-    columns = {key: places for key, places in table.columns.items() if key not in ("call", "patientid")}
-    scored, own = Table(table.path, table.header, list(rows), columns), Problems()
-    scores = scores_in(scored, profile, None, set(), PatientIds(), own, source_of=lambda row: str(rows[row][0]))
+    keys = dict(zip(table.rows, controls.rows, strict=True))
+    _refuse_second_results(table, keys)
+    occasions = {str(occasion): occasion for occasion, _ in controls.rows}
+    sources = {(row.file, row.number): str(occasion) for row, (occasion, _) in keys.items()}
+    own = Problems()
+    read = scores_in(
+        _without_needless_calls(table),
+        profile,
+        None,
+        set(),
+        PatientIds(),
+        own,
+        source_of=lambda row: sources[row.file, row.number],
+    )
     own.raise_first()
     problems.extend(own)
     found = []
-    for name, task in scores.tasks.items():
-        given = scores.tables[name].probabilities
-        keyed = {(occasions[occasion], slide_id): row for (occasion, slide_id), row in given.items()}
-        found += task_outputs(name, task, keyed, profile.scores.range)
+    for name, task in read.tasks.items():
+        given = read.tables[name]
+        rows = {(occasions[source], slide): np.array([row]) for (source, slide), row in given.probabilities.items()}
+        found.append(Scored(name, task, rows, calls_only=given.calls_only, range=profile.scores.range))
     return found
+
+
+def _without_needless_calls(table: Table) -> Table:
+    """Where a task has scores, a visit with only calls lacks them, and must not reduce all the others to calls."""
+    columns = {key: places for key, places in table.columns.items() if key not in ("patientid", "caseid")}
+    if not table.has("call"):
+        return replace(table, columns=columns)
+    by_task: dict[str, list[TableRow]] = defaultdict(list)
+    for row in table.rows:
+        by_task[column_key(table.text(row, "task"))].append(row)
+    (at,), rows = table.places("call"), []
+    for own in by_task.values():
+        has_scores = any(cell.casefold() not in NO_VALUE for row in own for cell in _results(table, row, "score"))
+        rows += [row._replace(cells=(*row.cells[:at], "", *row.cells[at + 1 :])) for row in own] if has_scores else own
+    return replace(table, rows=rows, columns=columns)
+
+
+def _results(table: Table, row: TableRow, *kinds: str) -> list[str]:
+    return [table.text(row, column) for column in table.header if column_key(column).startswith(kinds)]
+
+
+def _refuse_second_results(table: Table, keys: Mapping[TableRow, ControlScan]) -> None:
+    first: dict[tuple[ControlScan, str], TableRow] = {}
+    for row, key in keys.items():
+        earlier = first.setdefault((key, column_key(table.text(row, "task"))), row)
+        if earlier is not row and _results(table, row, "score", "call") != _results(table, earlier, "score", "call"):
+            cause = f'"{key[1]}" has another result for {key[0]}, in row {earlier.number}.'
+            raise InputError(table.place(row), cause, GIVE_TIMES)

@@ -8,7 +8,7 @@ from validator.profile import METRICS
 from validator.register.entries import Approval, Entry, Fail, Run
 from validator.results import Results
 from validator.results.audit import Trace
-from validator.results.control import QcRecord
+from validator.results.control import AnyQcRecord
 from validator.results.event import SHOWN_BY_HEADERS, EventRecord, Headers
 from validator.results.lock import Lock
 from validator.results.model import serial_key
@@ -171,9 +171,10 @@ def _of_verification(record: ShortVerification) -> dict[str, Any]:
     return {"models": (record.model,), "scanners": scanners, "run": run}
 
 
-def _of_controls(record: QcRecord) -> dict[str, Any]:
+def _of_controls(record: AnyQcRecord) -> dict[str, Any]:
     scanners = {name: series.status for name, series in record.scanners.items()}
-    return {"models": (older.model_of_controls(record),), "scanners": scanners}
+    summaries = {name: series.summary for name, series in record.scanners.items()}
+    return {"models": (record.model_record,), "scanners": scanners, "controls": summaries}
 
 
 def _of_lock(lock: Lock) -> dict[str, Any]:

@@ -101,6 +101,11 @@ class Register:
         vars(view).update(entries=entries, faults=self.faults, losses=self.losses)
         return view
 
+    def foreseeing(self, entry: Entry, folder: Path) -> Self:
+        """Return the register as it will be once this record is sealed in that folder."""
+        self._intact[entry.seal] = folder
+        return self.view([*self.entries, entry])
+
     def find(self, record_id: str) -> Entry | None:
         return self._records.get(record_id)
 

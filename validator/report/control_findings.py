@@ -1,20 +1,41 @@
-"""What a scanner's charts say, in sentences."""
+"""What a scanner's charts say, in a technician's words."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
 
-from validator.acceptance.control_charts import WARNINGS
+from validator.acceptance.control_charts import Reading
 from validator.acceptance.control_status import Examined, examine
 from validator.report.format import significant
-from validator.results.control import ControlSeries, Measure, QcRecord
+from validator.results.control import GOOD, WORST_FIRST, Chart, ControlSeries, KnownAlarm, QcRecord
 from validator.wording import counted, listed
 
-_UNMOVED = ("scatter", "changed")  # the rules that say nothing of where the mean is
 ENOUGH_CONTROLS = 5
-Signal = tuple[str, str | None, int]  # a measure, a control or None for the mean, and the side
+Change = tuple[str, str | None, bool]  # a chart, a control or None for the mean, and whether it rose
+_RESCAN = "scan all the controls, and run validator qc again"
+_UNCLEARED = {
+    "not_cleared": ("Not cleared", "Have it validated and accepted. validator status gives the next step."),
+    "awaiting_decision": ("Not cleared", "Ask the director to decide on its validation."),
+    "suspended": ("Suspended", "Run validator status, which says what lifts the suspension."),
+    "overdue": ("Overdue", "Run validator status, which says what is due."),
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the first screen says of one scanner."""
+
+    usable: bool
+    state: str
+    since: str | None
+    why: list[str]
+    todo: list[str]
+
+    @property
+    def headline(self) -> str:
+        return self.state if self.usable else f"{self.state}: do not use"
 
 
 @dataclass(frozen=True)
@@ -22,130 +43,204 @@ class Watched:
     """One scanner's series, with its charts."""
 
     name: str
+    record: QcRecord
     series: ControlSeries
-    measures: Mapping[str, Measure]
     periods: tuple[Examined, ...]
-    due: date
 
     @classmethod
     def of(cls, record: QcRecord, name: str) -> "Watched":
-        series, settings = record.scanners[name], record.settings
-        periods = tuple(examine(period, record.measures, settings.baseline_visits) for period in series.periods)
-        return cls(name, series, record.measures, periods, series.visits[-1].date + timedelta(settings.interval_days))
+        series = record.scanners[name]
+        return cls(name, record, series, tuple(map(examine, series.periods)))
+
+    @property
+    def answer(self) -> Answer:
+        """That the scanner is not cleared comes before anything that its controls show."""
+        clearance, own = self.series.clearance, self._by_controls()
+        if clearance.status == "cleared":
+            return own
+        state, step = _UNCLEARED[clearance.status]
+        if clearance.status in ("suspended", "overdue") and not own.usable:
+            return replace(own, why=[*own.why, clearance.reason])
+        if own.usable:
+            return Answer(False, state, None, [clearance.reason, *own.why], [step])
+        besides = f"{own.state}, since {own.since}." if own.since else f"{own.state}."
+        return Answer(False, state, None, [clearance.reason, besides, *own.why], [*own.todo, step])
+
+    def _by_controls(self) -> Answer:
+        series, status, findings = self.series, self.series.status, self.latest
+        if series.open_alarms:
+            return self._of_alarm(series.open_alarms, findings)
+        if series.drifted:
+            todo = f"Today, {_RESCAN}. If they are in control, ask for that record to be accepted."
+            return Answer(False, "Controls due", str(series.drifted), self.routine, [todo])
+        if series.due and series.due < self.record.day:
+            why = [f"A check was due by {series.due}.", *findings]
+            return Answer(False, "Check overdue", str(series.due + timedelta(1)), why, [f"Today, {_RESCAN}."])
+        if status == "incomplete":
+            todo = "Supply what the visit lacks, and run validator qc again."
+            return Answer(False, "Not judged", str(series.visits[-1]), findings, [todo])
+        if status == "baseline":
+            why = ["The first visit only set the targets. Nothing was compared yet.", *findings]
+            return Answer(False, "Not judged yet", None, why, [f"On another day, {_RESCAN}."])
+        if status == "routine_only":
+            return Answer(True, "May be used", None, ["These data hold no control visit.", *self.routine], [])
+        todo = "Look into the warning. Use may go on." if status == "warning" else "Nothing."
+        return Answer(
+            True, "May be used", None, [f"The controls were in control on {series.visits[-1]}.", *findings], [todo]
+        )
+
+    def _of_alarm(self, alarms: Sequence[KnownAlarm], findings: list[str]) -> Answer:
+        first, series = alarms[0], self.series
+        review = f"Review the patients' results {in_doubt(first, alarms[-1])}."
+        if series.status == "out_of_control":
+            shown = series.visits and series.visits[-1].status == "out_of_control"
+            why = (
+                findings if shown else [f"No visit in control has followed the alarm of {alarms[-1].last}.", *findings]
+            )
+            steps = [f"Hold the model's results. Find the cause, then {_RESCAN}.", review]
+            return Answer(False, "Out of control", str(first.first), why, steps)
+        why = [f"The controls were back in control on {alarms[-1].good_after}, but nobody has signed for the cause."]
+        accept = f'validator approve on this record, with --decision {self.name}=accept --comment "the cause"'
+        todo = f"Ask the director to run {accept}." if series.status in GOOD else f"Today, {_RESCAN}."
+        return Answer(False, "Alarm still open", str(first.first), [*why, *findings], [todo, review])
+
+    @property
+    def next_check(self) -> str:
+        series = self.series
+        if series.status in ("out_of_control", "incomplete", "overdue"):
+            return "Due now"
+        return f"Due by {series.due}" if series.due else "None is set until the scanner is cleared"
+
+    @property
+    def anchor(self) -> str | None:
+        if not self.periods:
+            return None
+        period = self.periods[-1].period
+        loose = [control for control in period.controls if control not in period.anchored]
+        if not period.anchored:
+            but = f" No control is a case of the validation {period.validation}." if period.validation else ""
+            return f"The targets are the first visit's values. They are anchored to nothing, and clear nothing.{but}"
+        others = f" Anchored to nothing, with a first visit as target: {listed(loose, 4)}." if loose else ""
+        return f"The targets are those of the validation {period.validation}.{others}"
+
+    @property
+    def routine(self) -> list[str]:
+        routine = self.record.routine
+        if not routine or self.name not in routine.scanners:
+            return [f"The routine scores drifted on {self.series.drifted}."] if self.series.drifted else []
+        own = routine.scanners[self.name]
+        if own.status == "too_few":
+            return ["There are too few routine scores to call them steady: that takes 27 weeks."]
+        if not own.signals:
+            return [f"The routine scores were steady up to {max(filter(None, routine.last_days[self.name]))}."]
+        signal = own.signals[-1]
+        against = "the other scanners" if signal.against == "peers" else "its own past"
+        moved = f"{routine.charts[signal.chart].title} {'rose' if signal.rising else 'fell'} against {against}"
+        return [f"The routine scores drifted by {routine.drifted(self.name)}. {moved}. That does not prove a fault."]
 
     @property
     def latest(self) -> list[str]:
         """What the latest visit showed, and what weakens its charts."""
+        if not self.periods:
+            return []
         last = self.periods[-1]
-        at = len(last.visits) - 1
-        found = self.findings(last, at)
-        if at < last.baseline:
-            found.append(f"The baseline has {at + 1} of its {last.baseline} visits.")
-        return found + list(_weaknesses(last, self.measures))
+        return [*findings(last, len(last.visits) - 1), *_weaknesses(last)]
 
-    def findings(self, period: Examined, at: int) -> list[str]:
-        found: list[str] = []
-        visit = period.period.visits[at]
-
-        def place(name: str) -> tuple[bool, bool]:
-            """Of the causes, one that broke a rule comes before one that only warned."""
-            broken = {rule for rule, visits in period.charts[name].broken.items() if visits[at]}
-            return (cause := self.measures[name].family == "pixels"), cause and broken <= WARNINGS
-
-        for name in sorted(period.charts, key=place):
-            chart, measure = period.charts[name], self.measures[name]
-            unit = f" {measure.unit}" if measure.family == "score" and measure.unit else ""
-            said = []
-            if rules := _worst([rule for rule, broken in chart.of_mean.items() if broken[at] and rule not in _UNMOVED]):
-                moved = _signed(chart.mean[at])
-                said.append(
-                    f"the mean moved by {moved}{unit} ({_signed(chart.mean[at] / chart.spread[at])} SD; {rules})"
-                )
-            singles = [
-                f"{control} by {_signed(period.period.readings[name].values[at][column] - chart.centre[column])}{unit}"
-                for column, control in enumerate(period.period.controls)
-                if any(sides[at, column] for sides in chart.of_control.values())
-            ]
-            stopped = bool(rules) and rules.partition(",")[0] not in WARNINGS
-            if singles and not (stopped and len(singles) > 1):
-                said.append(f"{'and ' * bool(rules)}{listed(singles, 3)}".replace(" by ", " moved by ", 1))
-            if chart.of_mean["scatter"][at] and not stopped:
-                said.append(f"{'and ' * bool(said)}the controls scatter more than in the baseline")
-            if chart.of_mean["changed"][at]:
-                said.append("the scanner changed after its first visits, so validate it or declare a new baseline")
-            if chart.left_out[at]:
-                said.append("too far from the rest of the baseline to be used for it")
-            if said:
-                cause = "Likely cause. " if measure.family == "pixels" and not _said(found, "Likely cause") else ""
-                found.append(f"{cause * bool(found)}{measure.title}: {', '.join(said)}.")
-        by_reason: dict[str, list[str]] = {}
-        for control, reason in visit.missing.items():
-            by_reason.setdefault(reason, []).append(control)
-        return [*found, *(f"Missing {listed(own)}: {reason}" for reason, own in by_reason.items()), *visit.doubts]
-
-    def signals(self, at: int) -> set[Signal]:
-        """What stood out at a visit of the latest period."""
-        last, found = self.periods[-1], set[Signal]()
-        for name, chart in last.charts.items():
-            if any(broken[at] for rule, broken in chart.of_mean.items() if rule not in _UNMOVED):
-                found.add((name, None, int(np.sign(chart.mean[at]))))
-            for sides in chart.of_control.values():
-                found |= {
-                    (name, one, int(side)) for one, side in zip(last.period.controls, sides[at], strict=True) if side
-                }
+    def changes(self, at: int) -> set[Change]:
+        """What broke a rule at a visit of the latest period."""
+        last, found = self.periods[-1], set[Change]()
+        for name, reading in last.readings[at].items():
+            if reading.broken.get("allowance") or reading.broken.get("creep"):
+                found.add((name, None, bool(reading.mean > 0)))
+            found |= {
+                (name, last.period.controls[one], bool(reading.moved[one] > 0)) for one in np.flatnonzero(reading.far)
+            }
         return found
 
-    def onset(self, signal: Signal) -> tuple[date, date]:
-        """Return the last visit without a signal that the latest visit has, and the first of those with it."""
+    def onset(self, change: Change) -> tuple[date, date]:
+        """Return the last visit without a change that the latest visit has, and the first of those with it."""
         visits = self.periods[-1].visits
-        quiet = next(at for at in reversed(range(len(visits))) if signal not in self.signals(at))
-        return visits[quiet].date, visits[quiet + 1].date
+        quiet = [at for at in range(len(visits)) if change not in self.changes(at)]
+        return (visits[quiet[-1]].date, visits[quiet[-1] + 1].date) if quiet else (date.min, visits[0].date)
 
 
-def _said(sentences: list[str], start: str) -> bool:
-    return any(sentence.startswith(start) for sentence in sentences)
+def watched_scanners(record: QcRecord) -> list[Watched]:
+    """The worst first."""
+    order = sorted(record.scanners, key=lambda name: WORST_FIRST.index(record.scanners[name].status))
+    return sorted((Watched.of(record, name) for name in order), key=lambda one: one.answer.usable)
 
 
-def _worst(rules: list[str]) -> str:
-    return ", ".join([rule for rule in rules if rule not in WARNINGS] or rules)
+def in_doubt(first: KnownAlarm, last: KnownAlarm) -> str:
+    start = first.good_before or "the validation"
+    return f"from {start} to {last.good_after}" if last.good_after else f"since {start}"
 
 
-def _signed(value: float) -> str:
-    return f"{'+' if value > 0 else '−'}{significant(abs(float(value)), 2)}"
+def findings(examined: Examined, at: int) -> list[str]:
+    period, found = examined.period, []
+    visit = period.visits[at]
+    for name, chart in period.charts.items():
+        reading = examined.readings[at].get(name)
+        if not reading or not chart.allowance:
+            found.append(f"{chart.title}: there is no limit to judge by. Validate the model, or give --profile.")
+        elif reading.alarm:
+            found.append(f"{chart.title}: {'; '.join(_broken(chart, chart.allowance, reading, period.controls, at))}.")
+        elif np.isnan(reading.mean) and not visit.missing:
+            found.append(f"{chart.title}: no control could be compared with a target that would show a shift.")
+    by_reason: dict[str, list[str]] = {}
+    for control, reason in visit.missing.items():
+        by_reason.setdefault(reason, []).append(control)
+    return [*found, *(f"Missing {listed(own)}: {reason}" for reason, own in by_reason.items()), *visit.doubts]
 
 
-def _weaknesses(last: Examined, measures: Mapping[str, Measure]) -> Iterator[str]:
-    controls, over = last.period.controls, len(last.visits) > last.baseline
-    present = np.logical_or.reduce(
-        [np.isfinite(np.array(one.values[-1], float)) for one in last.period.readings.values()]
-    )
-    if (count := int(np.sum(present)) + len(last.period.visits[-1].missing)) < ENOUGH_CONTROLS:
+def _broken(chart: Chart, allowance: float, reading: Reading, controls: Sequence[str], at: int) -> Iterator[str]:
+    far, unit = np.flatnonzero(reading.far), f" {chart.unit}".rstrip()
+    if chart.family == "call":
+        yield from (
+            f"{controls[one]} is now called {chart.classes[int(chart.values[at][one] or 0)]}" for one in far[:3]
+        )
+        return
+    moved = f"the mean moved by {signed(reading.mean)}{unit}"
+    if reading.broken["allowance"]:
+        yield f"{moved}, where {allowance:.2g} is allowed"
+        return
+    if reading.broken.get("creep"):
+        yield f"{moved}, and has been to that side of its target for several visits"
+    yield from (f"{controls[one]} moved by {signed(reading.moved[one])}{unit}" for one in far[:3])
+    if reading.broken.get("scatter"):
+        yield "the controls scatter more than they should"
+
+
+def signed(value: float | np.ndarray) -> str:
+    return f"{'−' if value < 0 else '+'}{significant(abs(float(value)), 2)}"
+
+
+def _weaknesses(last: Examined) -> Iterator[str]:
+    period = last.period
+    scanned = {at for chart in period.charts.values() for at, value in enumerate(chart.values[-1]) if value is not None}
+    count = len({period.controls[at] for at in scanned} | period.visits[-1].missing.keys())
+    if count < ENOUGH_CONTROLS:
         yield f"There {'is' if count == 1 else 'are'} only {counted(count, 'control')}; the published rates need five."
-    if over and last.charts:
-        judged = np.logical_or.reduce([chart.judged[-1] for chart in last.charts.values()])
-        if new := [control for control, waits in zip(controls, present & ~judged, strict=True) if waits]:
-            yield f"Not yet judged, until it has had five scans: {listed(new)}."
-    if left := [str(one.date) for one in last.visits[:-1] if "left-out" in one.rules]:
-        yield f"Left out of the baseline, as too far from the rest of it: {listed(left)}."
-    for name, chart in last.charts.items():
-        title, allowance = measures[name].title, measures[name].allowance
-        if ends := [one for one, at_end in zip(controls, last.period.readings[name].saturated, strict=True) if at_end]:
-            yield f"{title}: a score of 0 or 1 can hide a shift, so choose another slide for {listed(ends, 3)}."
-        elif over and not np.isfinite(chart.action[-1]) and present.any():
-            yield f"{title}: too few values to judge."
-        elif over and allowance and 2 * chart.spread[-1] > allowance:
-            yield f"{title}: the baseline is so unsteady that ordinary visits will pass the allowance."
+    for name, watch in last.watches.items():
+        chart = period.charts[name]
+        ends = [period.controls[at] for at in sorted(scanned) if chart.coarse[at]]
+        waiting = [period.controls[at] for at in sorted(scanned) if np.isnan(watch.targets[at])]
+        if ends:
+            yield f"{chart.title}: a score near 0 or 1 can hide a shift. Choose another slide for {listed(ends, 3)}."
+        if waiting and chart.family == "score":
+            yield f"{chart.title}: no target yet for {listed(waiting, 3)}, until the other controls are in control."
 
 
-def shared_change(scanners: list[Watched], interval_days: int) -> str | None:
-    """Point to the glass where every scanner that is past its baseline shows one change from about one time."""
-    judged = [one for one in scanners if len(one.periods[-1].visits) > one.periods[-1].baseline]
-    if len(judged) < 2 or all(one.series.status != "out_of_control" for one in judged):
+def shared_change(scanners: Sequence[Watched]) -> str | None:
+    """Point to the glass where every scanner shows one change from about one time."""
+    judged = [one for one in scanners if one.periods]
+    if len(judged) < 2:
         return None
-    for signal in sorted(set.intersection(*(one.signals(-1) for one in judged)), key=lambda one: (bool(one[1]), one)):
-        quiet, first = zip(*(one.onset(signal) for one in judged), strict=True)
-        if (max(quiet) - min(first)).days < interval_days:
-            title, what = judged[0].measures[signal[0]].title, signal[1] or "The controls"
+    for change in sorted(
+        set.intersection(*(one.changes(-1) for one in judged)), key=lambda one: (one[1] or "", one[0])
+    ):
+        quiet, first = zip(*(one.onset(change) for one in judged), strict=True)
+        if (max(quiet) - min(first)).days < judged[0].series.summary.interval_days:
+            title, what = judged[0].periods[-1].period.charts[change[0]].title, change[1] or "The controls"
             return (
                 f"{what} changed on all {len(judged)} scanners at once ({title}). That points to fading glass, or to a "
                 "change in the model, and not to a scanner. Scan fresh slides to be sure."

@@ -18,7 +18,7 @@ class Moment(Strict):
         return self.date, self.time or datetime.time.min
 
     def __str__(self) -> str:
-        return f"{self.date} {self.time:%H:%M}" if self.time else str(self.date)
+        return f"{self.date} {self.time.isoformat().removesuffix(':00')}" if self.time else str(self.date)
 
 
 class Alarm(Strict):

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from validator.errors import InputError
 from validator.results import Results
-from validator.results.control import Status
 from validator.results.record import Decision, Statement
 from validator.results.verdict import WORST_FIRST, Outcome
 from validator.signing.certificates import printable
@@ -14,7 +13,7 @@ from validator.wording import listed, quoted
 MAX_COMMENT = 1000
 
 Subject = tuple[str, str | None]  # a scanner, and one task or all
-Outcomes = Mapping[Subject, Outcome | Status | None]  # None where it was not judged
+Outcomes = Mapping[Subject, str | None]  # None where it was not judged
 _PASSES = ("pass", "in_control", "warning")
 
 

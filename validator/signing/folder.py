@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
+from pydantic import TypeAdapter
+
 from validator.results.record import Sealed
 from validator.signing.certificates import printable
 from validator.signing.checksums import (
@@ -195,7 +197,7 @@ def _check_count(pdf: SealedPdf, expected: int) -> None:
 def _read_record(content: bytes, kind: RecordKind) -> Sealed:
     with unreadable_as("It is not a results file that this release reads. If a later one wrote it, verify with that."):
         json.loads(content, object_pairs_hook=_refuse_repeated_keys)
-        return cast(Sealed, kind.model.model_validate_json(content))
+        return cast(Sealed, TypeAdapter(kind.model).validate_json(content))
 
 
 def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> None:

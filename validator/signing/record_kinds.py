@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
-from pydantic import BaseModel
 
 from validator.profile import Profile
 from validator.results import Results
-from validator.results.control import WORST_FIRST, QcRecord
+from validator.results.control import AnyQcRecord
 from validator.results.event import EventRecord
 from validator.results.lock import Lock
 from validator.results.selftest import SelftestRecord, verdict_of
@@ -49,7 +48,7 @@ class RecordKind:
     name: str
     folder: str  # of the output folder, where new ones are put
     file: str
-    model: type[BaseModel]  # of that file; it is `Sealed`
+    model: Any  # the type of that file, or a union of them; it is `Sealed`
     derive: Callable[[Any], None] = lambda record: None  # raises NotVerified unless the verdict follows from the rest
     basis: str = ""  # what it follows from, in words
     outcomes: Callable[[Any], Outcomes] = lambda record: {}  # what an approver may decide on
@@ -86,17 +85,16 @@ def _decisions(judgement: Judgement) -> dict[str, Counter[tuple[object, ...]]]:
     return {"scanners": Counter(scanners), **decisions}
 
 
-def _check_statuses(record: QcRecord) -> None:
-    from validator.acceptance.control_status import QC_RULES, statuses
+def _check_statuses(record: AnyQcRecord) -> None:
+    from validator.acceptance.control_status import MISSTATED, worst_status
 
-    if record.rules != QC_RULES:
+    if record.rules not in MISSTATED:
         raise NotVerified(f"This release does not know version {record.rules} of the control rules.")
-    for name, series in record.scanners.items():
-        with unreadable_as("Its charts cannot be drawn again from its values."):
-            derived = statuses(series.periods, record.measures, record.settings.baseline_visits)
-        if (derived, derived[-1].status) != (series.visits, series.status):
-            raise NotVerified(f"The statuses of {name} do not follow from its controls' values.")
-    if record.verdict != min((series.status for series in record.scanners.values()), key=WORST_FIRST.index):
+    with unreadable_as("Its charts cannot be drawn again from its values."):
+        misstated = next(MISSTATED[record.rules](record), None)
+    if misstated:
+        raise NotVerified(f"The statuses of {misstated} do not follow from the record's values.")
+    if record.verdict != worst_status(series.status for series in record.scanners.values()):
         raise NotVerified(f"It states {record.verdict}, which is not the worst of its scanners' statuses.")
 
 
@@ -132,10 +130,10 @@ QC = RecordKind(
     "qc",
     "qc",
     "qc.json",
-    QcRecord,
+    AnyQcRecord,
     _check_statuses,
     "the controls' values",
-    lambda record: {(name, None): series.status for name, series in record.scanners.items()},
+    lambda record: {(name, None): series.outcome for name, series in record.scanners.items()},
 )
 SELFTEST = RecordKind(
     "selftest", "selftest", "selftest.json", SelftestRecord, _check_outcomes, "the outcomes of its checks"

@@ -4,13 +4,10 @@ from contextlib import suppress
 from datetime import date
 
 from validator.results.audit import DIGITS, Heads, Trace
-from validator.results.control import QcRecord
 from validator.results.event import When
 from validator.results.lock import Lock, Protocol
 from validator.results.model import CLOSED, ModelRecord, encoder_parts
 from validator.results.validation import Results
-
-_UNNAMED_SCORES = "the scores of scores.csv"
 
 
 def model_of(results: Results) -> ModelRecord:
@@ -27,15 +24,6 @@ def model_of(results: Results) -> ModelRecord:
         results.profile.tiling if results.encoder else None, heads, fingerprint=fingerprint, features=name
     )
     return ModelRecord.of(parts, product=results.study.product, encoder=name, tasks=results.tasks)
-
-
-def model_of_controls(record: QcRecord) -> ModelRecord:
-    """Format 1 has the model in words."""
-    if record.model_record:
-        return record.model_record
-    if record.input == "scores":
-        return ModelRecord.of(CLOSED, product=None if record.model == _UNNAMED_SCORES else record.model)
-    return ModelRecord.of({}, encoder=record.model.partition("; ")[0])
 
 
 def models_of_lock(lock: Lock) -> tuple[ModelRecord, ...]:

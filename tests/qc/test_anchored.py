@@ -1,0 +1,157 @@
+"""Controls under a validation: targets, alarms that stay open, and what `status` makes of them."""
+
+import shutil
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from tests.pipeline.sites import command, score_site, unprinted, write_table
+from tests.qc.visits import day
+from validator import verify
+from validator.signing import generate_key
+
+PRODUCT = "product: ER-Net\nproduct_version: '1.0'\n"
+CONTROLS = [f"slide-{number:03}" for number in (0, 1, 2, 117, 118)]
+
+
+class Laboratory:
+    def __init__(self, root):
+        self.root, self.out, self.key = root, root / "out", root / "key"
+
+    def validate(self, shift=0):
+        data = score_site(self.root / "study", lambda logits: logits + shift, confidence=(0.2, 3))
+        (data / "study.yaml").write_text((data / "study.yaml").read_text() + "\n" + PRODUCT)
+        with unprinted():
+            return command("--profile", "scores-only", "--data", data, out=self.out)
+
+    def check(self, shifts, study=PRODUCT, controls=CONTROLS):
+        """`shifts` gives, by visit, how far the scanner is from its validated scores."""
+        rows = [line.split(",") for line in (self.root / "study/scores.csv").read_text().splitlines()]
+        validated = {row[0]: np.log(float(row[2]) / (1 - float(row[2]))) for row in rows if row[1] == "new"}
+        table = []
+        for visit, shift in shifts.items():
+            noise = np.random.default_rng(visit).normal(0, 0.05, len(controls))
+            table += [
+                (name, "new", day(visit), expit(validated[name] + shift + one))
+                for name, one in zip(controls, noise, strict=True)
+            ]
+        write_table(self.root / "data/scores.csv", "slide_id,scanner,date,score", table)
+        (self.root / "data/study.yaml").write_text(study)
+        return command("qc", "--data", self.root / "data", "--json", out=self.out)
+
+    def accept(self, folder, *comment):
+        return command("approve", folder, "--key", self.key, "--decision", "new=accept", *comment)
+
+    def status(self, *flags):
+        cells = command("status", "--json", *flags, out=self.out).json["cells"]
+        return next(cell["status"] for cell in cells if cell["scanner"] == "new")
+
+
+@pytest.fixture(scope="module")
+def cleared(tmp_path_factory):
+    laboratory = Laboratory(tmp_path_factory.mktemp("cleared"))
+    generate_key(laboratory.key, "A Director")
+    assert laboratory.accept(laboratory.validate().folder).code == 0
+    return laboratory
+
+
+@pytest.fixture
+def lab(cleared, tmp_path):
+    return Laboratory(shutil.copytree(cleared.root, tmp_path / "laboratory"))
+
+
+def page_of(outcome):
+    return " ".join((Path(outcome.json["folder"]) / "report.html").read_text().split())
+
+
+def test_the_first_visit_is_judged_against_the_validation_with_no_profile(lab):
+    outcome = lab.check({20: 1})
+    assert (outcome.code, outcome.json["scanners"]["new"]["visits"][0]["rules"]) == (3, ["allowance"])
+    assert "results since the validation" in outcome.stderr
+
+
+def test_an_alarm_stays_open_until_a_later_visit_is_accepted_with_its_cause(lab):
+    first = lab.check({20: 0})
+    assert (first.code, lab.status(), "May be used: new" in page_of(first)) == (0, "cleared", True)
+    alarm = lab.check({20: 0, 21: 1})
+    assert (alarm.code, lab.status()) == (3, "suspended")
+    lab.accept(alarm.json["folder"], "--comment", "It will do.")
+    lab.accept(first.json["folder"], "--comment", "It was fine before.")
+    assert (lab.check({20: 0}).code, lab.check({20: 0, 21: 0}).code, lab.status()) == (3, 3, "suspended")
+
+    back = lab.check({20: 0, 22: 0})
+    assert (back.code, lab.status()) == (0, "suspended")
+    assert f"from {day(20)} to {day(22)}" in page_of(back)
+    assert "--comment" in lab.accept(back.json["folder"]).stderr
+    assert lab.accept(back.json["folder"], "--comment", "A dirty <lens>.").code == 0
+    assert lab.status() == "cleared"
+    later = page_of(lab.check({20: 0, 21: 1, 22: 0, 23: 0}))
+    assert ("May be used: new" in later, "A Director" in later, "A dirty &lt;lens&gt;." in later) == (True, True, True)
+    assert lab.status("--on", date.today() + timedelta(31)) == "overdue"
+
+
+def test_a_deleted_record_takes_no_alarm_with_it(lab):
+    folder = Path(lab.check({21: 1}).json["folder"])
+    shutil.rmtree(folder)
+    command("event", "lost", "--record", folder.name, "--reason", "Deleted", out=lab.out)
+    assert (lab.check({20: 0}).code, lab.status()) == (3, "suspended")
+
+
+def test_a_service_in_study_yaml_suspends_until_a_later_visit_is_accepted(lab):
+    study = f"{PRODUCT}events: [{{date: {date.today()}, kind: service, reason: New lamp}}]"
+    assert "Suspended: do not use" in page_of(lab.check({24: 0}, study))
+    lab.accept(lab.check({24: 0, 26: 0}).json["folder"])  # which is tomorrow, as in another time zone
+    assert lab.status() == "cleared"
+
+
+@pytest.mark.parametrize(("study", "lacking"), [("", "name"), ("product: ER-Net", "version")])
+def test_leaving_out_the_name_does_not_free_the_controls(lab, study, lacking):
+    outcome = lab.check({20: 1, 21: 1}, study)
+    assert (outcome.code, f"The model has no {lacking}" in outcome.stderr) == (2, True)
+
+
+def test_another_version_is_anchored_to_nothing_and_not_cleared(lab):
+    outcome = lab.check({20: 1, 21: 1}, PRODUCT.replace("1.0", "2.0"))
+    assert (outcome.code, outcome.json["scanners"]["new"]["clearance"]["status"]) == (0, "not_cleared")
+    assert ("Not cleared: new" in page_of(outcome), "anchored to nothing" in page_of(outcome)) == (True, True)
+
+
+def test_a_target_from_a_first_visit_outlasts_that_visit_and_a_control_cannot_be_dropped(lab):
+    study = PRODUCT.replace("1.0", "2.0")
+    lab.check({19: 0, 20: 0}, study)
+    assert lab.check({19: 0, 20: 0, 21: 0}, study, CONTROLS[:4]).json["scanners"]["new"]["status"] == "incomplete"
+    assert lab.check({22: 1, 23: 1}, study).code == 3
+
+
+def test_an_altered_validation_gives_no_targets(lab):
+    (next(lab.out.glob("reports/*")) / "cases.csv").write_text("changed")
+    assert "missing or altered" in lab.check({20: 0}).stderr
+
+
+def test_a_validation_that_fails_moves_no_target(lab):
+    (passed,) = lab.out.glob("reports/*")
+    assert lab.validate(shift=1.5).code == 3
+    outcome = lab.check({20: 0})
+    assert (outcome.code, "Not cleared: new" in page_of(outcome)) == (3, True)
+    assert verify(outcome.json["folder"]).record.scanners["new"].periods[0].validation == passed.name
+
+
+def test_a_routine_drift_makes_the_controls_due_and_alarms_once(lab):
+    rng, rows = np.random.default_rng(0), []
+    for week, scanner, slide in np.ndindex(34, 2, 40):
+        score = expit(rng.normal(0, 1.5) + 2 * (scanner == 0 and week > 28))
+        rows.append(
+            (f"R-{week}-{scanner}-{slide}", ("new", "ref")[scanner], day(21 - 7 * (33 - week)), round(score, 4))
+        )
+    write_table(lab.root / "data/routine.csv", "slide_id,scanner,date,score", rows)
+    drifted = lab.check({0: 0})
+    assert {name: one["status"] for name, one in drifted.json["routine"].items()} == {"new": "drifted", "ref": "steady"}
+    assert (drifted.code, lab.status()) == (4, "overdue")
+    assert not [path for path in Path(drifted.json["folder"]).iterdir() if b"R-33-" in path.read_bytes()]
+    answered = lab.check({0: 0, 22: 0})
+    assert (answered.code, lab.status()) == (0, "cleared")
+    lab.accept(answered.json["folder"])
+    assert lab.check({0: 0, 22: 0}).json["routine"]["new"]["status"] == "too_few"
