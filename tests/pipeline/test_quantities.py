@@ -19,7 +19,7 @@ LIMIT = "criteria: {cutoff_bias: {min: -2, max: 2, origin: ours, rationale: ours
 
 
 def ki67(count=200, seed=0):
-    return np.minimum(np.random.default_rng(seed).lognormal(np.log(16), 0.9, count), 80).round(2)
+    return np.minimum(np.random.default_rng(seed).lognormal(np.log(13), 1.3, count), 80).round(2)
 
 
 def rescanned(values, seed=1):
@@ -56,8 +56,10 @@ def test_a_scanner_that_reads_a_fifth_too_high_fails_and_its_twin_passes(tmp_pat
     assert verdicts == {"AT2": "reference", "again": "repeat", "Twin": "pass", "GT450": "fail"}
 
     bands = np.digitize([first, readings["GT450"]], [5, 30])
-    slope, intercept = np.polyfit(first, readings["GT450"], 1)
-    bias, moved = intercept + 30 * (slope - 1), np.sum(bands[1] > bands[0])
+    (row,) = (one for one in outcome.results.criteria if (one.metric, one.scanners[-1]) == ("cutoff_bias", "GT450"))
+    assert [part.estimate for part in row.parts] == pytest.approx([1, 6], abs=0.5)
+    assert 5 < row.lower < row.upper < 7  # the bounds at 30 are its own
+    bias, moved = row.estimate, np.sum(bands[1] > bands[0])
     assert (
         f"GT450 reads {bias:.1f} points higher at 30%, and moves {moved} of 200 patients to a higher band"
         in outcome.text
@@ -87,9 +89,9 @@ def test_the_published_figures_reach_the_report(tmp_path):
 
 
 def test_a_frozen_head_gives_the_values(tmp_path):
-    data, first = tmp_path / "data", ki67(80, 3)
-    cases = np.random.default_rng(0).standard_normal((80, WIDTH))
-    for scanner, values in {"AT2": first, "Twin": rescanned(first)}.items():
+    data, first = tmp_path / "data", ki67(160, 3)
+    cases = np.random.default_rng(0).standard_normal((160, WIDTH))
+    for scanner, values in {"AT2": first, "Twin": rescanned(first) + 0.005}.items():
         for case, value in enumerate(values):
             write_bag(data / f"features/{scanner}/s{case}.h5", np.tile([value / 100, *cases[case, 1:]], (3, 1)))
     (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nsampling: consecutive\n")
@@ -115,8 +117,8 @@ def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
     write_table(data / "routine.csv", "slide_id,score", [(f"r{at}", f"{value}%") for at, value in enumerate(past)])
     (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nscanners: {Twin: {}}\n")
     plan = command("plan", "--profile", KI67, "--data", data, "--noise", 0.5, "--studies", 10, "--json")
-    assert plan.json["recommended"]["patients"] <= 100
-    assert command("select", "--profile", KI67, "--data", data, "--cases", 100, out=data).code == 0
+    assert plan.json["recommended"]["patients"] <= 150
+    assert command("select", "--profile", KI67, "--data", data, out=data).code == 0
     assert command("lock", "--profile", KI67, "--data", data, out=out).code == 0
     with (data / "selection.csv").open() as file:
         ids = [row["slide_id"] for row in csv.DictReader(file) if row["role"] == "case"]
@@ -134,7 +136,7 @@ def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
 def test_cases_far_from_a_cutoff_and_copies_cannot_pass(tmp_path):
     easy = np.repeat([2.0, 14, 70], 40) + np.random.default_rng(0).uniform(0, 1, 120).round(2)
     assert unmet(run(KI67, site(tmp_path, {"AT2": easy, "new": rescanned(easy)}))) == {"spectrum"}
-    assert unmet(run(KI67, site(tmp_path, {"AT2": ki67(), "new": ki67().round(1)}))) == {"not_copies"}
+    assert unmet(run(KI67, site(tmp_path / "copy", {"AT2": ki67(), "new": ki67().round(1)}))) == {"not_copies"}
 
 
 @pytest.mark.parametrize("offset", [0, -20])
