@@ -47,7 +47,9 @@ def test_a_damaged_secret_is_not_replaced_silently(tmp_path):
     "written", ["H26 7001", "h26/7001", "H267001", "caseH26-7001", "切片H26-7001模糊", "MRN4400004"]
 )
 def test_an_id_is_withheld_however_it_is_typed_and_by_later_commands(tmp_path, written):
-    Pseudonyms(tmp_path, [], ["H26-7001", "4400004"]).remember()
+    names = Pseudonyms(tmp_path, [], ["4400004"])
+    names.learn(["H26-7001", None])
+    names.remember()
     assert b"7001" not in (tmp_path / "identifiers").read_bytes()
     assert not re.search(r"\d", Pseudonyms(tmp_path, []).scrub(written))
 

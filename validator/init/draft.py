@@ -5,7 +5,7 @@ import io
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ import yaml
 from pydantic import BaseModel, Field
 
 from validator.errors import InputError, Problem
+from validator.init.exports import draft_export
 from validator.init.labels import draft_mapping
 from validator.init.laboratory import laboratory_yaml
 from validator.init.pairing import NO_SCANNER, Proposal, by_scanner, folders_are_not_scanners, propose
@@ -25,12 +26,14 @@ from validator.runtime.resources import cpu_count
 from validator.runtime.subprocesses import run_isolated
 from validator.slides import Metadata, describe
 from validator.study import Table, read_table
+from validator.study.exports import is_result
 from validator.study.folders import Found, Layout, find_files
 from validator.study.manifest import CASES_AND_SCANNERS
 from validator.study.model import FileKind
 from validator.study.names import check_name, tidy
 from validator.study.patients import PatientIds
 from validator.study.problems import MAX_SCANNERS, Problems, refuse_over
+from validator.study.tables import MissingColumnError
 from validator.wording import counted, inert, quoted
 
 _HEAD = """\
@@ -52,6 +55,8 @@ _HEAD = """\
 
 # encoder: ""                 # "validator encoders" lists them
 # head: ""                    # a frozen head's YAML file, such as heads/er.yaml
+# threshold: 0.5              # the score from which the deployed model calls a case positive
+# scan_days: 5                # on how many days the slides were scanned, where no table or header gives dates
 # reference: ""               # the established scanner. Without one, every pair is judged.
 # reference_reason: ""
 
@@ -86,29 +91,20 @@ class Draft(BaseModel, frozen=True):
 def draft_study(data: Path, out: Path, *, progress: Progress = SILENT) -> Draft:
     layout = Layout.of(data)
     targets = (out / "manifest.csv", out / "study.yaml")
-    for target in filter(os.path.lexists, targets):
-        raise InputError(target, "It exists already, and init overwrites nothing.", "Move it, or choose another --out.")
+    _refuse_existing(targets)
     problems = Problems()
     kind, files = _find_scans(layout, out, problems)
     if not files:
-        scores, patients = _scores(layout), PatientIds()
-        for row in scores.rows:
-            with suppress(InputError):  # for `check` to name
-                patients.note(scores.text(row, "slide_id"), scores, row)
-        scanners, slide_ids = ({scores.text(row, key) for row in scores.rows} - {""} for key in ("scanner", "slide_id"))
-        mappings = _mappings(layout, slide_ids, patients, problems)
-        _write(targets[1], _study_yaml(dict.fromkeys(scanners, ()), mappings))
-        questions = _questions((), mappings, targets[1])
-        notes = [*_mapped(mappings), *_draft_laboratory(out, scanners)]
-        return Draft(written=targets[1:], notes=tuple(notes), questions=questions, problems=problems.all())
+        return _draft_for_scores(layout, out, problems)
 
     described = _describe(_sample(files), progress) if kind == "slides" else {}
-    if not_scanners := folders_are_not_scanners(files, _device_names(described)):
+    not_scanners = folders_are_not_scanners(files, _device_names(described))
+    if not_scanners or any(one.barcode for one in described.values()):
         rest = [file.path for found in files.values() for file in found if file.path not in described]
         described |= _describe(rest, progress) if described else {}
     files, notes = by_scanner(files, _device_names(described), regroup=not_scanners)
     refuse_over(MAX_SCANNERS, len(files), "scanners", data)
-    proposals = [_ask_for_scanner(one) for one in propose(files, _labelled_ids(layout))]
+    proposals = [_ask_for_scanner(one) for one in propose(files, _labelled_ids(layout), described)]
     devices = {
         scanner: [described[file.path] for file in found if file.path in described]
         for scanner, found in files.items()
@@ -154,12 +150,45 @@ def _find_scans(layout: Layout, out: Path, problems: Problems) -> tuple[FileKind
     return "slides", {}
 
 
-def _scores(layout: Layout) -> Table:
-    path = layout.file("scores")
-    if not path:
+def _draft_for_scores(layout: Layout, out: Path, problems: Problems) -> Draft:
+    study_yaml, patients = out / "study.yaml", PatientIds()
+    scores = _plain_scores(layout)
+    export = None if scores else draft_export(layout)
+    if scores:
+        for row in scores.rows:
+            with suppress(InputError):  # for `check` to name
+                patients.note(scores.text(row, "slide_id"), scores, row)
+        scanners, slide_ids = (set(scores.cells(key)) - {""} for key in ("scanner", "slide_id"))
+        mappings, drafts = _mappings(layout, slide_ids, patients, problems), {}
+    elif export:
+        patients.archived |= export.patients
+        others = replace(layout, children=tuple(path for path in layout.children if path not in export.files))
+        mappings = export.mappings | _mappings(others, set(export.patients), patients, problems)
+        scanners, drafts = export.scanners, {out / "profile.yaml": export.outputs.profile_yaml()}
+    else:
         fix = "Put each scanner's slides into a folder of its own there, or give another --data."
-        raise InputError(layout.root, "It holds no slides, feature files or scores.csv.", fix)
-    return read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
+        cause = "It holds no slides, feature files or scores.csv, and no export with a slide's id and its scanner."
+        raise InputError(layout.root, cause, fix)
+    drafts = {study_yaml: _study_yaml(dict.fromkeys(scanners, ()), mappings), **drafts}
+    _refuse_existing(drafts)
+    for path, text in drafts.items():
+        _write(path, text)
+    questions = _questions((), mappings, study_yaml)
+    notes = (*_mapped(mappings), *_draft_laboratory(out, scanners))
+    return Draft(written=tuple(drafts), notes=notes, questions=questions, problems=problems.all())
+
+
+def _plain_scores(layout: Layout) -> Table | None:
+    with suppress(MissingColumnError):
+        if path := layout.file("scores"):
+            table = read_table(path, ("slide_id", "scanner"), CASES_AND_SCANNERS)
+            return table if any(map(is_result, table.header)) else None
+    return None
+
+
+def _refuse_existing(targets: Iterable[Path]) -> None:
+    for target in filter(os.path.lexists, targets):
+        raise InputError(target, "It exists already, and init overwrites nothing.", "Move it, or choose another --out.")
 
 
 def _mappings(layout: Layout, slide_ids: set[str], patients: PatientIds, problems: Problems) -> Mappings:
@@ -173,7 +202,9 @@ def _mappings(layout: Layout, slide_ids: set[str], patients: PatientIds, problem
 
 
 def _mapped(mappings: Mappings) -> tuple[str, ...]:
-    return tuple(f'"{key}" in study.yaml reads {mapping["file"]} as it is.' for key, mapping in mappings.items())
+    files = {key: mapping["file"] for key, mapping in mappings.items()}
+    named = {key: file if isinstance(file, str) else f"{len(file)} files, each" for key, file in files.items()}
+    return tuple(f'"{key}" in study.yaml reads {file} as it is.' for key, file in named.items())
 
 
 def _questions(proposals: Sequence[Proposal], mappings: Mappings, study_yaml: Path) -> tuple[Question, ...]:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
+from validator.slides import Metadata
 from validator.study.folders import Found
 from validator.study.names import difference, loose, tidy
-from validator.wording import counted
+from validator.wording import counted, listed
 
 NO_SCANNER = ""
 # A trial of a few slides may well have more scanners than slides, but hardly more than this.
@@ -86,7 +87,11 @@ class Proposal:
     question: str = ""
 
 
-def propose(files: Mapping[str, Sequence[Found]], known_ids: Collection[str] = ()) -> list[Proposal]:
+def propose(
+    files: Mapping[str, Sequence[Found]],
+    known_ids: Collection[str] = (),
+    headers: Mapping[Path, Metadata] | None = None,
+) -> list[Proposal]:
     """Return an id for each file of each scanner. `known_ids` are those of the labels, where there are any."""
     readings = {scanner: _readings(found) for scanner, found in files.items()}
     keys = {scanner: [set(map(loose, ids)) for ids in ways] for scanner, ways in readings.items()}
@@ -97,7 +102,8 @@ def propose(files: Mapping[str, Sequence[Found]], known_ids: Collection[str] = (
         matches = [sum(len(way & other) for other in others) for way in keys[scanner]]
         ids = readings[scanner][matches.index(max(matches))]  # Of equals, the first changes the names least.
         proposals += [Proposal(key, scanner, file.path, file.slide_id) for key, file in zip(ids, found, strict=True)]
-    proposals = _query_second_scans(_query_longer_names(_join_spellings(proposals, known_ids), len(files)))
+    proposals = _query_longer_names(_join_spellings(proposals, known_ids), len(files))
+    proposals = _query_second_scans(_paired_by_barcode(proposals, headers or {}), headers or {})
     return sorted(proposals, key=lambda proposal: (proposal.slide_id, proposal.scanner, proposal.path))
 
 
@@ -169,12 +175,45 @@ def _query_longer_names(proposals: list[Proposal], scanners: int) -> list[Propos
     return queried
 
 
-def _query_second_scans(proposals: list[Proposal]) -> list[Proposal]:
-    scans = Counter((proposal.scanner, proposal.slide_id) for proposal in proposals)
-    question = '{} files look like scans of "{}" on this scanner. Keep one row, or give each slide its own id.'
-    return [
-        replace(proposal, question=question.format(count, proposal.slide_id))
-        if (count := scans[proposal.scanner, proposal.slide_id]) > 1
-        else proposal
-        for proposal in proposals
-    ]
+def _paired_by_barcode(proposals: list[Proposal], headers: Mapping[Path, Metadata]) -> list[Proposal]:
+    """Barcodes give the ids where names mostly fail. Otherwise they only place the files that names left alone."""
+    barcodes = {path: re.sub(r"[/\\]", "-", one.barcode).lstrip(".") for path, one in headers.items() if one.barcode}
+    by_barcode: dict[str, list[Proposal]] = defaultdict(list)
+    scanners: dict[str, set[str]] = defaultdict(set)
+    for proposal in proposals:
+        scanners[proposal.slide_id].add(proposal.scanner)
+        if proposal.path in barcodes:
+            by_barcode[barcodes[proposal.path]].append(proposal)
+    shared = [group for group in by_barcode.values() if len({one.scanner for one in group}) > 1]
+    named_alike = [group for group in shared if len({one.slide_id for one in group}) < len(group)]
+    names_fail = 2 * len(named_alike) < len(shared)
+    paired = []
+    for proposal in proposals:
+        barcode = barcodes.get(proposal.path)
+        if barcode and names_fail:
+            proposal = replace(proposal, slide_id=barcode, question="")
+        elif barcode and len(scanners[proposal.slide_id]) == 1:
+            ids = sorted({one.slide_id for one in by_barcode[barcode]})
+            already_paired = [slide_id for slide_id in ids if len(scanners[slide_id]) > 1]
+            if len(ids) > 1 and len(already_paired) <= 1:  # More than one is a barcode that a case's slides share.
+                proposal = replace(proposal, slide_id=(already_paired or ids)[0], question="")
+        paired.append(proposal)
+    return paired
+
+
+def _query_second_scans(proposals: list[Proposal], headers: Mapping[Path, Metadata]) -> list[Proposal]:
+    scans: dict[tuple[str, str], list[Path]] = defaultdict(list)
+    for proposal in proposals:
+        scans[proposal.scanner, proposal.slide_id].append(proposal.path)
+    queried = []
+    for proposal in proposals:
+        paths = scans[proposal.scanner, proposal.slide_id]
+        if len(paths) > 1:
+            days = [
+                f"{path.name} on {headers[path].scanned}" for path in paths if path in headers and headers[path].scanned
+            ]
+            when = f" ({listed(days, 4)})" if days else ""
+            seen = f'{len(paths)} files look like scans of "{proposal.slide_id}" on this scanner{when}.'
+            proposal = replace(proposal, question=f"{seen} Keep one row, or give each slide its own id.")
+        queried.append(proposal)
+    return queried
