@@ -1,8 +1,10 @@
 import openpyxl
 import pytest
 
-from tests.study.folders import load, own_profile, problems, write
-from validator.study.load import to_lock
+from tests.study.folders import load, own_profile, problems, profile, write
+from validator.study.load import to_judge, to_lock
+from validator.study.problems import Problems
+from validator.study.received import DataFolder
 
 TASKS = """tasks:
   cancer: {classes: [benign, cancer]}
@@ -146,6 +148,13 @@ def test_a_row_of_totals_is_no_slide(tmp_path, name, row):
 def test_a_core_written_as_a_decimal_is_the_same_core(tmp_path):
     study = load(tmp_path, site(tmp_path, new=ROWS["new"].replace("0071,2,", "0071,2.0,")))
     assert (len(study.slide_ids), study.exclusions) == (3, ())
+
+
+def test_routine_rows_under_another_spelling_of_the_reference_are_kept(tmp_path):
+    routine = "slide_id,scanner,score\nr1,A,0.1\nr2,Scanner A,0.2\nr3,B,0.3"
+    write(tmp_path, {"scores.csv": "slide_id,scanner,score\ns1,A,0.5\ns1,B,0.5", "routine.csv": routine})
+    folder = DataFolder(tmp_path, profile("scores-only"), "A", Problems(), {"Scanner A": "A"})
+    assert to_judge(folder).routine["score"].slide_ids == ("r1", "r2")
 
 
 def percentages(root):

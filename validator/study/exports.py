@@ -54,6 +54,18 @@ def read_results(layout: Layout, config: StudyConfig, role: Role) -> Table | Non
     return table
 
 
+def under_usual_names(table: Table, usual: Mapping[str, str]) -> Table:
+    """Return the table with each scanner under the laboratory's name for it."""
+    if usual.keys().isdisjoint(table.cells("scanner")):
+        return table
+    (at,) = table.places("scanner")
+    rows = [
+        row._replace(cells=(*row.cells[:at], usual[name], *row.cells[at + 1 :])) if name in usual else row
+        for row, name in zip(table.rows, table.cells("scanner"), strict=True)
+    ]
+    return replace(table, rows=rows)
+
+
 def of_scanner(table: Table, scanner: str | None) -> Table:
     """Return one scanner's rows of an export that covers several. A table that lacks the scanner is returned whole."""
     cells = table.cells("scanner")

@@ -9,7 +9,7 @@ from validator.errors import InputError
 from validator.profile import Profile, Task
 from validator.study.beside import match_scores, spelled_as_scans
 from validator.study.config import StudyConfig, config_from
-from validator.study.exports import Role, of_scanner, read_results, results_files
+from validator.study.exports import Role, of_scanner, read_results, results_files, under_usual_names
 from validator.study.folders import YAML, Layout, choose_input, entries, read_scanners
 from validator.study.labels import LabelTable, label_file, open_labels
 from validator.study.laboratory import with_usual_names
@@ -123,7 +123,7 @@ class DataFolder:
         if role not in self.results_read:
             self.note_results(role)
             if table := read_results(self.layout, self.config, role):
-                self.results_read[role] = table
+                self.results_read[role] = under_usual_names(table, self.usual_names) if role == "routine" else table
                 self.patients.seen |= identifiers_in(table)
         return self.results_read.get(role)
 
