@@ -201,7 +201,7 @@ def test_a_run_reads_what_a_page_with_flags_exclusions_earlier_findings_and_seve
     tab.open(tmp_path / "out/private" / first.report_id / "review.html", *LAPTOP)
     assert sorted(shown(tab)) == sorted([*swapped, changed, earlier])
     assert "Broken glass" in tab.evaluate("document.querySelector('#exclusions + table').textContent")
-    assert re.findall("Changed call (ER|PR)", words(printed(tab)), re.IGNORECASE) in (["er", "pr"], ["ER", "PR"])
+    assert sorted(re.findall("(er|pr): positive on a, negative on b", words(printed(tab)).lower())) == ["er", "pr"]
     case_of = dict(tab.evaluate("[...document.querySelectorAll('article')].map((one) => [one.dataset.slide, one.id])"))
     type_in(tab, '[data-slide="bar"] [data-kind=swap] textarea', "Both labels are right")
     type_in(tab, box("corner"), "pending")
