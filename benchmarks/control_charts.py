@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from validator.acceptance.control_charts import Watch
-from validator.qc.scores import LOGIT_ALLOWANCE
+from validator.acceptance.control_limits import LOGIT_ALLOWANCE
 
 DAY_SPREAD = 0.1
 VISITS = 12

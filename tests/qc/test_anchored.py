@@ -11,6 +11,8 @@ from scipy.special import expit
 from tests.pipeline.sites import command, score_site, unprinted, write_table
 from tests.qc.visits import day
 from validator import verify
+from validator.report.control_findings import Watched
+from validator.report.control_suggestion import suggested_controls
 from validator.signing import generate_key
 
 PRODUCT = "product: ER-Net\nproduct_version: '1.0'\n"
@@ -21,8 +23,8 @@ class Laboratory:
     def __init__(self, root):
         self.root, self.out, self.key = root, root / "out", root / "key"
 
-    def validate(self, shift=0):
-        data = score_site(self.root / "study", lambda logits: logits + shift, confidence=(0.2, 3))
+    def validate(self, shift=0, noise=0.1):
+        data = score_site(self.root / "study", lambda logits: logits + shift, confidence=(0.2, 3), noise=noise)
         (data / "study.yaml").write_text((data / "study.yaml").read_text() + "\n" + PRODUCT)
         with unprinted():
             return command("--profile", "scores-only", "--data", data, out=self.out)
@@ -155,3 +157,16 @@ def test_a_routine_drift_makes_the_controls_due_and_alarms_once(lab):
     assert (answered.code, lab.status()) == (0, "cleared")
     lab.accept(answered.json["folder"])
     assert lab.check({0: 0, 22: 0}).json["routine"]["new"]["status"] == "too_few"
+
+
+@pytest.mark.parametrize(("noise", "noisy"), [(0.1, []), (0.4, ["ref", "new"])])
+def test_a_report_suggests_ten_controls_and_early_rescans_join_noisy_targets(tmp_path, noise, noisy):
+    lab = Laboratory(tmp_path)
+    results = lab.validate(noise=noise).results
+    suggestion = suggested_controls(results)
+    assert (len(suggestion.cases), suggestion.noisy) == (10, noisy)
+    record = verify(lab.check({20: 0.2, 21: 0.2}).json["folder"]).record
+    (examined,) = Watched.of(record, "new").periods
+    ((name, watch),) = examined.watches.items()
+    moved = watch.targets - examined.period.charts[name].validated
+    assert moved.mean() == pytest.approx(0.4 / 3 if noisy else 0, abs=0.04)

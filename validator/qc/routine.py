@@ -38,11 +38,15 @@ def read_slides(controls: Controls, profile: Profile, problems: Problems) -> lis
     table = controls.routine
     assert table
     scanners = {name: at for at, name in enumerate(controls.scanners)}
-    sources = {occasion: str(occasion) for occasion in set(controls.routine_rows)}
-    source_of = {id(row): sources[occasion] for row, occasion in zip(table.rows, controls.routine_rows, strict=True)}
-    places = {text: (scanners[occasion.scanner], occasion.day.toordinal()) for occasion, text in sources.items()}
+    sources, places = {}, {}
+    for row, (scanner, day, clock) in zip(table.rows, controls.routine_rows, strict=True):
+        source = f"{scanner} on {day} {clock}".removesuffix(" 00:00:00")
+        sources[row.file, row.number] = source
+        places[source] = scanners[scanner], day.toordinal()
     stated, own = PatientIds(), Problems()
-    read = scores_in(table, profile, None, set(sources.values()), stated, own, source_of=lambda row: source_of[id(row)])
+    read = scores_in(
+        table, profile, None, set(places), stated, own, source_of=lambda row: sources[row.file, row.number]
+    )
     own.raise_first()
     problems.extend(own)
     found = []

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from validator.acceptance.control_charts import Floats
+from validator.acceptance.control_limits import allowance_of
 from validator.errors import InputError
 from validator.profile import Profile, Task
 from validator.study import Table, TableRow
@@ -18,7 +19,6 @@ from validator.study.problems import Problems
 from validator.study.scores import scores_in
 from validator.study.tables import NO_VALUE, column_key
 
-LOGIT_ALLOWANCE = 0.5  # the built-in profiles' limit on the bias between two scanners
 FINEST_STEP = 1e-7  # of a probability in single precision
 _LEAST_SHARE = 0.01  # of the lowest cut-off: a relative change of anything smaller means nothing
 
@@ -95,23 +95,9 @@ class Output:
 
     def allowance(self, profile: Profile, scale_unit: float) -> float | None:
         """Return the profile's limit on bias, in the chart's unit."""
-        name, task, (low, high) = self.scored.name, self.scored.task, self.scored.range
         if self.scale == "call":
             return 1
-        if name in profile.qc.allowance:
-            return profile.qc.allowance[name]
-        if self.scale == "logits":
-            return scale_unit * (_limit(profile, name, "logit_bias") or LOGIT_ALLOWANCE)
-        if task.kind == "quantity":
-            return _limit(profile, name, "cutoff_bias")
-        share = _limit(profile, name, "score_bias")
-        return share and share * (high - low)
-
-
-def _limit(profile: Profile, task: str, metric: str) -> float | None:
-    criterion = profile.criteria_of(task).get(metric)
-    limits = (criterion.min, criterion.max) if criterion else ()
-    return min((abs(limit) for limit in limits if limit), default=None)
+        return allowance_of(profile, self.scored.name, self.scored.task, scale_unit, self.scored.range)
 
 
 def outputs_of(scored: Scored, *, with_calls: bool = False) -> Iterator[Output]:

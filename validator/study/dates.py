@@ -67,20 +67,26 @@ def _refuse_half_converted(days: Mapping[str, date], places: Mapping[str, str]) 
 
 def read_times(places: Mapping[str, str]) -> dict[str, tuple[date, time | None]]:
     """Return each text's day, and its time of day if it has one. A time is taken as typed, whatever zone it names."""
-    return {text: (day, _time_of(text, places[text])) for text, day in read_dates(places).items()}
+    parts: dict[str, tuple[str, time | None]] = {}
+    day_places: dict[str, str] = {}  # A year's export has a time for each slide, and only 365 days to be read.
+    for text, place in places.items():
+        match = _matched(text)
+        parts[text] = (
+            (match.string[: match.end(4)], _time_of(match, place)) if match and match["hour"] else (text, None)
+        )
+        day_places.setdefault(parts[text][0], place)
+    days = read_dates(day_places)
+    return {text: (days[day], clock) for text, (day, clock) in parts.items()}
 
 
-def _time_of(text: str, place: str) -> time | None:
-    match = _matched(text)
-    if not match or not match["hour"]:
-        return None
+def _time_of(match: re.Match[str], place: str) -> time:
     hour = int(match["hour"])
     if match["half"] and hour <= 12:
         hour = hour % 12 + (12 if match["half"] == "pm" else 0)
     try:
         return time(hour, int(match["minute"]), int(match["second"] or 0))
     except ValueError:
-        raise InputError(place, f'"{text[:80]}" has no such time of day.', "Write it as 2026-03-14 14:30.") from None
+        raise InputError(place, f'"{match.string}" has no such time of day.', "Write it as 2026-03-14 14:30.") from None
 
 
 def _matched(text: str) -> re.Match[str] | None:
