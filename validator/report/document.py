@@ -12,6 +12,7 @@ from validator.errors import InputError
 from validator.profile import METRICS
 from validator.report import format as numbers
 from validator.report.conduct import judged_scanners, result_in_words
+from validator.report.control_suggestion import suggested_controls
 from validator.report.effects import in_order, jumps, plainly
 from validator.report.index import Reading
 from validator.report.page_one import Summary, lengths_to_try, summarise
@@ -107,6 +108,7 @@ class Pages:
         return {
             "page_one_only": False,
             "conditions": conditions(reading),
+            "controls": suggested_controls(reading.results),
             "criteria": criteria_blocks(reading),
             "predictions": prediction_figures(reading),
             "quantities": quantity_figures(reading),
