@@ -1,6 +1,6 @@
-"""`validator extract` against a plain loop of OpenSlide, Pillow and timm, with a tiny encoder.
+"""`validator extract` against a plain loop of OpenSlide, Pillow and timm in fp32, and against the bare encoder.
 
-    python -m benchmarks.whole_command [--slides 4] [--size 32000]
+    python -m benchmarks.whole_command [--model tiny|vit-l] [--precision auto] [--slides 4] [--size 32000]
 
 Both are new processes with every core, so starting counts. The loop is given the tiles' corners, and writes no hashes.
 The weights are random, which does not change the speed. It needs an idle machine.
@@ -12,17 +12,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import timm
 from safetensors.torch import save_file
 
+from benchmarks.extraction import bare
 from benchmarks.generated_slides import generate_slide
+from validator.encoders import find_encoder
+from validator.features import inspect_bag
 from validator.profile import Tiling
 from validator.slides import survey
 
-MODEL = "test_vit.r160_in1k"
+MODELS = {"tiny": "test_vit.r160_in1k", "vit-l": "vit_large_patch16_224.augreg_in21k_ft_in1k"}
 LOOP = """
 import sys, numpy as np, openslide, timm, torch
 from PIL import Image
@@ -47,12 +51,17 @@ def seconds(*arguments: object) -> tuple[float, float]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", choices=MODELS, default="tiny")
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--slides", type=int, default=4)
-    parser.add_argument("--size", type=int, default=32_000)
+    parser.add_argument(
+        "--size", type=int, default=32_000, help="pixels a side; for vit-l on two cores, give about 12000"
+    )
     options = parser.parse_args()
+    model = MODELS[options.model]
     with tempfile.TemporaryDirectory() as scratch:
         data, weights, links, tiles = Path(scratch, "data"), Path(scratch, "model.safetensors"), [], 0
-        save_file(timm.create_model(MODEL).state_dict(), weights)
+        save_file(timm.create_model(model).state_dict(), weights)
         (data / "slides" / "A").mkdir(parents=True)
         for seed in range(options.slides):
             path = generate_slide(data / "slides" / "A" / f"{seed}.svs", options.size, seed=seed)
@@ -61,8 +70,17 @@ if __name__ == "__main__":
             links[-1].symlink_to(path)
             np.save(f"{links[-1]}.npy", found.positions())
             tiles += found.n_tiles
-        plain = seconds(LOOP, MODEL, found.tile_px[0], *links)
-        flags = ("--data", data, "--out", Path(scratch, "out"), "--encoder", f"timm:{MODEL}", "--weights", weights)
+        plain = seconds(LOOP, model, found.tile_px[0], *links)
+        flags = ("--data", data, "--out", Path(scratch, "out"), "--encoder", f"timm:{model}", "--weights", weights)
+        flags += ("--precision", options.precision)
         ours = seconds("from validator.cli import main; main()", "extract", "--device", "cpu", *flags)
-    for what, theirs, own in zip(("By the clock", "By CPU time"), plain, ours, strict=True):
-        print(f"{what}, {tiles:,} tiles: the loop {theirs:.1f} s, the command {own:.1f} s, {theirs / own:.2f} times")
+        precision = inspect_bag(next(Path(scratch, "out").glob("*/features/A/*.h5"))).precision
+        alone = bare(replace(find_encoder(f"timm:{model}", weights), precision=precision), "cpu")
+    print(f"{model}, {tiles:,} tiles. The command computes in {precision}.")
+    for what, theirs, own, rate in zip(
+        ("By the clock", "By CPU time"), plain, ours, (alone.clock, alone.cpu), strict=True
+    ):
+        ratios = (
+            f"{theirs / own:.2f} times the loop, and {tiles / own / rate:.0%} of the bare encoder's {rate:.1f} tiles/s"
+        )
+        print(f"{what}: the loop {theirs:.1f} s, the command {own:.1f} s, which is {ratios}")
