@@ -1,13 +1,11 @@
 """The one precision in which an encoder computes for a study, its lock and its control series."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from validator.encoders import EncoderChoice
 from validator.errors import InputError, ScanError
@@ -18,18 +16,25 @@ from validator.register.entries import Entry
 from validator.register.store import Register
 from validator.results.control import QcRecord
 from validator.results.validation import Results
+from validator.runtime.machine import Machine
 from validator.runtime.resources import has_native_bf16
 from validator.study import Study
-
-if TYPE_CHECKING:
-    from validator.pipeline.inputs import RunSettings
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 FILES_TRIED = 3
 Bound = Mapping[str, str]  # what the features will be used with, in words, by the precision that it has
 
 
-def with_precision(encoder: EncoderChoice, settings: RunSettings, bound: Bound) -> EncoderChoice:
+class Flags(Protocol):
+    @property
+    def precision(self) -> str: ...
+    @property
+    def out(self) -> Path: ...
+    @property
+    def machine(self) -> Machine: ...
+
+
+def with_precision(encoder: EncoderChoice, settings: Flags, bound: Bound) -> EncoderChoice:
     """Take the precision that was asked for, or else the one that the study has, or else the best for this host."""
     if settings.precision not in PRECISIONS:
         raise InputError(
@@ -68,19 +73,19 @@ def of_validations(fingerprint: str | None, out: Path, scanners: Iterable[str], 
     return bound
 
 
-def _unbound(encoder: EncoderChoice, settings: RunSettings) -> str | None:
+def _unbound(encoder: EncoderChoice, settings: Flags) -> str | None:
     """None leaves it to the device. So it was for a study whose lock or records name no precision, and so it stays."""
-    register = Register(settings.out)
+    register, machine = Register(settings.out), settings.machine
     entries = [entry for entry in register.entries if _has_used(entry, encoder)]
     latest = {entry.kind: entry for entry in entries}
     for kind in ("lock", "report", "qc"):
         if kind in latest and (recorded := _of_record(register, latest[kind], encoder.fingerprint)):
             return recorded
-    files = [*Cache(settings.cache).feature_files(encoder.slug), *(settings.out / encoder.slug).glob("features/*/*.h5")]
+    files = [*Cache(machine.cache).feature_files(encoder.slug), *(settings.out / encoder.slug).glob("features/*/*.h5")]
     extracted = _of_files(encoder, sorted(files, key=lambda path: path.stat().st_mtime_ns, reverse=True))
     if extracted or entries:
         return extracted
-    on_native_cpu = not settings.scheduler and has_native_bf16() and first_device(settings.device) == "cpu"
+    on_native_cpu = not machine.scheduler and has_native_bf16() and first_device(machine.device) == "cpu"
     if not on_native_cpu:
         return None
     from validator.extraction.precision import is_harmless
