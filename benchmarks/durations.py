@@ -1,9 +1,11 @@
 """The times that `check` estimates, against those that the run then takes. It needs an idle machine.
 
-python -m benchmarks.durations
+python -m benchmarks.durations [--precision auto]
 """
 
+import argparse
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.generated_slides import generate_slide
@@ -41,9 +43,12 @@ def features(folder: Path) -> RunSettings:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--precision", default="auto")
+    precision = parser.parse_args().precision
     for study in (slides, features):
         with tempfile.TemporaryDirectory() as scratch:
-            settings = study(Path(scratch))
+            settings = replace(study(Path(scratch)), precision=precision)
             estimated = estimated_seconds(read_inputs(settings), check(settings))
             taken = run(settings)[0].results.provenance.timings_s
         for stages, clocks in STAGES.items():

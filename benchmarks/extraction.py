@@ -185,19 +185,22 @@ def memory_rows(folder: Path, options: argparse.Namespace) -> None:
 
 
 def process_rows(folder: Path, options: argparse.Namespace) -> None:
-    """One process feeds all the GPUs of a host. This is its CPU time, with a GPU's batches and nothing embedded."""
+    """One process feeds all the GPUs of a host. This is its CPU time, with nothing resized or embedded."""
     choice, scans = tiny_encoder(folder), slides(folder, 4, 28_000)
     surveys = survey_slides(scans, TILING, Machine(Path(), dry_run=True))
 
     def nothing(station: object, batch: torch.Tensor, slugs: list[str], sharp_only: bool = False) -> Embedded:
         return Embedded({slugs[0]: np.ones((len(batch), 1024), np.float32)}, np.ones(len(batch), bool))
 
-    with patch.object(Station, "embed", nothing), patch("validator.extraction.batches.TINY_CPU_BATCH", GPU_BATCH):
-        extract({}, [choice], TILING, Machine(folder / "warm", device="cpu"))  # which imports all that it needs
-        used = time.process_time()
-        extract(surveys, [choice], TILING, Machine(folder / "cache", device="cpu"))
-        each_ms = 1000 * (time.process_time() - used) / sum(found.n_tiles for found in surveys.values())
-    row("The process that feeds the devices", f"{each_ms:.2f} CPU ms a tile", "", "0.3 ms")
+    tiles = sum(found.n_tiles for found in surveys.values())
+    # A GPU's pinned memory is used again. On a CPU that holds only for blocks of up to 32 MiB, as of the smaller batch.
+    for batch in (GPU_BATCH, GPU_BATCH // 2):
+        with patch.object(Station, "embed", nothing), patch("validator.extraction.batches.TINY_CPU_BATCH", batch):
+            extract({}, [choice], TILING, Machine(folder / "warm", device="cpu"))  # which imports all that it needs
+            used = time.process_time()
+            extract(surveys, [choice], TILING, Machine(folder / f"cache-{batch}", device="cpu"))
+            each_ms = 1000 * (time.process_time() - used) / tiles
+        row(f"The process that feeds the devices, {batch} tiles a batch", f"{each_ms:.2f} CPU ms a tile", "", "0.3 ms")
 
 
 def main() -> None:

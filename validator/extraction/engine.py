@@ -22,7 +22,7 @@ from validator.profile import Tiling
 from validator.runtime.devices import choose_device, default_workers, describe
 from validator.runtime.machine import Machine
 from validator.runtime.progress import Progress
-from validator.runtime.resources import has_native_bf16
+from validator.runtime.resources import has_native_bf16, keep_freed_memory
 from validator.runtime.subprocesses import Children
 from validator.runtime.torch_threads import single_core_pool
 
@@ -76,6 +76,7 @@ class Engine:
         self.tiling, self.cache, self.workers = tiling, cache, workers
         self.kind, self.description = devices[0].type, describe(devices)
         self.stations = [Station(device, choices, tiling) for device in devices]
+        keep_freed_memory()
         self.records = {slug: encoder.record() for slug, encoder in self.stations[0].encoders.items()}
         if any(
             station.encoders[slug].record() != record

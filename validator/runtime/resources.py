@@ -1,13 +1,16 @@
 """What this process has at hand: CPUs and memory within its cgroup's limits, and the files shipped with it."""
 
+import ctypes
 import math
 import os
+import sys
 from pathlib import Path
 from typing import Literal
 
 CGROUP = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 CPU_INFO = Path("/proc/cpuinfo")
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def _text(path: Path) -> str:
@@ -49,6 +52,13 @@ def memory_bytes(cgroup: Path = CGROUP, membership: Path = MEMBERSHIP) -> int:
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")  # above `high` a process is slowed to a crawl
     groups = _groups("memory", cgroup, membership)
     return min([installed, *(limit for group in groups for name in names for limit in _numbers(group / name))])
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each block of pixels or activations back to the kernel, and fault it in again page by page."""
+    if sys.platform == "linux":
+        for setting, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 128 << 20), (_M_TOP_PAD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def has_native_bf16() -> bool:

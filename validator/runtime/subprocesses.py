@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from validator.errors import ScanError, ValidatorError
+from validator.runtime.resources import keep_freed_memory
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -33,9 +34,6 @@ _CHILD_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
-    # glibc would hand each block of pixels back to the kernel, and fault it in again page by page.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 _RESCAN = "Check that the file opens in a slide viewer; if it does not, copy or scan it again."
 
@@ -243,6 +241,7 @@ def _serve(descriptor: int, parent: int) -> None:
     """Answer the parent's requests until it goes away."""
     if sys.platform == "linux":  # even a child that is stuck in native code ends with its parent
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    keep_freed_memory()
     channel = _Channel(socket.socket(fileno=descriptor))
     with contextlib.suppress(EOFError, ConnectionError):
         while os.getppid() == parent:
