@@ -8,6 +8,7 @@ import pytest
 from tests.pipeline.sites import command
 from tests.report.build import CREATED, build_results
 from tests.report.reader import page_of, words_of
+from validator.profile import Profile
 from validator.report import verdict_lines
 from validator.report.document import Pages, fitting_summary
 from validator.report.index import Reading
@@ -132,3 +133,22 @@ def test_page_one_stays_one_page_with_a_long_history(count):
     page = pages.page_one(fitting_summary(reading, pages, printer))
     assert printer.page_count(page) == 1
     assert "10 fail" in words_of(page)
+
+
+def test_a_task_with_a_limit_of_its_own_has_its_own_row(shapes, monkeypatch):
+    results, _ = shapes["three classes"]
+    task, inherited = next(iter(results.tasks)), Profile.criteria_of
+
+    def criteria_of(profile, name):
+        criteria = inherited(profile, name)
+        return (
+            criteria | {"agreement": criteria["agreement"].model_copy(update={"min": 0.77})}
+            if name == task
+            else criteria
+        )
+
+    monkeypatch.setattr(Profile, "criteria_of", criteria_of)
+    page, title = page_of(results), results.tasks[task].title
+    assert f"Calls unchanged ({title}) at least 77%" in words_of(page, "summary")
+    assert len(re.findall(r"Calls unchanged \([^)]+\) at least", words_of(page, "summary"))) == 2
+    assert f"required, for {title} alone at least 77%" in words_of(page, "protocol")
