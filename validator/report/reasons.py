@@ -125,7 +125,9 @@ def _doubts(reading: Reading, comparison: JudgedPair) -> list[str]:
     """Return one sentence on the criteria that are undecided. What looks like a miss outweighs what only may be one."""
     undecided = [one for one in comparison.required("inconclusive") if one.assessed]
     missed = list(filter(misses_limit, undecided))
-    harms = list(dict.fromkeys(_harm(one.metric) for one in missed or undecided))
+    metrics = [one.metric for one in missed or undecided]
+    said_with_it = ("positive_agreement", "negative_agreement") if "agreement" in metrics else ()
+    harms = list(dict.fromkeys(_harm(metric) for metric in metrics if metric not in said_with_it))
     who = "It" if reading.results.reference else "The change of scanner"
     if missed:
         return [f"{who} seems to {listed(harms[:3])}, but these cases do not prove it."]

@@ -8,7 +8,7 @@ from validator.report.odd_one import reference_is_odd
 from validator.report.reasons import in_sentence
 from validator.report.sections.remedies import correction_steps
 from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
-from validator.results.verdict import WORST_FIRST, PairFacts
+from validator.results.verdict import WORST_FIRST, PairFacts, Precondition
 from validator.wording import counted, listed
 
 _TELLING_SHARE = 0.2
@@ -80,10 +80,9 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     may_be_scanned_again = reading.results.head_source != "scores"  # a product's refusal stands
     if facts and facts.lost and may_be_scanned_again and all(one.name != "every_case" for one in comparison.unmet):
         advice.append(f"Scan the {counted(facts.lost, 'lost case')} again.")
-    remedies = dict.fromkeys(PRECONDITIONS[one.name].remedy for one in comparison.unmet if one.name != "min_cases")
+    remedies = dict.fromkeys(_remedy(one, facts) for one in comparison.unmet if one.name != "min_cases")
     if remedies:
-        said = listed(remedies)
-        advice.append(f"{said[0].upper()}{said[1:]}.")
+        advice += [f"{said[0].upper()}{said[1:]}." for said in remedies]
     elif not comparison.unmet and (missing := {METRICS[one.metric].family for one in undecided if not one.assessed}):
         what = "labels, a classifier or scores" if missing == {"prediction"} else "the inputs that they need"
         way = f"supply {what}, or choose a profile that fits the data"
@@ -94,6 +93,15 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     return " ".join(advice)
 
 
+def _remedy(unmet: Precondition, facts: PairFacts | None) -> str:
+    """A draw from routine.csv that only falls short can be topped up, and needs no declaration."""
+    spectra = [task.spectrum for task in facts.tasks.values() if task.spectrum] if facts else []
+    lacking = max((sum(spectrum.missing.values()) for spectrum in spectra), default=0)
+    if unmet.name == "spectrum" and lacking:
+        return f'add at least {counted(lacking, "routine case")}, which "validator select --top-up" draws'
+    return PRECONDITIONS[unmet.name].remedy
+
+
 def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: bool) -> list[str]:
     """`obstacles` says that something else must be put right too, so that more cases alone would not settle it."""
     outlook, patients = comparison.outlook, facts.patients if facts else 0
@@ -102,8 +110,6 @@ def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: b
     if more and outlook.heading_for == "fail":  # one failed criterion settles it, whatever else is missing
         return [f"Look for the cause of the difference: about {in_all}, would probably show a fail."]
     shortfalls = [round((one.limit or 0) - (one.value or 0)) for one in comparison.unmet if one.name == "min_cases"]
-    if facts and any(one.name == "spectrum" for one in comparison.unmet):
-        shortfalls += [sum(task.spectrum.missing.values()) for task in facts.tasks.values() if task.spectrum]
     short = max(shortfalls, default=0)
     also = "also " if obstacles else ""
     said = []
