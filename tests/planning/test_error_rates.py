@@ -11,9 +11,9 @@ SETTINGS = error_rates.settings({})
 @pytest.mark.parametrize(
     ("name", "fault", "limit"),
     [
-        ("hesitant head, drawn", "shift up", "score_bias"),
+        ("hesitant head, drawn", "shift up", "net_change"),
         ("hesitant head, drawn, judged on calls alone", "noise", "agreement"),
-        ("confident head, random", "shift and 3% jumps", "threshold_bias"),
+        ("confident head, random", "shift and 3% jumps", "score_bias"),
     ],
 )
 def test_a_scanner_on_a_limit_seldom_passes_and_seldom_fails(name, fault, limit):
