@@ -3,7 +3,7 @@
     python -m benchmarks.short_verification [--scores FILE] [--studies 2000]
 
 A validation of 100 cases is generated, mostly near the threshold as `select` draws them, and then 30 rescans over three
-days. Noise is each scan's own, and each day adds a shift with a spread of 0.1 to the rescans. FILE has the columns task
+days. Noise is each scan's own, and the validation and each day add a shift with a spread of 0.1. FILE has the columns task
 and score, and gives the patients' scores; without it they are generated. It exits 1 if a rate misses its target.
 """
 
@@ -37,7 +37,7 @@ def noise_of(rng, sd, tails, count):
 
 
 def passes(rng, true, sd, tails, shift, gain, noisier):
-    stored = true + noise_of(rng, sd, tails, CASES) + rng.normal(0, DAY_SPREAD, 5)[np.arange(CASES) % 5]
+    stored = true + noise_of(rng, sd, tails, CASES) + rng.normal(0, DAY_SPREAD)
     on_reference = true + noise_of(rng, sd, tails, CASES)
     chosen = choose({str(case): score for case, score in enumerate(stored)})
     days, own = rng.normal(0, DAY_SPREAD, DAYS), noise_of(rng, sd * noisier, tails, len(chosen))

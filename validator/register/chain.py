@@ -4,6 +4,7 @@ Each is kept twice, so that neither tidying the shared folders nor losing the pr
 """
 
 import hashlib
+import os
 import re
 from pathlib import Path
 
@@ -49,12 +50,12 @@ class Chain:
 
     def _read(self) -> None:
         """An entry that is damaged in both copies is left out. The next one names it, so its record is looked for."""
-        listed = {copy: {path.name for path in copy.glob("*.json")} for copy in self._copies}
+        listed = {copy: set(filter(_NAME.fullmatch, names_in(copy))) for copy in self._copies}
         read: list[tuple[Link, Entry]] = []
         for name in sorted(set().union(*listed.values())):
             content = self._sound_content(name, [copy for copy in self._copies if name in listed[copy]])
             if content:
-                entry = _parsed(content, self._copies[0] / name)
+                entry = _parsed(content, self._copies[0], name)
                 read.append((_link(entry, content), entry))
                 self._unwritten |= {copy / name: content for copy in self._copies if name not in listed[copy]}
         vouched_for = {entry.previous.number: entry.previous.sha256 for _, entry in read if entry.previous}
@@ -65,18 +66,31 @@ class Chain:
     def _sound_content(name: str, copies: list[Path]) -> bytes | None:
         named = _NAME.fullmatch(name)
         for copy in copies if named else ():
-            content = (copy / name).read_bytes()
+            content = content_of(copy, name)
             if named and hashlib.sha256(content).hexdigest().startswith(named[1]):
                 return content
         return None
 
 
-def _parsed(content: bytes, path: Path) -> Entry:
+def content_of(folder: Path, name: str) -> bytes:
+    """For thousands of small files, making a `Path` of each would cost more than reading it."""
+    with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+        return file.read()
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+
+
+def _parsed(content: bytes, folder: Path, name: str) -> Entry:
     try:
         return Entry.model_validate_json(content)
     except ValidationError:
         cause = "This release cannot read this entry of the register."
-        raise InputError(path, cause, "Use the release that last wrote to this output folder.") from None
+        raise InputError(folder / name, cause, "Use the release that last wrote to this output folder.") from None
 
 
 def _link(entry: Entry, content: bytes) -> Link:

@@ -71,7 +71,7 @@ def _hashes(folder: Path) -> dict[str, str]:
         for path in (Path(parent, name) for name in (*folders, *files)):
             if path.is_symlink() or not path.is_dir():
                 plain = path.is_file() and not path.is_symlink()
-                found[path.relative_to(folder).as_posix()] = file_hash(path) if plain else ""
+                found[path.relative_to(folder).as_posix()] = file_hash(path.parent, path.name) if plain else ""
     return {name: found[name] for name in sorted(found.keys() - {LIST, SIGNATURE})}
 
 

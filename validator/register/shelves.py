@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from validator.register.chain import FOLDER, PRIVATE
+from validator.register.chain import FOLDER, PRIVATE, content_of
 
 SUMS = "SHA256SUMS"
 _SEALED_FILES = {SUMS, f"{SUMS}.p7s", "report.html", "lock.json", "event.json"}
@@ -18,7 +18,7 @@ def sealed_folders(out: Path) -> dict[str, list[Path]]:
     """Return them by the hash of their checksums, which is empty for one that has lost that file."""
     found = defaultdict(list)
     for folder in _walk(out, _DEPTH, top=True) if out.is_dir() else ():
-        found[file_hash(folder / SUMS)].append(folder)
+        found[file_hash(folder, SUMS)].append(folder)
     return dict(found)
 
 
@@ -37,21 +37,21 @@ def _walk(folder: Path, depth: int, top: bool = False) -> Iterator[Path]:
                 yield from _walk(folder / name, depth - 1)
 
 
-def file_hash(path: Path) -> str:
+def file_hash(folder: Path, name: str) -> str:
     """Return the SHA-256, or nothing where the file cannot be read."""
     try:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+        return hashlib.sha256(content_of(folder, name)).hexdigest()
     except OSError:
         return ""
 
 
 def listed_files(folder: Path) -> list[Path]:
     """Return the files of an intact record as it was sealed."""
-    names = [line.split("  ", 1)[1] for line in (folder / SUMS).read_text("ascii").splitlines()]
+    names = [line.split("  ", 1)[1] for line in content_of(folder, SUMS).decode("ascii").splitlines()]
     return [folder / name for name in (*names, SUMS, f"{SUMS}.p7s")]
 
 
 def is_as_listed(folder: Path, signature: str) -> bool:
     """Tell whether each file has the hash that the checksums give it. `signature` hashes the one that was checked."""
-    listed = (line.split("  ", 1) for line in (folder / SUMS).read_text("ascii").splitlines())
-    return all(file_hash(folder / name) == digest for digest, name in (*listed, (signature, f"{SUMS}.p7s")))
+    listed = (line.split("  ", 1) for line in content_of(folder, SUMS).decode("ascii").splitlines())
+    return all(file_hash(folder, name) == digest for digest, name in (*listed, (signature, f"{SUMS}.p7s")))

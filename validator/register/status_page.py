@@ -1,7 +1,7 @@
 """`status.html`. It is drawn apart from the reports, whose figures need libraries that are slow to load."""
 
 from datetime import date
-from pathlib import Path
+from functools import partial
 from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -52,12 +52,8 @@ def status_page(register: Register, grid: Grid, site: str | None) -> bytes:
         rows=rows_of(grid, scanners),
         due=by_urgency(grid),
         timelines={name: timeline(known, name) for name in scanners},
-        link=_link,
+        link=partial(quote, errors="surrogateescape"),
         counted=counted,
         version=__version__,
     )
     return page.encode(errors="replace")
-
-
-def _link(path: Path) -> str:
-    return quote(path.as_posix(), errors="surrogateescape")

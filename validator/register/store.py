@@ -1,6 +1,7 @@
 """The register: the append-only list of an output folder's records and approvals, and the only reader of history."""
 
 import copy
+import fnmatch
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Self
 from filelock import FileLock
 
 from validator.errors import InputError
-from validator.register.chain import FOLDER, PRIVATE, Chain
+from validator.register.chain import FOLDER, PRIVATE, Chain, names_in
 from validator.register.entries import Entry, Fault
 from validator.register.shelves import file_hash, is_as_listed, sealed_folders
 from validator.results.model import ModelRecord
@@ -240,7 +241,9 @@ class Register:
         approvals = {(entry.record_id, entry.approval.file) for entry in self._chain.entries if entry.approval}
         for seal, folders in self._folders.items():
             for folder in folders:
-                signed = {(records.get(seal), path.name) for path in folder.glob("report.approved-*.pdf")}
+                signed = {
+                    (records.get(seal), name) for name in fnmatch.filter(names_in(folder), "report.approved-*.pdf")
+                }
                 if seal not in records or not signed <= approvals:
                     yield folder
 
@@ -251,5 +254,5 @@ def _identity(models: tuple[ModelRecord, ...]) -> object:
 
 def _holds(folder: Path, entry: Entry) -> bool:
     if entry.approval:
-        return file_hash(folder / entry.approval.file) == entry.seal
+        return file_hash(folder, entry.approval.file) == entry.seal
     return is_as_listed(folder, entry.signature)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 from typing import NamedTuple
 
 from validator.register.entries import Entry
@@ -27,7 +26,7 @@ class Step(NamedTuple):
     title: str
     detail: str
     record_id: str
-    file: Path | None  # within the output folder; None where it is missing or altered
+    file: str | None  # within the output folder; None where it is missing or altered
 
 
 def timeline(register: Register, scanner: str) -> list[Step]:
@@ -74,7 +73,7 @@ def _outcome(entry: Entry, scanner: str) -> str:
     return ""
 
 
-def _file(register: Register, entry: Entry) -> Path | None:
+def _file(register: Register, entry: Entry) -> str | None:
     folder = register.folder(entry)
     if folder is None:
         return None
@@ -84,4 +83,4 @@ def _file(register: Register, entry: Entry) -> Path | None:
         name = "event.json"
     else:
         name = "lock.json" if entry.lock and not (folder / "report.html").exists() else "report.html"
-    return Path(*folder.parts[len(register.out.parts) :], name)
+    return "/".join([*folder.parts[len(register.out.parts) :], name])
