@@ -3,8 +3,8 @@
     python -m benchmarks.short_verification [--scores FILE] [--studies 2000]
 
 A validation of 100 cases is generated, mostly near the threshold as `select` draws them, and then 30 rescans over three
-days. Noise is each scan's own, and the validation and each day add a shift with a spread of 0.1. FILE has the columns task
-and score, and gives the patients' scores; without it they are generated. It exits 1 if a rate misses its target.
+days. Noise is each scan's own. The validation, and each day, add a shift with a spread of 0.1. FILE has the columns
+task and score, and gives the patients' scores; without it they are generated. It exits 1 if a rate misses its target.
 """
 
 import argparse

@@ -90,7 +90,11 @@ def trusted_certificates(out: Path) -> list[Path]:
 
 def refuse_near_names(names: Iterable[str], known: Iterable[str], out: Path) -> None:
     """Taken for a new device, a respelled scanner would have no history."""
-    laboratory = read_laboratory(out)
+    laboratory, known = read_laboratory(out), list(known)
+    for spelling, name in laboratory.usual_names.items():
+        if spelling in known and folded(spelling) != folded(name):
+            cause = f'It gives "{spelling}" as a spelling of "{name}", and records know a scanner by that very name.'
+            raise InputError(out / FILE, cause, f'Keep "{spelling}" as its name, so that its history stays with it.')
     usual = {name: name for name in (*known, *laboratory.scanners)} | laboratory.usual_names
     for name in names:
         near = next((meant for spelling, meant in usual.items() if _bare(spelling) == _bare(name)), None)

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit, logit
 
-from tests.pipeline.sites import command, score_site, unprinted, write_table
+from tests.pipeline.sites import command, feature_site, score_site, unprinted, write_profile, write_table
 from validator import verify
 from validator.acceptance.short import judge_series
 from validator.results.short import Rescan, Series, ShortVerification
@@ -140,6 +140,34 @@ def test_a_shift_fails_and_there_is_no_second_try(site):
 def test_what_it_cannot_speak_for_is_refused(site, declared, rescans, words):
     done = site.declare(declared).rescan(**rescans).run()
     assert (done.code, words in done.stderr, done.folders) == (2, True, [])
+
+
+def test_features_are_scored_by_the_validations_heads(tmp_path):
+    data, out = feature_site(tmp_path / "data", {"new": lambda bags: bags}), tmp_path / "out"
+    arguments = ("run", "--profile", write_profile(tmp_path), "--data", data)
+    with unprinted():
+        first = command(*arguments, out=out)
+    assert first.code == 0
+    feature_site(data, {"new": lambda bags: bags + 0.001})
+    shutil.rmtree(data / "features" / "ref")
+    with (data / "study.yaml").open("a") as file:
+        file.write(f"verifies: {first.folder.name}\n")
+    record = verify(command(*arguments, out=out).folder).record
+    (series,) = record.scanners["new"].series
+    assert record.verdict == "pass"
+    assert 0 < max(abs(one.now - one.stored) for one in series.rescans) < 0.05
+
+
+def test_a_quantity_needs_the_full_study(tmp_path):
+    out = shutil.copytree(Path(__file__).parents[1] / "releases" / "1.1.0" / "out", tmp_path / "out")
+    (tmp_path / "study.yaml").write_text(f"verifies: {next(out.glob('reports/*')).name}")
+    refused = command("select", "--profile", "scores-only", "--data", tmp_path, out=out)
+    assert (refused.code, "quantity" in refused.stderr, "full study" in refused.stderr) == (2, True, True)
+    cells = command("status", "--on", "2026-12-30", "--json", out=out).json["cells"]
+    assert [(cell["version"], cell["status"]) for cell in cells] == [
+        ("not stated", "not_cleared"),
+        ("not stated", "cleared"),
+    ]
 
 
 def test_broken_glass_gives_way_to_the_next_slide_and_a_result_never_does(site):

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from datetime import date
 from types import SimpleNamespace
 
 import pytest
@@ -166,6 +167,14 @@ def test_controls_and_the_review_fall_due(lab):
     assert [lab.status(day) for day in (30, 31)] == ["cleared", "overdue"]
     lab.at(35).controls()
     assert [lab.status(day) for day in (34, 35, 50, 51)] == ["overdue", "cleared", "cleared", "overdue"]
+
+
+@pytest.mark.parametrize("happens", [lambda lab: lab.report("fail"), lambda lab: lab.controls(in_control=False)])
+def test_a_clock_that_ran_ahead_hides_nothing_today(lab, happens):
+    today = (date.today() - on(0)).days
+    lab.at(today).accepted()
+    happens(lab.at(today + 5))
+    assert lab.status(today) in ("not_cleared", "suspended")
 
 
 def test_a_change_that_was_recorded_late_shows_the_days(lab):

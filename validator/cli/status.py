@@ -47,7 +47,7 @@ def status(
     Exits 5 if a record is missing or altered.
     """
     from validator.laboratory import read_laboratory, seal_key, trusted_certificates
-    from validator.register.grid import gate, grid_of, narrowed
+    from validator.register.grid import gate, grid_of, narrowed, refuse_respelled_scanners
     from validator.register.status_page import PAGE, status_page
     from validator.runtime.files import written_whole
 
@@ -55,6 +55,7 @@ def status(
         if value is not None and not value.strip():
             raise InputError(flag, "It is empty.", "Give a name, or leave the flag out.")
     register, laboratory = _open(out), read_laboratory(out)
+    refuse_respelled_scanners(register, ())
     whole = grid_of(register, _day(on) if on is not None else date.today(), trust or trusted_certificates(out))
     page = status_page(register, whole, laboratory.site.name)
     with written_whole(out / PAGE) as scratch:

@@ -109,6 +109,8 @@ class Standing:
 
     def verdict(self, entry: Entry, task: Task = None) -> str | None:
         """Return the verdict on one task, or else on the scanner. The reference has none."""
+        if not entry.scanners:  # of a lost run of release 1.0.0, only the overall verdict is known
+            return entry.verdict
         name = self.name_in(entry) or ""
         by_task = run_of(entry).verdicts.get(name, {})
         return by_task.get(task or "", by_task.get("", entry.scanners.get(name)))

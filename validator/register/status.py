@@ -167,7 +167,7 @@ def _of_acceptance(standing: Standing, accepted: Signed, day: date) -> Iterator[
     signer, report = accepted.approval.approval.signer, accepted.record
     reason = f"{signer} accepted its validation on {day_of(accepted.approval)}."
     yield Finding("cleared", reason, records=_ids(report))
-    controls = _control_state(standing, accepted, day)
+    controls = _control_state(standing, accepted)
     unpassed = unpassed_verifications(standing, report)
     for entry in unpassed:
         failed = standing.verdict(entry) == "fail"
@@ -253,14 +253,14 @@ def _is_accepted(standing: Standing, verification: Entry, report: Entry) -> bool
     return signed is not None and signed.says("accept", None) and standing.is_intact(signed) and has_every_task
 
 
-def _control_state(standing: Standing, accepted: Signed, day: date) -> ControlState:
+def _control_state(standing: Standing, accepted: Signed) -> ControlState:
     register = standing.register
     approvals = [approval for entry in standing.control_records for approval in register.approvals(entry)]
     return control_state(
         [*standing.control_records, *approvals],
         standing.model,
         standing.scanner,
-        day,
+        date.max,  # the register is cut to the day already
         cleared_on=day_of(accepted.approval),
         interval_days=run_of(accepted.record).interval_days,
         counts=lambda entry: register.folder(entry) is not None,

@@ -91,8 +91,12 @@ class Register:
         return self._approvals.get(record.record_id, [])
 
     def as_of(self, day: date) -> Self:
-        """Return a view of what had been recorded and signed by the end of that day."""
-        return self.view([entry for entry in self.entries if entry.time.astimezone().date() <= day])
+        """Return a view of what had been recorded and signed by the end of that day.
+
+        By today everything has been, even what a clock that ran ahead has dated later.
+        """
+        is_past = day < date.today()
+        return self.view([entry for entry in self.entries if not is_past or entry.time.astimezone().date() <= day])
 
     def view(self, entries: list[Entry]) -> Self:
         """Return the register as if it had these entries. What is missing or altered now is so in every view."""
