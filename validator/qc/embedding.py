@@ -15,11 +15,11 @@ PLAIN_RESCAN, ROUGHEST_RESCAN = 0.2, 0.45
 LEARNED_FROM = 5  # rescans
 
 
-def excess_distances(embeddings: Floats, pinned: Mask) -> tuple[Floats, Mask, Mask]:
+def excess_distances(embeddings: Floats, pinned: Mask, alarmed: Mask) -> tuple[Floats, Mask, Mask]:
     """Turn (visits, controls, width), NaN where absent, into (visits, controls) in allowances.
 
     Also return where each control's target scan is, which is as `pinned` or else its first in a visit that is in
-    control, and the visits whose rescans were so rough that they could hide a change.
+    control here and not `alarmed` by the scores, and the visits whose rescans were so rough as to hide a change.
     """
     present = np.isfinite(embeddings[..., 0])
     values, firsts, rough = np.full(present.shape, np.nan), pinned.copy(), np.zeros(len(present), bool)
@@ -29,7 +29,7 @@ def excess_distances(embeddings: Floats, pinned: Mask) -> tuple[Floats, Mask, Ma
     before = targets
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         for at, now in enumerate(embeddings):
-            if not firsts.any():
+            if not firsts.any() and not alarmed[at]:
                 targets, firsts[at] = now.copy(), present[at]
             between = _between(targets)
             moved = np.where(firsts[at], np.nan, np.linalg.norm(now - targets, axis=-1) / between)
@@ -42,9 +42,8 @@ def excess_distances(embeddings: Floats, pinned: Mask) -> tuple[Floats, Mask, Ma
                 in_control = np.nanmean(values[at]) <= 1
                 if in_control and rough[at] and not rescans:
                     values[at] = np.nan  # one rough rescan cannot be told from a change
-                if in_control and len(rescans) < LEARNED_FROM:
-                    rescans.append(moved)
-                if in_control:
+                if in_control and not alarmed[at]:
+                    rescans = [*rescans, moved][:LEARNED_FROM]
                     joining = present[at] & np.isnan(targets[:, 0])
                     targets[joining], firsts[at, joining] = now[joining], True
             else:

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from validator.acceptance.control_charts import Floats
+from validator.acceptance.control_charts import Floats, Mask
 from validator.acceptance.control_status import examine
 from validator.extraction import Features
 from validator.profile import Profile
@@ -117,8 +117,24 @@ class Stretch:
         for (visit, at), scan in self._scans.items():
             means[visit, at] = features.bags[scan].mean
             pinned[visit, at] = features.digests[scan] == self._earlier_scans.get(self._labels[at])
-        values, firsts, rough = excess_distances(means, pinned)
+        values, firsts, rough = excess_distances(means, pinned, self._alarmed_by_scores())
         return values, {int(at): self._scans[visit, at] for visit, at in np.argwhere(firsts)}, rough.tolist()
+
+    def _alarmed_by_scores(self) -> Mask:
+        visits = [Visit(**occasion.moment.model_dump()) for occasion in self.roster.owed]
+        so_far = Period(
+            validation=None,
+            began=visits[0].moment,
+            controls=self._labels,
+            anchored=(),
+            visits=visits,
+            charts=self._score_charts,
+        )
+        return np.array([visit.status == "out_of_control" for visit in examine(so_far).visits])
+
+    @cached_property
+    def _score_charts(self) -> dict[str, Chart]:
+        return {output.key: self._score_chart(output) for output in self._outputs}
 
     @property
     def _earlier_scans(self) -> dict[str, str]:
@@ -140,7 +156,7 @@ class Stretch:
         return found
 
     def period(self, pixels: Pixels) -> Period:
-        charts = {output.key: self._score_chart(output) for output in self._outputs}
+        charts = dict(self._score_charts)
         anchored = {label for chart in charts.values() for label in self._having(chart.validated)}
         distances, targets, _ = self._embedding
         digests = {self._labels[at]: self.measured.features.digests[scan] for at, scan in targets.items()}

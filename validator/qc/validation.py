@@ -46,11 +46,15 @@ class Validated:
         results = self.results
         if scored.name not in results.tasks:
             return False
-        if not scored.weights:
-            return results.head_source == "scores"
-        same_heads = any(head.task == scored.name and head.weights_sha256 == scored.weights for head in results.heads)
-        changed = any(one.scanner == self.scanner and not one.task for one in results.applied_corrections)
-        return same_heads and results.head_source in ("frozen", "training_cohort") and not changed
+        if results.head_source == "scores":
+            return not scored.weights
+        if any(one.scanner == self.scanner and not one.task for one in results.applied_corrections):
+            return False
+        heads = [head for head in results.heads if head.task == scored.name]
+        if not scored.weights:  # The table is what the deployed head gave in production.
+            return any(head.heads == 1 and not head.surrogate for head in heads)
+        same_weights = any(head.weights_sha256 == scored.weights for head in heads)
+        return same_weights and results.head_source != "cross_validation"
 
     def given(self, output: Output, scanner: str | None = None) -> dict[str, float]:
         """Return, by case, what the chart's number was in the validation."""

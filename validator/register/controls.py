@@ -100,7 +100,8 @@ def control_state(
     interval = interval_days or (stated[-1] if stated else ControlSummary().interval_days)
 
     drifts = [summary.drifted for _, summary in against if summary.drifted]
-    good_days = [summary.last_good.date for _, summary in in_favour if summary.last_good]
+    answering = [summary for _, summary in in_favour if summary.anchored or not cleared_on]
+    good_days = [summary.last_good.date for summary in answering if summary.last_good]
     unanswered = [drift for drift in drifts if not good_days or max(good_days) < drift]
     closing = [one.closed_by.record_id for one in alarms if one.closed_by]
     return ControlState(
