@@ -19,7 +19,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import openslide
 import timm
 import torch
@@ -42,7 +41,7 @@ from validator.runtime.resources import cpu_count
 from validator.slides import Survey, survey
 
 TILING = Tiling()
-PAPER_HEADS, PAPER_TRAINING_SLIDES = 50, 384
+PAPER_HEADS, PAPER_CASES = 50, 384
 
 
 @dataclass(frozen=True)
@@ -164,14 +163,11 @@ def encoder_rows(folder: Path, size: Size, device: str) -> Iterator[Row]:
     tiles = sum(found.n_tiles for found in surveys.values())
     for name in size.encoders:
         path, choice = random_encoder(folder, name, device, **size.architecture)
-        flags = ("--encoder", path, "--out", folder / name, "--device", device)
+        precision = choice.precision_on(torch.device(device))
+        flags = ("--encoder", path, "--out", folder / name, "--device", device, "--precision", precision)
         start, whole = (command("extract", "--data", folder / data, *flags)[1] for data in ("start", "study"))
         alone, usual = bare(choice, device, size.seconds).clock, usual_loop(choice, surveys, size, device)
-        what, rate, steady = (
-            f"{name} in {choice.precision_on(torch.device(device))}",
-            tiles / whole,
-            tiles / (whole - start),
-        )
+        what, rate, steady = f"{name} in {precision}", tiles / whole, tiles / (whole - start)
         measured = (
             f"{tiles:,} tiles in {whole:.0f} s, {rate:,.0f} a second; {steady:,.0f} without its start of {start:.0f} s"
         )
@@ -183,7 +179,7 @@ def encoder_rows(folder: Path, size: Size, device: str) -> Iterator[Row]:
 
 
 def head_rows(folder: Path, size: Size, device: str) -> Iterator[Row]:
-    """Time a few epochs on 20 bags, and scale them to the paper's slides and to the fewest and the most epochs."""
+    """Time a few epochs on 20 bags, and scale them to the paper's cases and to the fewest and the most epochs."""
     cohort, seconds = cohort_of(folder, 20, size.bag_tiles, 1536), []
     for number, epochs in enumerate((1, 1, 3)):  # the first warms the device, and the second tells the cost of saving
         group, _ = planned(folder / str(number), cohort, SAMPLED, splits=size.heads, max_epochs=epochs)
@@ -191,10 +187,10 @@ def head_rows(folder: Path, size: Size, device: str) -> Iterator[Row]:
         train_group(replace(group, device=device))
         seconds.append(time.perf_counter() - started)
     step_s = (seconds[2] - seconds[1]) / 2 / sum(job.steps for job in group.jobs)
-    epoch_minutes = step_s * PAPER_HEADS * PAPER_TRAINING_SLIDES / 60
+    epoch_minutes = step_s * PAPER_HEADS * PAPER_CASES / 60
     fewest, most = epoch_minutes * SAMPLED.min_epochs, epoch_minutes * SAMPLED.max_epochs
     measured = f"{1000 * step_s:.2f} ms a step, so {fewest:.0f} to {most:.0f} minutes"
-    yield Row(f"{PAPER_HEADS} heads on {PAPER_TRAINING_SLIDES} slides", measured, "60 minutes")
+    yield Row(f"{PAPER_HEADS} heads on {PAPER_CASES} slides", measured, "60 minutes")
 
 
 def main() -> int:
@@ -207,7 +203,7 @@ def main() -> int:
     devices, note = choose_device("auto")
     size = FULL if devices[0].type == "cuda" else TOY
     size = replace(size, encoders=options.encoder or size.encoders, slides=options.slides or size.slides)
-    print(f"{note} {cpu_count()} cores, torch {torch.__version__}, NumPy {np.__version__}.\n")
+    print(f"{note} {cpu_count()} cores, torch {torch.__version__}.\n")
     print("| What | Measured | Target |\n|---|---|---|", flush=True)
     broken = False
     for name in options.only:
