@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -54,3 +55,15 @@ def has_ended(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
     except (FileNotFoundError, ProcessLookupError):
         return True
+
+
+def work_on_a_crowded_core(cpu_s):
+    """Take about five times `cpu_s` by the clock."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    rivals = [subprocess.Popen(["timeout", "60", "yes"], stdout=subprocess.DEVNULL) for _ in range(4)]
+    started, end = time.monotonic(), time.process_time() + cpu_s
+    while time.process_time() < end:
+        pass
+    for rival in rivals:
+        rival.terminate()
+    return time.monotonic() - started

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 import types
 
 import numpy as np
@@ -79,3 +80,9 @@ def test_a_large_array_arrives_in_the_memory_that_was_given_for_it():
         (small,) = children.stream("small", np.arange, 10, allocate=lambda size: room[:size])
     assert (large.tolist(), small.tolist()) == (list(range(100_000)), list(range(10)))
     assert (np.shares_memory(large, room), np.shares_memory(small, room)) == (True, False)
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="needs the scheduler's statistics")
+def test_waiting_for_a_core_is_no_hang():
+    with Children() as children:
+        assert children.call("slow", jobs.work_on_a_crowded_core, 0.3, timeout_s=0.8) > 0.8

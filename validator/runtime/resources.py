@@ -54,6 +54,12 @@ def memory_bytes(cgroup: Path = CGROUP, membership: Path = MEMBERSHIP) -> int:
     return min([installed, *(limit for group in groups for name in names for limit in _numbers(group / name))])
 
 
+def queued_seconds(pid: int) -> float:
+    """Return the longest that a thread of a process has been ready to run with no core to run on, in all."""
+    threads = (_text(path).split() for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return max((int(fields[1]) for fields in threads if fields), default=0) / 1e9
+
+
 def keep_freed_memory() -> None:
     """glibc would hand each block of pixels or activations back to the kernel, and fault it in again page by page."""
     if sys.platform == "linux":

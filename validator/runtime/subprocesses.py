@@ -9,6 +9,7 @@ import ctypes
 import inspect
 import os
 import pickle
+import select
 import signal
 import socket
 import subprocess
@@ -20,13 +21,14 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from validator.errors import ScanError, ValidatorError
-from validator.runtime.resources import keep_freed_memory
+from validator.runtime.resources import keep_freed_memory, queued_seconds
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 Allocate = Callable[[int], Any]  # from a number of bytes to a buffer that can be written
 
 TIMEOUT_S = 600.0
+_LEAST_EXCUSE_S = 0.2
 _LARGE_BYTES = 1 << 16
 _PR_SET_PDEATHSIG = 1
 _CHILD_ENVIRONMENT = {
@@ -36,6 +38,24 @@ _CHILD_ENVIRONMENT = {
     "OPENCV_FOR_THREADS_NUM": "1",
 }
 _RESCAN = "Check that the file opens in a slide viewer; if it does not, copy or scan it again."
+
+
+class _PatientSocket(socket.socket):
+    """Its timeout leaves out the time that the child has waited for a core, so a busy host is not taken for a hang."""
+
+    child: int
+    _excused_s = 0.0
+
+    def recv_into(self, *arguments: Any, **named: Any) -> int:
+        readable = select.poll()
+        readable.register(self, select.POLLIN)
+        patience_s = self.gettimeout() or TIMEOUT_S
+        while not readable.poll(1000 * patience_s):
+            patience_s = queued_seconds(self.child) - self._excused_s
+            if patience_s < _LEAST_EXCUSE_S:
+                raise TimeoutError
+            self._excused_s += patience_s
+        return super().recv_into(*arguments, **named)
 
 
 class _Channel:
@@ -83,7 +103,9 @@ class _Child:
                 stdout=subprocess.DEVNULL,
                 process_group=0,  # Ctrl-C goes to the parent alone, which would else see a crashed slide
             )
-        self.channel = _Channel(ours)
+        patient = _PatientSocket(fileno=ours.detach())
+        patient.child = self.process.pid
+        self.channel = _Channel(patient)
 
     def replies(self, request: object, timeout_s: float, allocate: Allocate) -> Generator[Any, None, None]:
         kind = "unstarted"
