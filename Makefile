@@ -25,11 +25,13 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.head_training
 	$(BIN)/python -m benchmarks.durations
 	$(BIN)/python -m benchmarks.statistics_cost
+	$(BIN)/python -m benchmarks.status tests/releases/1.1.0/out
 
 error-rates: $(INSTALLED)
 	$(BIN)/python -m benchmarks.error_rates
 	$(BIN)/python -m benchmarks.bound_errors
 	$(BIN)/python -m benchmarks.control_charts
+	$(BIN)/python -m benchmarks.short_verification
 
 image:
 	containers/build.sh

@@ -48,7 +48,7 @@ def self_test(
     """Try all that can be tried, and seal the outcomes. `settings` needs no profile and no data."""
     check_out(settings.out)
     check_renderer()
-    key, logbook = load_key(settings.key, settings.timestamp_url), Logbook()
+    key, logbook = load_key(settings.seal_key, settings.timestamp_url), Logbook()
     if (slide or features) and not (slide and features and settings.encoders):
         raise InputError("--slide, --features", "They are compared by an encoder.", "Give both, and --encoder.")
     choice = find_encoder(settings.encoders[0], settings.weights) if settings.encoders else None
