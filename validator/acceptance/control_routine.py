@@ -19,7 +19,7 @@ BASELINE_WEEKS = 26
 FEWEST_WEEKS, FEWEST_PATIENTS = 8, 100  # a baseline that is still growing is used from this size on
 SLACK, LIMIT = 0.5, 6.0  # of the tabular CUSUM, in standard deviations
 CASE_MIX = 0.09  # the least variance between a scanner's own weeks, as a share of that between patients
-_LATELY, _APART = 4, 13  # weeks
+_LATELY = _APART = 13  # weeks
 
 Against = Literal["own_past", "peers"]
 
@@ -150,19 +150,35 @@ def _signals(routine: RoutineScores, charts: Sequence[_Charted]) -> Iterator[tup
             yield scanner, Signal(week=week, chart=at, against="own_past", rising=rising)
             own_past.reset([scanner])
         if with_peers.beyond():
-            scanner, at, rising = _odd_one(with_peers, charts, week)
+            scanner, at, rising = max(with_peers.beyond(), key=with_peers.sums.__getitem__)
+            if scanner in sound:
+                scanner, rising = _odd_one(charts[at], sound, week)
             yield scanner, Signal(week=week, chart=at, against="peers", rising=rising)
             with_peers.reset(scanners if scanner in sound else [scanner])
             if len(set(sound) - {scanner}) > 1:
                 apart_until[scanner] = week + _APART
 
 
-def _odd_one(with_peers: _Sums, charts: Sequence[_Charted], week: int) -> tuple[str, int, bool]:
-    """Return the largest sum. Two scanners part from each other alike, and then their own pasts decide."""
+def _odd_one(chart: _Charted, scanners: Sequence[str], week: int) -> tuple[str, bool]:
+    """Return the scanner whose step best explains the last weeks, and whether it rose.
 
-    def evidence(key: tuple[str, int, bool]) -> tuple[float, float]:
-        scanner, at, rising = key
-        lately = float(np.nansum(charts[at].scores(scanner, ())[max(week + 1 - _LATELY, 0) : week + 1]))
-        return round(with_peers.sums[key], 6), lately if rising else -lately
+    Two scanners part from each other alike, and then their own pasts decide.
+    """
+    steps = {
+        name: _likeliest_step(chart.scores(name, tuple(one for one in scanners if one != name)), week)
+        for name in scanners
+    }
 
-    return max(with_peers.beyond(), key=evidence)
+    def evidence(name: str) -> tuple[float, float]:
+        own = _likeliest_step(chart.scores(name, ()), week)
+        return round(abs(steps[name]), 6), own if steps[name] > 0 else -own
+
+    odd = max(scanners, key=evidence)
+    return odd, steps[odd] > 0
+
+
+def _likeliest_step(scores: Floats, week: int) -> float:
+    """Return, in standard errors, the mean of that run of weeks up to this one which lies furthest from zero."""
+    backwards = np.nan_to_num(scores[week::-1][:_LATELY])
+    runs = np.cumsum(backwards) / np.sqrt(np.arange(1, len(backwards) + 1))
+    return float(runs[np.abs(runs).argmax()])
