@@ -2,8 +2,8 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
