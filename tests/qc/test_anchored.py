@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 from tests.pipeline.sites import command, score_site, unprinted, write_table
-from tests.qc.visits import day
+from tests.qc.visits import day, record_of
 from validator import verify
 from validator.report.control_findings import Watched
 from validator.report.control_suggestion import suggested_controls
@@ -139,6 +139,17 @@ def test_a_validation_that_fails_moves_no_target(lab):
     outcome = lab.check({20: 0})
     assert (outcome.code, "Not cleared: new" in page_of(outcome)) == (3, True)
     assert verify(outcome.json["folder"]).record.scanners["new"].periods[0].validation == passed.name
+
+
+def test_an_accepted_validation_moves_the_targets_of_later_visits_alone(lab):
+    lab.check({20: 0})
+    earlier = (lab.root / "data/scores.csv").read_text().partition("\n")[2]
+    lab.accept(lab.validate(shift=1.5).folder, "--comment", "The threshold was moved to match.")
+    lab.check({21: 0})
+    with (lab.root / "data/scores.csv").open("a") as file:
+        file.write(earlier)
+    series = record_of(lab.root / "data").scanners["new"]
+    assert ([visit.status for visit in series.visits], len(series.periods)) == (["in_control"] * 2, 2)
 
 
 def test_a_routine_drift_makes_the_controls_due_and_alarms_once(lab):

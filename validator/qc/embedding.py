@@ -40,8 +40,8 @@ def excess_distances(embeddings: Floats, pinned: Mask, alarmed: Mask) -> tuple[F
                 values[at] -= min(np.nanmean(values[at]), 0)  # No visit can be too like the first.
                 rough[at] = np.nanmean(usual) > PLAIN_RESCAN
                 in_control = np.nanmean(values[at]) <= 1
-                if in_control and rough[at] and not rescans:
-                    values[at] = np.nan  # one rough rescan cannot be told from a change
+                if in_control and not rescans and np.nanmean(moved) > ALLOWANCE[1]:
+                    values[at] = np.nan  # A first rescan that lies so far off cannot be told from a change.
                 if in_control and not alarmed[at]:
                     rescans = [*rescans, moved][:LEARNED_FROM]
                     joining = present[at] & np.isnan(targets[:, 0])

@@ -184,6 +184,8 @@ def findings(examined: Examined, at: int) -> list[str]:
             found.append(f"{chart.title}: there is no limit to judge by. Validate the model, or give --profile.")
         elif reading.alarm:
             found.append(f"{chart.title}: {'; '.join(_broken(chart, chart.allowance, reading, period.controls, at))}.")
+        elif np.isnan(reading.mean) and not visit.missing and chart.family == "embedding":
+            found.append(f"{chart.title}: a change cannot yet be told from a rescan's noise. Scan the controls again.")
         elif np.isnan(reading.mean) and not visit.missing:
             found.append(f"{chart.title}: no control could be compared with a target that would show a shift.")
     by_reason: dict[str, list[str]] = {}
