@@ -47,7 +47,7 @@ def test_its_approval_keeps_the_decision():
 
 def test_its_drawn_and_locked_study_gives_the_same_results(tmp_path):
     out, stored = shutil.copytree(KEPT / "out", tmp_path / "out"), load_results(QUANTITY)
-    results = command("--profile", KEPT / "ki67.yaml", "--data", KEPT / "ki67", out=out).results
+    results = command("--profile", next(out.glob("locks/*/profile.yaml")), "--data", KEPT / "ki67", out=out).results
     assert (results.lock.differences, results.findings, results.conduct.later_results) == ((), stored.findings, ())
     assert [run.report_id for run in results.earlier_runs] == [stored.report_id]
     assert "scan_days" in {one.name for one in results.preconditions if not one.met}
