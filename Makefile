@@ -24,6 +24,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.full_size
 	$(BIN)/python -m benchmarks.head_training
 	$(BIN)/python -m benchmarks.durations
+	$(BIN)/python -m benchmarks.gpu
 	$(BIN)/python -m benchmarks.statistics_cost
 	$(BIN)/python -m benchmarks.status tests/releases/1.1.0/out
 
@@ -31,6 +32,7 @@ error-rates: $(INSTALLED)
 	$(BIN)/python -m benchmarks.error_rates
 	$(BIN)/python -m benchmarks.bound_errors
 	$(BIN)/python -m benchmarks.control_charts
+	$(BIN)/python -m benchmarks.control_routine
 	$(BIN)/python -m benchmarks.short_verification
 
 image:
