@@ -171,6 +171,29 @@ def test_what_must_be_stated_bars_a_pass_and_check_says_so(lab, study, options, 
     assert checked["summary"]["obstacles"] == [one.reason for one in results.preconditions if not one.met]
 
 
+def test_one_day_is_not_declared_away_by_deleting_the_dates(lab):
+    lab.run(scanned(1), "threshold: 0.5", since=9, days=1)
+    with pytest.raises(InputError, match="declares 5 days"):
+        lab.run(scanned(1))
+
+
+def test_a_repeat_that_barred_a_pass_cannot_be_deleted(lab):
+    data = lab.write(scanned(1), f"{DECLARED}scanners: {{again: {{repeat_of: B}}}}")
+    with (data / "scores.csv").open("a") as file:
+        file.writelines(f"s{case:03},again,{score},\n" for case, score in enumerate(expit(scanned(2, -1.5)[:CASES])))
+    with unprinted():
+        for _ in range(2):
+            assert unmet(run(RunSettings(profile="scores-only", data=data, out=lab.out))[0].results) == {
+                "repeat_agrees"
+            }
+    assert unmet(lab.run(scanned(1))) == {"first_results"}
+
+
+def test_a_failed_scanner_that_may_have_been_renamed_is_named(lab):
+    lab.run(scanned(1, 1.5))
+    assert lab.run(scanned(2), name="C").conduct.scanners["C"].failed_elsewhere == ("B",)
+
+
 def test_what_is_not_stated_never_hides_a_fail(lab):
     assert lab.run(scanned(1, 1.5), "").verdict == "fail"
 

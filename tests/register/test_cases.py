@@ -127,7 +127,7 @@ def test_a_lock_replaces_an_earlier_one_only_before_the_scans(site):
 
 def test_a_spare_replaces_glass_of_its_stratum_that_no_candidate_scanned(site):
     cases, spares = CLEAN[:80], CLEAN[80:84]
-    site.select(cases, spares).lock()
+    site.select(cases, spares).lock().declare(cases[:1]).lock()
     results = site.scan([*cases, spares[0]], [*cases[1:], spares[0]]).declare(cases[:1]).run()
     assert (results.verdict, results.lock.matches, results.enrolled, results.exclusions) == ("pass", True, 80, ())
     assert [one.reason for one in results.case_history.replaced] == ["Folded"]
@@ -136,12 +136,12 @@ def test_a_spare_replaces_glass_of_its_stratum_that_no_candidate_scanned(site):
     assert (len(results.case_history.replaced), results.case_history.gone) == (1, 1)
 
 
-def test_a_spare_hides_no_case_that_the_candidate_refused(site):
+@pytest.mark.parametrize("explained_afterwards", [False, True])
+def test_a_spare_hides_no_case_that_the_candidate_refused(site, explained_afterwards):
     cases, spares = CLEAN[:80], CLEAN[80:92]
-    results = site.select(cases, spares).lock().scan([*cases, *spares], [*cases[12:], *spares]).run()
+    site.select(cases, spares).lock().scan([*cases, *spares], [*cases[12:], *spares])
+    results = site.declare(cases[:12] if explained_afterwards else ()).run()
     assert (results.verdict, results.case_history.replaced, results.pair_facts[0].lost) == ("inconclusive", (), 12)
-    results = site.declare(cases[:12]).run()
-    assert (results.verdict, results.case_history.replaced, results.case_history.gone) == ("inconclusive", (), 12)
 
 
 def test_planned_looks_match_their_lock_and_others_cost_one_more(tmp_path):

@@ -13,7 +13,7 @@ from validator.pipeline.inputs import Inputs
 from validator.pipeline.lock import protocol_of
 from validator.register.attempts import ScannerPast
 from validator.register.cases import Past
-from validator.register.first_results import later_results, rescanned_after_miss
+from validator.register.first_results import later_results, rescanned_after_miss, withdrawn_repeats
 from validator.register.plans import with_approval
 from validator.register.protocol import nearest_lock
 from validator.register.runs import as_listed, earlier_runs, other_versions
@@ -23,7 +23,8 @@ from validator.results.conduct import Conduct, ScannerConduct
 from validator.results.model import ModelRecord
 from validator.results.record import RegisterState
 from validator.study import LEFT_OUT
-from validator.study.days import declared_days, scan_dates
+from validator.study.days import Key, declared_days, scan_dates
+from validator.study.model import Moment
 from validator.study.pseudonyms import Pseudonyms
 
 
@@ -58,8 +59,12 @@ class StudyHistory:
         register, past, protocol, study = self.register, self._past, self._protocol, self.inputs.study
         trace = self._trace(given, features)
         pasts = self._scanner_pasts(trace, features, model)
-        trace = trace.model_copy(update={"scanned_from": {name: one.scanned_from for name, one in pasts.items()}})
-        conduct = declared_conduct(self.inputs, features.surveys, register, model.parts.get("encoder"))
+        scanned_from = {name: one.scanned_from for name, one in pasts.items()}
+        trace = trace.model_copy(
+            update={"scanned_from": scanned_from, "days": {name: one.days for name, one in pasts.items()}}
+        )
+        dated = replace(self.inputs, study=replace(study, dates=self._dates(trace)))
+        conduct = declared_conduct(dated, features.surveys, register, model.parts.get("encoder"))
         judged = [pasts[name] for name in conduct.scanners]
         counting = {one.entry.record_id for scanner in judged for one in scanner.counting}
         own_runs = [entry for entry in register.of_kind("report") if entry.record_id in counting]
@@ -81,6 +86,10 @@ class StudyHistory:
         scanners = {name: _with_past(declared, pasts[name]) for name, declared in conduct.scanners.items()}
         later = tuple(later_results(judged, trace, given))
         return account, conduct.model_copy(update={"scanners": scanners, "later_results": later})
+
+    def _dates(self, trace: Trace) -> dict[Key, Moment]:
+        slide_ids = {self.names[slide_id]: slide_id for slide_id in self.inputs.study.slide_ids}
+        return {(name, slide_ids[case]): (day, None) for name, own in trace.days.items() for case, day in own.items()}
 
     def _scanner_pasts(self, trace: Trace, features: Features, model: ModelRecord) -> dict[str, ScannerPast]:
         study, corrections = self.inputs.study, self._protocol.corrections
@@ -160,5 +169,7 @@ def _with_past(declared: ScannerConduct, past: ScannerPast) -> ScannerConduct:
         attempts=past.attempts(),
         earlier_fails=tuple(past.earlier_fails()),
         spans_change=past.spanned_change,
+        withdrawn_repeats=tuple(withdrawn_repeats(past)),
+        failed_elsewhere=past.failed_elsewhere(),
         rescanned_after_miss=rescanned_after_miss(past),
     )

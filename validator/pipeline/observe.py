@@ -33,7 +33,7 @@ from validator.results.diagnosis import AppliedCorrection, Diagnosis
 from validator.results.figures import Figures
 from validator.results.verdict import Evidence, Flag
 from validator.runtime.progress import Progress
-from validator.study.days import day_numbers, scan_dates
+from validator.study.days import day_numbers
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def analyse(
         vanished=since.gone - len({*since.gone_cases} & {*given.cases}),
         left_out_late=since.left_out_late,
         looks=since.planned_looks + since.unplanned_looks,
-        days=day_numbers(study, scan_dates(study, every.surveys)),
+        days=day_numbers(account.trace.days, given.cases),
     )
     observations = corrected_observations(given, saved)
     shown = without_set_aside(observations)

@@ -129,6 +129,29 @@ class ScannerPast:
                 return f"the recorded change of {change.event.date} ({change.event.kind})"
         return None
 
+    @property
+    def days(self) -> dict[str, date]:
+        """Return the day of each case's scan. One whose date was taken away keeps the date that it had."""
+        remembered: dict[str, date] = {}
+        for earlier in reversed(self.counting):
+            remembered |= earlier.trace.days.get(earlier.scanner, {})
+        days = {case: remembered[case] for case in self.now.cases if case in remembered}
+        return days | {case: day for case, (day, _) in self.dates.items()}
+
+    def failed_elsewhere(self) -> list[str]:
+        """Return the scanners that failed with this model and may be this one under another name."""
+        known_as_others = {folded(name) for name in self.now.scanners}
+        for earlier in self._related:
+            known_as_others.update(map(folded, earlier.trace.scanners))
+        names = []
+        for entry in self.register.of_kind("report", self.model):
+            assert entry.run
+            for fail in entry.run.failed:
+                serials_tell = bool(self.serials and entry.run.serials.get(fail.scanner))
+                if folded(fail.scanner) not in known_as_others and not serials_tell:
+                    names.append(fail.scanner)
+        return list(dict.fromkeys(names))
+
     def earlier_fails(self) -> Iterator[EarlierFail]:
         """A fail of a task that this study does not have is not held against it."""
         for earlier in filter(self._same_corrections, self.counting):

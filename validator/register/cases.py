@@ -95,7 +95,7 @@ class Past:
         return not self.protocol.candidates.isdisjoint(case.scanned)
 
     def _replaced(self) -> dict[str, str]:
-        """Return the spare for each selected case that was excluded with a reason, and that no candidate scanned."""
+        """Return the spare for each selected case that a lock excluded before there was any result to see."""
         protocols = [protocol for _, protocol in self.locked]
         locked = next(filter(_has_selection, protocols), None)
         if locked is None:
@@ -103,13 +103,12 @@ class Past:
         ever_scanned: set[str] = set()
         for protocol in (*protocols, self.protocol):
             ever_scanned.update(one.case for one in protocol.enrolled if self._on_candidate(one))
-        excluded = {one.case for one in self.protocol.enrolled if one.excluded} | self.sealed
-        in_use = {one.case for one in self.protocol.enrolled if self._on_candidate(one)} - excluded
+        in_use = {one.case for one in self.protocol.enrolled if self._on_candidate(one) and not one.excluded}
         spares = [one for one in locked.enrolled if one.selected == "spare" and one.case in in_use]
         replaced = {}
         for one in expected_cases(locked, self.protocol):
             spare = next((spare for spare in spares if spare.stratum == one.stratum), None)
-            if spare and one.selected == "case" and one.case in excluded - ever_scanned:
+            if spare and one.selected == "case" and one.case in self.sealed - ever_scanned:
                 spares.remove(spare)
                 replaced[one.case] = spare.case
         return replaced

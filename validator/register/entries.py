@@ -29,6 +29,7 @@ class Run(Strict):
     judged: tuple[str, ...] = Field((), description="The candidates or, with no reference, all the scanners.")
     failed: tuple[Fail, ...] = ()
     missed_on_embeddings: tuple[str, ...] = Field((), description="Scanners for which such a criterion did not pass.")
+    bad_repeats: dict[str, str] = Field({}, description="The repeats that barred a pass, each with its scanner.")
     corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each.")
     serials: dict[str, tuple[str, ...]] = {}
     next_review: date | None = None

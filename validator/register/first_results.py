@@ -1,6 +1,6 @@
 """The first result of each case on each scanner, wherever the present study has another, or none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -33,6 +33,20 @@ def rescanned_after_miss(past: ScannerPast) -> int:
             then, now = earlier.trace.files.get(was, {}), past.now.files.get(scanner, {})
             replaced |= {(scanner, case) for case in then.keys() & now.keys() if then[case] != now[case]}
     return len(replaced)
+
+
+def withdrawn_repeats(past: ScannerPast) -> Iterator[str]:
+    """Yield each repeat that barred a pass, and whose results are no longer all there as a repeat's."""
+    now = past.now
+    for earlier in past.counting:
+        for repeat in (name for name, scanner in earlier.run.bad_repeats.items() if scanner == earlier.scanner):
+            is_still_a_repeat = repeat in now.scanners[1:] and repeat not in now.candidates
+            kept: list[tuple[Mapping[str, object], Mapping[str, object]]] = []
+            kept += [(earlier.trace.files.get(repeat, {}), now.files.get(repeat, {}))]
+            for was, task in earlier.tasks.items() if now.own_scores else ():
+                kept.append((earlier.trace.outputs_of(was, repeat), now.outputs_of(task, repeat)))
+            if not is_still_a_repeat or not all(then.items() <= present.items() for then, present in kept):
+                yield f"{repeat} in report {earlier.entry.record_id}"
 
 
 def _in_order(pasts: Sequence[ScannerPast], now: Trace) -> Iterator[tuple[Earlier, str, str]]:

@@ -92,6 +92,7 @@ def _of_report(results: Results) -> dict[str, Any]:
         judged=tuple(dict.fromkeys(name for one in results.verdicts for name in _judged(results, one.scanners))),
         failed=tuple(dict.fromkeys(_fails(results))),
         missed_on_embeddings=tuple(dict.fromkeys(_missed_on_embeddings(results))),
+        bad_repeats=_bad_repeats(results),
         corrections={name: tuple(sorted(results.correction_hashes(name))) for name in results.scanners},
         serials={name: _serials(equipment) for name, equipment in results.equipment.items()},
         next_review=max(declared_days(results.study.next_review).days, default=None),
@@ -112,6 +113,11 @@ def _verdicts(results: Results) -> dict[str, dict[str, str | None]]:
     for (scanner, task), verdict in outcomes_of(results).items():
         verdicts[scanner][task or ""] = verdict
     return verdicts
+
+
+def _bad_repeats(results: Results) -> dict[str, str]:
+    barred = {one.scanners[-1] for one in results.preconditions if one.name == "repeat_agrees" and not one.met}
+    return {repeat: scanner for repeat, scanner in results.repeats.items() if scanner in barred}
 
 
 def _thresholds(results: Results) -> Iterator[tuple[str, tuple[float, ...]]]:

@@ -73,6 +73,13 @@ def conduct_cautions(reading: Reading) -> list[Said]:
     if results.conduct and (later := results.conduct.later_results):
         text = "The first result of a case stands, and a pass must hold with it; see “Cases”."
         notes.append((f"{counted(len(later), 'result')} replaced.", text))
+    for name, one in judged_scanners(reading).items():
+        if one.failed_elsewhere:
+            text = f"No serial numbers show that {shortened(name, _LETTERS)} is another device."
+            notes.append((f"{shortened(listed(one.failed_elsewhere, 3), _LETTERS)} failed with this model.", text))
+    if results.case_history.replaced:
+        lead = f"{counted(len(results.case_history.replaced), 'spare')} used."
+        notes.append((lead, "Each replaces glass that a lock excluded before the candidate's scans."))
     if register := results.in_register:
         lead = f"Register {register.secret[:8]}." if register.secret else "Register."
         if register.began and register.records:

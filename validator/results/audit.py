@@ -1,7 +1,7 @@
 """What an auditor needs to trace a run: provenance, the lock and earlier runs."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Self
 
 from pydantic import Field
@@ -130,6 +130,7 @@ class Trace(Strict):
         {}, description="By task, scanner and case, before any correction. Null where the product gave none."
     )
     files: dict[str, dict[str, str]] = Field({}, description="By scanner and case, the start of the scan's SHA-256.")
+    days: dict[str, dict[str, date]] = Field({}, description="By scanner and case, where the scan has a date.")
     own_scores: bool = Field(False, description="The results are a product's own.")
     calls_only: tuple[str, ...] = ()
     scale: tuple[float, float] = Field((0, 1), description="The declared range of the product's scores.")
@@ -149,6 +150,7 @@ class Trace(Strict):
 
         lists = {"cases": anew(self.cases), "on_first": anew(self.on_first), "scanned": anew(self.scanned)}
         left_out = {task: anew(cases) for task, cases in self.left_out.items()}
+        days = {scanner: rekeyed(own) for scanner, own in self.days.items()}
         files = {scanner: rekeyed(own) for scanner, own in self.files.items()}
         results = {task: {name: rekeyed(own[name]) for name in own} for task, own in self.results.items()}
-        return self.model_copy(update={**lists, "left_out": left_out, "files": files, "results": results})
+        return self.model_copy(update={**lists, "left_out": left_out, "files": files, "results": results, "days": days})

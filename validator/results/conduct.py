@@ -35,6 +35,10 @@ class ScannerConduct(Strict):
     attempts: tuple[Attempt, ...] = Field((), description="Oldest first, of every version of the model.")
     earlier_fails: tuple[EarlierFail, ...] = ()
     spans_change: str | None = Field(None, description="A recorded change that some of its scans precede, and not all.")
+    withdrawn_repeats: tuple[str, ...] = Field((), description="Repeats that barred a pass, and are gone or changed.")
+    failed_elsewhere: tuple[str, ...] = Field(
+        (), description="Scanners of other studies that failed with this model, and that nothing tells from this one."
+    )
     rescanned_after_miss: int = Field(0, description="Scans that replace those whose embeddings did not pass.")
 
 

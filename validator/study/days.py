@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, NamedTuple
@@ -70,10 +70,11 @@ def scan_dates(study: Study, surveys: Mapping[Scan, "Survey"]) -> dict[Key, Mome
     return dates
 
 
-def day_numbers(study: Study, dates: Mapping[Key, Moment]) -> dict[str, NDArray[np.int64]]:
-    """Return each scan's day as an ordinal, or -1, in the order of the cases."""
-    ordinals = {key: day.toordinal() for key, (day, _) in dates.items()}
-    return {name: np.array([ordinals.get((name, case), -1) for case in study.slide_ids]) for name in study.scanners}
+def day_numbers(days: Mapping[str, Mapping[str, date]], cases: Sequence[str]) -> dict[str, NDArray[np.int64]]:
+    """Return each scanner's days as ordinals in the order of the cases, with -1 for a scan that has no date."""
+    return {
+        name: np.array([own[case].toordinal() if case in own else -1 for case in cases]) for name, own in days.items()
+    }
 
 
 def days_of(study: Study, dates: Mapping[Key, Moment], scanner: str) -> Days:
