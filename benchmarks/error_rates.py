@@ -15,8 +15,9 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.bound_errors import KI67, STEADY, profile
 from benchmarks.error_rates_faults import Circumstances, Fault, generate
+from benchmarks.error_rates_products import CELLS, Cell
 from benchmarks.error_rates_truth import POPULATION, of_scores
 from validator.acceptance.criteria import judge_criterion
 from validator.measurement import Meter, Observations
@@ -269,16 +271,14 @@ def verdicts(setting: Setting, effect: Fault, seeds: range, only_if: str | None 
     return found
 
 
-def until_clear(
-    setting: Setting, effect: Fault, targets: dict[str, float], most: int, only_if: str | None = None
-) -> Counter[str]:
+def until_clear(verdicts_of: Callable[[range], Counter[str]], targets: dict[str, float], most: int) -> Counter[str]:
     """Count verdicts in batches, until each one's rate is clearly above or below its target."""
     found = Counter[str]()
     while (count := found.total()) < most:
         tails = [(binom.cdf(found[key], count, at), binom.sf(found[key] - 1, count, at)) for key, at in targets.items()]
         if count and all(min(both) < _DOUBT for both in tails):
             break
-        found += verdicts(setting, effect, range(count, min(count + _BATCH, most)), only_if)
+        found += verdicts_of(range(count, min(count + _BATCH, most)))
     return found
 
 
@@ -286,16 +286,29 @@ def rates_of(setting: Setting, column: int | str, most: int) -> dict:
     """Return the rates of a good scanner at a size, or of a fault on its first limit."""
     if isinstance(column, int):
         sized = replace(setting, faults=(), design=replace(setting.design, patients=column))
-        found = until_clear(sized, GROWING if setting.profile == KI67 else GOOD, {"pass": 0.85}, most)
+        found = until_clear(
+            partial(verdicts, sized, GROWING if setting.profile == KI67 else GOOD), {"pass": 0.85}, most
+        )
         return {"studies": found.total(), "good_passes": found["pass"] / found.total(), "target": setting.power[column]}
     reached = on_first_limit(setting, column)
     if reached is None:
         return {}
     (effect, limit), with_fails = reached, column in setting.fails
     targets = {"pass": MOST_WRONG_PASSES} | ({"fail": MOST_WRONG_FAILS} if with_fails else {})
-    found = until_clear(setting, effect, targets, most, None if with_fails else limit)
+    found = until_clear(partial(verdicts, setting, effect, only_if=None if with_fails else limit), targets, most)
     rates = {"passes": found["pass"] / found.total()} | ({"fails": found["fail"] / found.total()} if with_fails else {})
     return {"limit": limit, "at": getattr(effect, FAULTS[column][1]), "studies": found.total()} | rates
+
+
+def rates_of_product(cell: Cell, most: int) -> dict:
+    def verdicts_of(seeds: range) -> Counter[str]:
+        return Counter(verdict_of(cell.study(np.random.default_rng(seed)), cell.profile).verdict for seed in seeds)
+
+    found = until_clear(verdicts_of, {"pass": cell.power or MOST_WRONG_PASSES}, most)
+    passes, fails = (found[verdict] / found.total() for verdict in ("pass", "fail"))
+    if cell.power:
+        return {"studies": found.total(), "good_passes": passes, "target": cell.power}
+    return {"studies": found.total(), "passes": passes} | ({} if cell.beyond else {"fails": fails})
 
 
 def cells(every: dict[str, Setting], pattern: str, most: int, done: set[tuple]) -> Iterator[dict]:
@@ -303,6 +316,9 @@ def cells(every: dict[str, Setting], pattern: str, most: int, done: set[tuple]) 
         for column in (*(setting.power or ()), *setting.faults):
             if (name, column) not in done and re.search(pattern, f"{name}: {column}"):
                 yield {"setting": name, "column": column} | rates_of(setting, column, most)
+    for (name, column), make in CELLS.items():
+        if (name, column) not in done and re.search(pattern, f"{name}: {column}"):
+            yield {"setting": name, "column": column} | rates_of_product(make(), most)
 
 
 def table(found: list[dict], rate: str) -> str:

@@ -6,4 +6,4 @@ extends: breast-er
 tasks:
   er: null
   grade_1v3: {title: Grade 1 against 3, column: grade, classes: [1, 3], left_out: [2]}
-  grade: {title: Grade, classes: [1, 2, 3]}
+  grade: {title: Grade, classes: [1, 2, 3], ordered: true}

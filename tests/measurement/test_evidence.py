@@ -41,7 +41,7 @@ def test_every_metric_is_measured_for_every_pair_scanner_and_task(full):
         for name, metric in METRICS.items()
         for scanners in scopes[metric.scope]
         for task in (GRADES if metric.family == "prediction" else [None])
-        if metric.family != "tiles" and metric.suits("classes")
+        if metric.family != "tiles" and metric.suits("classes") and (task == "grade" or not metric.of_grades)
     }
     assert set(by_key(full[1].measurements)) == expected
     assert len(full[1].measurements) == len(expected)

@@ -44,7 +44,7 @@ def test_the_simulator_gives_the_stated_classes_and_effects():
 
 
 def test_the_chance_is_that_of_whole_studies():
-    design = Design(scanners={"candidate": Effect(noise=0.5, embedding_noise=0.3)}, head=HEADS["hesitant"])
+    design = Design(scanners={"candidate": Effect(noise=0.4, embedding_noise=0.3)}, head=HEADS["hesitant"])
     (size,) = plan_study(profile(), design, chance=0.01, studies=60).sizes
     whole = [verdict_of(simulate(replace(design, patients=60), seed), profile()).verdict for seed in range(60)]
     assert size.patients == 60
@@ -59,7 +59,7 @@ def test_a_rare_class_needs_a_larger_cohort(capsys):
 
 
 def test_no_size_saves_a_shifted_scanner(capsys):
-    found = plan(capsys, "scores-only", "--shift", "1", "--head", "confident")
+    found = plan(capsys, "scores-only", "--shift", "1", "--head", "hesitant")
     assert found["recommended"] is None
     assert {size["chance"] for size in found["sizes"]} == {0}
 

@@ -78,7 +78,7 @@ def test_one_draw_serves_several_tasks(tmp_path):
     patients = np.array([int(row["slide_id"][:4]) for row in rows if row["role"] == "case"])
     assert len(patients) == 150  # for HER2
     assert min(min(strata_of(own, patients)) for own in LOGITS) >= 18
-    assert "warning" not in outcome.stderr
+    assert (outcome.stderr.count("warning"), outcome.stderr.count("each, highest, mean or sum")) == (3, 3)
 
 
 def test_every_patient_of_a_stratum_has_the_same_chance():
@@ -108,7 +108,7 @@ def test_drawn_cases_pass_for_the_routine_patients_and_serve_as_a_pilot(tmp_path
         ]
     write_table(data / "scores.csv", "slide_id,scanner,task,score", rows)
     (data / "study.yaml").write_text("reference: ref\nthreshold: 0.5\nscan_days: 5\n")
-    outcome = run("scores-only", data)
+    outcome = run(write_profile(tmp_path, "tasks: {er: {per_patient: each}}", "scores-only"), data)
     assert (outcome.code, outcome.results.pair_facts[0].tasks["er"].weighted) == (0, True)
 
     guessed = ("plan", "--profile", "scores-only", "--data", data, "--studies", 10, "--shift", 2, "--json")

@@ -21,7 +21,13 @@ _WORDING: dict[ReasonCode, str] = {
 
 def fail_level(profile: Profile, n_tasks: int) -> float:
     """Return the level of the bounds that can fail a pair: 5% is divided among its required criteria over all tasks."""
-    checks = sum(max(n_tasks, 1) if metric.family == "prediction" else 1 for metric in profile.required.values())
+    families = [metric.family for metric in profile.required.values()]
+    checks = len(families) - families.count("prediction")
+    for name, task in profile.tasks.items():
+        on_slides = sum(map(task.has, profile.required_of(name)))
+        checks += 2 * on_slides if task.combines_slides else on_slides
+    if not profile.tasks:
+        checks += max(n_tasks, 1) * families.count("prediction")
     return 1 - ALPHA / checks
 
 

@@ -35,12 +35,12 @@ def of_task(evidence: Evidence, facts: PairFacts, task: str, profile: Profile, r
     if not rules.scale_free:
         yield from _UNDER_RULES_2[record.kind](evidence, facts, task, profile)
         return
-    yield _spectrum(facts.scanners, task, _hides_changes(record, counts, evidence.sampling))
-    if record.kind == "classes" and not record.calls_only:
+    yield _spectrum(facts.scanners, task, hides_changes(record, counts, evidence.sampling))
+    if counts.reversals or (record.kind == "classes" and not record.calls_only):
         yield _no_reversal(facts.scanners, task, counts)
 
 
-def _hides_changes(record: TaskRecord, counts: TaskFacts, sampling: Sampling | None) -> str | None:
+def hides_changes(record: TaskRecord, counts: TaskFacts, sampling: Sampling | None) -> str | None:
     """Return why the cases could hide changed calls.
 
     Routine scores or a declared sampling vouch for the cases. Otherwise their borderline ones must.
@@ -49,8 +49,8 @@ def _hides_changes(record: TaskRecord, counts: TaskFacts, sampling: Sampling | N
         return _undeclared(sampling)
     if record.routine is not None:
         return uncovered(record.routine.patients, counts.spectrum.missing, counts.weighted)
-    if sampling:
-        return None
+    if sampling or len(record.classes) == 1:
+        return _undeclared(sampling)
     return _near_cutoffs(counts.spectrum) if record.kind == "quantity" else _near_threshold(counts.spectrum)
 
 

@@ -34,6 +34,10 @@ PRECONDITIONS = {
     ),
     "one_state": Requirement("No change divides the scans", "", "scan every case again, after the change"),
     "threshold_stated": Requirement("The threshold is stated", "", 'write the model\'s "threshold" in study.yaml'),
+    "per_patient_stated": Requirement(
+        "It is stated how slides make a patient's result", "", 'give each task its "per_patient" in the profile'
+    ),
+    "subgroup_size": Requirement("Enough cases in each subgroup", "patients", "add cases of the small subgroups"),
     "scan_days": Requirement(
         "Scanned on several days", "days", 'scan on three days or more, and give the dates or "scan_days"'
     ),
@@ -235,6 +239,8 @@ def of_task(
     accounted_for = counts.patients + counts.left_out
     if accounted_for < facts.patients:
         yield enough_cases(pair, task, accounted_for, cohort, "have a score on both scanners")
+    if counts.unscored and record.only_if:
+        yield few_exclusions(pair, task, counts.unscored, counts.unscored + counts.slides, cohort)
     if counts.unscored:
         yield _excluded(facts, task, counts.unscored, cohort)
 

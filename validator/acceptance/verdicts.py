@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from validator.acceptance import conduct, patients, preconditions
+from validator.acceptance import conduct, groups, patients, preconditions
 from validator.acceptance.criteria import cases_to_settle, inconclusive, judge_criterion
 from validator.acceptance.preconditions import PRECONDITIONS
 from validator.acceptance.rules import RULES, VERSIONS, Rules
 from validator.errors import InputError
-from validator.profile import METRICS, Profile
+from validator.profile import METRICS, Criterion, Profile
 from validator.results.verdict import (
     CriterionResult,
     Evidence,
@@ -23,7 +23,7 @@ from validator.results.verdict import (
     worst,
 )
 
-Key = tuple[str, tuple[str, ...], str | None]
+Key = tuple[str, tuple[str, ...], str | None, str | None]  # a metric, its scanners, its task and its group
 
 _NEEDS = {"geometry": "embeddings", "tiles": "slides that align", "tissue": "slides", "prediction": "predictions"}
 
@@ -68,7 +68,7 @@ def concerns(scanners: Sequence[str], pair: Sequence[str]) -> bool:
 
 
 def _key(measurement: Measurement) -> Key:
-    return measurement.metric, measurement.scanners, measurement.task
+    return measurement.metric, measurement.scanners, measurement.task, measurement.group
 
 
 def _verdict(
@@ -124,10 +124,36 @@ class _Study:
             checks += self._challenges(direction, own_rows)
             if self.rules.scale_free:
                 checks += self._rescans(direction)
+            of_groups, checks_of_groups = self._groups(direction, own_checks)
+            rows |= {_key(row): row for row in of_groups}
+            checks += checks_of_groups
         if self.evidence.conduct:
             checks += conduct.of_pair(self.evidence.conduct, pair, self.profile.predictions_decide)
         checks += self._with_first_results(pair)
         return list(rows.values()), checks
+
+    def _groups(
+        self, direction: Pair, of_slides: Sequence[Precondition]
+    ) -> tuple[list[CriterionResult], list[Precondition]]:
+        """Where a task's slides mean nothing, neither do its groups."""
+        meaningless = {check.task for check in of_slides if not check.met and PRECONDITIONS[check.name].gates}
+        rows, checks = [], []
+        for group in self.evidence.groups if self.profile.predictions_decide else ():
+            if group.scanners == direction and group.task not in meaningless:
+                limits, facts = self._limits(group.task), self._facts(direction)
+                own_rows, own_checks = groups.judged(group, limits, self.evidence, facts, self.profile.cohort)
+                rows += own_rows
+                checks += own_checks
+        return rows, checks
+
+    def _limits(self, task: str | None) -> dict[str, Criterion]:
+        """An output that the product gives as bare calls inherits no limit on scores, if one on calls is required."""
+        criteria = self.profile.criteria_of(task)
+        if not self.rules.scale_free or task not in self.evidence.on_calls_alone:
+            return criteria
+        own = self.profile.tasks[task].criteria if task in self.profile.tasks else {}
+        kept = {name: one for name, one in criteria.items() if METRICS[name].takes == "calls" or name in own}
+        return kept if any(one.level == "required" for one in kept.values()) else criteria
 
     def _with_first_results(self, pair: Pair) -> Iterator[Precondition]:
         """Each task is judged again, as if no result had been replaced or deleted."""
@@ -135,7 +161,9 @@ class _Study:
         if not evidence.with_first_results or not evidence.conduct or not self.profile.predictions_decide:
             return
         rows, checks = _Study(evidence.with_first_results, self.profile, self.rules).judged(pair)
-        for task in dict.fromkeys(one.task for one in evidence.conduct.later_results if one.scanner in pair):
+        replaced = [one.task for one in evidence.conduct.later_results if one.scanner in pair]
+        dependent = [name for name, task in evidence.tasks.items() if task.only_if in replaced]
+        for task in dict.fromkeys([*replaced, *dependent]):
             own_rows = [row for row in rows if row.task == task]
             yield conduct.first_results(pair, task, own_rows, [check for check in checks if check.task == task])
 
@@ -150,21 +178,23 @@ class _Study:
 
     def _preconditions(self, direction: Pair) -> Iterator[Precondition]:
         first, facts = direction[:1], self._facts(direction)
-        spread = self.measurements.get(("intra_scanner_distance", first, None))
+        spread = self.measurements.get(("intra_scanner_distance", first, None, None))
         if spread:
             yield preconditions.of_encoder(self.evidence, direction, spread)
         scored = {task for task, counts in facts.tasks.items() if counts.patients}
         for task in self.tasks:
-            auc = self.measurements.get(("auc", first, task))
+            auc = self.measurements.get(("auc", first, task, None))
             yield from preconditions.of_task(self.evidence, facts, task, self.profile.cohort, auc, self.rules)
             if self.rules.speaks_of_patients and task in scored:
                 yield from patients.of_task(self.evidence, facts, task, self.profile, self.rules)
 
     def _criteria(self, direction: Pair, checks: Sequence[Precondition]) -> Iterator[CriterionResult]:
-        for metric in self.profile.criteria:
+        for metric in dict.fromkeys(name for _, name, _ in self.profile.stated_criteria):
             family = METRICS[metric].family
             for task in self.tasks if family == "prediction" else [None]:
-                criterion = self.profile.criteria_of(task)[metric]
+                criterion = self._limits(task).get(metric)
+                if criterion is None:
+                    continue
                 measurement = self._measurement(metric, direction, task)
                 optional = criterion.level == "advisory" and family in {"tissue", "tiles"}
                 if measurement is None and optional:
@@ -183,7 +213,7 @@ class _Study:
         required = [row for row in rows if row.level == "required"]
         for task in dict.fromkeys(row.task for row in required):
             passed = [row.metric for row in required if row.task == task and row.outcome == "pass"]
-            keys = [(metric, self._scanners(metric, direction), task) for metric in passed]
+            keys = [(metric, self._scanners(metric, direction), task, None) for metric in passed]
             with_every_case = self._judged_again(self.with_every_case, keys)
             if with_every_case:
                 yield patients.every_case(self._facts(direction), task, with_every_case)
@@ -218,7 +248,7 @@ class _Study:
     def _measurement(self, metric: str, direction: Pair, task: str | None) -> Measurement | None:
         """Find a measurement. With no reference, one that has no direction is stored in one order alone."""
         scanners = self._scanners(metric, direction)
-        found = self.measurements.get((metric, scanners, task))
+        found = self.measurements.get((metric, scanners, task, None))
         if found is None and self.evidence.reference is None:
-            return self.measurements.get((metric, scanners[::-1], task))
+            return self.measurements.get((metric, scanners[::-1], task, None))
         return found

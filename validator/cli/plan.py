@@ -1,7 +1,7 @@
 """`plan` and `select`: how many cases a study needs, and which."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import click
 from validator.cli import options
 from validator.cli.output import console_progress, print_json, print_table
 from validator.errors import InputError
-from validator.wording import with_unit
+from validator.wording import listed, with_unit
 
 if TYPE_CHECKING:
     from validator.planning import Plan, Size
@@ -40,6 +40,9 @@ _SHARE = _Number(0, 1, min_open=True, max_open=True)
     help="Sd of the difference between scanners, in logits or a quantity's unit. [default: 0.3 logits]",
 )
 @click.option("--shift", type=_Number(-_LARGEST, _LARGEST), default=0.0, help="Their mean difference, likewise.")
+@click.option(
+    "--changed-calls", type=_SHARE, default=0.03, help="Share of slides that change, in a task with calls alone."
+)
 @click.option("--prevalence", type=_SHARE, help="Share of the positive (last) class. [default: equal classes]")
 @click.option(
     "--head",
@@ -60,6 +63,7 @@ def plan(
     pilot: Path | None,
     noise: float | None,
     shift: float,
+    changed_calls: float,
     prevalence: float | None,
     head: str,
     embedding_noise: float,
@@ -79,25 +83,34 @@ def plan(
     from validator.results import load_results
 
     loaded = judging_profile(profile)
-    quantity, noise = loaded.profile.quantity, noise or usual_noise(loaded.profile)
+    tasks = loaded.profile.tasks
+    quantities = [name for name, task in tasks.items() if task.kind == "quantity"]
+    # The flags are in logits, unless the only task is a quantity.
+    quantity = loaded.profile.quantity if len(tasks) == 1 else None
+    noise = noise or (usual_noise(loaded.profile, quantities[0]) if quantity else Effect().noise)
+    noises = {name: noise if quantity else usual_noise(loaded.profile, name) for name in quantities}
     for flag, value in {"--noise": noise, "--shift": shift}.items():
         if not quantity and abs(value) > _MOST_LOGITS:
             raise click.BadParameter(f"It is in logits, and can be {_MOST_LOGITS} at most.", param_hint=flag)
-    effect = Effect(noise=noise, shift=shift, embedding_noise=embedding_noise)
+    effect = Effect(noise=noise, shift=shift, changed_calls=changed_calls, embedding_noise=embedding_noise)
+    if not quantity:
+        effect = replace(effect, of_task={name: Effect(noise=own) for name, own in noises.items()})
     design = Design(scanners={"candidate": effect}, head=HEADS[head], prevalence=prevalence)
     if data:
         design = with_routine(design, routine_in(data, loaded, console_progress()))
     if pilot:
         piloted = load_results(pilot)
-        if any(bool(task.cutoffs) != bool(quantity) for task in piloted.tasks.values()):
-            cause = f'It is of {"calls" if quantity else "a quantity"}, and the profile "{loaded.profile.name}" is not.'
+        kinds = {task.kind for task in tasks.values()} or {"classes"}
+        if others := {task.kind for task in piloted.tasks.values()} - kinds:
+            what = "a quantity" if "quantity" in others else "calls"
+            cause = f'It is of {what}, and the profile "{loaded.profile.name}" is not.'
             raise InputError(pilot, cause, "Give a pilot of the same tasks, or the profile that it was run with.")
         design = with_pilot(design, piloted, pilot)
     found = plan_study(loaded.profile, design, chance=chance, studies=studies, seed=seed, progress=console_progress())
     if as_json:
         assumed = {"noise": noise, "shift": shift, "prevalence": prevalence, "head": head}
         assumed |= {"embedding_noise": embedding_noise, "chance": chance, "studies": studies, "seed": seed}
-        assumed |= {"routine": data is not None, "pilot": pilot is not None}
+        assumed |= {"routine": data is not None, "pilot": pilot is not None, "changed_calls": changed_calls}
         print_json({"profile": loaded.profile.name, "assumed": assumed, **asdict(found)})
         return
     if found.sizes:
@@ -105,11 +118,16 @@ def plan(
         print_table(["Cases", "Chance of a pass", "Most often unmet", "Per class"], rows)
         click.echo()
     click.echo("\n".join(_advice(found, chance, studies, drawn=data is not None)))
-    if quantity and not pilot:
-        said = with_unit(noise, quantity.difference_unit)
+    for name, own in () if pilot else noises.items():
+        said, flags = with_unit(own, tasks[name].difference_unit), "--noise or --pilot" if quantity else "--pilot"
         click.echo(
-            f"They assume that two scans differ with an sd of {said}. Give --noise or --pilot if you know better."
+            f"They assume that two scans differ with an sd of {said} in {name}. Give {flags} if you know better."
         )
+    if design.calls_only:
+        click.echo(f"They assume that {changed_calls:.0%} of slides change their call in {listed(design.calls_only)}.")
+    if any(task.combines_slides for task in tasks.values()):
+        unit = "A case is a patient with all their slides."
+        click.echo(unit if data else "They assume one slide for each patient. Give --data to plan on whole patients.")
 
 
 @click.command()
@@ -139,20 +157,23 @@ def select(profile: str, data: Path, cases: int | None, top_up: bool, seed: int,
         _select_rescans(data, out, as_json)
         return
     loaded = judging_profile(profile)
-    routine, path = routine_in(data, loaded, console_progress()), out / "selection.csv"
+    routine, path = routine_in(data, loaded, console_progress(), out), out / "selection.csv"
     cases = cases or usual_cases(routine, loaded.profile)
     selection = select_cases(routine, loaded.profile, cases, seed, read_selection(path) if top_up else None)
     if top_up:
         selection.write(path)
     else:
         save_selection(path, selection.write)
-    spares = len(selection.rows) - cases
+    spares = len({row["patient_id"] for row in selection.rows}) - cases
+    slides = sum(row["role"] == "case" for row in selection.rows)
     for warning in selection.warnings:
         click.echo(f"warning: {warning}", err=True)
     if as_json:
         print_json({"file": str(path), "cases": cases, "spares": spares, "seed": seed, "warnings": selection.warnings})
     else:
         click.echo(f"{path} lists {cases} cases to scan on every scanner, and {spares} spares for broken glass.")
+        if slides > cases:
+            click.echo(f"A case is a patient with all their slides, which makes {slides:,} slides.")
         click.echo('Scan them on the candidates over five days, as its column "day" says.')
         click.echo('Keep it in the data folder, and run "validator lock" before the candidates scan anything.')
 

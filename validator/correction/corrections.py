@@ -30,7 +30,7 @@ _LEAST_FALL = 0.001  # of agreement: what the report can show
 _NO_STUDY_MENDS = {"not_copies", "no_reversal", "single_heads"}  # other preconditions are about the choice of cases
 _NOT_CARRIED = "The scores were supplied, so it could not be carried to them and says nothing about the calls."
 
-Key = tuple[str, tuple[str, ...], str | None]
+Key = tuple[str, tuple[str, ...], str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _refuse_a_second(attempt: _Attempt, applied: Collection[tuple[str, str | Non
 
 
 def _key(measurement: Measurement) -> Key:
-    return measurement.metric, measurement.scanners, measurement.task
+    return measurement.metric, measurement.scanners, measurement.task, measurement.group
 
 
 def _merged(old: Sequence[Measurement], new: Iterable[Measurement]) -> tuple[Measurement, ...]:
@@ -179,7 +179,7 @@ class _Bench:
     def _measured(self, attempt: _Attempt, trial: Trial) -> Evidence:
         """Measure what the trial changed: all of the family that it is judged on, and what else a verdict needs."""
         given, family = self.observations, METRICS[JUDGED_ON[attempt.method]].family
-        needed = {*self.profile.criteria, *deciding_metrics(self.profile), "agreement"}
+        needed = {*(name for _, name, _ in self.profile.stated_criteria), *deciding_metrics(self.profile), "agreement"}
         # Those over all scanners are left out: they would need every scanner corrected at once.
         wanted = [
             name for name, one in METRICS.items() if one.scope != "all" and (name in needed or one.family == family)
@@ -201,7 +201,9 @@ class _Bench:
     def _with(self, found: Evidence, tiles: Sequence[Measurement]) -> Evidence:
         """Return the run's evidence as it would be. Copies stay copies."""
         run, tasks = self.evidence, {facts.scanners: facts.tasks for facts in found.pair_facts}
+        tried = {(facts.scanners, task) for facts in found.pair_facts for task in facts.tasks}
         changes = {
+            "groups": (*(one for one in run.groups if (one.scanners, one.task) not in tried), *found.groups),
             "measurements": _merged(run.measurements, (*found.measurements, *tiles)),
             "with_every_case": _merged(run.with_every_case, found.with_every_case),
             "single_heads": _merged(run.single_heads, found.single_heads),

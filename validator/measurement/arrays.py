@@ -47,6 +47,12 @@ def observe(
         sampling=study.config.sampling,
         set_aside={name: own & excluded for name, own in measured.items()},
         with_finding=frozenset(named[slide_id] for slide_id in study.config.findings),
+        columns={name: np.array([own.get(one, "") for one in study.slide_ids]) for name, own in study.columns.items()},
+        subgroups={
+            name: tuple(sorted(set(own.values())))
+            for name, own in study.columns.items()
+            if name in study.config.subgroups
+        },
     )
 
 
@@ -73,6 +79,7 @@ def _task_scores(
         scores or unscored,
         np.array([study.labels[name].get(slide_id, UNLABELLED) for slide_id in study.slide_ids]),
         calls_only=name in study.scores and study.scores[name].calls_only,
+        partly_scored=name in study.scores and study.scores[name].partly_scored,
         surrogate=name in surrogates,
         held_out_auc=surrogates.get(name),
         **routine_arrays(study, name),

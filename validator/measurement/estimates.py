@@ -13,12 +13,14 @@ from numpy.typing import ArrayLike
 from validator import metrics
 from validator.measurement.judged import JudgedCases
 from validator.measurement.observations import (
+    Mask,
     Observations,
     analysed,
     embedded,
 )
 from validator.metrics import Estimate, UndefinedError
 from validator.metrics.estimate import extreme, furthest
+from validator.metrics.subgroups import subgroup_bias
 from validator.profile import METRICS, Metric
 from validator.results.verdict import ALPHA, Measurement
 
@@ -55,6 +57,9 @@ class Meter:
 
     def of_task(self, cases: JudgedCases, name: str, scanners: tuple[str, ...], task: str) -> Measurement:
         metric = METRICS[name]
+        if metric.takes == "values" and not metric.per_cutoff and cases.without_zeros is not cases:
+            found = self._of_cases(cases.without_zeros, name, scanners, task)
+            return found.model_copy(update={"detail": ", ".join(filter(None, (found.detail, "without the zeros")))})
         if metric.per_cutoff:
             return self._at_cutoffs(cases, name, scanners, task)
         if metric.scaled and cases.unit:
@@ -78,10 +83,6 @@ class Meter:
     def _at_cutoffs(self, cases: JudgedCases, name: str, scanners: tuple[str, ...], task: str) -> Measurement:
         """One cut-off is enough to fail, so they share the error rate of a fail."""
         cutoffs = cases.kind.cutoffs
-        if not cutoffs:
-            return Measurement(
-                metric=name, scanners=scanners, task=task, estimate=None, n=0, reason="It has no cut-off."
-            )
         meter = replace(self, fail_level=1 - (1 - self.fail_level) / len(cutoffs))
         parts = []
         for cutoff in cutoffs:
@@ -96,6 +97,20 @@ class Meter:
         counted = cases.labelled() if METRICS[name].labels and len(scanners) == 1 else cases
         compute = partial(_of_task, cases, name, seed=self.seed, **offered)
         return self._record(name, scanners, task, compute, counted.patients)
+
+    def of_subgroup(
+        self, cases: JudgedCases, members: Mask, name: str, pair: tuple[str, ...], task: str
+    ) -> Measurement:
+        """`name` is "agreement", or that of the task's bias. `members` are among the study's cases."""
+        own = members[cases.places]
+        if name == "agreement":
+            return self._of_cases(replace(cases.among(np.flatnonzero(own)), routine=None), name, pair, task)
+        parts = {
+            detail: partial(subgroup_bias, moved, cases.patients, own, relative=cases.task.settings.relative)
+            for detail, moved in cases.biases.items()
+        }
+        compute = parts.get("") or partial(furthest, parts)
+        return self._record(name, pair, task, compute, cases.patients[own])
 
     def _record(
         self, name: str, scanners: tuple[str, ...], task: str | None, compute: Callable[[], Estimate], ids: np.ndarray
@@ -161,7 +176,7 @@ def _sample(cases: JudgedCases, metric: Metric) -> tuple[list[np.ndarray], Array
     drawn = cases.drawn if metric.scope == "pair" and not metric.labels else None
     is_a_share = metric.shown_as == "percent" and (cases.kind.probabilities or metric.on_routine)
     is_a_net_change = metric.on_routine and not metric.of_bands
-    if (drawn and is_a_share) or is_a_net_change:
+    if (drawn and is_a_share and not cases.task.calls_only) or is_a_net_change:
         return cases.on_routine
     return cases.heads if metric.averaged else cases.outputs, drawn or cases.patients
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from validator.measurement.estimates import Meter
 from validator.measurement.facts import head_count, pair_facts, task_record
+from validator.measurement.groups import groups_of
 from validator.measurement.judged import JudgedCases
 from validator.measurement.observations import Observations, distinct_scanners, pairs_of, scanner_order, with_set_aside
 from validator.profile import METRICS
@@ -40,6 +41,7 @@ def gather_evidence(
             measurements += _measured(observations, scanners, names, meter)
             advance(1)
     facts = tuple(facts_of(observations, pair) for pair in pairs_of(observations) + turned)
+    judged = [one for one in facts if one.scanners in _judged_pairs(observations) + turned]
     return Evidence(
         reference=observations.reference,
         repeats=observations.repeats,
@@ -57,6 +59,7 @@ def gather_evidence(
         fitted_patients=dict(fitted_patients or {}),
         with_every_case=(*_with_every_case(observations, facts, metrics, meter), *tiles_with_every_case),
         single_heads=tuple(_single_heads(observations, metrics, meter)),
+        groups=tuple(group for one in judged for group in groups_of(observations, one, metrics, meter)),
     )
 
 
@@ -104,7 +107,7 @@ def _measured(
         yield from (
             meter.of_task(called if METRICS[name].takes == "calls" else cases, name, scanners, task)
             for name in of_tasks
-            if METRICS[name].suits(scores.settings.kind)
+            if scores.settings.has(name)
         )
 
 
@@ -129,5 +132,5 @@ def _single_heads(observations: Observations, wanted: Collection[str], meter: Me
                 yield from (
                     meter.of_task(cases, name, scanners, task)
                     for name in names
-                    if METRICS[name].suits(scores.settings.kind) and not METRICS[name].averaged
+                    if scores.settings.has(name) and not METRICS[name].averaged
                 )

@@ -1,6 +1,7 @@
 """The counts that the preconditions are decided on."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from validator.measurement.observations import (
     analysed,
     count_patients,
     embedded,
+    expected,
     has_score,
+    not_called_for,
     scored,
     with_set_aside,
 )
@@ -41,6 +44,7 @@ def task_record(observations: Observations, task: TaskScores) -> TaskRecord:
     return TaskRecord(
         **task.settings.model_dump(include=set(TaskSettings.model_fields)),
         calls_only=task.calls_only,
+        partly_scored=task.partly_scored,
         label_counts=counts | {name: count for name, count in others.items() if count},
         heads=head_count(task),
         surrogate=task.surrogate,
@@ -65,7 +69,7 @@ def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
     lost = analysed(whole, pair[:1]) & ~analysed(whole, pair)
     aside = analysed(whole, pair) & ~analysed(observations, pair)
     for name, task in whole.tasks.items():
-        lost |= scored(whole, task, pair[:1]) & ~scored(whole, task, pair)
+        lost |= expected(whole, task, pair) & ~scored(whole, task, pair)
         aside |= scored(whole, task, pair) & ~scored(observations, observations.tasks[name], pair)
     return PairFacts(
         scanners=pair,
@@ -74,21 +78,23 @@ def pair_facts(observations: Observations, pair: tuple[str, str]) -> PairFacts:
         patients=count_patients(observations, paired),
         copied=int(np.logical_or.reduce(list(copies.values())).sum()),
         copied_kinds=tuple(kind for kind, cases in copies.items() if cases.any()),
-        tasks={name: _task_facts(observations, whole, name, pair, paired) for name in observations.tasks},
+        tasks={name: task_facts(observations, whole, name, pair, paired) for name in observations.tasks},
         set_aside=int(aside.sum()),
         lost=int(lost.sum()) + observations.gone,
         vanished=observations.vanished,
     )
 
 
-def _task_facts(
+def task_facts(
     observations: Observations, whole: Observations, task_name: str, pair: tuple[str, str], paired: Mask
 ) -> TaskFacts:
     """Where heads are judged one by one, each figure is that of the worst. `whole` has the cases set aside too."""
     task = observations.tasks[task_name]
     cases, judged, kind = scored(observations, task, pair), JudgedCases.of(observations, task, pair), task.output
     first, patients = judged.outputs[0], judged.patients
-    scored_anywhere = np.logical_or.reduce([has_score(task, scanner) for scanner in observations.present])
+    owed = np.logical_or.reduce([has_score(task, scanner) for scanner in observations.present])
+    if task.settings.only_if in observations.tasks:
+        owed = ~not_called_for(observations, task, pair) & (task.labels != LEFT_OUT)
 
     def per_class(by_head: np.ndarray) -> dict[str, int]:
         return {
@@ -96,14 +102,16 @@ def _task_facts(
             for index, name in enumerate(task.classes)
         }
 
-    graded = cases.any() and not task.calls_only
+    graded = cases.any() and (judged.routine is not None or not task.calls_only)
     reversals = _reversals(whole, whole.tasks[task_name], pair)
     return TaskFacts(
         patients=count_patients(observations, cases),
+        slides=int(cases.sum()),
+        patients_changed=len(np.unique(patients[judged.changed])),
         patients_per_class=per_class(judged.labels[None]),
         patients_per_call=per_class(kind.calls(first)),
         left_out=count_patients(observations, cases | (paired & (task.labels == LEFT_OUT))) - len(np.unique(patients)),
-        unscored=int((paired & scored_anywhere & ~cases).sum()),
+        unscored=int((paired & owed & ~cases).sum()),
         score_sd=float(first[..., list(kind.measured.values())].std(axis=1).min()) if cases.any() else None,
         logit_sd=kind.logit_sd(judged.working[0]) if cases.any() else None,
         agreement_with_losses=_agreement_with_losses(observations, task, pair),
@@ -120,13 +128,27 @@ def _task_facts(
 
 def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:
     found = scored(observations, task, pair)
-    found[found] = found.any() and not task.calls_only and JudgedCases.of(observations, task, pair).to_pass.reversed
+    if found.any():
+        cases = JudgedCases.of(observations, task, pair)
+        found[found] = _high_grade_missed(observations, cases, pair) if task.calls_only else cases.to_pass.reversed
     return found
+
+
+def _high_grade_missed(observations: Observations, cases: JudgedCases, pair: tuple[str, str]) -> Mask:
+    """A bare call does not tell how sure it is, but one that came with a grade in the upper half was not borderline."""
+    high = np.zeros(len(observations.cases), dtype=bool)
+    grades = [one for one in observations.tasks.values() if one.output.probabilities and len(one.classes) > 2]
+    for grade, (scanner, other) in product(grades if len(cases.task.classes) == 2 else (), (pair, pair[::-1])):
+        alone = scored(observations, grade, (scanner,)) & ~scored(observations, grade, (other,))
+        high[alone] |= (grade.output.calls(judged_scores(grade, scanner, alone)) >= len(grade.classes) / 2).any(axis=0)
+    return high[cases.places] & cases.changed
 
 
 def spectrum_of(cases: JudgedCases, whole: JudgedCases) -> Spectrum:
     """`whole` has the cases that were set aside too. They fill no count, and their differences can bar a pass."""
     kind = cases.kind
+    if cases.task.calls_only or len(kind.classes) == 1:
+        return Spectrum(missing=cases.missing)
     if not kind.probabilities:
         return _spectrum_of_values(cases)
     margins = kind.margins(cases.working[0])
@@ -163,12 +185,10 @@ def _spectrum_of_values(cases: JudgedCases) -> Spectrum:
 
 
 def _agreement_with_losses(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> float | None:
-    expected, cases = scored(observations, task, pair[:1]), scored(observations, task, pair)
-    if not expected.any():
+    owed, cases = expected(observations, task, pair), scored(observations, task, pair)
+    if not owed.any():
         return None
     first, second = (task.output.calls(judged_scores(task, scanner, cases)) for scanner in pair)
     matches = np.zeros((len(first), len(cases)))
     matches[:, cases] = first == second
-    return float(
-        Patients(observations.patients[expected], expected.sum()).mean(matches[:, expected]).mean(axis=1).min()
-    )
+    return float(Patients(observations.patients[owed], owed.sum()).mean(matches[:, owed]).mean(axis=1).min())

@@ -39,6 +39,7 @@ def with_first_results(observations: Observations, later: Sequence[LaterResult])
         set_aside=set_aside,
         tasks=tasks,
         days={name: longer(own, -1) for name, own in observations.days.items()},
+        columns={name: longer(own, "") for name, own in observations.columns.items()},
         embeddings={},
         tissue_mm2={},
         digests={},

@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.measurement.observations import Mask, Observations, TaskScores, scored, scores_of
+from validator.measurement.observations import Mask, Observations, TaskScores, expected, scored, scores_of
 from validator.measurement.unit import Unit, unit_of
+from validator.metrics.bias import whole_logits
 from validator.metrics.patients import Drawn, Floats
 from validator.metrics.strata import NOT_ROUTINE, Places, Strata
+from validator.metrics.subgroups import at_zero
 from validator.profile.tasks import TaskKind
 from validator.results.verdict import FEWEST_ROUTINE
 
+_MOST_ZEROS = 0.1
 _ROUTINE_POINTS = 200  # stand for a stratum, so each case's share of changed calls is good to a quarter of a percent
 
 
@@ -35,7 +39,7 @@ class Routine:
     @classmethod
     def of(cls, task: TaskScores, cases: Mask, first: Floats) -> "Routine | None":
         """A case stays in the stratum from which it was drawn. Any other is placed by the first scanner's outputs."""
-        if task.routine is None or task.strata is None or task.calls_only or not cases.any():
+        if task.routine is None or task.strata is None or not cases.any():
             return None
         rows = np.full(cases.sum(), NOT_ROUTINE) if task.routine_rows is None else task.routine_rows[cases]
         by_first = task.strata.of(task.output.calls(first), task.output.position(first))
@@ -51,6 +55,7 @@ class JudgedCases:
     kind: TaskKind
     heads: list[Floats]  # by scanner: (heads, cases, outputs)
     as_one: bool  # the heads' mean is judged, and not each
+    places: Places  # among the study's cases
     patients: NDArray[np.int64]
     labels: NDArray[np.int64]
     lost: Mask  # the second scanner has no score, and the case counts as a changed call
@@ -71,6 +76,7 @@ class JudgedCases:
             kind=task.output,
             heads=heads,
             as_one=task.surrogate and not each_head,
+            places=np.flatnonzero(cases),
             patients=observations.patients[cases],
             labels=task.labels[cases],
             lost=np.zeros(cases.sum(), dtype=bool),
@@ -84,6 +90,7 @@ class JudgedCases:
         return replace(
             self,
             heads=[own[:, cases] for own in self.heads],
+            places=self.places[cases],
             patients=self.patients[cases],
             labels=self.labels[cases],
             lost=self.lost[cases],
@@ -94,6 +101,12 @@ class JudgedCases:
     def labelled(self) -> "JudgedCases":
         return self.among(np.flatnonzero(self.labels >= 0))
 
+    @cached_property
+    def without_zeros(self) -> "JudgedCases":
+        """A quantity's cases without those that are zero on every scanner, where they would dilute the differences."""
+        zero = ~np.stack(self.outputs).any(axis=(0, 1, 3))
+        return self.among(np.flatnonzero(~zero)) if zero.sum() > _MOST_ZEROS * len(zero) else self
+
     def of_head(self, head: int) -> "JudgedCases":
         return replace(self, heads=[own[head, None] for own in self.outputs])
 
@@ -102,7 +115,8 @@ class JudgedCases:
         if not len(self.patients):
             return self
         known = JudgedCases.of(observations, self.task, pair[:1])
-        paired = scored(observations, self.task, pair)[scored(observations, self.task, pair[:1])]
+        known = known.among(np.flatnonzero(expected(observations, self.task, pair)[known.places]))
+        paired = scored(observations, self.task, pair)[known.places]
         ranks = ((np.arange(observations.gone) + 0.5) / max(observations.gone, 1) * len(paired)).astype(int)
         gone = np.argsort(known.heads[0][0, :, -1])[ranks]
         every = known.among(np.concatenate([np.flatnonzero(paired), np.flatnonzero(~paired), gone]))
@@ -143,6 +157,37 @@ class JudgedCases:
     def working(self) -> Floats:
         """The outputs on the scale on which differences are taken, as (scanners, judged heads, cases, columns)."""
         return self.kind.to_working(np.stack(self.outputs))
+
+    @cached_property
+    def columns(self) -> dict[str, Floats]:
+        """By head and class where there are several, (2, cases): the values, or the logits from the threshold.
+
+        A case that both scanners put at the same end of the scale, or at zero, can show no bias and is NaN.
+        """
+        found = {}
+        heads, measured = len(self.outputs[0]), self.kind.measured
+        for head, (title, column) in product(range(heads), measured.items()):
+            values = np.stack([own[head, :, column] for own in self.to_pass.outputs])
+            ends = [0, 1] if self.kind.probabilities else [0]
+            blind = (values[0] == values[1]) & np.isin(self.outputs[0][head, :, column], ends)
+            names = [f"head {head + 1}" if heads > 1 else "", f"class {title}" if len(measured) > 1 else ""]
+            values = whole_logits(values) if self.kind.probabilities else values
+            found[", ".join(filter(None, names))] = np.where(blind, np.nan, values)
+        return found
+
+    @cached_property
+    def biases(self) -> dict[str, Floats]:
+        """For each of `columns`, every case's difference: as it would be at the threshold, or as a quantity has it."""
+        if self.kind.probabilities:
+            return {name: at_zero(*values) for name, values in self.columns.items()}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scaled = {name: np.log(own) if self.task.settings.relative else own for name, own in self.columns.items()}
+            return {name: second - first for name, (first, second) in scaled.items()}
+
+    @cached_property
+    def changed(self) -> Mask:
+        first, second = map(self.kind.calls, self.outputs)
+        return np.asarray((first != second).any(axis=0) | self.lost)
 
     @cached_property
     def reversed(self) -> Mask:

@@ -15,13 +15,13 @@ from validator.results.figures import CallTable, Fitted, MethodComparison
 
 
 def method_comparisons(observations: Observations, tables: Sequence[CallTable]) -> tuple[MethodComparison, ...]:
-    with_values = {name for name, task in observations.tasks.items() if task.settings.cutoffs and not task.calls_only}
+    with_values = {name for name, task in observations.tasks.items() if task.settings.kind == "quantity"}
     return tuple(_comparison(observations, table) for table in tables if table.task in with_values)
 
 
 def _comparison(observations: Observations, table: CallTable) -> MethodComparison:
     task, head = observations.tasks[table.task], (table.head or 1) - 1
-    cases = JudgedCases.of(observations, task, table.scanners)
+    cases = JudgedCases.of(observations, task, table.scanners).without_zeros
     first, second = (own[head, :, 0] for own in cases.outputs)
     relative, cutoffs = task.settings.relative, task.settings.cutoffs
     found: dict[str, Any] = {}

@@ -30,6 +30,7 @@ class TaskScores:
     probabilities: dict[str, NDArray[np.float64]]  # by scanner: (heads, cases, outputs), NaN where there is no score
     labels: NDArray[np.int64]  # an index into `classes`, UNLABELLED or LEFT_OUT
     calls_only: bool = False  # the probabilities are one-hot calls, and only agreement is defined
+    partly_scored: bool = False  # and yet some scanners gave scores
     surrogate: bool = False  # a run trained the heads, so their mean is judged; deployed heads are judged one by one
     held_out_auc: float | None = None  # its lower bound, on training patients that the heads were not fitted on
     routine: NDArray[np.float64] | None = None  # the reference's past outputs, as (slides, classes)
@@ -75,6 +76,8 @@ class Observations:
     with_finding: frozenset[str] = frozenset()  # cases
     days: dict[str, NDArray[np.int64]] = field(default_factory=dict)  # by scanner: each scan's day as an ordinal, or -1
     looks: int = 1  # among which the error rate is divided
+    columns: dict[str, NDArray[np.str_]] = field(default_factory=dict)  # what else the tables say; "" for a blank
+    subgroups: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the declared columns, with all their values
 
 
 def under_profile(observations: Observations, profile: Profile) -> Observations:
@@ -85,7 +88,7 @@ def under_profile(observations: Observations, profile: Profile) -> Observations:
     tasks = {}
     for name, task in observations.tasks.items():
         criteria = profile.criteria_of(name)
-        required = [metric for metric, criterion in criteria.items() if criterion.level == "required"]
+        required = profile.required_of(name)
         unguarded = "net_change" not in required and any(METRICS[metric].scaled for metric in required)
         limit = max(map(abs, criteria["cutoff_bias"].limits)) if "cutoff_bias" in criteria else None
         tasks[name] = replace(task, largest_unit=1 if unguarded else inf, cutoff_limit=limit)
@@ -118,8 +121,26 @@ def has_score(task: TaskScores, scanner: str) -> Mask:
     return np.isfinite(task.probabilities[scanner]).all(axis=(0, 2)) & (task.labels != LEFT_OUT)
 
 
+def not_called_for(observations: Observations, task: TaskScores, scanners: tuple[str, ...]) -> Mask:
+    """Return the cases that one of the scanners calls negative in the task's `only_if`. They have no such output."""
+    found = np.zeros(len(task.labels), dtype=bool)
+    condition = observations.tasks.get(task.settings.only_if or "")
+    if condition is None:
+        return found
+    for scanner in condition.probabilities.keys() & set(scanners):
+        outputs = condition.probabilities[scanner].mean(axis=0)
+        found |= np.isfinite(outputs).all(axis=1) & (condition.output.calls(outputs) == 0)
+    return found
+
+
 def scored(observations: Observations, task: TaskScores, scanners: tuple[str, ...]) -> Mask:
-    return np.logical_and.reduce([analysed(observations, scanners), *(has_score(task, name) for name in scanners)])
+    wanted = analysed(observations, scanners) & ~not_called_for(observations, task, scanners)
+    return np.logical_and.reduce([wanted, *(has_score(task, name) for name in scanners)])
+
+
+def expected(observations: Observations, task: TaskScores, pair: tuple[str, ...]) -> Mask:
+    """Return the cases for which the second scanner owes a result. Any that it lacks is lost."""
+    return scored(observations, task, pair[:1]) & ~not_called_for(observations, task, pair)
 
 
 def scores_of(task: TaskScores, scanner: str, cases: Mask) -> NDArray[np.float64]:

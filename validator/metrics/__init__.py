@@ -14,6 +14,7 @@ from validator.metrics.concordance import (
     fleiss_kappa,
     negative_agreement,
     positive_agreement,
+    two_step_rate,
     weighted_kappa,
 )
 from validator.metrics.curves import lowess, lowess_band, lowess_max_deviation, lowess_mean_deviation
@@ -82,5 +83,6 @@ __all__ = [
     "share_of",
     "threshold_bias",
     "tissue_ratio",
+    "two_step_rate",
     "weighted_kappa",
 ]

@@ -64,6 +64,12 @@ def weighted_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | No
     return Estimate(plain.value, groups.count, interval)
 
 
+def two_step_rate(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """Return the share of ordered calls that move by two classes or more, with Clopper–Pearson bounds."""
+    one, other = by_head(first, second)
+    return share_of(np.abs(other - one) > 1, patients)
+
+
 def fleiss_kappa(calls: Sequence[ArrayLike], patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:
     """Return Fleiss' κ, with the calls of each scanner as one rater: 1 − observed over expected disagreement.
 

@@ -18,6 +18,8 @@ Places = NDArray[np.intp]
 NEAR, NEAREST = 1.5, 0.75  # margins, in logits
 NOT_ROUTINE = -1  # in place of a row of the routine slides
 COVERAGE, FEWEST_IN_STRATUM = 60, 2  # a stratum needs this many cases times its share, and no fewer than these
+_STEP = 1e4  # of urgency, which no distance from a quota reaches
+NEEDED = 8 * _STEP  # the urgency of what a pass needs
 _PER_CALL = 3
 _HESITANT = 1.2
 
@@ -74,6 +76,9 @@ class Strata:
     def shares(self) -> Floats:
         return np.bincount(self.members, self.patients.weights, len(self.classes) * _PER_CALL) / self.patients.count
 
+    def __len__(self) -> int:
+        return len(self.classes) * _PER_CALL
+
     def named(self, stratum: int) -> str:
         call, part = divmod(stratum, _PER_CALL)
         return f"{self.classes[call]}, {self._PARTS[part]}"
@@ -95,9 +100,9 @@ class Strata:
         call_is_too_rare = of_call < self._PER_CALL_DRAWN
         behind_its_share = taken < max(COVERAGE, self._IN_PROPORTION * turn) * self.shares - 1e-9
         call_has_no_room = of_call < self._PER_CALL_DRAWN * _ROOM_FOR_RESCANS
-        steps = 8 * needed_for_a_pass + 4 * call_is_too_rare + 2 * behind_its_share + call_has_no_room
+        steps = 4 * call_is_too_rare + 2 * behind_its_share + call_has_no_room
         behind_its_quota = (self.quotas * turn - taken) / np.sqrt(np.maximum(self.quotas, 1e-9))
-        return np.asarray(1e4 * steps + behind_its_quota)
+        return np.asarray(NEEDED * needed_for_a_pass + _STEP * steps + behind_its_quota)
 
     def counted(self, places: Places, patients: NDArray[np.integer]) -> Places:
         """Return the number of patients in each stratum, given each case's stratum and patient."""

@@ -1,25 +1,31 @@
 """Drawing the cases of a study from the routine patients, mostly near the threshold."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.acceptance.conduct import no_patient_rule
+from validator.acceptance.groups import FEWEST_IN_SUBGROUP
 from validator.acceptance.patients import uncovered
 from validator.errors import InputError
 from validator.heads.description import read_head
 from validator.heads.frozen import bound_profile
-from validator.metrics.strata import NOT_ROUTINE, Strata
-from validator.profile import LoadedProfile, Profile
+from validator.laboratory import read_laboratory
+from validator.metrics.patients import Floats, Patients
+from validator.metrics.strata import NEEDED, NOT_ROUTINE, Strata
+from validator.profile import LoadedProfile, Profile, Task
 from validator.results.verdict import FEWEST_ROUTINE
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.study import read_config
-from validator.study.exports import of_scanner, read_results
+from validator.study.columns import Described, subgroup_columns
+from validator.study.exports import of_scanner, read_results, under_usual_names
 from validator.study.folders import Layout
 from validator.study.model import RoutineScores, Selected
 from validator.study.problems import Problems
@@ -32,6 +38,7 @@ NO_SCORE = NOT_ROUTINE
 DAYS = 5
 _USUAL_CASES, _HARDER_CASES = 100, 150
 _FEWEST_SPARES, _SPARE_SHARE = 6, 0.1
+_PER_SUBGROUP, _PER_SUBGROUP_OF_CALLS = 15, 30
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,9 @@ class Selection:
             writer.writerows([list(self.rows[0]), *([inert(str(cell)) for cell in row.values()] for row in self.rows)])
 
 
-def routine_in(data: Path, loaded: LoadedProfile, progress: Progress = SILENT) -> dict[str, RoutineScores]:
+def routine_in(
+    data: Path, loaded: LoadedProfile, progress: Progress = SILENT, out: Path | None = None
+) -> dict[str, RoutineScores]:
     """Return a data folder's routine scores, at the thresholds that a run will use, which its heads may set."""
     config = read_config(data)
     if (table := read_results(Layout.of(data), config, "routine")) is None:
@@ -56,34 +65,59 @@ def routine_in(data: Path, loaded: LoadedProfile, progress: Progress = SILENT) -
     by_task = {name: heads[name.casefold()] for name in loaded.profile.tasks if name.casefold() in heads}
     problems = Problems()
     profile = (bound_profile(loaded, by_task) if by_task else loaded).profile
-    routine = read_routine(of_scanner(table, config.reference), profile, problems)
+    usual = read_laboratory(out).usual_names if out else {}
+    table = of_scanner(under_usual_names(table, usual), usual.get(config.reference or "", config.reference))
+    routine = read_routine(table, profile, problems)
+    subgroups = subgroup_columns([Described.of_results(table)], config.subgroups)
+    if absent := [name for name in config.subgroups if name not in subgroups]:
+        problems.warn(
+            table.path, f"It has no column {quoted(absent)}, so no cases are drawn for those subgroups.", "Add it."
+        )
     problems.raise_first()
     for one in problems.all():
         progress.note(f"warning: {one.file}: {one.reason} {one.fix}")
-    return routine
+    return {name: replace(past, subgroups=subgroups) for name, past in routine.items()}
+
+
+@dataclass(frozen=True)
+class Subgroups:
+    """The values of a declared column, which a draw fills as it fills a task's strata."""
+
+    values: Sequence[str]
+    wanted: int
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def urgency(self, taken: Floats, turn: int) -> Floats:
+        return NEEDED * (taken < self.wanted)
 
 
 @dataclass(frozen=True)
 class Archive:
-    """Every routine slide, of all tasks together."""
+    """What can be drawn, of all tasks together: each routine slide or, where a task combines slides, each patient."""
 
-    slide_ids: list[str]
+    slide_ids: list[list[str]]
     patient_ids: list[str]
-    rows: dict[str, Places]  # by task: each slide's row among the task's own, or NO_SCORE
+    rows: dict[str, Places]  # by task: each entry's row among the task's own, or NO_SCORE
     outputs: dict[str, NDArray[np.float64]]  # by task
     strata: dict[str, Strata]
 
     @classmethod
     def of(cls, routine: Mapping[str, RoutineScores]) -> "Archive":
         patient_of = {slide: past.patient_of[slide] for past in routine.values() for slide in past.every_slide}
-        slide_ids = sorted(patient_of)
+        whole = any(past.task.combines_slides for past in routine.values())
+        entries: dict[str, list[str]] = {}
+        for slide_id in sorted(patient_of):
+            entries.setdefault(patient_of[slide_id] if whole else slide_id, []).append(slide_id)
+        entry_of = {slide_id: place for place, own in enumerate(entries.values()) for slide_id in own}
         rows, outputs, strata = {}, {}, {}
         for name, past in routine.items():
-            own_ids, outputs[name], patients = routine_slides(past)
-            row_of = {slide_id: row for row, slide_id in enumerate(own_ids)}
-            rows[name] = np.array([row_of.get(slide_id, NO_SCORE) for slide_id in slide_ids])
-            strata[name] = past.task.output.strata(outputs[name], patients)
-        return cls(slide_ids, [patient_of[slide_id] for slide_id in slide_ids], rows, outputs, strata)
+            own_ids, by_slide, patients = routine_slides(past)
+            places = np.array([entry_of[slide_id] for slide_id in own_ids])
+            rows[name], outputs[name] = by_entry(past.task, by_slide, places, len(entries))
+            strata[name] = past.task.output.strata(outputs[name], None if whole else patients)
+        return cls(list(entries.values()), [patient_of[own[0]] for own in entries.values()], rows, outputs, strata)
 
     @cached_property
     def patients(self) -> Places:
@@ -91,15 +125,35 @@ class Archive:
 
     @cached_property
     def members(self) -> dict[str, Places]:
-        """By task: each slide's stratum, or NO_SCORE."""
+        """By task: each entry's stratum, or NO_SCORE."""
         return {
             name: np.where(rows == NO_SCORE, NO_SCORE, self.strata[name].members[rows])
             for name, rows in self.rows.items()
         }
 
+    def subgroups(self, past: RoutineScores) -> Iterator[tuple[Subgroups, Places]]:
+        """Yield each declared column with every entry's value: of its slides in the task, the rarest one's."""
+        for column, value_of in past.subgroups.items():
+            counts = Counter(value_of[slide] for slide in past.every_slide if slide in value_of)
+            place_of = {value: place for place, value in enumerate(sorted(counts, key=counts.__getitem__))}
+            places = {slide: place_of[value_of[slide]] for slide in past.every_slide if slide in value_of}
+            members = [min((places[one] for one in own if one in places), default=NO_SCORE) for own in self.slide_ids]
+            wanted = _PER_SUBGROUP_OF_CALLS if past.calls_only else _PER_SUBGROUP
+            yield Subgroups([f"{column}={value}" for value in place_of], wanted), np.array(members)
+
     def stratum(self, slide: int) -> str:
         places = {name: own[slide] for name, own in self.members.items() if own[slide] != NO_SCORE}
         return "; ".join(f"{name} {self.strata[name].named(place)}" for name, place in places.items())
+
+
+def by_entry(task: Task, outputs: Floats, entries: Places, count: int) -> tuple[Places, Floats]:
+    """Return each entry's row or NO_SCORE, and the rows, given each slide's entry. With no rule, its first counts."""
+    filled, firsts = np.unique(entries, return_index=True)
+    rows = np.full(count, NO_SCORE)
+    rows[filled] = np.arange(len(filled))
+    if not task.combines_slides:
+        return rows, outputs[firsts]
+    return rows, task.output.combined(outputs, Patients(entries, len(entries)), task.per_patient)
 
 
 def usual_cases(routine: Mapping[str, RoutineScores], profile: Profile) -> int:
@@ -125,28 +179,36 @@ def select_cases(
     kept, old_spares = [one for one in spare if not spare[one]], [one for one in spare if spare[one]]
     new_spares = max(_FEWEST_SPARES, round(_SPARE_SHARE * cases))
     tasks = [(archive.strata[name], archive.members[name]) for name in routine]
-    chosen = draw(tasks, cases + new_spares, np.random.default_rng(seed), archive.patients, kept, old_spares).tolist()
+    subgroups = [one for past in routine.values() for one in archive.subgroups(past)]
+    chosen = draw(
+        [*tasks, *subgroups], cases + new_spares, np.random.default_rng(seed), archive.patients, kept, old_spares
+    ).tolist()
     spare |= {slide: turn >= cases for turn, slide in enumerate(chosen)}
 
     # A top-up's earlier cases may have been scanned, on days that are not known here.
     days = deal({slide: archive.stratum(slide) for slide in chosen[len(kept) : cases]})
     days |= deal({slide: archive.stratum(slide) for slide in chosen[cases:]})
     stated = {slide_id: one.stratum for slide_id, one in earlier.items()}
+    slides = [(entry, slide_id) for entry in spare for slide_id in archive.slide_ids[entry]]
     table: list[dict[str, str | int]] = [
         {
-            "slide_id": archive.slide_ids[slide],
-            "patient_id": archive.patient_ids[slide],
-            "role": "spare" if spare[slide] else "case",
+            "slide_id": slide_id,
+            "patient_id": archive.patient_ids[entry],
+            "role": "spare" if spare[entry] else "case",
             "order": order,
-            "replaces": stated.get(archive.slide_ids[slide], archive.stratum(slide)),
-            "day": days.get(slide, ""),
+            "replaces": stated.get(slide_id, archive.stratum(entry)),
+            "day": days.get(entry, ""),
         }
-        for order, slide in enumerate(spare, 1)
+        for order, (entry, slide_id) in enumerate(slides, 1)
     ]
     warnings = [
         f"{name}: {sentence} No pass is possible on these cases."
         for name in routine
         for sentence in _shortfalls(archive, name, np.array(chosen[:cases]), profile)
+    ]
+    warnings += dict.fromkeys(said for one, members in subgroups for said in _too_small(one, members[chosen[:cases]]))
+    warnings += [
+        no_patient_rule(name) for name, past in routine.items() if past.several_slides and not past.task.per_patient
     ]
     if cases < profile.cohort.min_cases:
         warnings.append(f"The profile asks for {profile.cohort.min_cases} cases, so {cases} cannot pass.")
@@ -155,13 +217,14 @@ def select_cases(
 
 def _places_of(earlier: Mapping[str, Selected], archive: Archive, cases: int) -> dict[int, bool]:
     """Return an earlier selection's slides by their place in the archive, each with whether it is a spare."""
-    place_of = {slide_id: place for place, slide_id in enumerate(archive.slide_ids)}
+    place_of = {slide_id: place for place, own in enumerate(archive.slide_ids) for slide_id in own}
     if unknown := [slide_id for slide_id in earlier if slide_id not in place_of]:
         fix = "Top it up with the routine.csv that it was drawn from."
         raise InputError("selection.csv", f"It lists slides that routine.csv lacks: {quoted(unknown)}.", fix)
-    if (kept := sum(not one.spare for one in earlier.values())) >= cases:
+    spare = {place_of[slide_id]: one.spare for slide_id, one in earlier.items()}
+    if (kept := list(spare.values()).count(False)) >= cases:
         raise InputError("selection.csv", f"It has {kept} cases already.", "Give the new total as --cases.")
-    return {place_of[slide_id]: one.spare for slide_id, one in earlier.items()}
+    return spare
 
 
 def deal(strata: Mapping[int, str] | Mapping[int, int]) -> dict[int, int]:
@@ -179,8 +242,16 @@ def _shortfalls(archive: Archive, task: str, chosen: Places, profile: Profile) -
         yield f"One call has {counted(fewest, 'case')}, and the profile asks for {profile.cohort.min_per_class}."
 
 
+def _too_small(subgroups: Subgroups, drawn: Places) -> Iterator[str]:
+    for name, count in zip(
+        subgroups.values, np.bincount(drawn[drawn != NO_SCORE], minlength=len(subgroups)), strict=True
+    ):
+        if count < FEWEST_IN_SUBGROUP:
+            yield f"{name} has {counted(count, 'case')}, and a subgroup needs {FEWEST_IN_SUBGROUP} to pass."
+
+
 def draw(
-    tasks: Sequence[tuple[Strata, Places]],
+    tasks: Sequence[tuple[Strata | Subgroups, Places]],
     count: int,
     rng: np.random.Generator,
     patients: Places | None = None,
@@ -196,7 +267,7 @@ def draw(
     patients = np.arange(len(tasks[0][1])) if patients is None else patients
     # A patient is as likely as any other, however many slides they have.
     order = np.argsort(rng.exponential(np.bincount(patients)[patients]))
-    starts = np.cumsum([0, *(len(strata.shares) for strata, _ in tasks)])
+    starts = np.cumsum([0, *(len(strata) for strata, _ in tasks)])
     cells = np.array([np.where(own == NO_SCORE, -1, own + at) for (_, own), at in zip(tasks, starts[:-1], strict=True)])
 
     chosen, taken = list(kept), np.zeros(starts[-1] + 1)  # the last counts the slides with no score

@@ -13,7 +13,7 @@ from validator.measurement import LEFT_OUT, UNLABELLED, Observations, TaskScores
 from validator.measurement.observations import under_profile
 from validator.metrics.bias import whole_logits
 from validator.metrics.strata import NEAR, NOT_ROUTINE
-from validator.planning.selection import DAYS, NO_SCORE, deal, draw
+from validator.planning.selection import DAYS, NO_SCORE, by_entry, deal, draw
 from validator.profile import Profile, Task
 from validator.results.verdict import Evidence, HeadSource, Judgement
 
@@ -62,6 +62,8 @@ class Effect:
     seen: Mapping[str, Floats] = field(
         default_factory=dict
     )  # by task: a pilot's differences in logits, or pairs of values
+    changed_calls: float = 0.03  # of a task with calls alone: the share of slides that move to a neighbouring class
+    of_task: Mapping[str, "Effect"] = field(default_factory=dict)  # where a task moves otherwise, as in its own unit
     embedding_noise: float = 0.2
     offset: float = 0  # the same vector for every case
     tissue_ratio: float = 1
@@ -85,13 +87,17 @@ class Design:
     cases: Literal["random", "drawn", "undeclared", "easy"] = "random"  # drawn from routine patients, as `select` does
     routine_patients: int = ROUTINE_PATIENTS  # or twice the cases, if that is more
     looks: int = 1
+    whose: Labels | None = (
+        None  # each row's patient, where `scores` are of slides. NaN is then an output that one lacks
+    )
+    calls_only: Collection[str] = ()  # the tasks of `scores` that are bare calls
 
 
 def class_counts(task: Task, patients: int, prevalence: float | None) -> dict[str, int]:
     """Return the patients of each class. A left-out class takes an equal share first."""
     left_out = dict.fromkeys(task.left_out, patients // (len(task.classes) + len(task.left_out)))
     kept, classes = patients - sum(left_out.values()), len(task.classes)
-    last = 1 / classes if prevalence is None else prevalence
+    last = 1 / classes if prevalence is None or classes == 1 else prevalence
     edges = np.round(kept * np.append(np.linspace(0, 1 - last, classes), 1)).astype(int)
     return dict(zip(task.classes, np.diff(edges).tolist(), strict=True)) | left_out
 
@@ -99,6 +105,8 @@ def class_counts(task: Task, patients: int, prevalence: float | None) -> dict[st
 def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observations:
     """Return one study, whose reference scanner is called "reference"."""
     rng = np.random.default_rng(seed)
+    if design.whose is not None:
+        return _of_whole_patients(design, design.whose, rng)
     picked = design.cases in {"drawn", "easy"}
     count = max(design.routine_patients, 2 * design.patients) if picked else design.patients
     draws = _Draws(rng, np.repeat(np.arange(count), rng.integers(1, design.max_slides + 1, count)))
@@ -129,6 +137,47 @@ def simulate(design: Design, seed: int | np.random.Generator = 0) -> Observation
         embeddings=_embeddings(design, draws) if design.width else {},
         tissue_mm2=_tissue(design, draws) if design.slides else {},
         sampling="random" if design.cases == "random" else None,
+        looks=design.looks,
+    )
+
+
+def _of_whole_patients(design: Design, whose: Labels, rng: np.random.Generator) -> Observations:
+    """Resample patients with all their slides. Drawn ones are drawn by their combined results, as `select` does."""
+    count = max(design.routine_patients, 2 * design.patients) if design.cases == "drawn" else design.patients
+    by_patient = np.split(np.argsort(whose, kind="stable"), np.cumsum(np.bincount(whose))[:-1])
+    resampled = [by_patient[one] for one in rng.integers(len(by_patient), size=count)]
+    rows, patients = np.concatenate(resampled), np.repeat(np.arange(count), list(map(len, resampled)))
+    past = {name: own[rows] for name, own in design.scores.items()}
+    given = {name: np.isfinite(own).all(axis=1) for name, own in past.items()}
+
+    cases, routine = np.ones(len(rows), dtype=bool), {name: dict[str, np.ndarray]() for name in past}
+    if design.cases == "drawn":
+        members = []
+        for name, task in design.tasks.items():
+            places, outputs = by_entry(task, past[name][given[name]], patients[given[name]], count)
+            strata = task.output.strata(outputs)
+            members.append((strata, np.where(places == NO_SCORE, NO_SCORE, strata.members[places])))
+        cases = np.isin(patients, draw(members, design.patients, rng))
+        for name, own in given.items():
+            own_rows = np.where(own, np.cumsum(own) - 1, NOT_ROUTINE)[cases]
+            routine[name] = {"routine": past[name][own], "routine_patients": patients[own], "routine_rows": own_rows}
+
+    draws, tasks = _Draws(rng, np.unique(patients[cases], return_inverse=True)[1]), {}
+    for name, task in design.tasks.items():
+        absent = ~given[name][cases]
+        outputs = np.where(absent[:, None], past[name][given[name]][0], past[name][cases])
+        latent = _generator(design, name).latent(task, outputs)[None]
+        tasks[name] = _scores(design, name, np.full(len(absent), UNLABELLED), latent, draws, routine[name])
+        for own in tasks[name].probabilities.values():
+            own[:, absent] = np.nan
+    return Observations(
+        cases=tuple(f"case-{index}" for index in range(len(draws.patients))),
+        patients=draws.patients,
+        present={name: np.ones(len(draws.patients), dtype=bool) for name in (REFERENCE, *sorted(design.scanners))},
+        reference=REFERENCE,
+        tasks=tasks,
+        days=dict.fromkeys(design.scanners, (rng.permutation(design.patients) % DAYS)[draws.patients]),
+        sampling=None if design.cases == "drawn" else "random",
         looks=design.looks,
     )
 
@@ -226,11 +275,26 @@ class _Values:
         return _read_again(effect, name, task, latent, draws)
 
 
+class _Calls(_Values):
+    """Generates bare calls, which are one-hot."""
+
+    def rescan(self, effect: Effect, name: str, task: Task, labels: Labels, latent: Floats, draws: _Draws) -> Floats:
+        calls, last = latent.argmax(axis=2), latent.shape[2] - 1
+        step = np.where(calls == 0, 1, np.where(calls == last, -1, draws.rng.choice([-1, 1], calls.shape)))
+        return np.eye(last + 1)[calls + step * (ndtr(draws.normal()) < effect.changed_calls)]
+
+
 _GENERATORS: dict[str, _Classes | _Values] = {"classes": _Classes(), "quantity": _Values()}
+
+
+def _generator(design: Design, name: str) -> _Classes | _Values:
+    return _Calls() if name in design.calls_only else _GENERATORS[design.tasks[name].kind]
 
 
 def _in_bands(task: Task, bands: NDArray[np.int64], draws: _Draws) -> Floats:
     """Values lie evenly within a band, from zero if the cut-offs are positive. The last band has a long tail."""
+    if not task.cutoffs:
+        return np.exp(draws.normal())
     first, last = task.cutoffs[0], task.cutoffs[-1]
     reach = max(abs(first), abs(last), last - first) or 1
     edges = np.array([0 if first > 0 else first - reach, *task.cutoffs, last + reach / 2])
@@ -255,12 +319,15 @@ def _pick(
 
 
 def _scores(design: Design, name: str, labels: Labels, logits: Floats, draws: _Draws, routine: dict) -> TaskScores:
-    task = design.tasks[name]
-    scores = {REFERENCE: _outputs(task, logits)}
+    task, generator = design.tasks[name], _generator(design, name)
+    scores = {REFERENCE: generator.outputs(task, logits)}
     for scanner, effect in design.scanners.items():
-        scores[scanner] = _GENERATORS[task.kind].rescan(effect, name, task, labels, logits, draws)
+        own = effect if name in effect.seen else effect.of_task.get(name, effect)
+        scores[scanner] = generator.rescan(own, name, task, labels, logits, draws)
     surrogate = design.surrogate and name not in design.scores and task.output.probabilities
-    return TaskScores.of(name, task, scores, labels, surrogate=surrogate, **routine)
+    return TaskScores.of(
+        name, task, scores, labels, surrogate=surrogate, calls_only=name in design.calls_only, **routine
+    )
 
 
 def _noise(effect: Effect, like: Floats, draws: _Draws) -> Floats:
@@ -276,7 +343,7 @@ def _read_again(effect: Effect, name: str, task: Task, values: Floats, draws: _D
         before, after = effect.seen[name][np.argsort(effect.seen[name][:, 0])].T
         like = np.searchsorted(before, values) + draws.rng.integers(-_NEIGHBOURS, _NEIGHBOURS, values.shape)
         return values + (after - before)[np.clip(like, 0, len(before) - 1)]
-    size = 1 - effect.growth + effect.growth * np.abs(values / (task.cutoffs[-1] or 1))
+    size = 1 - effect.growth + effect.growth * np.abs(values / (max(task.cutoffs, default=0) or 1))
     moved = effect.shift + effect.noise * size * _noise(effect, values, draws)
     return effect.gain * (values * np.exp(moved / 100) if task.relative else values + moved)
 

@@ -70,25 +70,39 @@ def plan_study(
     return Plan(tuple(sizes), None, not_simulated)
 
 
-def usual_noise(profile: Profile) -> float:
+def usual_noise(profile: Profile, task: str) -> float:
     """Return a guess at a good scanner's noise: in logits, or for a quantity one that leaves its limits room."""
-    limits = {name: profile.criteria[name].limits for name, one in profile.required.items() if one.shown_as == "unit"}
-    rooms = [max(map(abs, own)) / (4 if name == "limits_of_agreement" else 1) for name, own in limits.items()]
+    in_unit = [name for name in profile.required_of(task) if METRICS[name].shown_as == "unit"]
+    reach = {name: max(map(abs, profile.criteria_of(task)[name].limits)) for name in in_unit}
+    rooms = [own / (4 if name == "limits_of_agreement" else 1) for name, own in reach.items()]
     return min(rooms, default=Effect().noise)
 
 
 def with_routine(design: Design, routine: Mapping[str, RoutineScores]) -> Design:
     """Return the design with the laboratory's own scores, from which its cases are drawn as `select` draws them."""
-    archive = Archive.of(routine)
-    shuffled = np.random.default_rng(0).permutation(len(archive.slide_ids))
-    one_each = shuffled[np.unique(archive.patients[shuffled], return_index=True)[1]]
+    tasks = {name: past.task.model_copy(update={"left_out": ()}) for name, past in routine.items()}
+    design = replace(design, tasks=tasks, cases="drawn", prevalence=None)
+    archive, shuffled = Archive.of(routine), np.random.default_rng(0)
+    order = shuffled.permutation(len(archive.slide_ids))
+    one_each = order[np.unique(archive.patients[order], return_index=True)[1]]
+    if any(past.task.combines_slides or past.task.only_if or past.calls_only for past in routine.values()):
+        return _with_slides(design, routine, [archive.slide_ids[entry] for entry in one_each])
     rows = {name: own[one_each] for name, own in archive.rows.items()}
     shared = np.all([own != NO_SCORE for own in rows.values()], axis=0)
     # Where enough patients have every task, they keep how the tasks go together.
     kept = {name: own[shared if shared.sum() >= FEWEST_ROUTINE else own != NO_SCORE] for name, own in rows.items()}
-    scores = {name: outputs[kept[name]] for name, outputs in archive.outputs.items()}
-    tasks = {name: past.task.model_copy(update={"left_out": ()}) for name, past in routine.items()}
-    return replace(design, tasks=tasks, scores=scores, cases="drawn", prevalence=None)
+    return replace(design, scores={name: outputs[kept[name]] for name, outputs in archive.outputs.items()})
+
+
+def _with_slides(design: Design, routine: Mapping[str, RoutineScores], by_patient: list[list[str]]) -> Design:
+    slide_ids, scores = [slide_id for own in by_patient for slide_id in own], {}
+    for name, past in routine.items():
+        absent = (np.nan,) * past.task.output.width
+        scores[name] = np.array([past.every_slide.get(slide_id, absent) for slide_id in slide_ids])
+    whose = np.repeat(np.arange(len(by_patient)), list(map(len, by_patient)))
+    return replace(
+        design, scores=scores, whose=whose, calls_only=[name for name in routine if routine[name].calls_only]
+    )
 
 
 def with_pilot(design: Design, pilot: Results, place: Path) -> Design:
@@ -102,7 +116,10 @@ def with_pilot(design: Design, pilot: Results, place: Path) -> Design:
             if len(both) >= _FEWEST_IN_PILOT and not record.calls_only:
                 outputs = np.array([[own[scanner].probabilities for own in both] for scanner in (first, other)])
                 before, after = record.output.to_working(outputs)
-                scores[name], seen[name] = outputs[0], np.hstack([before, after]) if record.cutoffs else after - before
+                scores[name], seen[name] = (
+                    outputs[0],
+                    after - before if record.kind == "classes" else np.hstack([before, after]),
+                )
         ratio = next(
             (
                 one.estimate
@@ -118,11 +135,12 @@ def with_pilot(design: Design, pilot: Results, place: Path) -> Design:
     if not effects:
         cause = f"It has no {_FEWEST_IN_PILOT} cases with scores on two scanners, and no embeddings."
         raise InputError(place, cause, "Give the report of a larger pilot, or state --noise and --shift.")
-    if design.scores and (unseen := design.scores.keys() - scores.keys()):
+    if design.scores and (unseen := design.scores.keys() - scores.keys() - {*design.calls_only}):
         raise InputError(place, f"It has no scores for {quoted(sorted(unseen))}.", "Give a pilot of the same tasks.")
     if design.scores or not scores:
         return replace(design, scanners=effects)
-    tasks = {name: Task(**pilot.tasks[name].model_dump(include=set(Task.model_fields))) for name in scores}
+    apart = {"only_if", "per_patient"}  # each task's cases are resampled alone
+    tasks = {name: Task(**pilot.tasks[name].model_dump(include=Task.model_fields.keys() - apart)) for name in scores}
     return replace(design, scanners=effects, tasks=tasks, scores=scores, prevalence=None)
 
 
@@ -168,18 +186,26 @@ def _parts(profile: Profile, design: Design) -> Iterator[tuple[Profile, Design, 
     """
 
     def part(*families: str) -> Profile:
-        criteria = {name: profile.criteria[name] for name, one in profile.required.items() if one.family in families}
-        return profile.model_copy(update={"criteria": criteria})
+        required = [name for name in profile.required_of(None) if METRICS[name].family in families]
+        return profile.model_copy(update={"criteria": {name: profile.criteria[name] for name in required}})
 
     if (geometry := part("geometry", "tissue")).criteria:
-        yield geometry, replace(design, tasks={}, cases="random", slides="tissue_ratio" in geometry.criteria), 1
+        yield (
+            geometry.model_copy(update={"tasks": {}}),
+            replace(design, tasks={}, whose=None, cases="random", slides="tissue_ratio" in geometry.criteria),
+            1,
+        )
     if design.scores and design.tasks:
         yield part("prediction"), replace(design, width=0), 1  # one draw serves all the tasks
         return
     kinds: dict[tuple[object, ...], list[str]] = {}
     for name, task in design.tasks.items():
-        kinds.setdefault((len(task.classes), len(task.left_out), task.threshold, task.cutoffs), []).append(name)
+        alike = task.model_dump_json(exclude={"title", "column", "classes", "left_out"})
+        kinds.setdefault((len(task.classes), len(task.left_out), alike), []).append(name)
     for names in kinds.values():
         one = {names[0]: design.tasks[names[0]]}
         scores = part("prediction").model_copy(update={"tasks": one if profile.tasks else {}})
-        yield scores, replace(design, tasks=one, width=0), len(names)
+        own = replace(design, tasks=one, width=0)
+        if design.tasks[names[0]].only_if:
+            own = replace(own, patients=max(round(design.patients * (design.prevalence or 0.5)), 2), prevalence=None)
+        yield scores, own, len(names)

@@ -12,7 +12,7 @@ from validator.measurement.copies import same_scores
 from validator.metrics.strata import NOT_ROUTINE
 from validator.preflight.identity import compared_pairs
 from validator.preflight.summary import StudySummary
-from validator.profile import Profile, Task
+from validator.profile import METRICS, Profile, Task
 from validator.results.verdict import Flag
 from validator.study import LEFT_OUT, Study
 from validator.wording import counted
@@ -46,9 +46,10 @@ def _unmeasurable(study: Study, profile: Profile) -> Iterator[str]:
     families = {"slides": {"tissue", "tiles", "geometry"}, "features": {"geometry"}, "scores": set()}[study.kind]
     if beyond := [name for name, metric in profile.required.items() if metric.family not in {"prediction", *families}]:
         yield f"The profile requires {', '.join(beyond)}, which cannot be measured from {study.kind}."
-    needs_scores = [name for name, metric in profile.required.items() if metric.takes == "scores"]
+    beside_scores = not all(table.calls_only for table in study.scores.values())
     for name, table in study.scores.items():
-        if table.calls_only and needs_scores:
+        needs_scores = [metric for metric in profile.required_of(name) if METRICS[metric].takes == "scores"]
+        if table.calls_only and needs_scores and (table.partly_scored or not beside_scores):
             yield (
                 f"The task {name} has calls but no scores, and the profile requires {', '.join(needs_scores)}. "
                 "The profile calls-only judges calls alone."

@@ -29,6 +29,7 @@ class Metric:
     averaged: bool = False  # over the heads, as in the paper, and not of the judged model
     on_routine: bool = False  # it takes the calls that the cases' differences would give the routine patients
     of_bands: bool = False  # it is made for a quantity's calls
+    of_grades: bool = False  # it is made for three or more ordered classes
     per_cutoff: bool = False  # each cut-off is measured and judged by itself
     own_scale: bool = False  # it is in the encoder's own units, so a collapse flatters it
     plain: str | None = None  # its name on page one, where a director would have to look the title up
@@ -211,6 +212,11 @@ METRICS = {
         "Weighted κ", "calls", "pair", -1, 1, ideal=1, shown_as="decimals",
         plain="Agreement of grades or bands beyond chance",
         meaning="Agreement beyond chance of calls that have an order. A jump of two counts four times as much as one.",
+    ),
+    "two_step_rate": Metric(
+        "Rate of jumps in grade", "calls", "pair", 0, 1, ideal=0, shown_as="percent", of_grades=True,
+        plain="Grades that move by two or more",
+        meaning="The share of calls that move by two classes or more.",
     ),
     "auc_difference": Metric(
         "AUC difference", "scores", "pair", -1, 1, ideal=0, shown_as="decimals", labels=True,

@@ -18,10 +18,19 @@ _CEILINGS = {"max", "observed_max", "max_excluded"}
 _FIRST_ON_SCORES = ("score_bias", "logit_bias", "lowess_mean_deviation")
 _ADDED_ON_SCORES = {"threshold_bias", "large_change_rate", "net_change", "net_loss"}
 _EXPLANATION = {"origin", "rationale"}
+_FOR_KIND = {"classes": "scores-only", "quantity": "quantity"}
+_A_QUANTITY = "Extend the profile \"quantity\" with tasks such as ki67: {kind: quantity, unit: '%', cutoffs: [5, 30]}."
 
 
 def find_departures(base: Profile, profile: Profile) -> tuple[Departure, ...]:
-    return tuple(_differences((), base.model_dump(mode="json"), profile.model_dump(mode="json")))
+    """A task's own criterion is held against the one that it replaces."""
+    without_own: Any = {"tasks": {"__all__": {"criteria"}}}
+    found = _differences((), *(one.model_dump(mode="json", exclude=without_own) for one in (base, profile)))
+    for task, metric, own in profile.stated_criteria:
+        if task:
+            was = base.criteria.get(metric)
+            found += _differences(("tasks", task, "criteria", metric), was and was.model_dump(), own.model_dump())
+    return tuple(found)
 
 
 def _differences(path: tuple[str, ...], was: Any, now: Any) -> list[Departure]:
@@ -35,7 +44,7 @@ def _differences(path: tuple[str, ...], was: Any, now: Any) -> list[Departure]:
 
 
 def _relaxes(path: tuple[str, ...], was: Any, now: Any) -> bool:
-    if was is None:
+    if was is None or path[-1] == "ordered":
         return False
     if now is None:
         return path[0] in {"criteria", "tasks"}
@@ -75,36 +84,66 @@ def load_profile(name_or_path: str | Path) -> LoadedProfile:
 def judging_profile(name_or_path: str | Path) -> LoadedProfile:
     """Return a profile that is to judge a study. One for `qc` alone, or for others to extend, need not be as whole."""
     loaded, place = load_profile(name_or_path), str(name_or_path)
-    profile, quantity = loaded.profile, loaded.profile.quantity
-    example = "Extend the profile \"quantity\" with tasks such as ki67: {kind: quantity, unit: '%', cutoffs: [5, 30]}."
-    if not quantity and loaded.base == "quantity":
-        raise InputError(place, "It names no quantity, and sets no limit in a quantity's unit.", example)
-    if len({(task.kind, task.relative or task.unit) for task in profile.tasks.values()}) > 1:
-        cause = "Its tasks differ in kind or unit, and one limit would hold for them all."
-        raise InputError(f"{place}, tasks", cause, "Give each kind and unit a profile of its own.")
-    for name in profile.criteria:
-        if not METRICS[name].suits(quantity.kind if quantity else "classes"):
-            cause = (
-                "It is made for classes, not a quantity." if quantity else "It judges a quantity, and no task is one."
-            )
-            raise InputError(f"{place}, criteria.{name}", cause, example)
-    if quantity and profile.scores.threshold is not None:
+    profile = loaded.profile
+    if not profile.quantity and loaded.base == "quantity":
+        raise InputError(place, "It names no quantity, and sets no limit in a quantity's unit.", _A_QUANTITY)
+    _refuse_idle_criteria(profile, place)
+    only_quantities = {task.kind for task in profile.tasks.values()} == {"quantity"}
+    if only_quantities and profile.scores.threshold is not None:
         raise InputError(f"{place}, scores.threshold", "A quantity has no threshold.", "Give it as the task's cutoffs.")
-    if quantity:
-        _refuse_no_limit_in_unit(profile, quantity, place)
+    for task, settings in profile.tasks.items():
+        if settings.kind == "quantity":
+            _refuse_no_limit_in_unit(profile, task, place)
+        elif profile.predictions_decide and not profile.required_of(task):
+            raise InputError(f"{place}, tasks.{task}", "No required criterion applies to it.", 'Give it "criteria".')
     return loaded
 
 
-def _refuse_no_limit_in_unit(profile: Profile, quantity: Task, place: str) -> None:
-    in_unit = [name for name, metric in profile.required.items() if metric.shown_as == "unit"]
+def _key_of(task: str | None, metric: str) -> str:
+    return f"tasks.{task}.criteria.{metric}" if task else f"criteria.{metric}"
+
+
+def _refuse_idle_criteria(profile: Profile, place: str) -> None:
+    """A built-in criterion passes over the tasks that it cannot measure. One that the laboratory wrote must apply."""
+    built_in = [one for name in _FOR_KIND.values() for one in load_profile(name).profile.criteria.values()]
+    for task, metric, criterion in profile.stated_criteria:
+        if not task and (criterion in built_in or METRICS[metric].family != "prediction"):
+            continue
+        tasks = [profile.tasks[task]] if task else list(profile.tasks.values()) or [Task()]
+        measured = [one for one in tasks if one.has(metric)]
+        if not measured:
+            raise InputError(f"{place}, {_key_of(task, metric)}", *_why_idle(metric, tasks))
+        units = {one.difference_unit for one in measured if task or metric not in one.criteria}
+        if METRICS[metric].shown_as == "unit" and len(units) > 1:
+            cause = "The tasks differ in unit, and this one limit would hold for them all."
+            raise InputError(f"{place}, criteria.{metric}", cause, 'Give it under each task\'s own "criteria".')
+
+
+def _why_idle(name: str, tasks: list[Task]) -> tuple[str, str]:
+    metric = METRICS[name]
+    if metric.family != "prediction":
+        return "It judges the scans, and no task.", 'Give it under the profile\'s own "criteria".'
+    if metric.of_grades:
+        return "It is made for three or more ordered classes.", 'Add "ordered: true" to the task, or remove it.'
+    if any(metric.suits(task.kind) for task in tasks):
+        return "It needs a quantity's cut-offs, and there are none.", 'Give the task "cutoffs", or remove it.'
+    if metric.suits("classes"):
+        return "It is made for classes, not a quantity.", _A_QUANTITY
+    return "It judges a quantity, and no task is one.", _A_QUANTITY
+
+
+def _refuse_no_limit_in_unit(profile: Profile, task: str, place: str) -> None:
+    quantity, criteria = profile.tasks[task], profile.criteria_of(task)
+    in_unit = [name for name in profile.required_of(task) if METRICS[name].shown_as == "unit"]
     if not in_unit:
-        cause = "It requires no limit in the quantity's unit, and no built-in limit could suit every unit."
+        cause = f"It requires no limit in the quantity's unit for {task}, and no built-in limit could suit every unit."
         fix = "Give cutoff_bias, limits_of_agreement or mean_difference a min and a max, with origin and rationale."
         raise InputError(f"{place}, criteria", cause, fix)
     for name in in_unit if quantity.unit == "%" and not quantity.relative else ():
-        if min(map(abs, profile.criteria[name].limits)) >= 100:
+        if min(map(abs, criteria[name].limits)) >= 100:
             cause = "No data could miss this limit: percentages differ by 100 points at most."
-            raise InputError(f"{place}, criteria.{name}", cause, "Write the limit in percentage points.")
+            key = _key_of(task if name in quantity.criteria else None, name)
+            raise InputError(f"{place}, {key}", cause, "Write the limit in percentage points.")
 
 
 def amended(loaded: LoadedProfile, changes: dict[str, Any], source: Path) -> LoadedProfile:
@@ -144,6 +183,7 @@ def _load(name: str, folder: Path, children: tuple[Path, ...]) -> LoadedProfile:
     parent = _load(str(extends), path.parent, (*children, path)) if extends else None
     inherited = parent.profile.model_dump(exclude={"name", "version", "description"}) if parent else _ROOT
     if parent and not built_in:
+        _add_criteria_of_new_kinds(values.get("tasks"), parent, inherited["criteria"])
         _keep_sense(values.get("criteria"), inherited["criteria"])
     _refuse_idle_removals(values, inherited, path)
     profile = checked(Profile, _merged(inherited, values), path)
@@ -187,6 +227,19 @@ def _merged(inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def _add_criteria_of_new_kinds(own_tasks: Any, parent: LoadedProfile, inherited: dict[str, Any]) -> None:
+    """A task of a kind that the parent was not made for inherits the required criteria of its own built-in profile."""
+    known = {"quantity" if parent.base == "quantity" else "classes"}
+    known.update(task.kind for task in parent.profile.tasks.values())
+    for name, task in own_tasks.items() if isinstance(own_tasks, dict) and parent.profile.predictions_decide else ():
+        is_new = isinstance(task, dict) and name not in parent.profile.tasks
+        kind = str(task.get("kind", "classes")) if is_new else None
+        if kind in _FOR_KIND and kind not in known:
+            built_in = load_profile(_FOR_KIND[kind]).profile
+            for metric in built_in.required:
+                inherited.setdefault(metric, built_in.criteria[metric].model_dump())
+
+
 def _keep_sense(own: Any, inherited: dict[str, Any]) -> None:
     """Change what is inherited, so that a profile written for release 1.0.0 keeps its meaning.
 
@@ -210,11 +263,11 @@ def _keep_sense(own: Any, inherited: dict[str, Any]) -> None:
 
 def _refuse_limits_that_nothing_misses(profile: Profile, path: Path) -> None:
     """Such a limit was meant in another unit. A stored profile is never held to this, so that its report verifies."""
-    for name, criterion in profile.criteria.items():
+    for task, name, criterion in profile.stated_criteria:
         low, high = METRICS[name].lowest, METRICS[name].highest
         if all(limit in (low, high) for limit in criterion.limits):
             raise InputError(
-                f"{path}, criteria.{name}",
+                f"{path}, {_key_of(task, name)}",
                 f"No data could miss this limit: {name} always lies between {low:g} and {high:g}, whatever the "
                 "range of the scores.",
                 "Write a share as a fraction, such as 0.01 for one percentage point. For a number in its own unit, "
@@ -243,12 +296,15 @@ def _without_stale_reasons(values: dict[str, Any], parent: Profile, profile: Pro
 def _refuse_unexplained_changes(
     values: dict[str, Any], inherited: dict[str, Any], parent: str, profile: Profile, path: Path
 ) -> None:
-    for name, criterion in profile.criteria.items():
-        before = inherited["criteria"].get(name)
+    for task, name, criterion in profile.stated_criteria:
+        theirs, mine = (
+            (inherited["tasks"].get(task, {}), values.get("tasks", {}).get(task)) if task else (inherited, values)
+        )
+        before = theirs.get("criteria", {}).get(name)
         changed = before and any(before[key] != now for key, now in criterion if key not in _EXPLANATION)
-        if changed and not values["criteria"][name].keys() >= _EXPLANATION:
+        if changed and not mine["criteria"][name].keys() >= _EXPLANATION:
             raise InputError(
-                f"{path}, criteria.{name}",
+                f"{path}, {_key_of(task, name)}",
                 f'Its limit or level differs from that of "{parent}", whose reasons no longer apply.',
                 'Give it an "origin" and a "rationale" of its own.',
             )

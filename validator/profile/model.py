@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
 from validator.profile.catalogue import METRICS, Metric
 from validator.runtime.files import sha256_json
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 TaskName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
+PerPatient = Literal["each", "highest", "mean", "sum"]
+
+_ONE_BAND = "any value"
 
 
 class Tiling(Strict):
@@ -43,16 +46,78 @@ class HeadTraining(Strict):
     attention_width: int = Field(256, ge=1, le=4096)
 
 
+class Criterion(Strict):
+    min: float | None = None
+    max: float | None = None
+    observed_min: float | None = None
+    observed_max: float | None = None
+    level: Literal["required", "advisory"] = "required"
+    origin: Text
+    rationale: Text
+
+    @property
+    def limits(self) -> list[float]:
+        return [limit for limit in (self.min, self.max, self.observed_min, self.observed_max) if limit is not None]
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("A criterion needs a min or a max")
+        if self.max is not None and any(low is not None and low >= self.max for low in (self.min, self.observed_min)):
+            raise ValueError("min and observed_min must be below max")
+        if self.observed_max is not None and self.min is not None and self.observed_max <= self.min:
+            raise ValueError("observed_max must be above min")
+        return self
+
+
+def _known_and_possible(criteria: dict[str, Criterion]) -> dict[str, Criterion]:
+    for name, criterion in criteria.items():
+        if name not in METRICS:
+            raise ValueError(f'"{name}" is not a metric. {suggestion(name, list(METRICS)) or ""}'.strip())
+        low, high = METRICS[name].lowest, METRICS[name].highest
+        limits = criterion.limits
+        if any(not low <= limit <= high for limit in limits) or criterion.min == high or criterion.max == low:
+            raise ValueError(f"{name} lies between {low:g} and {high:g}, so its bounds can never meet this limit")
+    return criteria
+
+
+Criteria = Annotated[dict[str, Criterion], AfterValidator(_known_and_possible)]
+
+
+def _unused(value: object) -> bool:
+    """A key that release 1.1.0 lacked is written only where it is used, so that stored profiles keep their hashes."""
+    return not value
+
+
 class TaskSettings(Strict):
     """What decides how a task's outputs are called and measured. A profile states it, and a report repeats it."""
 
     title: Text | None = None
-    classes: tuple[Text, ...] = Field(("negative", "positive"), min_length=2, max_length=10)
+    classes: tuple[Text, ...] = Field(("negative", "positive"), min_length=1, max_length=10)
     threshold: float = Field(0.5, gt=0, lt=1)
     kind: Literal["classes", "quantity"] = Field("classes", description="A quantity's classes are its bands.")
     unit: Annotated[str, StringConstraints(strip_whitespace=True, max_length=20)] = ""
     cutoffs: tuple[float, ...] = Field((), max_length=9, description="A value on a cut-off is in the higher band.")
     relative: bool = Field(False, description="Differences are percentages of the first scanner's value.")
+    ordered: bool = Field(False, exclude_if=_unused, description="The classes are grades, from the lowest up.")
+    only_if: TaskName | None = Field(
+        None, exclude_if=_unused, description="The output exists only for slides that are positive in that task."
+    )
+    per_patient: PerPatient | None = Field(None, exclude_if=_unused, description="How slides make a patient's result.")
+
+    @property
+    def combines_slides(self) -> bool:
+        return self.per_patient not in (None, "each")
+
+    def has(self, name: str) -> bool:
+        """Tell whether the metric can be measured of this task, given its scores."""
+        metric = METRICS[name]
+        if metric.family != "prediction" or not metric.suits(self.kind):
+            return False
+        if metric.of_grades:
+            return self.ordered and len(self.classes) > 2
+        needs_bands = metric.takes == "calls" or metric.per_cutoff
+        return len(self.classes) > 1 or not needs_bands
 
     @property
     def output(self) -> "TaskKind":
@@ -82,26 +147,43 @@ class Task(TaskSettings):
 
     column: Text | None = Field(None, description="The column of labels.csv; the task's name if absent.")
     left_out: tuple[Text, ...] = Field((), description="Valid labels whose cases take no part in this task.")
+    criteria: Criteria = Field({}, exclude_if=_unused, description="They add to the profile's, or replace them.")
 
     @model_validator(mode="after")
     def _with_bands(self) -> Self:
         if self.kind == "classes":
             if self.unit or self.cutoffs or self.relative:
                 raise ValueError('unit, cutoffs and relative belong to a quantity: add "kind: quantity"')
+            if len(self.classes) < 2:
+                raise ValueError("A task needs at least 2 classes")
             return self
-        if not self.cutoffs or list(self.cutoffs) != sorted(set(self.cutoffs)):
-            raise ValueError("A quantity needs one or more cutoffs, from the lowest up, as in cutoffs: [5, 30]")
+        if list(self.cutoffs) != sorted(set(self.cutoffs)):
+            raise ValueError("A quantity's cutoffs go from the lowest up, as in cutoffs: [5, 30]")
         if self.left_out or self.threshold != 0.5:
             raise ValueError("A quantity has cutoffs, and no threshold or left-out class")
-        if self.relative and self.cutoffs[0] <= 0:
+        if self.relative and any(cutoff <= 0 for cutoff in self.cutoffs):
             raise ValueError("Relative limits need cutoffs above zero")
         # A profile that extends this one inherits the names that are made here, and may change the cut-offs.
-        if "classes" not in self.model_fields_set or self.classes[0].startswith("below "):
-            at = [with_unit(cutoff, self.unit) for cutoff in self.cutoffs]
-            bands = (f"below {at[0]}", *(f"{low} to below {high}" for low, high in pairwise(at)), f"{at[-1]} or more")
-            object.__setattr__(self, "classes", bands)
+        if "classes" not in self.model_fields_set or self.classes[0].startswith(("below ", _ONE_BAND)):
+            object.__setattr__(self, "classes", self._band_names())
         if len(self.classes) != len(self.cutoffs) + 1:
             raise ValueError(f"Its cutoffs make {len(self.cutoffs) + 1} bands, so classes must name as many or none")
+        return self
+
+    def _band_names(self) -> tuple[str, ...]:
+        at = [with_unit(cutoff, self.unit) for cutoff in self.cutoffs]
+        if not at:
+            return (_ONE_BAND,)
+        return f"below {at[0]}", *(f"{low} to below {high}" for low, high in pairwise(at)), f"{at[-1]} or more"
+
+    @model_validator(mode="after")
+    def _can_be_combined(self) -> Self:
+        if self.kind == "classes" and self.per_patient == "sum":
+            raise ValueError("Only a quantity has a sum: give per_patient as each, highest or mean")
+        if self.kind == "classes" and self.per_patient == "highest" and len(self.classes) > 2 and not self.ordered:
+            raise ValueError(
+                'Classes with no order have no highest: list them from the lowest up, with "ordered: true"'
+            )
         return self
 
     @model_validator(mode="after")
@@ -115,7 +197,7 @@ class Task(TaskSettings):
 
     def given_as_fractions(self, highest: float) -> bool:
         """Tell whether a quantity in percent came as 0.23 for 23, from the highest of its values."""
-        return self.unit == "%" and highest <= 1 < max(self.cutoffs, default=0)
+        return self.unit == "%" and highest <= 1 < max(self.cutoffs, default=100)
 
 
 class Cohort(Strict):
@@ -170,30 +252,6 @@ class QualityControl(Strict):
     )
 
 
-class Criterion(Strict):
-    min: float | None = None
-    max: float | None = None
-    observed_min: float | None = None
-    observed_max: float | None = None
-    level: Literal["required", "advisory"] = "required"
-    origin: Text
-    rationale: Text
-
-    @property
-    def limits(self) -> list[float]:
-        return [limit for limit in (self.min, self.max, self.observed_min, self.observed_max) if limit is not None]
-
-    @model_validator(mode="after")
-    def _possible(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("A criterion needs a min or a max")
-        if self.max is not None and any(low is not None and low >= self.max for low in (self.min, self.observed_min)):
-            raise ValueError("min and observed_min must be below max")
-        if self.observed_max is not None and self.min is not None and self.observed_max <= self.min:
-            raise ValueError("observed_max must be above min")
-        return self
-
-
 class Profile(Strict):
     name: Text
     version: Text = "1"
@@ -205,7 +263,7 @@ class Profile(Strict):
     registration: Registration = Registration()
     cohort: Cohort = Cohort()
     qc: QualityControl = QualityControl()
-    criteria: dict[str, Criterion]
+    criteria: Criteria
     looks: tuple[Annotated[int, Field(ge=2, le=20_000)], ...] = Field(
         (), max_length=10, description="The numbers of cases at which the study will be run."
     )
@@ -217,30 +275,45 @@ class Profile(Strict):
             raise ValueError("Each look must have more cases than the one before")
         return looks
 
-    @field_validator("criteria")
+    @field_validator("tasks")
     @classmethod
-    def _known_and_possible(cls, criteria: dict[str, Criterion]) -> dict[str, Criterion]:
-        for name, criterion in criteria.items():
-            if name not in METRICS:
-                raise ValueError(f'"{name}" is not a metric. {suggestion(name, list(METRICS)) or ""}'.strip())
-            low, high = METRICS[name].lowest, METRICS[name].highest
-            limits = criterion.limits
-            if any(not low <= limit <= high for limit in limits) or criterion.min == high or criterion.max == low:
-                raise ValueError(f"{name} lies between {low:g} and {high:g}, so its bounds can never meet this limit")
-        if not any(criterion.level == "required" for criterion in criteria.values()):
+    def _conditions_exist(cls, tasks: dict[str, Task]) -> dict[str, Task]:
+        possible = [name for name, one in tasks.items() if one.kind == "classes" and len(one.classes) == 2]
+        for name, task in tasks.items():
+            if task.only_if and (task.only_if not in possible or tasks[task.only_if].only_if):
+                raise ValueError(f"only_if of {name} must name another task, with two classes and no only_if")
+        return tasks
+
+    @model_validator(mode="after")
+    def _decides(self) -> Self:
+        if not any(criterion.level == "required" for _, _, criterion in self.stated_criteria):
             raise ValueError("At least one criterion must be required")
-        return criteria
+        return self
+
+    @property
+    def stated_criteria(self) -> list[tuple[str | None, str, Criterion]]:
+        """Each criterion as it is written: its task if it is a task's own, its metric, and itself."""
+        written = [(None, self.criteria), *((name, task.criteria) for name, task in self.tasks.items())]
+        return [(task, metric, one) for task, criteria in written for metric, one in criteria.items()]
 
     def criteria_of(self, task: str | None) -> dict[str, Criterion]:
         """Return, by metric, the limits on a task's measurements. With no task, any of the profile's can apply."""
         if task is None:
             return self.criteria
-        return {name: one for name, one in self.criteria.items() if METRICS[name].family == "prediction"}
+        own = self.tasks.get(task)
+        if own is None:
+            return {name: one for name, one in self.criteria.items() if METRICS[name].family == "prediction"}
+        return {name: one for name, one in self.criteria.items() if own.has(name)} | own.criteria
+
+    def required_of(self, task: str | None) -> list[str]:
+        return [name for name, criterion in self.criteria_of(task).items() if criterion.level == "required"]
 
     @property
     def required(self) -> dict[str, Metric]:
         """The metrics that decide a verdict."""
-        return {name: METRICS[name] for name, criterion in self.criteria.items() if criterion.level == "required"}
+        shared = [name for name in self.required_of(None) if not self.tasks or METRICS[name].family != "prediction"]
+        deciding = {*shared, *(name for task in self.tasks for name in self.required_of(task))}
+        return {name: METRICS[name] for _, name, _ in self.stated_criteria if name in deciding}
 
     def as_judged(self, stand_in_encoder: bool) -> Self:
         """What a stand-in encoder makes of the scans is advisory, since the product under test does not use it."""
@@ -253,7 +326,7 @@ class Profile(Strict):
 
     @property
     def quantity(self) -> Task | None:
-        """The first task that is a quantity. All the tasks of a profile that judges are of one kind and unit."""
+        """The first task that is a quantity."""
         return next((task for task in self.tasks.values() if task.kind == "quantity"), None)
 
     @property
@@ -262,7 +335,7 @@ class Profile(Strict):
 
     @property
     def judges_predictions(self) -> bool:
-        return any(METRICS[name].family == "prediction" for name in self.criteria)
+        return any(METRICS[name].family == "prediction" for _, name, _ in self.stated_criteria)
 
     @property
     def sha256(self) -> str:

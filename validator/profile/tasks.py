@@ -118,6 +118,14 @@ class TaskKind(ABC):
         before, after = self.to_working(np.stack([first, second]))
         return self.from_working(self.to_working(routine) + after - before)
 
+    def combined(self, outputs: ndarray, patients: Patients, rule: str | None) -> ndarray:
+        """Turn one head's (slides, outputs) into (patients, outputs). `highest` takes the worst slide whole."""
+        if rule in ("mean", "sum"):
+            return (patients.mean if rule == "mean" else patients.sum)(outputs.T).T
+        expected_class = outputs @ np.arange(1, self.width + 1)  # for a quantity, its value
+        order = np.lexsort((expected_class, self.calls(outputs), patients.index))
+        return np.asarray(outputs[order[np.cumsum(patients.sizes) - 1]])
+
     def logit_sd(self, working: ndarray) -> float | None:
         """Return the spread of (heads, cases, columns) for the head whose logits vary least."""
         return float(working.std(axis=1).max(axis=-1).min())
@@ -323,6 +331,8 @@ class Quantity(TaskKind):
         return outputs[0]
 
     def rule(self, low: float = 0, high: float = 1) -> str:
+        if not self.edges:
+            return "the value itself, with no cut-off"
         return f"the value's band, with a higher one from {listed(with_unit(edge, self.unit) for edge in self.edges)}"
 
 

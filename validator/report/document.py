@@ -15,6 +15,7 @@ from validator.report.conduct import judged_scanners, result_in_words
 from validator.report.control_suggestion import suggested_controls
 from validator.report.effects import in_order, jumps, plainly
 from validator.report.index import Reading
+from validator.report.outputs import output_lines
 from validator.report.page_one import Summary, lengths_to_try, summarise
 from validator.report.pdf import Box, Printer
 from validator.report.reasons import by_task, reasons
@@ -127,7 +128,7 @@ def _template() -> Template:
     templates = environment()
     templates.globals.update(CAUSE_TITLES=CAUSE_TITLES, METHOD_TITLES=METHOD_TITLES)
     templates.globals.update(reasons=reasons, by_task=by_task, to_settle=to_settle, plainly=plainly)
-    templates.globals.update(in_order=in_order, jumps=jumps, result_in_words=result_in_words)
+    templates.globals.update(in_order=in_order, output_lines=output_lines, jumps=jumps, result_in_words=result_in_words)
     return templates.get_template("report/report.html")
 
 

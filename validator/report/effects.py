@@ -1,13 +1,12 @@
 """What a scanner does to patients' calls, in the words of page one."""
 
 import re
-from collections.abc import Sequence
 from math import ceil
 
 from validator.report.format import decimal, significant
 from validator.report.index import JudgedPair, Reading
 from validator.results.figures import CallTable
-from validator.results.verdict import SEVERITY
+from validator.results.verdict import SEVERITY, TaskRecord
 from validator.wording import counted, listed, with_unit
 
 _SCORE_STILL = 0.005  # a smaller change would print as zero
@@ -25,11 +24,14 @@ def jumps(table: CallTable) -> int:
     return sum(count for was, row in enumerate(table.counts) for now, count in enumerate(row) if abs(now - was) > 1)
 
 
-def in_order(classes: Sequence[str]) -> bool:
+def in_order(task: TaskRecord) -> bool:
     """Tell whether these are three or more grades, between which there are small steps and large ones."""
+    classes = task.classes
     numbers = [int(found[0]) for name in classes if (found := re.search(r"\d{1,9}", name))]
     worded = classes[0].casefold().startswith("low") and classes[-1].casefold().startswith("high")
-    return len(classes) > 2 and (worded or (len(numbers) == len(classes) and numbers == sorted(set(numbers))))
+    return len(classes) > 2 and (
+        task.ordered or worded or (len(numbers) == len(classes) and numbers == sorted(set(numbers)))
+    )
 
 
 def telling_tables(reading: Reading, comparison: JudgedPair) -> list[CallTable]:
@@ -48,7 +50,7 @@ def telling_tables(reading: Reading, comparison: JudgedPair) -> list[CallTable]:
 def effect(reading: Reading, table: CallTable, *, reversals: bool) -> str:
     """Return the calls that changed in the study, and what to expect of routine patients where they are known."""
     if not reading.results.tasks[table.task].output.probabilities:
-        return " ".join(filter(None, [_readings(reading, table), _in_routine(reading, table)]))
+        return " ".join(filter(None, [_readings(reading, table), in_routine(reading, table)]))
     changed, total = changed_calls(table)
     start = "It" if reading.results.reference else "Against {}, {}".format(*map(reading.name, table.scanners))
     heads = reading.results.tasks[table.task].heads
@@ -57,7 +59,7 @@ def effect(reading: Reading, table: CallTable, *, reversals: bool) -> str:
     said = f"{start} changed {f'{changed:,}' if changed else 'none'} of {total:,} {calls}{head}"
     said += f": {_directions(reading, table)}." if changed else "."
     return " ".join(
-        filter(None, [said, _reversals(reading, table) if reversals else None, _in_routine(reading, table)])
+        filter(None, [said, reversals_of(reading, table) if reversals else None, in_routine(reading, table)])
     )
 
 
@@ -108,14 +110,14 @@ def _directions(reading: Reading, table: CallTable) -> str:
     return listed(said)
 
 
-def _reversals(reading: Reading, table: CallTable) -> str | None:
+def reversals_of(reading: Reading, table: CallTable) -> str | None:
     facts = reading.task_facts(table.scanners, table.task)
     if not facts or not facts.reversals:
         return None
     return f"A confident call reversed in {counted(len(facts.reversals), 'case')}."
 
 
-def _in_routine(reading: Reading, table: CallTable) -> str | None:
+def in_routine(reading: Reading, table: CallTable) -> str | None:
     task = reading.results.tasks[table.task]
     overall = reading.measured("agreement", table.scanners, table.task)
     if not reading.weighted(table.scanners, table.task) or overall is None or overall.estimate is None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from validator.acceptance.groups import limits_of
 from validator.profile import METRICS, Criterion
 from validator.report.plot import UNIT, Axis, scanner_marks
 from validator.results import Results
@@ -16,6 +17,7 @@ from validator.results.figures import CallTable, CaseRecord, CaseScore, MethodCo
 from validator.results.older.records import model_of
 from validator.results.verdict import (
     ALPHA,
+    PATIENTS,
     SEVERITY,
     CriterionResult,
     Measurement,
@@ -130,7 +132,22 @@ class Reading:
         return self._axes.get(task, UNIT)
 
     def criterion(self, measurement: Measurement) -> Criterion:
-        return self._profile.criteria_of(measurement.task)[measurement.metric]
+        criteria = self._profile.criteria_of(measurement.task)
+        for group in self.results.groups:
+            if (group.name, group.task) == (measurement.group, measurement.task):
+                return limits_of(group, criteria).get(measurement.metric) or criteria[measurement.metric]
+        return criteria[measurement.metric]
+
+    def group_title(self, group: str | None) -> str:
+        return "patients' results" if group == PATIENTS else (group or "").replace("=", " ", 1)
+
+    @property
+    def by_output(self) -> bool:
+        """Tell whether page one has a line for each task, which speaks of patients first."""
+        tasks = self.results.tasks.values()
+        return len({task.kind for task in tasks}) > 1 or any(
+            task.per_patient or task.only_if or len(task.classes) == 1 for task in tasks
+        )
 
     def tasks_of_kind(self, kind: str) -> dict[str, TaskRecord]:
         return {name: task for name, task in self.results.tasks.items() if task.kind == kind}

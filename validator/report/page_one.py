@@ -9,6 +9,7 @@ from markupsafe import Markup
 from validator.profile import Criterion
 from validator.report.advice import Note, cautions, exclusions_note, scope_notes
 from validator.report.index import JudgedPair, Reading
+from validator.report.outputs import output_lines
 from validator.report.reasons import opening, reasons, unmet_reasons
 from validator.report.steps import next_steps, to_settle
 from validator.report.strips import scale_for
@@ -31,6 +32,7 @@ def verdict_lines(results: Results) -> list[str]:
     lines = [f"{model}, profile {results.profile.name}, {against}"]
     for one in reading.worst_first[:_MOST_PAIRS]:
         lines += _pair_lines(reading, one)
+        lines += [f"  {verdict.capitalize()}. {line}" for verdict, line in output_lines(reading, one)]
     if rest := reading.worst_first[_MOST_PAIRS:]:
         counts = Counter(one.verdict for one in rest)
         tally = ", ".join(f"{count} {verdict.upper()}" for verdict, count in counts.items())
@@ -81,6 +83,7 @@ class VerdictEntry:
     more: int
     sentences: list[str]
     tasks: dict[Outcome, list[str]] = field(default_factory=dict)  # their titles by verdict, where there are several
+    outputs: list[tuple[Outcome, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,11 @@ def summarise(reading: Reading, length: Length) -> Summary:
             VerdictEntry(one.verdict, [one.subject], 0, said[: length.sentences], _tasks(reading, one))
             for one, said in full
         ]
+        if length.sentences > 1 and reading.by_output:
+            entries = [
+                replace(entry, tasks={}, outputs=output_lines(reading, one))
+                for entry, one in zip(entries, reading.worst_first, strict=True)
+            ]
         abridged = any(said[: length.sentences] != reasons(reading, one) for one, said in full)
     else:
         entries = [_group(reading, members, length) for members in _by_verdict(reading).values()]
@@ -184,10 +192,10 @@ def _headline(reading: Reading) -> list[tuple[Outcome, str]]:
 
 
 def _key_figure(reading: Reading, metric: str, criterion: Criterion, unit: str, tasks: list[str | None]) -> KeyFigure:
-    results = [
-        pair.worst_of_each(one for one in pair.required() if one.task in tasks).get(metric)
-        for pair in reading.worst_first
-    ]
+    def shares_it(one: CriterionResult) -> bool:
+        return one.metric == metric and one.task in tasks and reading.criterion(one) == criterion
+
+    results = [pair.worst_of_each(filter(shares_it, pair.required())).get(metric) for pair in reading.worst_first]
     drawn = [one for one in results if one and one.assessed]
     scale = scale_for(metric, drawn, criterion, width=130)
     plot = replace(scale, axis=replace(scale.axis, ticks=())).blank(18)

@@ -22,7 +22,7 @@ def plan_sheet(
     protocol = lock.protocol
     has_own_scores = any(model.parts.get("kind") != "encoder" for model in protocol.models)
     scale = profile.scores.range if has_own_scores else (0, 1)
-    criteria = profile.as_judged(protocol.beside_scores == "stand_in").criteria
+    criteria = profile.as_judged(protocol.beside_scores == "stand_in").stated_criteria
     if protocol.routine_sha256:
         sampling = "drawn from the routine patients"
     else:
@@ -39,8 +39,8 @@ def plan_sheet(
         "scanned": sum(not protocol.candidates.isdisjoint(one.scanned) for one in protocol.enrolled),
         "sampling": sampling,
         "limits": [
-            (title(name), limit_text(name, one), one.level)
-            for name, one in sorted(criteria.items(), key=lambda item: item[1].level != "required")
+            (f"{title(name)} ({task})" if task else title(name), limit_text(name, one), one.level)
+            for task, name, one in sorted(criteria, key=lambda item: item[2].level != "required")
             if METRICS[name].family == "prediction" or not has_own_scores or protocol.beside_scores
         ],
         "obstacles": obstacles,

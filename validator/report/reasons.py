@@ -14,6 +14,7 @@ _HARMS = {
     "positive_agreement": "change too many positive calls",
     "negative_agreement": "change too many negative calls",
     **dict.fromkeys(("net_change", "net_loss"), "move too many calls in one direction"),
+    "two_step_rate": "move too many grades by two or more",
     "band_loss": "move too many patients out of one band",
     **dict.fromkeys(
         ("score_bias", "logit_bias", "lowess_mean_deviation", "lowess_max_deviation"), "shift the scores too far"
@@ -38,14 +39,14 @@ def reasons(reading: Reading, comparison: JudgedPair, *, plain: bool = False) ->
     unmet = unmet_reasons(reading, comparison, plain=plain)
     tables = telling_tables(reading, comparison)
     told = comparison.verdict == "inconclusive" and any(one.name == "no_reversal" for one in comparison.unmet)
-    effects = [effect(reading, table, reversals=not told) for table in tables]
+    effects = [effect(reading, table, reversals=not told) for table in tables if not reading.by_output]
     if comparison.verdict == "pass":
         return [" ".join([*effects[:1], _met(reading, comparison)]), *_advisories(reading, comparison), *effects[1:]]
     if comparison.verdict == "inconclusive" and plain:
         return [*unmet, *_doubts(reading, comparison), *_unassessed(comparison), *effects]
     if comparison.verdict == "inconclusive":
         return [*unmet, *effects[:1], *_undecided(reading, comparison), *_unassessed(comparison), *effects[1:]]
-    moves = shift(reading, tables[0]) if tables else []
+    moves = shift(reading, tables[0]) if effects else []
     return [*effects[:1], *moves, _failures(reading, comparison), *unmet, *effects[1:]]
 
 
@@ -74,7 +75,8 @@ def named(reading: Reading, criterion: CriterionResult) -> str:
     """Return a criterion's name for use inside a sentence."""
     name = f"“{in_sentence(plain_title(criterion.metric))}”"
     several = criterion.task is not None and len(reading.results.tasks) > 1
-    return f"{name} for {reading.task_title(criterion.task)}" if several else name
+    name += f" for {reading.task_title(criterion.task)}" if several else ""
+    return f"{name} in {reading.group_title(criterion.group)}" if criterion.group else name
 
 
 def opening(name: str) -> str:
@@ -93,6 +95,8 @@ def unmet_reasons(reading: Reading, comparison: JudgedPair, *, plain: bool = Fal
 def _precondition(reading: Reading, unmet: Precondition, plain: bool) -> str:
     reason = (PRECONDITIONS[unmet.name].plain if plain else None) or unmet.reason or unmet.name
     task_title = reading.task_title(unmet.task)
+    if unmet.group:
+        return f"{task_title}, {reading.group_title(unmet.group)}: {reason}"
     return f"{task_title}: {reason}" if len(reading.results.tasks) > 1 and task_title not in reason else reason
 
 
@@ -127,7 +131,10 @@ def _doubts(reading: Reading, comparison: JudgedPair) -> list[str]:
     missed = list(filter(misses_limit, undecided))
     metrics = [one.metric for one in missed or undecided]
     said_with_it = ("positive_agreement", "negative_agreement") if "agreement" in metrics else ()
-    harms = list(dict.fromkeys(_harm(metric) for metric in metrics if metric not in said_with_it))
+    harms = list(dict.fromkeys(_harm(metric) for metric in metrics if metric not in said_with_it))[:3]
+    groups = dict.fromkeys(one.group for one in missed or undecided)
+    if harms and None not in groups:
+        harms[-1] += f" in {listed(map(reading.group_title, groups), 3)}"
     who = "It" if reading.results.reference else "The change of scanner"
     if missed:
         return [f"{who} seems to {listed(harms[:3])}, but these cases do not prove it."]

@@ -42,6 +42,9 @@ def rescan_pairs(repeats: Mapping[str, str]) -> list[Pair]:
     return [(original, rescan) for rescan, original in repeats.items()]
 
 
+PATIENTS = "patients"  # the group of the patients' combined results. A subgroup is named as in "specimen=biopsy".
+
+
 class Measurement(Strict):
     """`lower` and `upper` are one-sided 95% bounds, or stricter where a study has several `looks`.
 
@@ -51,6 +54,7 @@ class Measurement(Strict):
     metric: str
     scanners: tuple[str, ...]
     task: str | None = None
+    group: str | None = Field(None, description="One of `groups`, where it is not of all slides.")
     estimate: float | None
     lower: float | None = None
     upper: float | None = None
@@ -100,6 +104,7 @@ class Precondition(Strict):
     name: str
     scanners: tuple[str, ...]
     task: str | None = None
+    group: str | None = None
     value: float | None
     limit: float | None = None
     met: bool
@@ -133,6 +138,7 @@ class RoutineRecord(Strict):
 class TaskRecord(TaskSettings):
     title: str
     calls_only: bool = False
+    partly_scored: bool = Field(False, description="Only calls are compared, although some scanners gave scores.")
     label_counts: dict[str, int] = Field({}, description='Cases per class, "unlabelled" and "left out".')
     heads: int = 1
     surrogate: bool = Field(False, description="A run trained the heads, and their mean is judged. Otherwise each is.")
@@ -174,6 +180,8 @@ class Spectrum(Strict):
 
 class TaskFacts(Strict):
     patients: int
+    slides: int = Field(0, description="From version 3 of the rules.")
+    patients_changed: int = Field(0, description="Those with a changed call on some slide; from version 3.")
     patients_per_class: dict[str, int] = Field(description="By label.")
     patients_per_call: dict[str, int] = Field({}, description="By the first scanner's call.")
     left_out: int = Field(0, description="Paired patients whose class takes no part in this task.")
@@ -183,7 +191,7 @@ class TaskFacts(Strict):
     logit_sd: float | None = Field(None, description="On the pair's first scanner.")
     weighted: bool = Field(False, description="Shares and mean differences are estimates for routine patients.")
     spectrum: Spectrum | None = None
-    reversals: tuple[str, ...] = Field((), description="Cases whose call changed and whose score moved by over 0.5.")
+    reversals: tuple[str, ...] = Field((), description="Cases whose call changed by over 0.5, or with a high grade.")
     unexplained_reversals: int = Field(0, description="Those without a finding.")
 
 
@@ -200,6 +208,21 @@ class PairFacts(Strict):
     set_aside: int = Field(0, description="Cases that the laboratory excluded, and that were measured all the same.")
     lost: int = Field(0, description="Cases that count against a pass as changed calls.")
     vanished: int = Field(0, description="Cases that a lock or an earlier run had, and that are no longer enrolled.")
+
+
+class Group(Strict):
+    """One task on one pair, measured again: on the patients' combined results, or on the slides of a subgroup."""
+
+    name: str = Field(description='"patients", or a column and its value, as in "specimen=biopsy".')
+    kind: Literal["patients", "declared", "screened"] = Field(description="A screened one is listed for its effect.")
+    scanners: tuple[str, str]
+    task: str
+    patients: int
+    counts: tuple[tuple[int, ...], ...] = Field(description="By the first scanner's call (rows) and the second's.")
+    measurements: tuple[Measurement, ...]
+    with_every_case: tuple[Measurement, ...] = ()
+    record: TaskRecord | None = Field(None, description="Of the patients' results, as is `facts`.")
+    facts: TaskFacts | None = None
 
 
 class Evidence(Strict):
@@ -229,6 +252,7 @@ class Evidence(Strict):
     single_heads: tuple[Measurement, ...] = Field(
         (), description="Of trained heads, the worst single one. A pass needs that none of these fails."
     )
+    groups: tuple[Group, ...] = ()
     conduct: Conduct | None = None
     with_first_results: "Evidence | None" = Field(
         None, description="Of the scores alone, where a case's result is not its first. A pass must hold on it too."
@@ -237,6 +261,13 @@ class Evidence(Strict):
     @property
     def judged_pairs(self) -> list[Pair]:
         return judged_pairs(self.analysed, self.reference, self.repeats)
+
+    @property
+    def on_calls_alone(self) -> list[str]:
+        """The tasks for which the product has no scores, beside others for which it has."""
+        if all(task.calls_only for task in self.tasks.values()):
+            return []
+        return [name for name, task in self.tasks.items() if task.calls_only and not task.partly_scored]
 
     @property
     def compared_pairs(self) -> list[Pair]:

@@ -166,6 +166,8 @@ def _query_spellings(received: Collection[Key], source: Path, problems: Problems
 def _query_blanks(received: Received, lost: Collection[Key], scanners: Sequence[str], problems: Problems) -> None:
     """A blank in one task never takes a slide out of another. The verdict of its own task counts it."""
     for name, table in received.scores.items():
+        if received.tasks[name].only_if:
+            continue  # most of its blanks follow from a changed call, and the report counts the others
         with_result = sorted({slide_id for _, slide_id in table.probabilities})
         for scanner in scanners:
             keys = [(scanner, slide_id) for slide_id in with_result]

@@ -83,6 +83,7 @@ class ScoreTable:
     probabilities: dict[tuple[str, str], tuple[float, ...]]  # by (scanner, slide id); one-hot for calls
     set_aside: dict[tuple[str, str], tuple[float, ...]] = field(default_factory=dict)  # of the declared exclusions
     with_calls: bool = False  # each score came with the product's own call, which bears out the threshold
+    partly_scored: bool = False  # only calls are compared, although some scanners gave scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,12 @@ class RoutineScores:
     outputs: NDArray[np.float64]  # (patients, classes)
     every_slide: dict[str, tuple[float, ...]]  # the outputs of a patient's other slides too
     scanner: str | None = None  # where the table names it
+    calls_only: bool = False
+    subgroups: dict[str, dict[str, str]] = field(default_factory=dict)  # for a draw: by column and slide id
+
+    @property
+    def several_slides(self) -> bool:
+        return len(self.every_slide) > len(self.slide_ids)
 
     @property
     def patients(self) -> tuple[str, ...]:

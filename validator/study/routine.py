@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -46,15 +48,35 @@ def read_routine(table: Table, profile: Profile, problems: Problems | None = Non
     stated = PatientIds()
     source = next(iter(scanners), "the reference")
     read = scores_in(table, profile, None, set(), stated, found, source_of=lambda row: source)
-    if bare := [name for name, scores in read.tables.items() if scores.calls_only]:
-        cause = f"It has calls but no scores for {quoted(bare)}, and a call does not tell how near the threshold it is."
+    if all(scores.calls_only for scores in read.tables.values()):
+        cause = f"It has calls but no scores for {quoted(read.tables)}, and a call does not tell how sure it is."
         found.error(path, cause, "Add the scores, or remove the file and state the sampling in study.yaml.")
+    read = _without_outputs_not_called_for(read)
     for name, rows in read.unscored.items():
-        _query_unscored(rows, len(read.tables[name].probabilities), path, name, found)
+        scored = read.tables[name].probabilities
+        _query_unscored(
+            {key: called for key, called in rows.items() if key not in scored}, len(scored), path, name, found
+        )
+        if not scored and not found.errors:
+            found.error(path, f'No positive slide has a result for "{name}".', "Export more past results.")
     patients = stated.of(sorted(slide_id for _, slide_id in read.rows), path, found)
     if problems is None:
         found.raise_first()
     return _one_for_each_patient(read, patients, next(iter(scanners), None))
+
+
+def _without_outputs_not_called_for(read: ProductScores) -> ProductScores:
+    """Take each task's blanks and zeros away from the slides that are negative in its `only_if`."""
+    tables, unscored = dict(read.tables), dict(read.unscored)
+    for name, task in read.tasks.items():
+        if task.only_if:
+            outputs, kind = read.tables[task.only_if].probabilities, read.tasks[task.only_if].output
+            calls = kind.calls(np.reshape(list(outputs.values()), (-1, kind.width)))
+            negative = set(compress(outputs, calls == 0))
+            kept = {key: row for key, row in tables[name].probabilities.items() if key not in negative}
+            tables[name] = replace(tables[name], probabilities=kept)
+            unscored[name] = {key: called for key, called in unscored[name].items() if key not in negative}
+    return replace(read, tables=tables, unscored=unscored)
 
 
 def _query_unscored(called: Mapping[Key, bool], scored: int, path: Path, task: str, problems: Problems) -> None:
@@ -87,6 +109,7 @@ def _one_for_each_patient(
             outputs=np.array([every[slide_id] for slide_id in slide_ids]),
             every_slide=every,
             scanner=scanner,
+            calls_only=table.calls_only,
         )
     return routine
 
@@ -104,13 +127,16 @@ def routine_of(study: Study, table: Table, profile: Profile, problems: Problems)
     if study.reference is None:
         cause = "It holds the reference scanner's past scores, and the study has no reference."
         raise InputError(path, cause, 'Name that scanner as "reference" in study.yaml, or remove the file.')
-    if bare := [name for name, own in study.scores.items() if own.calls_only]:
-        cause = f"The study has only calls for {quoted(bare)}, so its cases cannot be placed among these scores."
-        raise InputError(path, cause, "Add the study's scores, or remove this file.")
     routine = read_routine(
         of_scanner(table, study.reference), profile.model_copy(update={"tasks": study.tasks}), problems
     )
     for name, past in routine.items():
+        if name in study.scores and study.scores[name].calls_only and not past.calls_only:
+            cause = f'The study has only calls for "{name}", so its cases cannot be placed among these scores.'
+            raise InputError(path, cause, "Add the study's scores, or remove this file.")
+        if past.calls_only and study.scanned and not (name in study.scores and study.scores[name].calls_only):
+            cause = f'It has calls but no scores for "{name}", and the study has scores.'
+            raise InputError(path, cause, "Add the scores, or remove the file and state the sampling in study.yaml.")
         another = past.scanner in set(study.scanners) - {study.reference}  # its name may differ only in spelling
         if another or column_key(past.scanner or study.reference) != column_key(study.reference):
             cause = f"Its scores are from {past.scanner}, and the reference is {study.reference}."
@@ -139,7 +165,7 @@ def refuse_other_model(study: Study, judged_as_one: Mapping[str, bool]) -> None:
 def refuse_other_scores(past: RoutineScores, now: Mapping[str, ArrayLike], path: Path) -> None:
     """Refuse past scores that the study's own, by slide id, show to be of another model, scale or order of classes."""
     shared = sorted(now.keys() & past.every_slide.keys())
-    if not shared:
+    if not shared or past.calls_only:
         return
     before = _logits(past, np.array([past.every_slide[slide_id] for slide_id in shared]))
     after = _logits(past, np.array([now[slide_id] for slide_id in shared]))

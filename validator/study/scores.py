@@ -183,7 +183,11 @@ class _TaskReader:
 
     def _probabilities(self, row: TableRow) -> tuple[float, ...] | None:
         single = self._score(row, "score")
-        each = [] if single is not None and self.kind.cutoffs else [self._score(row, one) for one in self.columns]
+        each = (
+            []
+            if single is not None and len(self.kind.measured) == 1
+            else [self._score(row, one) for one in self.columns]
+        )
         return self.kind.parsed(single, each, self.table.place(row))
 
     def finish(self, name: str, rescans: set[str], problems: Problems) -> ScoreTable:
@@ -210,7 +214,7 @@ class _TaskReader:
             problems.warn(self.table.path, cause, "Add the scores, if the product gives them.")
         calls |= {key: int(self.kind.calls(np.array(probabilities))) for key, probabilities in scored.items()}
         one_hot = list(map(tuple, np.eye(len(self.columns)).tolist()))
-        return ScoreTable(True, {key: one_hot[call] for key, call in sorted(calls.items())})
+        return ScoreTable(True, {key: one_hot[call] for key, call in sorted(calls.items())}, partly_scored=bool(scored))
 
     def _refuse_fractions(self, name: str, scored: dict[Key, tuple[float, ...]], problems: Problems) -> None:
         """Read as percentages, scores of 0 to 1 would shrink every difference a hundredfold."""
@@ -337,7 +341,7 @@ def _inferred(table: Table, rows: list[TableRow]) -> Task:
         calls = {call for call in map(str.casefold, set(table.cells("call", rows))) if not no_result(call)}
         grade = load_profile("breast-grade").profile.tasks["grade"]
         if not all(map(binary.fit, calls)) and all(map(Classes(grade).fit, calls)):
-            return Task(classes=grade.classes)
+            return Task(classes=grade.classes, ordered=True)
         names = sorted(calls)
         if any(map(binary.fit, calls - {"0", "1"})):
             return Task()  # Among positives and negatives any other word is a slip, and is refused with its row.

@@ -112,4 +112,4 @@ def line_up(reports: Sequence[Results]) -> tuple[Row, ...]:
 
 
 def _by_key(items: Sequence[Measured]) -> dict[Key, Measured]:
-    return {(item.metric, item.scanners, item.task): item for item in items}
+    return {(item.metric, item.scanners, item.task): item for item in items if not item.group}

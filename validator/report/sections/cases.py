@@ -68,7 +68,7 @@ def _as_judged(measurement: Measurement | None) -> Measurement | None:
 
 def with_every_case(reading: Reading) -> list[tuple[Measurement | None, Measurement]]:
     """Return each judged measurement without, and with, the cases that were set aside or lost."""
-    required = {(one.metric, one.task) for one in reading.results.criteria if one.level == "required"}
+    required = {(one.metric, one.task) for one in reading.results.criteria if one.level == "required" and not one.group}
     return [
         (_as_judged(reading.measured(one.metric, one.scanners, one.task)), one.as_judged)
         for one in reading.results.with_every_case

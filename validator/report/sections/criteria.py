@@ -44,6 +44,7 @@ def _condition(reading: Reading, name: str, group: list[Precondition]) -> Condit
     unmet = (
         reading.name(*reading.subject(one.scanners))
         + (f" ({reading.task_title(one.task)})" if one.task and len(reading.results.tasks) > 1 else "")
+        + (f" in {reading.group_title(one.group)}" if one.group else "")
         for one in group
         if not one.met
     )
@@ -81,27 +82,28 @@ class Block:
     scale: Scale
     rows: list[CriterionRow]
     left_out: int
+    group: str  # its title, where it is not of all slides
 
 
 def criteria_blocks(reading: Reading) -> dict[str | None, list[Block]]:
     """Return the blocks by task, with None for those that belong to no task. The required ones come first."""
     results = reading.results
-    grouped: dict[tuple[str | None, str], list[CriterionResult]] = defaultdict(list)
+    grouped: dict[tuple[str | None, str, str | None], list[CriterionResult]] = defaultdict(list)
     for one in dict.fromkeys(results.criteria):
-        grouped[one.task, one.metric].append(one)
+        grouped[one.task, one.metric, one.group].append(one)
     most = _MOST_ROWS // max(len(grouped), 1)
     blocks: dict[str | None, list[Block]] = {task: [] for task in [*results.tasks, None]}
-    for (task, metric), judged in sorted(grouped.items(), key=lambda entry: entry[1][0].level != "required"):
+    for (task, metric, _), judged in sorted(grouped.items(), key=lambda entry: entry[1][0].level != "required"):
         blocks.setdefault(task, []).append(_block(reading, metric, task, judged, max(min(most, 32), 3)))
     return {task: found for task, found in blocks.items() if found}
 
 
 def _block(reading: Reading, metric: str, task: str | None, judged: list[CriterionResult], most: int) -> Block:
-    scope = METRICS[metric].scope
+    scope, group = METRICS[metric].scope, judged[0].group
     shown = judged if len(judged) <= most else sorted(judged, key=urgency)[:most]
     rescans = [
         found
-        for pair in reading.rescans
+        for pair in (() if group else reading.rescans)
         if scope != "all" and (found := reading.measured(metric, pair if scope == "pair" else pair[1:], task))
     ]
     criterion = reading.criterion(judged[0])
@@ -115,7 +117,7 @@ def _block(reading: Reading, metric: str, task: str | None, judged: list[Criteri
     rows = [row(one, () if scope == "all" else reading.subject(one.scanners), reading.outcome_of(one)) for one in shown]
     for one in rescans:
         rows.append(row(one, tuple(name for name in one.scanners if name in reading.results.repeats), "repeatability"))
-    return Block(criterion, scale, rows, len(judged) - len(shown))
+    return Block(criterion, scale, rows, len(judged) - len(shown), reading.group_title(group))
 
 
 def _remark(reading: Reading, one: Measurement) -> str:
