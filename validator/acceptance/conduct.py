@@ -22,12 +22,21 @@ def of_pair(conduct: Conduct, pair: Pair, predictions_decide: bool) -> Iterator[
             f'"threshold: 0.5" or "threshold: {{{task}: 0.5}}".'
         )
         yield check("threshold_stated", pair, task, None, None, False, reason)
+    for task in conduct.without_patient_rule if judges_a_deployed_model else ():
+        yield check("per_patient_stated", pair, task, None, None, False, no_patient_rule(task))
     for name in pair:
         scanner = conduct.scanners.get(name)
         if scanner and judges_a_deployed_model:
             yield _enough_days(pair, name, scanner.days)
         if scanner:
             yield from _of_scanner(pair, name, scanner)
+
+
+def no_patient_rule(task: str) -> str:
+    return (
+        f"Patients have several slides, and nothing states how they make a patient's {task} result. In a profile, "
+        f'write "tasks: {{{task}: {{per_patient: RULE}}}}", where RULE is each, highest, mean or sum.'
+    )
 
 
 def _enough_days(pair: Pair, name: str, days: Days) -> Precondition:

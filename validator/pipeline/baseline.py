@@ -53,8 +53,8 @@ class Baseline:
 
     @property
     def allowance(self) -> float:
-        criterion = self.results.profile.criteria.get("threshold_bias")
-        limits = [abs(limit) for limit in (criterion.min, criterion.max) if limit] if criterion else []
+        criteria = [one for _, metric, one in self.results.profile.stated_criteria if metric == "threshold_bias"]
+        limits = [abs(limit) for one in criteria for limit in (one.min, one.max) if limit]
         return min([ALLOWANCE, *limits])
 
     def unit(self, task: str) -> float:

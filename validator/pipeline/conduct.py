@@ -30,6 +30,7 @@ def declared_conduct(inputs: Inputs, surveys: Surveys, register: Register, encod
         },
         deployed=study.own_scores or bool(deployed_heads),
         assumed_thresholds=tuple(name for name in study.tasks if _threshold_is_assumed(inputs, name)),
+        without_patient_rule=tuple(name for name in study.tasks if _lacks_patient_rule(study, name)),
         failed_selftests=tuple(name for one in cited for name in one.failed),
     )
 
@@ -61,6 +62,12 @@ def _same_serial(study: Study, serials: Mapping[str, frozenset[str]], name: str)
         if not (study.config.scanner(name).same_device or study.config.scanner(other).same_device)
     ]
     return tuple(other for other in unexplained if serials[name] & serials[other])
+
+
+def _lacks_patient_rule(study: Study, name: str) -> bool:
+    in_study = len(set(study.patients.values())) < len(study.patients)
+    in_routine = name in study.routine and study.routine[name].several_slides
+    return study.tasks[name].per_patient is None and (in_study or in_routine)
 
 
 def _threshold_is_assumed(inputs: Inputs, name: str) -> bool:

@@ -84,7 +84,7 @@ class Output:
         if self.scale == "logits":
             return logit(np.clip(given, step / 2, 1 - step / 2))
         if self.scale == "relative":
-            return 100 * np.log(np.maximum(given, _LEAST_SHARE * self.scored.task.cutoffs[0]))
+            return 100 * np.log(np.maximum(given, _LEAST_SHARE * min(self.scored.task.cutoffs, default=1)))
         return given
 
     def rounding(self, charted: Floats, step: float) -> Floats:

@@ -25,8 +25,11 @@ class Signed(NamedTuple):
     decisions: tuple[Decision, ...]
 
     def says(self, word: str, task: Task) -> bool:
-        own = [one for one in self.decisions if one.decision == word]
-        return any(task is None or one.task is None or folded(one.task) == folded(task) for one in own)
+        """To reject a subgroup beside an acceptance narrows that acceptance, and rejects no more."""
+        own = [one for one in self.decisions if task is None or one.task is None or folded(one.task) == folded(task)]
+        if any(one.decision == "accept" for one in own):
+            own = [one for one in own if one.decision == "accept" or not one.subgroup]
+        return any(one.decision == word for one in own)
 
     @property
     def has_comment(self) -> bool:

@@ -71,7 +71,7 @@ def _differences(results: Results, name: str, pair: tuple[str, str]) -> Floats:
     given = np.array([[own[scanner].probabilities for own in both] for scanner in pair])
     given = given[..., list(task.output.measured.values())]
     if task.kind == "quantity":
-        charted = 100 * np.log(np.maximum(given, 0.01 * task.cutoffs[0])) if task.relative else given
+        charted = 100 * np.log(np.maximum(given, 0.01 * min(task.cutoffs, default=1))) if task.relative else given
     elif scores.probabilities:
         inside = given[:, ((given > 0) & (given < 1)).all(axis=(0, 2))]
         charted = np.log(inside / (1 - inside))

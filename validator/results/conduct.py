@@ -57,5 +57,6 @@ class Conduct(Strict):
     scanners: dict[str, ScannerConduct] = Field(description="Each one that is judged.")
     deployed: bool = Field(description="A product or deployed heads are judged, and not heads that a run trained.")
     assumed_thresholds: tuple[str, ...] = Field((), description="The tasks whose threshold nobody stated.")
+    without_patient_rule: tuple[str, ...] = Field((), description="Tasks that lack `per_patient`, and need it.")
     failed_selftests: tuple[str, ...] = ()
     later_results: tuple[LaterResult, ...] = ()

@@ -18,7 +18,7 @@ from validator.results.lock import Lock
 from validator.results.selftest import SelftestRecord, verdict_of
 from validator.results.short import ShortVerification
 from validator.results.verdict import Judgement, worst
-from validator.signing.decisions import Outcomes, outcomes_of
+from validator.signing.decisions import Outcomes, decidable
 from validator.signing.signature import NotVerified, unreadable_as
 
 RESULTS, PROFILE = "results.json", "profile.yaml"
@@ -28,6 +28,7 @@ _DECIDED = {
         "metric",
         "scanners",
         "task",
+        "group",
         "level",
         "outcome",
         "min",
@@ -37,7 +38,7 @@ _DECIDED = {
         "lower",
         "upper",
     ),
-    "preconditions": ("name", "scanners", "task", "met"),
+    "preconditions": ("name", "scanners", "task", "group", "met"),
 }
 
 
@@ -122,7 +123,7 @@ REPORT = RecordKind(
     Results,
     _check_verdicts,
     "the measurements and the profile",
-    outcomes_of,
+    decidable,
     embedded={PROFILE: _check_profile},
     others=("cases.csv",),
 )
