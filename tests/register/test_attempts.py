@@ -105,7 +105,7 @@ def test_a_good_scanner_s_harmless_rescans_and_reruns_pass(lab):
 
 def test_a_study_of_other_cases_cannot_clear_a_fail(lab):
     assert lab.run(scanned(1, 1.5)).verdict == "fail"
-    results = lab.run(scanned(2), cases=range(CASES, 2 * CASES), name="b")
+    results = lab.run(scanned(2), cases=range(CASES, 2 * CASES))
     assert (results.verdict, unmet(results), results.looks) == ("inconclusive", {"no_earlier_fail"}, 2)
 
 
