@@ -304,9 +304,9 @@ def rates_of_product(cell: Cell, most: int) -> dict:
     def verdicts_of(seeds: range) -> Counter[str]:
         return Counter(verdict_of(cell.study(np.random.default_rng(seed)), cell.profile).verdict for seed in seeds)
 
-    found = until_clear(verdicts_of, {"pass": cell.power or MOST_WRONG_PASSES}, most)
+    found = until_clear(verdicts_of, {"pass": MOST_WRONG_PASSES if cell.power is None else 0.85}, most)
     passes, fails = (found[verdict] / found.total() for verdict in ("pass", "fail"))
-    if cell.power:
+    if cell.power is not None:
         return {"studies": found.total(), "good_passes": passes, "target": cell.power}
     return {"studies": found.total(), "passes": passes} | ({} if cell.beyond else {"fails": fails})
 

@@ -1,7 +1,7 @@
 """The error-rate cells of a product with several outputs, and of subgroups. Each limit is found from its definition."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +10,9 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from benchmarks.error_rates_truth import of_scores
-from examples.prostate_export import Cores, biopsies, rescanned
+from examples.prostate_export import CHANGED_GRADES, CORES, NOISE, NOISE_MM, Cores, biopsies, rescanned
 from validator.measurement import UNLABELLED, Observations, TaskScores
+from validator.planning import Design, Effect, simulate
 from validator.profile import Criterion, Profile, Task, load_profile
 
 PAIR = ("reference", "candidate")
@@ -137,10 +138,10 @@ def _of_lengths(shift: float, **changes) -> Cell:
     return Cell(rule, partial(_of_product, rule, partial(_remeasured, shift), (1 - shift) * _ON_THE_LIMIT_MM, PATIENTS))
 
 
-def _with_subgroups(patients: int, shift: float, declared: bool, separation: float, rng: Rng) -> Observations:
+def _with_subgroups(patients: int, shift: float, declared: bool, rng: Rng) -> Observations:
     """A tenth of the cases are biopsies, which move by `shift` units. Two other columns have no effect."""
-    logits = rng.normal(separation, separation / 1.2, patients) * rng.choice([-1, 1], patients)
-    unit = np.median(np.abs(np.random.default_rng(0).normal(separation, separation / 1.2, POPULATION))) / 1.25
+    logits = rng.normal(1.2, 1, patients) * rng.choice([-1, 1], patients)
+    unit = np.median(np.abs(np.random.default_rng(0).normal(1.2, 1, POPULATION))) / 1.25
     biopsy = np.arange(patients) < patients / 10
     moved = logits + unit * shift * biopsy + rng.normal(0, 0.4, patients)
     columns = {"specimen": np.where(biopsy, "biopsy", "resection")}
@@ -153,10 +154,30 @@ def _with_subgroups(patients: int, shift: float, declared: bool, separation: flo
     )
 
 
-def _subgroups(patients: int, shift: float, *, declared: bool, separation: float = 1.2, **more) -> Cell:
-    return Cell(
-        load_profile("scores-only").profile, partial(_with_subgroups, patients, shift, declared, separation), **more
+def _subgroups(patients: int, shift: float, *, declared: bool, **more) -> Cell:
+    return Cell(load_profile("scores-only").profile, partial(_with_subgroups, patients, shift, declared), **more)
+
+
+def _without_columns(patients: int) -> Cell:
+    cell = _subgroups(patients, 0, declared=False, power=0)
+    return replace(cell, study=lambda rng: replace(cell.study(rng), columns={}))
+
+
+def _drawn_product(patients: int) -> Cell:
+    """The patients are drawn from routine ones, as `select` draws them."""
+    outputs = _outputs(biopsies(POPULATION, np.random.default_rng(0)))
+    outputs["length"][outputs["length"] == 0] = np.nan
+    good = Effect(noise=NOISE, changed_calls=CHANGED_GRADES, of_task={"length": Effect(noise=NOISE_MM)})
+    design = Design(
+        patients=patients,
+        scanners={"candidate": good},
+        tasks=PRODUCT.tasks,
+        scores={name: own.reshape(-1, own.shape[-1]) for name, own in outputs.items()},
+        whose=np.repeat(np.arange(POPULATION), len(CORES)),
+        calls_only=["grade"],
+        cases="drawn",
     )
+    return Cell(PRODUCT, partial(simulate, design), power=0.85)
 
 
 def _good_product(patients: int, power: float) -> Cell:
@@ -165,7 +186,9 @@ def _good_product(patients: int, power: float) -> Cell:
 
 # By setting, and by fault or size. A cell is made only when it is run, since finding its limit takes time.
 CELLS: dict[tuple[str, str | int], Callable[[], Cell]] = {
-    ("prostate, all three outputs", PATIENTS): partial(_good_product, PATIENTS, 0.85),
+    ("prostate, all three outputs, drawn", 240): partial(_drawn_product, 240),
+    ("prostate, all three outputs, random", PATIENTS): partial(_good_product, PATIENTS, 0),
+    ("prostate, all three outputs, random", 390): partial(_good_product, 390, 0.85),
     ("prostate, `highest`", "shift up"): partial(_on_limit, "cancer", _shifted, 2),
     ("prostate, `highest`", "false cores"): partial(_on_limit, "cancer", _false_cores, 0.05),
     ("prostate, ordered grade", "noise"): partial(_on_limit, "grade", partial(_regraded, (-1, 1)), 0.9),
@@ -173,8 +196,9 @@ CELLS: dict[tuple[str, str | int], Callable[[], Cell]] = {
     ("prostate, length with `only_if`", "even noise"): partial(_of_lengths, 0),
     ("prostate, length with `only_if`", "reads higher"): partial(_of_lengths, 0.5),
     ("prostate, length with its zeros", "even noise"): partial(_of_lengths, 0, only_if=None),
-    ("declared subgroup", 200): partial(_subgroups, 200, 0, declared=True, power=0.85),
+    ("no subgroup or screened column", 200): partial(_without_columns, 200),
+    ("declared subgroup", 200): partial(_subgroups, 200, 0, declared=True, power=0),
     ("declared subgroup", "a tenth shifted"): partial(_subgroups, 200, -0.5, declared=True),
-    ("three screened columns", 200): partial(_subgroups, 200, 0, declared=False, power=0.85),
+    ("three screened columns", 200): partial(_subgroups, 200, 0, declared=False, power=0),
     ("three screened columns", "a tenth shifted by 1.3"): partial(_subgroups, 200, -1.3, declared=False, beyond=True),
 }

@@ -9,8 +9,9 @@ from scipy import stats
 from benchmarks.error_rates_products import CELLS, PAIR, PRODUCT, _of_product, _shifted, _subgroups
 from validator.measurement.first_results import with_first_results
 from validator.metrics.subgroups import at_zero, changed_calls_p, rank_sum_p, subgroup_bias
-from validator.planning import verdict_of
+from validator.planning import Design, simulate, verdict_of
 from validator.planning.simulation import evidence_of
+from validator.profile import load_profile
 from validator.results.conduct import LaterResult
 
 
@@ -128,3 +129,20 @@ def test_a_declared_value_needs_ten_patients_even_if_only_routine_patients_have_
     judged = verdict_of(replace(study, subgroups={"specimen": ("biopsy", "cytology", "resection")}), rule)
     unmet = [(one.name, one.group) for one in judged.preconditions if not one.met]
     assert (judged.verdict, unmet) == ("inconclusive", [("subgroup_size", "specimen=cytology")])
+
+
+def test_a_subgroup_cannot_pass_on_the_cases_that_the_candidate_did_not_refuse():
+    study, rule = subgroup_study(0, declared=True)
+    outputs(study, "er")[1][:5] = np.nan
+    unmet = {(one.name, one.group) for one in verdict_of(study, rule).preconditions if not one.met}
+    assert {group for name, group in unmet if name == "max_excluded"} == {"specimen=biopsy"}
+
+
+def test_drawn_cases_count_in_the_class_by_which_they_were_drawn():
+    study = simulate(Design(cases="drawn", width=0))
+    rule = load_profile("scores-only").profile
+    (drawn,) = evidence_of(study, rule, ()).pair_facts
+    first, _ = outputs(study, "er")
+    first[np.argsort(np.abs(first[:, 1] - 0.5))[:15]] = [0.49, 0.51]
+    (rescanned,) = evidence_of(study, rule, ()).pair_facts
+    assert rescanned.tasks["er"].patients_per_call == drawn.tasks["er"].patients_per_call

@@ -168,7 +168,7 @@ def test_a_task_that_cannot_be_judged_as_written_is_refused(tmp_path, tasks, wor
         judging_profile(write_profile(tmp_path, f"tasks: {tasks}", "scores-only"))
 
 
-def test_a_stored_profile_keeps_both_of_its_hashes():
+def test_a_stored_profile_keeps_its_hash_and_gains_no_key():
     (lock,) = (Path(__file__).parents[1] / "releases/1.1.0/out/locks").iterdir()
     profile, stored = load_profile(lock / "profile.yaml").profile, (lock / "lock.json").read_text()
-    assert (profile.sha256 in stored, profile.values_sha256 in stored) == (True, True)
+    assert (profile.sha256 in stored, "per_patient" in profile.model_dump_json()) == (True, False)

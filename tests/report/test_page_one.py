@@ -142,7 +142,7 @@ def test_a_flag_that_the_laboratory_settled_is_on_it(full):
         ("no reference", "Predictions were not examined."),
         ("collapsed", "The model sees nearly the same thing in every slide."),
         ("few cases", "Too few cases: 24 patients"),
-        ("few cases", "Do not treat B as passed. Add cases of the rarest class. It also needs"),
+        ("few cases", "patients of the rarest class. It also needs"),
         ("nothing", "B is inconclusive."),
         ("nothing", "128 scans excluded."),
     ],

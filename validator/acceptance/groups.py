@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from validator.acceptance.criteria import judge_criterion
 from validator.acceptance.patients import every_case, hides_changes
-from validator.acceptance.preconditions import check, enough_per_class
+from validator.acceptance.preconditions import check, enough_per_class, few_exclusions
 from validator.profile import Cohort, Criterion
 from validator.results.verdict import CriterionResult, Evidence, Group, PairFacts, Precondition
 from validator.wording import counted
@@ -54,6 +54,10 @@ def _preconditions(group: Group, evidence: Evidence, cohort: Cohort) -> Iterator
         reason = f"It has {counted(group.patients, 'patient')}, and a subgroup needs {FEWEST_IN_SUBGROUP}."
         enough = group.patients >= FEWEST_IN_SUBGROUP
         yield check("subgroup_size", pair, task, group.patients, FEWEST_IN_SUBGROUP, enough, reason)
+        if group.lost > 1:
+            # A share of few cases varies by chance, so a subgroup may lose one, or twice the profile's share.
+            twice = cohort.model_copy(update={"max_excluded": 2 * cohort.max_excluded})
+            yield few_exclusions(pair, task, group.lost, group.lost + sum(map(sum, group.counts)), twice)
         return
     yield enough_per_class(pair, task, group.facts.patients_per_call, cohort, by_call=True)
     doubt = hides_changes(group.record, group.facts, evidence.sampling)

@@ -193,7 +193,8 @@ def _classes(size: "Size") -> str:
     """Name the tasks only where their counts differ."""
     tasks: dict[str, list[str]] = {}
     for task, counts in size.per_class.items():
-        tasks.setdefault(", ".join(f'{count} "{name}"' for name, count in counts.items()), []).append(task)
+        if len(counts) > 1:
+            tasks.setdefault(", ".join(f'{count} "{name}"' for name, count in counts.items()), []).append(task)
     return "; ".join(text if len(tasks) == 1 else f"{', '.join(names)}: {text}" for text, names in tasks.items()) or "-"
 
 

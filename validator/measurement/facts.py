@@ -109,7 +109,7 @@ def task_facts(
         slides=int(cases.sum()),
         patients_changed=len(np.unique(patients[judged.changed])),
         patients_per_class=per_class(judged.labels[None]),
-        patients_per_call=per_class(kind.calls(first)),
+        patients_per_call=per_class(kind.calls(first if judged.routine is None else judged.drawn_at[None])),
         left_out=count_patients(observations, cases | (paired & (task.labels == LEFT_OUT))) - len(np.unique(patients)),
         unscored=int((paired & owed & ~cases).sum()),
         score_sd=float(first[..., list(kind.measured.values())].std(axis=1).min()) if cases.any() else None,

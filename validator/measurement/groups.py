@@ -10,7 +10,7 @@ import numpy as np
 from validator.measurement.estimates import Meter
 from validator.measurement.facts import task_facts, task_record
 from validator.measurement.judged import JudgedCases
-from validator.measurement.observations import Mask, Observations, with_set_aside
+from validator.measurement.observations import Mask, Observations, expected, scored, with_set_aside
 from validator.measurement.per_patient import by_patient, has_several_slides, slides_left_behind
 from validator.metrics.subgroups import FEWEST, at_zero, changed_calls_p, rank_sum_p
 from validator.profile import METRICS
@@ -115,7 +115,8 @@ class _Task:
         measured = [measure(self._slides, name=metric) for metric in metrics]
         again = [] if self.is_whole else [measure(every, name=metric) for metric, every in metrics.items()]
         own = self._slides.among(np.flatnonzero(members[self._slides.places]))
-        return self._group(kind, name, own, measured, again)
+        lost = members & expected(self._whole, self.scores, self.pair) & ~scored(self._whole, self.scores, self.pair)
+        return self._group(kind, name, own, measured, again).model_copy(update={"lost": int(lost.sum())})
 
     def p_value(self, members: Mask) -> float:
         """Test with the excluded and lost cases, so that taking some away hides no effect."""

@@ -162,7 +162,9 @@ def _of_whole_patients(design: Design, whose: Labels, rng: np.random.Generator) 
             own_rows = np.where(own, np.cumsum(own) - 1, NOT_ROUTINE)[cases]
             routine[name] = {"routine": past[name][own], "routine_patients": patients[own], "routine_rows": own_rows}
 
-    draws, tasks = _Draws(rng, np.unique(patients[cases], return_inverse=True)[1]), {}
+    # Each slide moves by itself, which changes a patient's highest result most often.
+    draws, tasks = _Draws(rng, np.arange(cases.sum())), {}
+    enrolled = np.unique(patients[cases], return_inverse=True)[1]
     for name, task in design.tasks.items():
         absent = ~given[name][cases]
         outputs = np.where(absent[:, None], past[name][given[name]][0], past[name][cases])
@@ -171,12 +173,12 @@ def _of_whole_patients(design: Design, whose: Labels, rng: np.random.Generator) 
         for own in tasks[name].probabilities.values():
             own[:, absent] = np.nan
     return Observations(
-        cases=tuple(f"case-{index}" for index in range(len(draws.patients))),
-        patients=draws.patients,
-        present={name: np.ones(len(draws.patients), dtype=bool) for name in (REFERENCE, *sorted(design.scanners))},
+        cases=tuple(f"case-{index}" for index in range(len(enrolled))),
+        patients=enrolled,
+        present={name: np.ones(len(enrolled), dtype=bool) for name in (REFERENCE, *sorted(design.scanners))},
         reference=REFERENCE,
         tasks=tasks,
-        days=dict.fromkeys(design.scanners, (rng.permutation(design.patients) % DAYS)[draws.patients]),
+        days=dict.fromkeys(design.scanners, (rng.permutation(design.patients) % DAYS)[enrolled]),
         sampling=None if design.cases == "drawn" else "random",
         looks=design.looks,
     )

@@ -10,8 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from validator.acceptance import PRECONDITIONS, obstacles
 from validator.errors import InputError
+from validator.measurement import Observations
+from validator.measurement.judged import JudgedCases
+from validator.measurement.per_patient import by_patient
 from validator.planning.selection import NO_SCORE, Archive
-from validator.planning.simulation import RATIO_PER_NOISE, Design, Effect, class_counts, simulate, verdict_of
+from validator.planning.simulation import RATIO_PER_NOISE, REFERENCE, Design, Effect, class_counts, simulate, verdict_of
 from validator.profile import METRICS, Profile, Task
 from validator.results import Results
 from validator.results.verdict import FEWEST_ROUTINE
@@ -94,12 +97,12 @@ def with_routine(design: Design, routine: Mapping[str, RoutineScores]) -> Design
     return replace(design, scores={name: outputs[kept[name]] for name, outputs in archive.outputs.items()})
 
 
-def _with_slides(design: Design, routine: Mapping[str, RoutineScores], by_patient: list[list[str]]) -> Design:
-    slide_ids, scores = [slide_id for own in by_patient for slide_id in own], {}
+def _with_slides(design: Design, routine: Mapping[str, RoutineScores], patients: list[list[str]]) -> Design:
+    slide_ids, scores = [slide_id for own in patients for slide_id in own], {}
     for name, past in routine.items():
         absent = (np.nan,) * past.task.output.width
         scores[name] = np.array([past.every_slide.get(slide_id, absent) for slide_id in slide_ids])
-    whose = np.repeat(np.arange(len(by_patient)), list(map(len, by_patient)))
+    whose = np.repeat(np.arange(len(patients)), list(map(len, patients)))
     return replace(
         design, scores=scores, whose=whose, calls_only=[name for name in routine if routine[name].calls_only]
     )
@@ -176,7 +179,20 @@ def _size(profile: Profile, design: Design, studies: int, seed: int) -> Size:
             if not chance:
                 break
     per_class = _per_class(design.tasks, design.patients, design.prevalence)
+    if design.scores:
+        per_class = _calls_in(simulate(replace(design, width=0), seed))
     return Size(design.patients, per_class, chance, max(unmet, key=unmet.__getitem__, default=None))
+
+
+def _calls_in(study: Observations) -> dict[str, dict[str, int]]:
+    """Return each task's patients by the reference's call, in one study of the laboratory's own scores."""
+    counts = {}
+    for name, task in study.tasks.items():
+        view = by_patient(study, name, (REFERENCE, REFERENCE)) if task.settings.combines_slides else study
+        cases = JudgedCases.of(view, view.tasks[name], (REFERENCE,))
+        calls = task.output.calls(cases.outputs[0][0])
+        counts[name] = {title: len(np.unique(cases.patients[calls == at])) for at, title in enumerate(task.classes)}
+    return counts
 
 
 def _parts(profile: Profile, design: Design) -> Iterator[tuple[Profile, Design, int]]:

@@ -110,6 +110,8 @@ def _patients_per_class(study: Study, name: str, task: Task, first: str, paired:
     if study.own_scores:
         scores = study.scores[name].probabilities
         rows = {key: scores[first, key] for key in paired if (first, key) in scores and classes.get(key) != LEFT_OUT}
+        drawn_at = study.routine[name].every_slide if name in study.routine else {}
+        rows = {key: drawn_at.get(key, row) for key, row in rows.items()}
         classes = {key: int(task.output.calls(np.array(row))) for key, row in rows.items()}
     return {
         title: len({study.patients[key] for key in paired if classes.get(key) == at})

@@ -99,6 +99,14 @@ def _remedy(unmet: Precondition, facts: PairFacts | None) -> str:
     lacking = max((sum(spectrum.missing.values()) for spectrum in spectra), default=0)
     if unmet.name == "spectrum" and lacking:
         return f'add at least {counted(lacking, "routine case")}, which "validator select --top-up" draws'
+    if unmet.name in ("min_per_class", "subgroup_size"):
+        short = counted(round((unmet.limit or 0) - (unmet.value or 0)), "patient")
+        drawn = (
+            ', which "validator select --top-up" draws'
+            if facts and any(one.weighted for one in facts.tasks.values())
+            else ""
+        )
+        return f"add at least {short} of {'the rarest class' if unmet.name == 'min_per_class' else unmet.group}{drawn}"
     return PRECONDITIONS[unmet.name].remedy
 
 
@@ -107,6 +115,8 @@ def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: b
     outlook, patients = comparison.outlook, facts.patients if facts else 0
     more = max((outlook.cases_needed or 0) - patients, 0)
     in_all = f"{counted(more, 'more case')}, {patients + more:,} in all"
+    if any(one.name == "no_reversal" and (one.value or 0) > 2 * (one.limit or 0) + 1 for one in comparison.unmet):
+        return ["More cases will not settle it while so many confident calls reverse."]
     if more and outlook.heading_for == "fail":  # one failed criterion settles it, whatever else is missing
         return [f"Look for the cause of the difference: about {in_all}, would probably show a fail."]
     shortfalls = [round((one.limit or 0) - (one.value or 0)) for one in comparison.unmet if one.name == "min_cases"]

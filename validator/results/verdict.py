@@ -183,7 +183,9 @@ class TaskFacts(Strict):
     slides: int = Field(0, description="From version 3 of the rules.")
     patients_changed: int = Field(0, description="Those with a changed call on some slide; from version 3.")
     patients_per_class: dict[str, int] = Field(description="By label.")
-    patients_per_call: dict[str, int] = Field({}, description="By the first scanner's call.")
+    patients_per_call: dict[str, int] = Field(
+        {}, description="By the first scanner's call, or that by which a case was drawn."
+    )
     left_out: int = Field(0, description="Paired patients whose class takes no part in this task.")
     unscored: int = Field(0, description="Paired cases that some scanner scored, but not both of these.")
     score_sd: float | None = Field(description="On the pair's first scanner.")
@@ -218,6 +220,7 @@ class Group(Strict):
     scanners: tuple[str, str]
     task: str
     patients: int
+    lost: int = Field(0, description="Of a subgroup: the slides that only the first scanner has a result for.")
     counts: tuple[tuple[int, ...], ...] = Field(description="By the first scanner's call (rows) and the second's.")
     measurements: tuple[Measurement, ...]
     with_every_case: tuple[Measurement, ...] = ()
