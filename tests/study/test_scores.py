@@ -141,7 +141,7 @@ def test_a_scan_with_no_score_is_lost_and_a_blank_in_one_task_leaves_the_others(
         ("probability", ["1,A,0.5"], "no column score or call"),
         ("score", ["1,A,"], "It holds no score"),
         ("score", [f"1,{at},0.5" for at in range(33)], "more than 32 scanners"),
-        ("score", [f"{at},A,0.5" for at in range(20_001)], "more than 20,000 cases"),
+        ("score", [f"{at},A,0.5" for at in range(50_001)], "more than 50,000 cases"),
     ],
 )
 def test_scores_that_cannot_be_right_are_refused(tmp_path, columns, rows, said):

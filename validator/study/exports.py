@@ -12,7 +12,7 @@ from validator.study.config import StudyConfig
 from validator.study.folders import Layout
 from validator.study.label_map import ExportMap, ResultMap
 from validator.study.label_rows import written_ids
-from validator.study.problems import MAX_CASES, MAX_SCANNERS, refuse_over
+from validator.study.problems import MAX_SCANNERS, MAX_SCORED_CASES, refuse_over
 from validator.study.tables import MissingColumnError, Table, TableRow, column_key, read_table, without_collector
 
 Role = Literal["scores", "routine"]
@@ -50,7 +50,7 @@ def read_results(layout: Layout, config: StudyConfig, role: Role) -> Table | Non
     table = sources[0] if declared == ExportMap() else _long_table(sources, list(files.values()), declared, role)
     refuse_over(MAX_SCANNERS, len(set(table.cells("scanner"))), "scanners", table.path)
     if role == "scores":
-        refuse_over(MAX_CASES, len(set(table.cells("slide_id"))), "cases", table.path)
+        refuse_over(MAX_SCORED_CASES, len(set(table.cells("slide_id"))), "cases", table.path)
     return table
 
 

@@ -11,6 +11,7 @@ from validator.wording import counted, quoted
 
 MAX_SCANNERS = 32
 MAX_CASES = 20_000
+MAX_SCORED_CASES = 50_000  # of a table of scores, where a patient may have a dozen cores
 MAX_TASKS = 32
 MAX_TABLE_BYTES = 100_000_000
 MAX_ROWS = 1_048_576  # A full worksheet, which is what Excel exports when whole columns were formatted.

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +49,7 @@ def read_routine(table: Table, profile: Profile, problems: Problems | None = Non
     if all(scores.calls_only for scores in read.tables.values()):
         cause = f"It has calls but no scores for {quoted(read.tables)}, and a call does not tell how sure it is."
         found.error(path, cause, "Add the scores, or remove the file and state the sampling in study.yaml.")
-    read = _without_outputs_not_called_for(read)
+    read = read.only_as_called_for()
     for name, rows in read.unscored.items():
         scored = read.tables[name].probabilities
         _query_unscored(
@@ -63,20 +61,6 @@ def read_routine(table: Table, profile: Profile, problems: Problems | None = Non
     if problems is None:
         found.raise_first()
     return _one_for_each_patient(read, patients, next(iter(scanners), None))
-
-
-def _without_outputs_not_called_for(read: ProductScores) -> ProductScores:
-    """Take each task's blanks and zeros away from the slides that are negative in its `only_if`."""
-    tables, unscored = dict(read.tables), dict(read.unscored)
-    for name, task in read.tasks.items():
-        if task.only_if:
-            outputs, kind = read.tables[task.only_if].probabilities, read.tasks[task.only_if].output
-            calls = kind.calls(np.reshape(list(outputs.values()), (-1, kind.width)))
-            negative = set(compress(outputs, calls == 0))
-            kept = {key: row for key, row in tables[name].probabilities.items() if key not in negative}
-            tables[name] = replace(tables[name], probabilities=kept)
-            unscored[name] = {key: called for key, called in unscored[name].items() if key not in negative}
-    return replace(read, tables=tables, unscored=unscored)
 
 
 def _query_unscored(called: Mapping[Key, bool], scored: int, path: Path, task: str, problems: Problems) -> None:

@@ -3,9 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -44,6 +45,24 @@ class ProductScores:
     rows: set[Key]  # with a score or without
     unscored: dict[str, dict[Key, bool]]  # by task: whether each row without a score has a call
     dates: dict[Key, Moment] = field(default_factory=dict)
+
+    def not_called_for(self, name: str) -> set[Key]:
+        """Return the scans that are negative in the task's `only_if`, and so have no such output."""
+        condition = self.tasks[name].only_if
+        if condition is None:
+            return set()
+        outputs, kind = self.tables[condition].probabilities, self.tasks[condition].output
+        return set(compress(outputs, kind.calls(np.reshape(list(outputs.values()), (-1, kind.width))) == 0))
+
+    def only_as_called_for(self) -> "ProductScores":
+        """Return the scores without the blanks and zeros of those scans."""
+        tables, unscored = {}, {}
+        for name, table in self.tables.items():
+            negative = self.not_called_for(name)
+            kept = {key: row for key, row in table.probabilities.items() if key not in negative}
+            tables[name] = replace(table, probabilities=kept)
+            unscored[name] = {key: called for key, called in self.unscored[name].items() if key not in negative}
+        return replace(self, tables=tables, unscored=unscored)
 
 
 class _Reading(NamedTuple):
