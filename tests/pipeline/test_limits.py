@@ -51,7 +51,7 @@ def huge_bags(data):
     [
         (lambda data: scores(data, 33, 2), "scores-only", "32 scanners"),
         (scanner_folders, "embedding-only", "32 scanners"),
-        (lambda data: scores(data, 2, 20_001), "scores-only", "20,000 cases"),
+        (lambda data: scores(data, 2, 50_001), "scores-only", "50,000 cases"),
         (huge_table, "scores-only", "100 MB"),
         (huge_yaml, "scores-only", "1 MB"),
         (aliases, "scores-only", "1 MB"),

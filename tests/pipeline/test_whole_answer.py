@@ -1,9 +1,11 @@
 """A product with several outputs, from its export to a decision."""
 
 import csv
+import shutil
 import subprocess
 import sys
 from collections import Counter
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -74,6 +76,17 @@ def test_the_example_goes_from_its_export_to_a_cleared_scanner(tmp_path, directo
     assert {one["scanner"]: one["status"] for one in command("status", "--json", out=out).json["cells"]}[
         "New"
     ] == "cleared"
+
+    controls = tmp_path / "controls"
+    controls.mkdir()
+    shutil.copy(data / "study.yaml", controls)
+    hesitant = sorted(
+        (row for row in rows if row["Device"] == "New"), key=lambda row: abs(float(row["Likelihood"]) - 0.5)
+    )
+    visit = [row | {"Scanned": date.today(), "Likelihood": float(row["Likelihood"]) + 0.003} for row in hesitant[20:32]]
+    write(controls / "export.csv", visit)
+    assert {bool(row["Grade group"]) for row in visit} == {True, False}
+    assert command("qc", "--data", controls, out=out).code == Exit.OK
     (tmp_path / "study.yaml").write_text(f"verifies: {outcome.folder.name}")
     assert "full study" in command("select", "--profile", PROFILE, "--data", tmp_path, out=out).stderr
 

@@ -13,7 +13,9 @@ def allowance_of(
     if name in profile.qc.allowance:
         return profile.qc.allowance[name]
     if task.kind == "quantity":
-        return _limit(profile, name, "cutoff_bias")
+        on_bias = _limit(profile, name, "cutoff_bias") or _limit(profile, name, "mean_difference")
+        on_one_slide = _limit(profile, name, "limits_of_agreement")
+        return on_bias or (on_one_slide and on_one_slide / 2)
     if Scores(range=score_range).probabilities:
         return scale_unit * (_limit(profile, name, "logit_bias") or LOGIT_ALLOWANCE)
     (low, high), share = score_range, _limit(profile, name, "score_bias")

@@ -277,7 +277,9 @@ class Stretch:
         key = occasion, glass.slide_id
         has_folders = any(one in self.measured.controls.folders for one in self.roster.owed)
         unscored = dict.fromkeys(
-            one.scored.task.title or one.scored.name for one in self._outputs if key not in one.scored.rows
+            one.scored.task.title or one.scored.name
+            for one in self._outputs
+            if key not in one.scored.rows and key not in one.scored.not_called_for
         )
         if key in self.measured.lost:
             return self.measured.lost[key]

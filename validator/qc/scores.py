@@ -35,6 +35,7 @@ class Scored:
     weights: tuple[str, ...] = ()  # of the heads; a table has none
     calls_only: bool = False
     range: tuple[float, float] = (0, 1)  # of the product's scores, which the rows have as shares of it
+    not_called_for: frozenset[ControlScan] = frozenset()  # negative in the task's `only_if`, so no result is owed
 
 
 @dataclass(frozen=True)
@@ -136,11 +137,12 @@ def table_scores(controls: Controls, profile: Profile, problems: Problems) -> li
     )
     own.raise_first()
     problems.extend(own)
-    found = []
+    found, read = [], read.only_as_called_for()
     for name, task in read.tasks.items():
         given = read.tables[name]
         rows = {(occasions[source], slide): np.array([row]) for (source, slide), row in given.probabilities.items()}
-        found.append(Scored(name, task, rows, calls_only=given.calls_only, range=profile.scores.range))
+        negative = frozenset((occasions[source], slide) for source, slide in read.not_called_for(name))
+        found.append(Scored(name, task, rows, (), given.calls_only, profile.scores.range, negative))
     return found
 
 
