@@ -119,7 +119,7 @@ def test_what_is_no_probability_is_charted_in_its_own_unit_and_needs_a_profile(j
 
 def test_a_quantity_with_no_limit_is_not_judged(tmp_path):
     tasks = "tasks: {ki67: {kind: quantity, cutoffs: [30]}}"
-    criteria = "criteria: {limits_of_agreement: {min: -6, max: 6, origin: test, rationale: test}}"
+    criteria = "criteria: {deming_slope: {min: 0.9, max: 1.1, origin: test, rationale: test}}"
     data = write_scores(tmp_path, rows_of(steady(), shown=lambda value: 25 + 8 * value))
     record = record_of(data, write_profile(tmp_path, f"{tasks}\n{criteria}", "quantity"))
     assert (record.verdict, record.scanners["AT2"].visits[-1].rules) == ("incomplete", ("no_limit",))
