@@ -21,6 +21,7 @@ from validator.pipeline.events import seal_event
 from validator.register.store import Register
 from validator.results.event import Event
 from validator.signing import load_key
+from validator.study.pseudonyms import Pseudonyms
 
 STUDY = "reference: Old\nscanners: {Old: {serial: S-1}, New: {serial: s2}}\n"
 
@@ -55,10 +56,11 @@ def archive(tmp_path_factory):
         "first": ("H1", "S2", "20260301090000"),
         "again": ("H1", "S2", "20260301143000"),
         "stranger": ("H1", "S9", "20260301090000"),
+        "slash": ("H5/26", "S1", "20260105090000"),
         "lone": ("H11", "S1", "20260105090000"),
     }
     files = {name: scan(folder, *how) for name, how in scans.items()}
-    for barcode, accession in (("X1", "A1"), ("X2", "A1"), ("X3", "A2")):
+    for barcode, accession in (("X1", "A1"), ("X2", "A1"), ("X3", "A2"), ("BC4400", "A3")):
         scan(folder, barcode, "S1", "20260105", AccessionNumber=accession)
     for patient in ("P1", "P2"):
         scan(folder, "H3", "S1", "20260105", PatientID=patient)
@@ -104,7 +106,7 @@ def test_the_first_scan_after_a_change_is_taken_as_stored_and_replaces_nothing(a
     assert contents(data.glob("slides/New/H1/*")) == contents(archive.files["before"])
     study(tmp_path, ["H1"], STUDY + "events: [{date: 2026-02-01, kind: firmware, scanner: New, reason: Update}]")
     result = pull(archive.url, data)
-    assert (result.code, result.json["counts"]) == (2, {"passed_over": 3, "present": 1, "ambiguous": 1})
+    assert (result.code, result.json["counts"]) == (2, {"passed_over": 2, "present": 1, "ambiguous": 2})
     shutil.rmtree(data / "slides/New")
     next(data.glob("slides/Old/H1/*")).unlink()
     assert pull(archive.url, data).json["counts"]["fetched"] == 2
@@ -119,6 +121,48 @@ def test_a_change_in_the_register_counts(archive, tmp_path):
     seal_event(Register.open(tmp_path / "out"), load_key(None, None), change)
     pull(archive.url, data)
     assert contents(data.glob("slides/New/H1/*")) == contents(archive.files["again"])
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        "scanners: {GT450: {}}",
+        "scanners: {Candidate: {serial: S2}}",
+        "reason: No scanner is listed",
+        "scanners: {New: {last_service: 2026-03-01 10:00}}",
+        "scanners: {Cand: {serial: S2}}\nevents: [{date: 2026-03-01 10:00, kind: service, scanner: GT450, reason: A}]",
+    ],
+)
+def test_a_change_counts_under_any_name_of_the_scanner(archive, tmp_path, declared):
+    data = study(tmp_path, ["H1"], declared)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/laboratory.yaml").write_text("scanners: {New: {serial: S2, spellings: [GT450]}}")
+    if "2026" not in declared:
+        change = Event(kind="service", scanner="New", date=date(2026, 3, 1), time=time(10), reason="Lamp")
+        seal_event(Register.open(tmp_path / "out"), load_key(None, None), change)
+    assert pull(archive.url, data).code == 0
+    assert contents(data.glob("slides/[GCN]*/H1/*")) == contents(archive.files["again"])
+
+
+def test_a_scan_that_no_longer_counts_is_pointed_out(archive, tmp_path):
+    pull(archive.url, study(tmp_path, ["H11"]))
+    result = pull(archive.url, study(tmp_path, ["H11"], "scanners: {Old: {serial: S1, last_service: 2026-02-01}}"))
+    assert (result.code, "Yet it is in slides/Old/H11" in result.stdout) == (2, True)
+
+
+@pytest.mark.parametrize(("patient", "outcome"), [("P2", "ambiguous"), ("p01", "found"), ("", "found")])
+def test_a_slide_under_another_patient_is_ambiguous(archive, tmp_path, patient, outcome):
+    data = study(tmp_path, [])
+    (data / "selection.csv").write_text(f"slide_id,patient_id\nH11,{patient}")
+    assert ("Old", outcome) in outcomes(pull(archive.url, data, "--dry-run"), "H11")
+
+
+@pytest.mark.parametrize("listed", ["H5/26", "H5-26"])
+def test_an_id_with_a_slash_is_stored_with_a_hyphen_and_all_ids_are_remembered(archive, tmp_path, listed):
+    data = study(tmp_path, [listed, "A3"])
+    assert pull(archive.url, data).code == 0
+    assert contents(data.glob("slides/Old/H5-26/*")) == contents(archive.files["slash"])
+    assert Pseudonyms(tmp_path / "out/private", []).scrub(f"{listed}, BC4400") == "[withheld], [withheld]"
 
 
 def test_devices_are_told_apart_by_their_serials_or_not_at_all(archive, tmp_path):

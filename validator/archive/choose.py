@@ -10,6 +10,7 @@ from typing import Literal
 from validator.archive.scanners import Scanners
 from validator.archive.search import Stored
 from validator.study.model import Moment, Selected
+from validator.study.names import loose
 from validator.wording import quoted
 
 Outcome = Literal["found", "fetched", "present", "passed_over", "missing", "ambiguous", "failed"]
@@ -67,20 +68,28 @@ def sorted_into_scanners(found: Mapping[str, Sequence[Stored]], scanners: Scanne
     return items
 
 
+def _changes(items: Sequence[Item], scanners: Scanners) -> dict[str, list[Moment]]:
+    devices = defaultdict(set)
+    for item in items:
+        if item.scanner and item.scan:
+            devices[item.scanner].add(item.scan.device)
+    return {name: scanners.changes(name, own) for name, own in devices.items()}
+
+
 def for_study(items: Sequence[Item], selection: Mapping[str, Selected], scanners: Scanners) -> list[Item]:
     """Take each slide's first scan since its scanner's latest change, so that nobody picks the best of several."""
     names = list(dict.fromkeys([*scanners.declared, *sorted({item.scanner for item in items if item.scanner})]))
-    changes = {name: scanners.changes(name) for name in names}
+    changes = _changes(items, scanners)
     by_slide = defaultdict(list)
     for item in items:
         by_slide[item.slide_id].append(item)
     chosen = []
     for slide_id, selected in selection.items():
-        candidates = _of_one_patient(by_slide[slide_id], selected.patient)
+        candidates = _of_one_patient(by_slide[slide_id], None if selected.patient == slide_id else selected.patient)
         own = [item for item in candidates if item.outcome != "found"]
         for name in names:
             scans = [item for item in candidates if item.outcome == "found" and item.scanner == name]
-            own += _first_since(scans, changes[name])
+            own += _first_since(scans, changes.get(name, ()))
         taken = [item for item in own if item.outcome == "found"]
         if selected.spare and len(taken) == 1:
             own = [
@@ -92,13 +101,14 @@ def for_study(items: Sequence[Item], selection: Mapping[str, Selected], scanners
     return chosen
 
 
-def _of_one_patient(items: list[Item], patient: str) -> list[Item]:
+def _of_one_patient(items: list[Item], patient: str | None) -> list[Item]:
     """Barcodes and accession numbers are sometimes used again."""
     patients = [item.scan.patient if item.scan else None for item in items]
-    if len(set(filter(None, patients))) < 2:
+    filed = sorted(set(filter(None, patients)))
+    if not filed or (len(filed) == 1 and (patient is None or loose(patient) == loose(filed[0]))):
         return items
-    if patient not in patients:
-        note = "The archive has this id under several patients. Give the right patient_id in selection.csv."
+    if patient not in filed:
+        note = f"The archive files it under the patient {quoted(filed)}. Give the right patient_id in selection.csv."
         return [item.left("ambiguous", note) for item in items]
     note = "It is not filed under the patient of selection.csv."
     return [
@@ -151,7 +161,7 @@ def for_controls(items: Sequence[Item], ids: Sequence[str], scanners: Scanners) 
             days[str(item.scanner), item.moment[0]].append(item)
         else:
             chosen.append(item.left("ambiguous", "The scan has no date."))
-    changes = {name: scanners.changes(name) for name in {name for name, _ in days}}
+    changes = _changes(items, scanners)
     for (name, day), own in sorted(days.items()):
         chosen += _in_visits(own, [change for change in changes[name] if change[0] == day])
     for slide_id in ids:

@@ -170,8 +170,15 @@ def _checked(url: str) -> str:
     return parts.geturl().rstrip("/")
 
 
+class _Session(requests.Session):
+    def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
+        """A query may hold the wildcard "?" as it is, and Orthanc 1.10 does not decode its escape."""
+        request.url = str(request.url).replace("%3F", "?")
+        return super().prepare_request(request)
+
+
 def _session(access: Access) -> requests.Session:
-    session = requests.Session()
+    session = _Session()
     session.trust_env, session.max_redirects = False, 0  # no proxy, and no other host
     if access.authority:
         session.verify = str(access.authority)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +11,9 @@ from filelock import FileLock, Timeout
 from validator.archive.choose import Item, for_controls, for_study, sorted_into_scanners
 from validator.archive.client import Access, Archive, Refused
 from validator.archive.scanners import Scanners
-from validator.archive.search import Finder, Stored
+from validator.archive.search import Finder, Stored, as_file_name
 from validator.errors import InputError
+from validator.register.chain import FOLDER, PRIVATE
 from validator.register.store import Register
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
@@ -20,7 +21,9 @@ from validator.slides.formats import SLIDE_SUFFIXES
 from validator.slides.formats.dicom import instance_uid
 from validator.study import StudyConfig, read_config
 from validator.study.folders import FEATURE_SUFFIXES, Layout, entries, slide_id_of
+from validator.study.model import Selected
 from validator.study.names import check_name, tidy
+from validator.study.pseudonyms import Pseudonyms
 from validator.study.selection import read_selection
 
 UNFINISHED = ".pull"
@@ -38,26 +41,54 @@ def pull(
     """Fetch the slides of selection.csv, or else the controls: those given, and those that the folder has."""
     archive, layout, config = Archive(access, progress), Layout.of(data), read_config(data)
     table = layout.file("selection") if controls is None else None
-    selection = read_selection(table) if table else {}
-    ids = list(selection) or _control_ids(data, config, controls or ())
-    scanners = Scanners(config, Register(out))
+    listed = read_selection(table) if table else {}
+    selection = _by_file_name(listed, table or data, progress)
+    ids = {as_file_name(name): name for name in listed or _control_ids(data, config, controls or ())}
+    register = Register(out)
+    scanners = Scanners(config, register)
     for name in (*ids, *scanners.declared):
         check_name(name, "name", table or data, names_a_file=True)
-    if not out.is_dir():
-        progress.note(f"There is no folder {out}, so no recorded change of a scanner is known. Name it with --out.")
+    if not (out / FOLDER).is_dir():
+        progress.note(f"{out} has no register, so no recorded change of a scanner is known. Name it with --out.")
     if selection and layout.file("manifest"):
         progress.note("The folder has a manifest, so a run reads only the scans that it lists.")
 
     finder, found = Finder(archive), {}
     with progress.stage("Searching", len(ids), "slides") as advance:
-        for slide_id in ids:
-            found[slide_id] = finder.scans(slide_id)
+        for slide_id, in_archive in ids.items():
+            found[slide_id] = finder.scans(in_archive)
             advance(1)
     items = sorted_into_scanners(found, scanners)
-    items = for_study(items, selection, scanners) if selection else for_controls(items, ids, scanners)
+    items = for_study(items, selection, scanners) if selection else for_controls(items, list(ids), scanners)
     held = {file.name: file.parent for file in data.glob("controls/*/*/*/*.dcm")} if not selection else {}
     items = [_against_folder(item, data, held) for item in items]
-    return items if dry_run else _fetch_all(archive, items, data, progress)
+    if selection:
+        items = [_still_in_folder(item, data) for item in items]
+    if dry_run:
+        return items
+    _remember(register, [*ids, *(one.patient for one in listed.values())], items)
+    return _fetch_all(archive, items, data, progress)
+
+
+def _by_file_name(listed: dict[str, Selected], source: Path, progress: Progress) -> dict[str, Selected]:
+    selection: dict[str, Selected] = {}
+    for slide_id, one in listed.items():
+        name = as_file_name(slide_id)
+        if name in selection:
+            raise InputError(source, f'Two of its ids would both be stored as "{name}".', "Keep one of the two rows.")
+        selection[name] = replace(one, patient=name) if one.patient == slide_id else one
+    if selection.keys() != listed.keys():
+        progress.note('An id with "/" is stored with "-". Write it so in your tables; it is still found.')
+    return selection
+
+
+def _remember(register: Register, ids: Iterable[str], items: Sequence[Item]) -> None:
+    """An event's reason may name a slide before any run has read its id."""
+    register.require_secret()
+    names = Pseudonyms(register.out / PRIVATE, (), ids)
+    for scan in filter(None, (item.scan for item in items)):
+        names.learn((scan.container, scan.accession, scan.patient))
+    names.remember()
 
 
 def _control_ids(data: Path, config: StudyConfig, given: Sequence[str]) -> list[str]:
@@ -83,6 +114,14 @@ def _against_folder(item: Item, data: Path, held: dict[str, Path]) -> Item:
     if exported or not there <= item.scan.files:
         return item.left("ambiguous", f"{item.folder} is already another scan. Move that away to take this one.")
     return replace(item, folder=folder.relative_to(data), outcome="present" if there == item.scan.files else "found")
+
+
+def _still_in_folder(item: Item, data: Path) -> Item:
+    """A scan that an earlier pull took may no longer count, as after a service."""
+    folder = Path("slides", str(item.scanner), item.slide_id)
+    if item.outcome == "passed_over" and item.scan and any((data / folder / name).exists() for name in item.scan.files):
+        return item.left("ambiguous", f"{item.note} Yet it is in {folder}, where a run would read it. Move it away.")
+    return item
 
 
 def _fetch_all(archive: Archive, items: list[Item], data: Path, progress: Progress) -> list[Item]:

@@ -39,6 +39,7 @@ class Stored:
     levels: tuple[str, ...]  # the instances of its pyramid, without any label, overview or thumbnail
     fully_listed: bool
     container: str | None
+    accession: str | None
     patient: str | None
     device: Device
     moment: Moment | None
@@ -53,18 +54,31 @@ class Finder:
         self._archive = archive
 
     def scans(self, slide_id: str) -> list[Stored]:
+        """A folder's name holds no slash, so H26-0007 also finds the archive's H26/0007."""
+        found = self._scans(slide_id, slide_id)
+        with_wildcards = re.sub(r"[^A-Za-z0-9_.]", "?", slide_id)  # also for an archive that decodes no escapes
+        if not found and with_wildcards != slide_id:
+            with suppress(Refused):
+                return self._scans(slide_id, with_wildcards)
+        return found
+
+    def _scans(self, slide_id: str, query: str) -> list[Stored]:
         """An archive may match loosely, or ignore what it is asked, so every answer is held against the id."""
+
+        def fits(found: str | None) -> bool:
+            return as_file_name(found or "").casefold() == as_file_name(slide_id).casefold()
+
         if self._listing is None:
-            answers = self._archive.series(_OF_SERIES, ContainerIdentifier=slide_id)
+            answers = self._archive.series(_OF_SERIES, ContainerIdentifier=query)
         else:
-            answers = [answer for answer in self._listing if _same(text(answer, "ContainerIdentifier"), slide_id)]
-        by_accession = self._archive.series(_OF_SERIES, AccessionNumber=slide_id)
-        by_accession = [answer for answer in by_accession if _same(text(answer, "AccessionNumber"), slide_id)]
+            answers = [answer for answer in self._listing if fits(text(answer, "ContainerIdentifier"))]
+        by_accession = self._archive.series(_OF_SERIES, AccessionNumber=query)
+        by_accession = [answer for answer in by_accession if fits(text(answer, "AccessionNumber"))]
         of_accession = {text(answer, "SeriesInstanceUID") for answer in by_accession}
         distinct = {text(answer, "SeriesInstanceUID"): answer for answer in answers + by_accession}
         found = [scan for answer in distinct.values() if (scan := self._scan(answer))]
-        if any(_same(scan.container, slide_id) for scan in found):
-            return [scan for scan in found if _same(scan.container, slide_id)]
+        if any(fits(scan.container) for scan in found):
+            return [scan for scan in found if fits(scan.container)]
         return [scan for scan in found if scan.series in of_accession]
 
     @cached_property
@@ -96,6 +110,7 @@ class Finder:
             tuple(levels),
             fully_listed=not count.isdigit() or int(count) <= len(listed),
             container=barcode_among([text(first, "ContainerIdentifier")]),
+            accession=barcode_among([text(answer, "AccessionNumber")]),
             patient=barcode_among([text(answer, "PatientID")]),
             device=Device(*(text(first, keyword) for keyword in _DEVICE)),
             moment=moment_of(text(first, "AcquisitionDateTime")),
@@ -110,5 +125,5 @@ class Finder:
         return uid
 
 
-def _same(found: str | None, wanted: str) -> bool:
-    return (found or "").casefold() == wanted.casefold()
+def as_file_name(slide_id: str) -> str:
+    return slide_id.replace("/", "-")
