@@ -132,6 +132,7 @@ def test_what_approve_warns_of(tmp_path, laboratory, director, capsys):
         assert all(f"warning: {one}" in printed.err for one in json.loads(printed.out)["warnings"])
         return json.loads(printed.out)["warnings"]
 
+    Pseudonyms(tmp_path / "private", [])
     unexplained, later = warnings(first)
     assert f"no finding for 1 case with a changed call: {min(changed)}" in unexplained
     assert "After it came second" in later
@@ -146,6 +147,12 @@ def test_a_comment_cannot_bring_a_slide_id_into_the_report(tmp_path, laboratory,
     names.write_table(tmp_path / "private" / folder.name / "pseudonyms.csv")
     with pytest.raises(InputError, match=f"Use the pseudonym: {names['H26-7002']} is folded"):
         approve_and_enter(verify(folder), load_key(director.folder), comment="H26-7002 is folded")
+
+
+def test_a_comment_that_cannot_be_checked_for_ids_gets_a_warning(tmp_path, laboratory, director):
+    folder = publish_report(tmp_path / "out", load_key(laboratory.folder)).rename(tmp_path / "copy")
+    _, warnings = approve_and_enter(verify(folder), load_key(director.folder), comment="Seen.")
+    assert any("not checked for ids" in one for one in warnings)
 
 
 def test_a_record_without_scanners_takes_no_decision():

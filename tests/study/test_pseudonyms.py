@@ -4,7 +4,9 @@ import pytest
 
 from validator.errors import InputError
 from validator.study import pseudonyms
+from validator.study.patients import identifiers_in
 from validator.study.pseudonyms import Pseudonyms
+from validator.study.tables import read_table
 
 
 def test_a_pseudonym_is_stable_at_a_site_and_differs_between_sites(tmp_path):
@@ -59,3 +61,33 @@ def test_our_own_names_and_numbers_are_never_taken_for_ids(tmp_path):
     own = "C-12345678 in 20261231-110618-65f659, hash 00b261234ffe0a11, case 60 of 2026 at 0.9125"
     assert names.withhold(own) == own
     assert names.scrub("In 2026, 0.9125 for 9125") == "In 2026, 0.9125 for [withheld]"
+
+
+@pytest.fixture
+def after_export(tmp_path):
+    surnames = ["Zorblatq", "Müller", "Brown", *(f"Quux{letter}" for letter in "abcdefghijklmnopq")]
+    rows = [
+        f"H26-{7000 + at};00{4400000 + at};BC{91230000 + at};943 476 {5900 + at};{surname}, Anna;{55660000 + at};"
+        f"RX{330000 + at};{20260301 + at};2026-03-{at + 1:02};SN{1234560 + at % 2};{7**at % 999983};0.{812345 + at}"
+        for at, surname in enumerate(surnames)
+    ]
+    header = "Accession;MRN;Barcode;NHS number;Wer;Fallnummer;Hosp No;Day;Received;Serial;Cells;Score"
+    (tmp_path / "lis.csv").write_text("\n".join([header, *rows]))
+    read = identifiers_in(read_table(tmp_path / "lis.csv", ["MRN"]))
+    return Pseudonyms(tmp_path, [], {*read, "H26-0302", "H20-2603", "H26-2026"})
+
+
+@pytest.mark.parametrize(
+    "written",
+    "4400008|9434765914|440-0009|H26-07019|26-7005|91230013|H26-7010/7011/7012|H26-7010 and 7011|55660017|RX330018|"  # noqa: SIM905
+    "Zorblatq|MÜLLER|Anna Brown|anna zorblatq".split("|"),
+)
+def test_an_id_or_a_name_is_withheld_under_any_heading_and_typed_otherwise(after_export, written):
+    assert re.fullmatch(r"See (\[withheld\](/| and )?)+\.", after_export.scrub(f"See {written}."))
+
+
+def test_dates_counts_serial_numbers_and_words_stay(after_export):
+    text = "Brown pigment on 26-03-02, 2026-03-02, 20260305 or in 2026-03; SN1234561; 117649 cells, 7011 at 26.7005"
+    assert after_export.scrub(text) == after_export.withhold(text) == text
+    assert after_export.scrub("H26-7010, 2026-03-02, 120 tiles") == "[withheld], 2026-03-02, 120 tiles"
+    assert after_export.withhold("SN 267005, 4400008, 943 476 5914") == "SN 267005, [withheld], [withheld]"

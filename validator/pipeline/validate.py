@@ -19,6 +19,7 @@ from validator.pipeline.inputs import Inputs, RunSettings, read_inputs
 from validator.pipeline.issue import open_register
 from validator.pipeline.observe import analyse, register_scans
 from validator.pipeline.reports import Issuer, Report
+from validator.preflight import check_study
 from validator.register.grid import refuse_respelled_scanners
 from validator.report import check_renderer
 from validator.review.pictures import Photographer, Pictures
@@ -82,6 +83,9 @@ def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
         check_renderer()
         key = load_key(settings.seal_key, settings.timestamp_url)  # first, so that a bad one costs no time
         study, names = inputs.study, pseudonyms_of(inputs.study, settings.private)
+        if study.config.events and study.kind == "slides":  # A reason may name a barcode. The surveys are cached.
+            surveys = check_study(study, (), inputs.profile, inputs.machine, progress).readable
+            names.learn(one.description.barcode for one in surveys.values())
         register = enter_events(register, key, declared_events(study.config, study.root, study.scanners, names))
         with Cache(settings.cache).in_use(settings.out / "reports"):
             return _stages(Issuer(StudyHistory(inputs, register, names), key), progress)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.register.chain import FOLDER, PRIVATE
-from validator.register.store import Register
+from validator.register.store import SECRET, Register
 from validator.results import Results
 from validator.results.changes import changed_calls
 from validator.results.record import Statement
@@ -33,9 +33,14 @@ def approve_and_enter(
     if any(person.made_with(key.certificate) for person in report.signatures[1:]):
         warnings.append(ONE_KEY)
     out = output_folder_of(report.path)
+    if statement.comment and not (out and (out / SECRET).exists()):
+        warnings.append(
+            "The comment was not checked for ids of slides or patients, since the record is away from the private "
+            "folder that knows them. Read it again before you share the signed file."
+        )
     if out is None:
         return approve(report, key, meaning, decisions, comment), warnings
-    if statement.comment:
+    if statement.comment and (out / SECRET).exists():
         _refuse_slide_ids(out / PRIVATE, report.record.report_id, statement.comment)
     with Register.writing(out) as register:
         later = _later_records(register, report.record.report_id)
@@ -82,10 +87,10 @@ def _later_records(register: Register, record_id: str) -> list[str]:
 
 def _refuse_slide_ids(private: Path, report_id: str, comment: str) -> None:
     """The comment goes into the shared report."""
-    from validator.study.pseudonyms import SECRET, Pseudonyms
+    from validator.study.pseudonyms import Pseudonyms
 
     slide_ids = read_pseudonyms(private / report_id / "pseudonyms.csv").values()
-    scrubbed = Pseudonyms(private, slide_ids).scrub(comment) if (private / SECRET).exists() else comment
+    scrubbed = Pseudonyms(private, slide_ids).scrub(comment)
     if scrubbed != comment:
         cause = "It names a slide or patient by an id, and no id may enter the report."
         raise InputError("--comment", cause, f"Use the pseudonym: {scrubbed}")

@@ -11,7 +11,8 @@ from filelock import FileLock
 
 from validator.runtime.files import written_whole
 from validator.study.label_rows import starts
-from validator.study.names import folded
+from validator.study.names import folded, loose
+from validator.study.patients import NAMES_THAT_ARE_WORDS, PERSON
 
 FILE = "identifiers"
 
@@ -24,6 +25,14 @@ _PIECE = re.compile(
     r"|\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+"
 )
 _SEPARATORS = re.compile(r"[\W_]+")
+_DATE_OR_DECIMAL = re.compile(
+    r"(?<!\d)(?:\d\d?[-/]\d\d?[-/](?:19|20)?\d\d|(?:19|20)\d\d[-/](?:\d\d?[-/]\d\d?|\d\d?|20\d\d)"
+    r"|(?:0?\d|1[0-2])[-/](?:19|20)\d\d)(?!\d)|\d+[.:]\d+"
+)
+_GROUPED_DIGITS = re.compile(r"\d+(?:[ /–-]\d+)*")
+_NEXT_NUMBER = re.compile(r" ?(?:[/+&,–-]|\.\.|and|to) ?(\d{3,})")  # as in H26-7010/7011
+_NEAR = 12  # characters, which hold any date
+_FEWEST_DIGITS = 6  # of a number that is known however it is grouped
 
 
 class Mention(NamedTuple):
@@ -40,7 +49,8 @@ class Identifiers:
         self._hashes = self._stored()
 
     def add(self, names: set[str]) -> None:
-        self._hashes.update(self._hash(name) for name in names | _accessions_in(names) if _identifies(name))
+        for name in filter(_identifies, names | _accessions_in(names)):
+            self._hashes.update(map(self._hash, _spellings_of(name) | _number_in(name)))
 
     def remember(self) -> None:
         with FileLock(self._path.with_name(".secret.lock")), written_whole(self._path) as scratch:
@@ -56,17 +66,27 @@ class Identifiers:
                 continue
             ends = [end for _, end in pieces[at : at + _MOST_PIECES] if text.count(" ", start, end) <= _MOST_SPACES]
             for end in reversed(ends):
-                written = text[start:end]
                 is_word = not re.search("[A-Za-z0-9]", text[max(start - 1, 0) : start] + text[end : end + 1])
-                could_be = (in_prose and is_word) or _can_be_nothing_else(written, in_prose=in_prose)
-                if could_be and self._hash(written) in self._hashes:
-                    yield Mention(start, end, is_word)
-                    taken = end
+                if self._knows(_readings(text, start, end, in_prose=in_prose, is_word=is_word)):
+                    found = [Mention(start, end, is_word), *self._next_numbers(text, start, end)]
+                    yield from found
+                    taken = found[-1].end
                     break
 
-    def _hash(self, name: str) -> bytes:
-        spelling = _spelling_of(name).encode(errors="surrogateescape")
-        return blake2b(spelling, key=self._secret, digest_size=_BYTES).digest()
+    def _next_numbers(self, text: str, start: int, end: int) -> Iterator[Mention]:
+        """Yield the numbers after an id that stand for other ids with the same start."""
+        written = text[start:end]
+        while (number := _NEXT_NUMBER.match(text, end)) and not _DATE_OR_DECIMAL.match(text, number.start(1)):
+            if not self._knows(_spellings_of(written[: -len(number[1])] + number[1])):
+                return
+            end = number.end()
+            yield Mention(number.start(1), end, is_word=False)
+
+    def _knows(self, spellings: set[str]) -> bool:
+        return any(self._hash(spelling) in self._hashes for spelling in spellings)
+
+    def _hash(self, spelling: str) -> bytes:
+        return blake2b(spelling.encode(errors="surrogateescape"), key=self._secret, digest_size=_BYTES).digest()
 
     def _stored(self) -> set[bytes]:
         content = self._path.read_bytes() if self._path.exists() else b""
@@ -80,11 +100,35 @@ def _accessions_in(slide_ids: set[str]) -> set[str]:
     return {start for start, count in shared.items() if count <= most and _can_be_nothing_else(start, in_prose=True)}
 
 
-def _spelling_of(name: str) -> str:
-    """Return one spelling for H26-7001, h26/7001 and H267001. Short ids and plain numbers keep their separators."""
+def _readings(text: str, start: int, end: int, *, in_prose: bool, is_word: bool) -> set[str]:
+    """Return the spellings under which this part of the text would be an id."""
+    written, readings = text[start:end], set()
+    if (in_prose and is_word) or _can_be_nothing_else(written, in_prose=in_prose):
+        readings |= _spellings_of(written)
+    if in_prose and is_word and written[0].isupper():
+        readings.add(PERSON + folded(written))
+    if _GROUPED_DIGITS.fullmatch(written):
+        around = _DATE_OR_DECIMAL.finditer(text, max(start - _NEAR, 0), end + _NEAR)
+        is_long = (in_prose and is_word) or sum(map(str.isdigit, written)) > _FEWEST_DIGITS
+        if is_long and not any(other.start() < end and start < other.end() for other in around):
+            readings |= _number_in(written)
+    return readings
+
+
+def _spellings_of(name: str) -> set[str]:
+    """H26-7001 shares one with h26/7001, H267001 and H26-07001. Short ids and plain numbers keep their separators."""
     name = folded(name)
     bare = _SEPARATORS.sub("", name)
-    return bare if _is_accession(bare) else re.sub(r"^[\W_]+|[\W_]+$", "", name)
+    if not _is_accession(bare):
+        return {re.sub(r"^[\W_]+|[\W_]+$", "", name)}
+    without_zeros = loose(name)
+    return {bare, without_zeros} if sum(map(str.isdigit, without_zeros)) > 2 else {bare}
+
+
+def _number_in(name: str) -> set[str]:
+    """Return an id's digits without letters, separators or leading zeros, if they are enough to tell it by."""
+    digits = re.sub(r"\D", "", folded(name)).lstrip("0")
+    return {f"number {digits}"} if len(digits) >= _FEWEST_DIGITS else set()
 
 
 def _is_accession(bare: str) -> bool:
@@ -100,4 +144,4 @@ def _can_be_nothing_else(written: str, *, in_prose: bool) -> bool:
 
 def _identifies(name: str) -> bool:
     """An id such as 7 or 60 cannot be told from a count in a sentence, and identifies nobody."""
-    return len(name) > 2 and not re.fullmatch(r"[1-9]\d\d", name)
+    return len(name) > 2 and not re.fullmatch(r"[1-9]\d\d", name) and name.casefold() not in NAMES_THAT_ARE_WORDS

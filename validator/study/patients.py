@@ -7,8 +7,8 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.study.classes import no_result
-from validator.study.names import SHORTENED, Lookalikes, difference
-from validator.study.problems import Problems
+from validator.study.names import SHORTENED, Lookalikes, difference, folded
+from validator.study.problems import MAX_SCANNERS, Problems
 from validator.study.tables import Table, TableRow, column_key
 from validator.wording import counted, quoted
 
@@ -28,6 +28,20 @@ _LIKE_AN_ID = re.compile(
     r"(slide|case|specimen|sample|container|lab|request|hospital|nhs|chi|pat|patient)(id|identifier|no|nr|num|number)"
     r"|(patient|slide|file|last|first|family|given|sur|full)?name|accession.*|.*barcode|case|patient|path|id"
 )
+_LIKE_A_NAME = re.compile(r"(pat|patient(s|en)?|last|first|family|given|sur|fore|full|nach|vor)?name|patient")
+# Six digits or more, with a few letters. No date fits: neither 2026-03-02, 02-Mar-2026 nor 20260302.
+_ID_CELL = re.compile(
+    r"(?=(\D*\d){6})(?!\d\d?\W\w{1,3}\W\d\d|(19|20)\d\d(\W\d\d?\W\d\d?|[01]\d[0-3]\d(\d{4}|\d{6})?)(T|\b))"
+    r"[^\W\d]{0,6}([ /_-]?\d++[^\W\d]{0,2}){1,4}([ /_-][^\W_]{1,4}){0,3}"
+)
+_NAME_CELL = re.compile(r"[A-ZÀ-Þ][^\d,^]{1,30}(, ?|\^)[A-ZÀ-Þ][^\d,]{0,30}")
+PERSON = "person "  # before one word of a name, which counts only with a capital
+NAMES_THAT_ARE_WORDS = frozenset(
+    "april august best black block blue brown case day early field glass good gray green grey gross hall head june "  # noqa: SIM905
+    "lab large light little long low march mark may new not pass patient pink read red see sharp short small test the "
+    "unknown ward white will young".split()
+)
+_ROWS_TRIED = 1000
 _TCGA = re.compile(r"TCGA-[0-9A-Z]{2}-[0-9A-Z]{4}(?![0-9A-Za-z])")
 
 
@@ -43,11 +57,36 @@ def identifies(column: str) -> bool:
 
 def identifiers_in(table: Table, mapped: Iterable[str] = ()) -> set[str]:
     """Return what names a slide or a patient in any row, whether or not the study uses that row."""
+    named = {at for column in (*mapped, *filter(identifies, table.header)) for at in table.places(column)}
+    tried = table.rows[:: len(table.rows) // _ROWS_TRIED + 1]
     found: set[str] = set()
-    for column in {*mapped, *filter(identifies, table.header)}:
-        for at in table.places(column):
-            found.update(row.cells[at] for row in table.rows if at < len(row.cells))
+    for at, header in enumerate(table.header):
+        sample = _filled(tried, at)
+        of_persons = _LIKE_A_NAME.fullmatch(column_key(header)) or _are_mostly(_NAME_CELL, sample)
+        if of_persons or at in named or _are_mostly(_ID_CELL, sample):
+            cells = set(_filled(table.rows, at))
+            found |= cells
+            if of_persons:
+                found.update(*(names_of_person(cell) for cell in cells if not re.search(r"\d", cell)))
     return found
+
+
+def names_of_person(cell: str) -> set[str]:
+    """Return what to learn from "Smith, Anna": the name in both orders, and each of its words."""
+    words = re.findall(r"[^\W_]+", cell)
+    alone = [word for word in words if len(word) > 2 and folded(word) not in NAMES_THAT_ARE_WORDS]
+    return {" ".join(words), " ".join(words[1:] + words[:1]), *(PERSON + word for word in alone)}
+
+
+def _filled(rows: Iterable[TableRow], at: int) -> list[str]:
+    return [row.cells[at] for row in rows if at < len(row.cells) and row.cells[at]]
+
+
+def _are_mostly(form: re.Pattern[str], cells: list[str]) -> bool:
+    """Serial numbers and codes have the form of an id too, but a few of them fill a whole column."""
+    distinct = set(cells)
+    is_varied = len(distinct) > max(2, min(MAX_SCANNERS, len(cells) / 4))
+    return is_varied and sum(bool(form.fullmatch(cell[:80])) for cell in distinct) >= 0.8 * len(distinct)
 
 
 class PatientIds:
