@@ -17,6 +17,9 @@ def labelled(root, ids, export, mapping):
         (["H26-0711_1_HE", "H26-0712_1_HE"], "H26-0071,1,pos\nH26-0712,1,neg", {"H26-0712_1_HE": 0}),
         (["H26-0711"], "H26-0071,1,pos\nH26-0711,1,neg", {"H26-0711": 0}),
         (["H26-711", "H26-712"], "H26-71,1,pos\nH26-712,1,neg", {"H26-712": 0}),
+        (["H26-71-1", "H26-73-1"], "H26-71,1,neg\nH26,,pos", {"H26-71-1": 0}),
+        (["H26-7001", "H25-1"], "H26,,pos\nH25,1,neg", {"H25-1": 0}),
+        (["P26-01", "P26-02"], "P26,,pos", {"P26-01": 1, "P26-02": 1}),
         (["260711", "260712"], "26,0711,pos\n26,0712,neg", {"260711": 1, "260712": 0}),
     ],
 )
@@ -33,6 +36,8 @@ def test_an_accession_and_its_part_are_not_taken_for_another_accession(tmp_path,
         ("ER", "95", "46027", "made a date"),
         ("ER", "95%", "0.9", "could be 0.9% or 90%"),
         ("ER", "95%", "1", "could be 1% or 100%"),
+        ("ER %", "95", "01.05", "looks like a date"),
+        ("ER %", "95", "1.05", None),
         ("ER %", "95", "0.9", None),
         ("ER", "95%", "0", None),
         ("ER H-score", "95", "222", None),
@@ -69,3 +74,10 @@ def test_two_forms_of_date_are_read_where_no_spreadsheet_explains_them():
     assert read_dates(dict.fromkeys(["2026-03-09", "2026-03-19", "17/09/2026"], "here"))["2026-03-09"] == date(
         2026, 3, 9
     )
+
+
+@pytest.mark.parametrize(("cell", "refused"), [("0.5%", True), ("80%", False)])
+def test_a_percentage_among_shares_is_not_held_against_a_share(tmp_path, cell, refused):
+    mapping = "id: Acc, columns: {er: {positive_from: 0.01}}"
+    found = problems(labelled(tmp_path, ["a1", "a2"], f"Acc,ER\na1,0.95\na2,{cell}", mapping))
+    assert ["could be 0.01% or 1%" in one for one in found] == ([True] if refused else [])

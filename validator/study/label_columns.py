@@ -59,6 +59,11 @@ class LabelColumn:
     def _has_percent_signs(self) -> bool:
         return any("%" in cell and amount(cell) for cell in set(map(self.cell, self.table.rows)))
 
+    @cached_property
+    def _has_shares(self) -> bool:
+        bare = [amount(cell) for cell in set(map(self.cell, self.table.rows)) if "%" not in cell]
+        return any(span and 0 < span[0] <= 1 for span in bare)
+
     def _doubt(self, cell: str) -> str | None:
         """Say why a number may not be the measurement that it seems to be."""
         cutoff, span = self.declared.positive_from, amount(cell)
@@ -70,6 +75,10 @@ class LabelColumn:
             return "is no percentage: it may be a code, or a range that a spreadsheet made a date"
         if cutoff <= _HIGHEST_SCORE < value and (like_a_code(value) or like_a_day(value)):
             return "looks like a code, or a range that a spreadsheet made a date"
+        if re.fullmatch(r"0[1-9][.,][0-3]\d", cell):
+            return 'looks like a date, which a spreadsheet makes of a range such as "1-5"'
+        if "%" in cell and span[0] / 100 < cutoff <= span[0] and cutoff < 1 and self._has_shares:
+            return f"stands among shares, so the cut-off could be {cutoff:g}% or {100 * cutoff:g}%"
         is_bare = "%" not in cell and span[0] == span[1]
         if self._has_percent_signs and is_bare and value <= 1 and value < cutoff <= 100 * value:
             return f"could be {value:g}% or {100 * value:g}%, since other cells have a percent sign"

@@ -11,6 +11,7 @@ from validator.study.tables import Table, TableRow
 
 # Where an accession can end in a slide's id: at a separator, or before the block in H26-7013A1.
 _END = re.compile(r"[\W_]+|(?<=\d{3})(?=[^\W\d_])|$")
+_AT_MOST_A_YEAR = re.compile(r"\D*(\d\d|(19|20)\d\d)?")
 
 
 def written_id(table: Table, row: TableRow, columns: Sequence[str]) -> str:
@@ -34,6 +35,12 @@ def starts(slide_id: str) -> list[str]:
 
 def _unseparated(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _is_cut_short(start: str, slide_id: str, *, among_longer_ids: bool) -> bool:
+    """H26 is no accession of H26-7001, whereas P26 may be the case of P26-01 if all rows are written so."""
+    number = re.match(r"[\W_]*(\d+)", slide_id[len(start) :])
+    return bool(number and _AT_MOST_A_YEAR.fullmatch(start) and (among_longer_ids or len(number[1]) > 3))
 
 
 def rows_of_slides(
@@ -65,6 +72,7 @@ def rows_of_slides(
     if all(key in patients.names(key) for key in exact.keys() & slide_ids):
         of_patient = exact | of_patient
     twins = Lookalikes(slide_ids if declared else ())
+    has_longer_ids = declared and any(re.search(r"\d\D+\d", cell) for cell in table.cells(columns[0]))
 
     def candidates(slide_id: str) -> Iterator[list[TableRow] | None]:
         yield exact.get(slide_id)
@@ -73,6 +81,8 @@ def rows_of_slides(
         elif declared and not twins.of(slide_id):
             yield alike.get(loose(slide_id)) or longer.get(loose(slide_id))
             for start in starts(slide_id):
+                if _is_cut_short(start, slide_id, among_longer_ids=has_longer_ids):
+                    break
                 yield exact.get(start) or alike.get(loose(start)) or unseparated.get(_unseparated(start))
         yield from map(of_patient.get, patients.names(slide_id))
 
