@@ -198,13 +198,15 @@ def test_a_series_that_the_archive_lists_in_part_is_not_taken(tmp_path):
 
 def test_real_fields_survive_a_killed_server_and_measure_as_from_a_folder(shared, tmp_path, monkeypatch):
     ids = [f"H26-070{number}" for number in range(1, 7)]
-    data, plain = study(tmp_path, ids), tmp_path / "plain/data"
+    event = "events: [{date: 2026-01-02, kind: service, scanner: New, reason: BCH-91230001 jammed}]"
+    data, plain = study(tmp_path, ids, STUDY + event), tmp_path / "plain/data"
     shutil.copytree(data, plain)
     for day, slide_id in enumerate(ids, 1):
         for scanner, source, serial in (("Old", "AT2", "S1"), ("New", "GT450", "S2")):
             field = np.asarray(Image.open(shared / f"data/plism/{source}/field0{day}.webp").convert("RGB"))
             pixels = np.pad(field, ((512, 512), (512, 512), (0, 0)), constant_values=240)
-            levels = scan(tmp_path / "files", slide_id, serial, f"2026030{day}093000", pixels, mpp=0.25)
+            how = (f"BCH-9123000{day}", serial, f"2026030{day}093000", pixels)
+            levels = scan(tmp_path / "files", *how, mpp=0.25, AccessionNumber=slide_id)
             shutil.copytree(levels[0].parent, plain / "slides" / scanner / slide_id)
     server, save, saved = Orthanc(tmp_path), Archive.save, []
 
@@ -231,6 +233,7 @@ def test_real_fields_survive_a_killed_server_and_measure_as_from_a_folder(shared
     pulled, direct = (
         command(*flags, "--data", one, "--device", "cpu", out=one.parent / "out") for one in (data, plain)
     )
+    assert "[withheld] jammed" in next(plain.parent.glob("out/*/*/event.json")).read_text()
     assert pulled.results.measurements
     assert pulled.results.measurements == direct.results.measurements
     assert command("verify", pulled.folder).code == 0
