@@ -195,3 +195,8 @@ def test_a_pilot_of_another_kind_is_refused():
     pilot = Path(__file__).parents[1] / "releases/1.0.0/report"
     outcome = command("plan", "--profile", KI67, "--pilot", pilot)
     assert (outcome.code, "It is of calls" in outcome.stderr) == (2, True)
+
+
+def test_fractions_or_a_code_on_one_scanner_are_refused(tmp_path):
+    assert 'no value on "new" is above 1' in run(KI67, site(tmp_path, {"AT2": ki67(), "new": ki67() / 100})).stderr
+    assert "999 looks like a code" in run(KI67, site(tmp_path, {"AT2": [12, 40], "new": [13, 999]})).stderr

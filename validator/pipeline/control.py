@@ -68,12 +68,12 @@ def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> Cont
     slide_ids = {slide_id for _, slide_id in controls.received}
     slide_ids |= {name for event in config.events for name in (event.control, event.by) if name}
     names = Pseudonyms(settings.private, slide_ids, _other_names(controls))
-    declared = list(declared_events(config, controls.root, controls.scanners, names))
 
     watch_scans(controls.scans.values())
     held.enter_context(Cache(settings.cache).in_use(settings.out / "qc"))
     tested = model_under_test(register, controls, names, settings, logbook, progress)
     names.learn(survey.description.barcode for survey in tested.embedded.features.surveys.values())
+    declared = list(declared_events(config, controls.root, controls.scanners, names))
     previous = previous_checks(register, tested.model, controls.scanners)
     events = dated_events(controls, lambda slide_id: _was_control(names[slide_id], previous))
     measured = _measured(controls, tested, names, problems)

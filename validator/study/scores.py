@@ -238,13 +238,37 @@ class _TaskReader:
     def _refuse_fractions(self, name: str, scored: dict[Key, tuple[float, ...]], problems: Problems) -> None:
         """Read as percentages, scores of 0 to 1 would shrink every difference a hundredfold."""
         columns = self.kind.measured.values()
-        highest = max((outputs[column] for outputs in scored.values() for column in columns), default=1)
-        if scored and self.task.given_as_fractions(highest):
-            cause = f'The profile gives "{name}" in percent, and no value is above 1.'
+        highest = {key: max(outputs[column] for column in columns) for key, outputs in scored.items()}
+        if not scored:
+            return
+        if self._like_fractions(max(highest.values())):
+            where = ""
+        elif not self._percent_signs and (scanners := list(self._on_another_scale(highest))):
+            where = f" on {quoted(scanners)}"
+        else:
+            return
+        if self.quantity:
+            cause = f'The profile gives "{name}" in percent, and no value{where} is above 1.'
             problems.error(self.table.path, cause, "Write 23 or 23% for 0.23.")
-        elif not self.quantity and (self.low, self.high) == (0, 100) and highest <= self._scaled(1):
-            cause = f'The profile gives a range of 0 to 100, and no score for "{name}" is above 1.'
+        else:
+            cause = f'The profile gives a range of 0 to 100, and no score for "{name}"{where} is above 1.'
             problems.error(self.table.path, cause, "Write the scores on that scale, or set the range to [0, 1].")
+
+    def _like_fractions(self, highest: float) -> bool:
+        if self.quantity:
+            return self.task.given_as_fractions(highest)
+        return (self.low, self.high) == (0, 100) and highest <= self._scaled(1)
+
+    def _on_another_scale(self, values: dict[Key, float]) -> Iterator[str]:
+        """Yield each scanner with values up to 1 for slides that read ten times as high elsewhere."""
+        by_scanner: dict[str, dict[str, float]] = defaultdict(dict)
+        for (scanner, slide_id), value in values.items():
+            by_scanner[scanner][slide_id] = value
+        for scanner, own in by_scanner.items():
+            if len(own) > 2 and self._like_fractions(max(own.values())):
+                anywhere = max(value for (_, slide_id), value in values.items() if slide_id in own)
+                if 0 < 10 * max(own.values()) <= anywhere and not self._like_fractions(anywhere):
+                    yield scanner
 
     def _refuse_codes(self, scored: dict[Key, tuple[float, ...]], problems: Problems) -> None:
         """A code for "no result" that all scanners share would count as a perfect reading, and pin the regression."""
@@ -255,8 +279,9 @@ class _TaskReader:
         width = max(plain) - min(plain) or _LARGEST
         low, high = (0, 100) if self.in_percent else (min(plain) - width, max(plain) + width)
         for own in by_slide.values():
-            if all(not low <= value <= high and like_a_code(value) for value in own.values()):
-                key, value = next(iter(own.items()))
+            codes = {key: value for key, value in own.items() if not low <= value <= high and like_a_code(value)}
+            if codes and (self.in_percent or codes == own):
+                key, value = next(iter(codes.items()))
                 cause = f"The value {value:g} looks like a code for a missing result."
                 fix = "Leave the cell empty. If it is a reading, give the product's scores.range in the profile."
                 problems.error(self.table.place(self.readings[key][1]), cause, fix)
