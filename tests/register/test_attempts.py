@@ -194,6 +194,13 @@ def test_a_failed_scanner_that_may_have_been_renamed_is_named(lab):
     assert lab.run(scanned(2), name="C").conduct.scanners["C"].failed_elsewhere == ("B",)
 
 
+def test_a_new_version_s_undated_scores_of_the_same_slides_are_of_the_stored_scans(lab):
+    lab.run(scanned(1), f"{DECLARED}product: Ours\nproduct_version: '1'", since=40)
+    second = f"{service(20)}product: Ours\nproduct_version: '2'"
+    assert lab.run(scanned(2), second).trace.scanned_from["B"].day == ago(40)
+    assert lab.run(scanned(3), second.replace("'2'", "'3'"), since=10).trace.scanned_from["B"].day == ago(10)
+
+
 def test_what_is_not_stated_never_hides_a_fail(lab):
     assert lab.run(scanned(1, 1.5), "").verdict == "fail"
 

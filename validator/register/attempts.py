@@ -107,6 +107,12 @@ class ScannerPast:
         """Yield the cases whose file it had, whatever its model, or whose very scores."""
         files = set(earlier.trace.files.get(earlier.scanner, {}).values())
         yield from (case for case, digest in self.now.files.get(self.scanner, {}).items() if digest in files)
+        is_of_another_version = any(map(self.model.is_other_version_of, earlier.entry.models))
+        if is_of_another_version and not self.now.files and not self.began:
+            # A new version usually scores the stored scans, so only a date can show that these are new ones.
+            yield from (
+                earlier.trace.cases_with_results(earlier.scanner).intersection(self.now.cases) - self.dates.keys()
+            )
         for was, task in earlier.tasks.items() if earlier.is_repeated else ():
             then, now = earlier.trace.outputs_of(was, earlier.scanner), self.now.outputs_of(task, self.scanner)
             yield from (case for case, outputs in now.items() if outputs and then.get(case) == outputs)
