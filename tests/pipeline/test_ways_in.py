@@ -12,7 +12,6 @@ import yaml
 
 from tests.heads.reference import ReferenceHead, as_clam_sb
 from tests.pipeline.sites import (
-    DECLARED,
     QUICK_HEADS,
     WIDTH,
     command,
@@ -66,7 +65,7 @@ def test_a_later_study_can_name_the_saved_heads(trained, tmp_path):
     (description,) = (data.parent / "out" / "heads").glob("*/er.yaml")
     assert "train-0" not in description.read_text()
     later = shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("training"))
-    (later / "study.yaml").write_text(f"reference: ref\nhead: {description}\n")
+    (later / "study.yaml").write_text(f"reference: ref\nsampling: random\nhead: {description}\n")
     outcome = run("breast-er", later)
     assert (outcome.results.head_source, outcome.results.heads[0].surrogate) == ("frozen", True)
     assert estimates(outcome) == estimates(first)
@@ -145,7 +144,7 @@ class TestDeployedHead:
     def site(self, tmp_path):
         """A CLAM-SB ensemble whose outputs are (positive, negative), and three of its production scores."""
         data = feature_site(tmp_path / "data", {"twin": np.copy}, cases=12, training=0)
-        (data / "study.yaml").write_text(f"reference: ref\nhead: heads/er.yaml\n{DECLARED}")
+        (data / "study.yaml").write_text("reference: ref\nhead: heads/er.yaml\n")
         (data / "heads").mkdir()
         torch.manual_seed(0)
         members = [ReferenceHead(WIDTH, 8, 4) for _ in range(2)]
