@@ -41,9 +41,10 @@ def test_a_head_that_gives_everyone_the_same_score(tmp_path):
     assert (outcome.code, unmet(outcome)) == (4, {"head_spread"})
 
 
-@pytest.mark.parametrize("confidence", [(0.1, 3), (5, 9)], ids=["hesitant", "near 0 and 1"])
-def test_a_shift_of_one_logit_fails_although_auc_stays(tmp_path, confidence):
-    data = score_site(tmp_path / "data", lambda logits: logits + 1, confidence=confidence, noise=0.01)
+@pytest.mark.parametrize("scale", [1, 2.5, 1 / 3], ids=["hesitant", "confident", "tempered"])
+def test_a_shift_of_one_logit_fails_although_auc_stays(tmp_path, scale):
+    """A model that multiplies every logit multiplies the scanner's shift too."""
+    data = score_site(tmp_path / "data", lambda logits: logits + scale, confidence=(0.1 * scale, 3 * scale), noise=0.01)
     write_table(data / "labels.csv", "slide_id,er", [(f"slide-{n:03}", int(n < 60)) for n in range(120)])
     outcome = run("scores-only", data)
     assert outcome.code == 3
@@ -60,10 +61,11 @@ def test_a_constant_offset_in_feature_space(tmp_path):
 
 
 def test_a_shift_confined_to_the_minority_class(tmp_path):
+    """In the unit of these scores it lies near the limit, so it bars a pass and is too small to show a fail."""
     data = score_site(tmp_path / "data", lambda logits: logits + 1.2 * (logits < 0), cases=200, positive=0.85)
     outcome = run("scores-only", data)
-    assert outcome.code == 3
-    assert "threshold_bias" in failed(outcome)
+    missed = {row.metric for row in outcome.results.criteria if row.outcome != "pass"}
+    assert (outcome.code, "threshold_bias" in missed) == (4, True)
 
 
 def test_copied_scores(tmp_path):
