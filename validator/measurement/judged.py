@@ -105,7 +105,7 @@ class JudgedCases:
     def without_zeros(self) -> "JudgedCases":
         """A quantity's cases without those that are zero on every scanner, where they would dilute the differences."""
         zero = ~np.stack(self.outputs).any(axis=(0, 1, 3))
-        return self.among(np.flatnonzero(~zero)) if zero.sum() > _MOST_ZEROS * len(zero) else self
+        return self.among(np.flatnonzero(~zero)) if zero.sum() > _MOST_ZEROS * len(self.patients) else self
 
     def of_head(self, head: int) -> "JudgedCases":
         return replace(self, heads=[own[head, None] for own in self.outputs])

@@ -90,7 +90,7 @@ class Subgroups:
         return len(self.values)
 
     def urgency(self, taken: Floats, turn: int) -> Floats:
-        return NEEDED * (taken < self.wanted)
+        return np.where(taken < self.wanted, NEEDED, 0.0)
 
 
 @dataclass(frozen=True)
