@@ -72,12 +72,13 @@ class Ledger:
     def verification(self, report, verdict="pass", **more):
         return self.report(verdict, kind="verification", verifies=report.record_id, **more)
 
-    def controls(self, in_control=True):
+    def controls(self, in_control=True, of=None):
         visit = Moment(date=on(self.day))
         alarms = () if in_control else (Alarm(first=visit, last=visit, anchored=True),)
         summary = ControlSummary(latest=visit, last_good=visit if in_control else None, anchored=True, alarms=alarms)
         verdict = "in_control" if in_control else "out_of_control"
-        return self._add("qc", models=(model(),), verdict=verdict, scanners={"new": verdict}, controls={"new": summary})
+        content = {"verdict": verdict, "scanners": {"new": verdict}, "controls": {"new": summary}}
+        return self._add("qc", models=(of or model(),), **content)
 
     def event(self, kind, day=None, scanner="new", reason="Generated", **more):
         event = Event(kind=kind, scanner=scanner, date=on(self.day if day is None else day), reason=reason, **more)

@@ -162,6 +162,41 @@ def test_only_an_accepted_visit_with_its_cause_closes_an_alarm(lab):
     assert lab.status() == "cleared"
 
 
+@pytest.mark.parametrize(
+    ("product", "scanned", "word"),
+    [("ER-Net", 0, "suspended"), ("ER-Net", 2, "cleared, with conditions"), ("Other", 0, "cleared, with conditions")],
+)
+def test_the_open_alarm_of_another_model(lab, product, scanned, word):
+    lab.accepted()
+    lab.at(1).controls(in_control=False)
+    lab.at(3).accepted(of=model("2", product), scanned=scanned)
+    cell = lab.cell(version="2")
+    assert (cell.word, "alarm of ER-Net 1 has been open" in cell.reason) == (word, True)
+    good = lab.at(4).controls()
+    assert (good.record_id in lab.cell(version="2").next) == (word == "suspended")
+    lab.decide(good, comment="Dust")
+    assert lab.cell(version="2").word == "cleared"
+
+
+@pytest.mark.parametrize("what", [{}, {"scanner": None, "model": ModelRecord.of({}, product="ER-Net", version="1")}])
+def test_only_new_scans_end_a_withdrawal(lab, what):
+    first = lab.accepted()
+    lab.at(1).event("withdrawn", **what)
+    lab.at(2).accepted(scanned=first)
+    assert lab.cell().word == "withdrawn"
+    lab.at(3).accepted()
+    assert lab.status() == "cleared"
+
+
+def test_a_cell_says_why_an_acceptance_did_not_count(lab):
+    report = lab.accepted()
+    lab.at(3).event("firmware")
+    lab.at(5).decide(lab.verification(report, scanned=2))
+    assert f"began before the change of {on(3)}" in lab.cell().reason
+    lab.at(6).decide(lab.controls(in_control=False), comment="It will do")
+    assert "does not end with a visit in control" in lab.cell().reason
+
+
 def test_controls_and_the_review_fall_due(lab):
     lab.accepted(next_review=on(50))
     assert [lab.status(day) for day in (30, 31)] == ["cleared", "overdue"]

@@ -21,7 +21,8 @@ def page(tmp_path_factory):
     lab.report(of=model("3"))
     lab.register()
     assert command("status", "--on", on(26), out=lab.out).code == 0
-    return lab.out / "status.html"
+    assert not (lab.out / "status.html").exists()
+    return lab.out / f"status-{on(26)}.html"
 
 
 @pytest.mark.parametrize("width", [1400, 360])
@@ -39,6 +40,7 @@ def test_what_is_due_is_in_order_of_urgency(tab, page):
     tab.open(page, 1400)
     words = tab.evaluate("[...document.querySelectorAll('#due .badge')].map((one) => one.textContent)")
     assert list(dict.fromkeys(words)) == ["suspended", "awaiting decision", "not cleared", "cleared"]
+    assert "is the reference" in tab.evaluate("document.querySelector('#due li:last-child').innerText")
 
 
 def test_a_tap_on_the_timeline_opens_the_evidence(tab, page):

@@ -21,7 +21,7 @@ version_option = click.option("--product-version", "version", metavar="VERSION",
 
 @click.command()
 @options.out
-@click.option("--on", metavar="DATE", help="Answer for this day. [default: today]")
+@click.option("--on", metavar="DATE", help="Answer for this day, in OUT/status-DATE.html. [default: today]")
 @click.option("--scanner", metavar="NAME", help="Exit 0 if the model is cleared on this scanner, and else 3.")
 @product_option
 @version_option
@@ -58,7 +58,8 @@ def status(
     refuse_respelled_scanners(register, ())
     whole = grid_of(register, _day(on) if on is not None else date.today(), trust or trusted_certificates(out))
     page = status_page(register, whole, laboratory.site.name)
-    with written_whole(out / PAGE) as scratch:
+    written = out / (PAGE if whole.on == date.today() else f"status-{whole.on}.html")
+    with written_whole(written) as scratch:
         scratch.write_bytes(page)
     if pack:
         from validator.register.pack import write_pack
@@ -70,10 +71,10 @@ def status(
     grid = narrowed(whole, scanner, product, version)
     asked = gate(grid) if scanner and not grid.problems else None
     if as_json:
-        print_json(grid.model_dump(mode="json") | {"page": out / PAGE, "pack": pack})
+        print_json(grid.model_dump(mode="json") | {"page": written, "pack": pack})
     else:
         _print_grid(grid, asked)
-        click.echo("\n".join([f"Page: {out / PAGE}", *([f"Pack: {pack}"] if pack else [])]))
+        click.echo("\n".join([f"Page: {written}", *([f"Pack: {pack}"] if pack else [])]))
     for problem in grid.problems:
         click.echo(f"error: {problem}", err=True)
     if grid.problems:
@@ -140,18 +141,10 @@ def _print_grid(grid: "Grid", asked: "Cell | None") -> None:
         click.echo(f"Nothing is cleared on {grid.on}: no validation matches.")
         return
     scanners = list(dict.fromkeys(cell.scanner for cell in grid.cells))
-    rows = [[title, *map(_word, cells)] for title, cells in rows_of(grid, scanners)]
+    rows = [[title, *(cell.word if cell else "-" for cell in cells)] for title, cells in rows_of(grid, scanners)]
     print_table([f"On {grid.on}", *scanners], rows)
     for cell in [asked] if asked else by_urgency(grid):
-        click.echo(f"\n{cell.title}: {_word(cell).upper()}")
+        click.echo(f"\n{cell.title}: {cell.word.upper()}")
         for line in (cell.reason, *map(str, cell.wrongly_cleared), *cell.next.splitlines()):
             click.echo(f"  {line}")
     click.echo()
-
-
-def _word(cell: "Cell | None") -> str:
-    if cell is None:
-        return "-"
-    if cell.withdrawn:
-        return "withdrawn"
-    return cell.status.replace("_", " ") + (", with conditions" if cell.conditions and cell.status == "cleared" else "")

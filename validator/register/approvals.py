@@ -3,10 +3,13 @@
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 from validator.errors import InputError
 from validator.register.chain import FOLDER, PRIVATE
+from validator.register.standing import Standing
+from validator.register.status import cell_of, why_idle
 from validator.register.store import SECRET, Register
 from validator.results import Results
 from validator.results.changes import changed_calls
@@ -32,6 +35,10 @@ def approve_and_enter(
     warnings = list(_cautions(report.results, statement)) if report.results else []
     if any(person.made_with(key.certificate) for person in report.signatures[1:]):
         warnings.append(ONE_KEY)
+    if meaning == "approval" and report.signatures[0].made_with(key.certificate):
+        warnings.append(
+            'This key also sealed the record. Where "trust" names any other certificate, its acceptance clears nothing.'
+        )
     out = output_folder_of(report.path)
     if statement.comment and not (out and (out / SECRET).exists()):
         warnings.append(
@@ -48,7 +55,20 @@ def approve_and_enter(
         register.enter(inspect_folder(report.path))
     if later:
         warnings.append(f"This is not the latest record of its study. After it came {listed(later, 5)}.")
-    return signed, warnings
+    return signed, [*warnings, *_without_effect(Register(out), report.record.report_id, statement)]
+
+
+def _without_effect(register: Register, record_id: str, statement: Statement) -> Iterator[str]:
+    entry = register.find(record_id)
+    if entry is None or not entry.models:
+        return
+    for scanner in dict.fromkeys(one.scanner for one in statement.decisions if one.decision == "accept"):
+        idle = why_idle(Standing(register, entry.models[0], scanner), entry)
+        cell = cell_of(register, entry.models[0], scanner, date.today())
+        if idle:
+            yield idle
+        elif cell.status in ("suspended", "not_cleared"):
+            yield f"{cell.title} is still {cell.word}. {cell.reason}"
 
 
 def output_folder_of(folder: Path) -> Path | None:

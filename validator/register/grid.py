@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from validator.errors import InputError
 from validator.laboratory import refuse_near_names
@@ -13,6 +14,9 @@ from validator.register.store import Register
 from validator.results.model import ModelRecord, folded
 from validator.results.status import Cell, Grid
 from validator.wording import quoted
+
+if TYPE_CHECKING:
+    from validator.signing.trust import Trust
 
 
 def grid_of(register: Register, day: date, trust: Sequence[Path] = ()) -> Grid:
@@ -25,7 +29,8 @@ def grid_of(register: Register, day: date, trust: Sequence[Path] = ()) -> Grid:
 
     for at, (model, scanner) in enumerate(_places(known)):
         spans = tuple(wrongly_cleared(Standing(register, model, scanner)))
-        cells[at] = cells[at].model_copy(update={"wrongly_cleared": spans})
+        reason = " ".join([cells[at].reason, *signers.remarks.get(cells[at].place, ())])
+        cells[at] = cells[at].model_copy(update={"wrongly_cleared": spans, "reason": reason})
     unowned = [str(fault) for fault in register.faults if fault.record_id not in register.losses]
     lost = [str(fault) for fault in register.faults if fault.record_id in register.losses]
     return Grid(on=day, cells=tuple(cells), problems=(*unowned, *signers.problems), lost=tuple(lost))
@@ -102,20 +107,28 @@ class _Signers:
         self._checked: set[str] = set()
         self._void: set[str] = set()
         self._unsealed: set[str] = set()  # those of them whose seal does not hold
+        self._by_the_seal: set[str] = set()  # those of them that the key of their own seal approved
         self.problems: list[str] = []
+        self.remarks: dict[tuple[str, ...], list[str]] = {}  # by the cell's place
 
     def check(self, cells: Sequence[Cell]) -> bool:
         """Tell whether one more record turned out void."""
         from validator.signing.trust import Trust
 
-        Trust.load(self._trust)  # a wrong file is refused even where there is nothing to check
+        trusted = Trust.load(self._trust)  # a wrong file is refused even where there is nothing to check
         before = len(self._void)
         behind = {record for cell in cells if cell.evidence for record in cell.records}
         for record_id in sorted(behind - self._checked):
             self._checked.add(record_id)
             entry = self._register.find(record_id)
             if entry and not entry.event:  # an event only ever counts against a clearance
-                self._verify(entry)
+                self._verify(entry, trusted)
+        for cell in cells:
+            for record_id in sorted(self._by_the_seal.intersection(cell.records)):
+                remark = (
+                    f"The key that sealed {record_id} also approved it, which does not count: a person must accept."
+                )
+                self.remarks.setdefault(cell.place, [remark])
         return len(self._void) > before
 
     def as_it_counts(self, entry: Entry) -> Entry:
@@ -131,7 +144,7 @@ class _Signers:
         )
         return entry.model_copy(update={"approval": approval})
 
-    def _verify(self, entry: Entry) -> None:
+    def _verify(self, entry: Entry, trusted: "Trust") -> None:
         from validator.signing import verify
 
         folder = self._register.folder(entry)
@@ -145,3 +158,9 @@ class _Signers:
             self._unsealed.add(entry.record_id)
         if not found.ok or (stated and (not found.approved or stated != [found.statement])):
             self._void.add(entry.record_id)
+        elif stated:
+            seal, *people = found.signatures
+            by_the_seal = any(one.role == "Approval" and one.made_with(seal.certificate) for one in people)
+            if by_the_seal and not all(map(seal.made_with, trusted.certificates)):
+                self._void.add(entry.record_id)
+                self._by_the_seal.add(entry.record_id)

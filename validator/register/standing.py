@@ -82,6 +82,16 @@ class Standing:
         return [entry for entry in self.register.of_kind("qc", self.model) if self.name_in(entry)]
 
     @cached_property
+    def alarmed_neighbours(self) -> list["Standing"]:
+        """The other models whose controls have ever alarmed on this scanner."""
+        models = {}
+        for entry in self.register.of_kind("qc"):
+            summary = entry.controls.get(self.name_in(entry) or "")
+            if summary and summary.alarms:
+                models[row_of(entry.models[0])] = entry.models[0]
+        return [Standing(self.register, one, self.scanner) for one in models.values() if not one.may_be(self.model)]
+
+    @cached_property
     def changes(self) -> list[Change]:
         return changes_of(self.register, self.scanner)
 
@@ -195,15 +205,13 @@ class Standing:
 
     @cached_property
     def withdrawals(self) -> list[Entry]:
-        """Those in force. A validation that was begun after one, and accepted, ends it."""
+        """Those in force. A validation that was scanned after one, and accepted, ends it."""
         accepted = [one.record for one in map(self.acceptance, self.tasks) if one]
         found = []
         for entry in self.register.of_kind("event"):
             if entry.event and self._withdraws(entry.event):
                 when = When(day=entry.event.date, time=entry.event.time, entered=entry.time)
-                later = [one for one in accepted if one.place > entry.place]
-                if entry.event.model is None:
-                    later = [one for one in later if when.is_before(self.first_scan(one))]
+                later = [one for one in accepted if one.place > entry.place and when.is_before(self.first_scan(one))]
                 if not later or len(later) < len(accepted):
                     found.append(entry)
         return found

@@ -9,12 +9,13 @@ from datetime import date
 from typing import NamedTuple
 
 from validator.register.changes import Change
-from validator.register.controls import ControlState, control_state
+from validator.register.controls import ControlState, Raised, control_state
 from validator.register.entries import Entry
 from validator.register.standing import Signed, Standing, Task, day_of, row_of, run_of
 from validator.register.store import Register
+from validator.results.event import When
 from validator.results.model import ModelRecord
-from validator.results.status import FIRST_THAT_FITS, NOT_STATED, Cell, Clearance, Span
+from validator.results.status import FIRST_THAT_FITS, NOT_STATED, UNDECIDED_REFERENCE, Cell, Clearance, Span
 from validator.wording import listed
 
 _CHANGED = {"service": "It was serviced", "firmware": "Its firmware changed", "device": "The device changed"}
@@ -53,6 +54,7 @@ def judge_cell(standing: Standing, day: date) -> Cell:
     if standing.withdrawals:
         deciding = deciding[:1]
     conditions = () if status == "not_cleared" else tuple(dict.fromkeys(_conditions(standing, accepted)))
+    idle = _idle_acceptances(standing, deciding) if status in ("suspended", "overdue") else ()
     shown = [one.record for one in evidence] or standing.validations[-1:]
     due = [one for one in findings if one.due and status != "not_cleared"]
     if status == "cleared":
@@ -65,7 +67,7 @@ def judge_cell(standing: Standing, day: date) -> Cell:
         fingerprint=standing.model.fingerprint,
         scanner=standing.scanner,
         status=status,
-        reason=" ".join([*dict.fromkeys(one.reason for one in deciding if one.reason), *conditions]),
+        reason=" ".join([*dict.fromkeys(one.reason for one in deciding if one.reason), *idle, *conditions]),
         next="\n".join(dict.fromkeys(filter(None, steps))),
         records=tuple(dict.fromkeys(record for one in findings for record in one.records)),
         due=min((one.due for one in due if one.due), default=None),
@@ -106,7 +108,9 @@ def _withdrawn(standing: Standing) -> Iterator[Finding]:
     for entry in standing.withdrawals:
         assert entry.event
         reason = f"It was withdrawn on {entry.event.date}: {entry.event.reason.rstrip('.')}."
-        yield Finding("not_cleared", reason, f"Nothing. To use it again: {_validate(standing)}", (entry.record_id,))
+        yield Finding(
+            "not_cleared", reason, f"Nothing. To use it again, scan anew. {_validate(standing)}", (entry.record_id,)
+        )
 
 
 def _unsound_records(standing: Standing, evidence: Sequence[Signed]) -> Iterator[Finding]:
@@ -150,16 +154,27 @@ def _without_acceptance(standing: Standing) -> Finding:
         reason = f"It passed on {day_of(latest_pass)}, and nobody has decided on this scanner."
         return Finding("awaiting_decision", reason, _decide(standing, latest_pass), _ids(latest_pass))
     if not standing.validations:
-        return Finding("not_cleared", "It has not been validated.", _validate(standing))
+        return Finding("not_cleared", _not_validated(standing), _validate(standing))
     latest = standing.validations[-1]
     if standing.decided(latest) or not standing.register.folder(latest):
         return Finding("not_cleared", "Its validation or its approval is lost.", _validate(standing), _ids(latest))
     if run_of(latest).reference == standing.name_in(latest):
-        reason = "It is the reference, which a validation does not judge, and nobody has accepted it."
-        return Finding("not_cleared", reason, _decide(standing, latest), _ids(latest))
+        return Finding("not_cleared", UNDECIDED_REFERENCE, _decide(standing, latest), _ids(latest))
     reason = f"Its validation of {day_of(latest)} was inconclusive."
     step = f"Do what page one of that report asks, and then: {_run(standing)}"
     return Finding("not_cleared", reason, step, _ids(latest))
+
+
+def _not_validated(standing: Standing) -> str:
+    """A version that was mistyped beside the controls looks like a new one."""
+    reports = [entry for entry in standing.register.of_kind("report") if standing.name_in(entry)]
+    others = [one.title for entry in reports for one in entry.models if one.is_other_version_of(standing.model)]
+    if not others:
+        return "It has not been validated."
+    return (
+        f"{standing.model.title} has not been validated on it as it is given here, and {others[-1]} has. If you mean "
+        "that one, name it so in study.yaml: until then, no control is compared with its validated result."
+    )
 
 
 def _of_acceptance(standing: Standing, accepted: Signed, day: date) -> Iterator[Finding]:
@@ -180,6 +195,7 @@ def _of_acceptance(standing: Standing, accepted: Signed, day: date) -> Iterator[
             yield finding._replace(next="") if unpassed else finding
     yield from _of_serials(standing, report)
     yield from _of_alarms(standing, accepted, controls)
+    yield from _of_other_versions(standing, accepted)
     yield _of_next_check(standing, controls, day)
     yield from _of_review(standing, report, day)
 
@@ -285,6 +301,52 @@ def _of_alarms(standing: Standing, accepted: Signed, controls: ControlState) -> 
             yield Finding("suspended", reason, rescan, _ids(one.record))
 
 
+def _alarms_of_others(standing: Standing, accepted: Signed) -> Iterator[tuple[Standing, Raised]]:
+    for other in standing.alarmed_neighbours:
+        yield from ((other, raised) for raised in _control_state(other, accepted).open_alarms)
+
+
+def _of_other_versions(standing: Standing, accepted: Signed) -> Iterator[Finding]:
+    """Scans from before an alarm say nothing of the scanner as it is now, whichever version they are run through."""
+    for other, raised in _alarms_of_others(standing, accepted):
+        record = standing.register.find(raised.record_id)
+        assert record
+        alarmed = When(day=raised.alarm.last.date, time=raised.alarm.last.time, entered=record.time)
+        is_answered = alarmed.is_before(standing.first_scan(accepted.record))
+        if other.model.is_other_version_of(standing.model) and not is_answered:
+            reason = f"Its validation's scans precede a control alarm of {other.model.title}."
+            rescan = f"Mend the cause, scan the controls for {other.model.title}, and have the record accepted"
+            step = _accept_controls(other, raised.closable.record_id) if raised.closable else f"{rescan}: {_qc(other)}"
+            yield Finding("suspended", reason, step, (raised.record_id,))
+            yield Finding("suspended", "", f"Or else validate this version on new scans: {_run(standing)}")
+
+
+def why_idle(standing: Standing, record: Entry) -> str | None:
+    """Return why accepting this control record or short verification lifts nothing."""
+    name = standing.name_in(record) or ""
+    summary, cause = record.controls.get(name), None
+    if summary and (summary.latest is None or summary.latest != summary.last_good):
+        cause = "it does not end with a visit in control"
+    elif summary and not summary.anchored and standing.validations:
+        cause = "too few of its controls have their targets from the validation"
+    elif record.kind == "verification" and standing.verdict(record) != "pass":
+        cause = "it did not pass"
+    elif record.kind == "verification":
+        later = [one.when.day for one in standing.changes if not one.when.is_before(standing.first_scan(record))]
+        cause = f"its rescans began before the change of {max(later)}" if later else None
+    return cause and f"Accepting {record.record_id} does not clear {name}, since {cause}."
+
+
+def _idle_acceptances(standing: Standing, deciding: Sequence[Finding]) -> Iterator[str]:
+    """Explain the latest acceptance, if it was signed after what now stands in the way."""
+    causes = [standing.register.find(record_id) for one in deciding for record_id in one.records]
+    decided = filter(None, map(standing.decided, [*standing.control_records, *standing.verifications]))
+    accepting = [one for one in decided if one.says("accept", None)]
+    latest = max(accepting, key=lambda one: one.approval.place, default=None)
+    if latest and all(cause.place < latest.approval.place for cause in causes if cause):
+        yield from filter(None, [why_idle(standing, latest.record)])
+
+
 def _of_next_check(standing: Standing, controls: ControlState, day: date) -> Finding:
     due, records, now = controls.due or day, controls.records, f"Scan the controls now: {_qc(standing)}"
     if controls.drifted:
@@ -326,6 +388,9 @@ def _conditions(standing: Standing, accepted: dict[Task, Signed]) -> Iterator[st
                 yield f"It is accepted against the verdict, which was {str(one.verdict).upper()}."
         if run.trained_heads:
             yield "Heads that the validation trained stood in for a deployed model."
+    for signed in list(accepted.values())[:1]:
+        for other, raised in _alarms_of_others(standing, signed):
+            yield f"A control alarm of {other.model.title} has been open on this scanner since {raised.alarm.first}."
 
 
 def _decide(standing: Standing, entry: Entry) -> str:

@@ -10,7 +10,7 @@ from validator.register.grid import scanners_of
 from validator.register.store import Register
 from validator.register.timeline import timeline
 from validator.results.model import folded
-from validator.results.status import Cell, Grid
+from validator.results.status import UNDECIDED_REFERENCE, Cell, Grid
 from validator.runtime.resources import bundled
 from validator.version import __version__
 from validator.wording import counted
@@ -37,7 +37,13 @@ def rows_of(grid: Grid, scanners: list[str]) -> list[Row]:
 def by_urgency(grid: Grid) -> list[Cell]:
     """What stops work that was going on comes first, and what is merely planned comes last."""
     in_use = [cell for cell in grid.cells if not cell.withdrawn]
-    return sorted(in_use, key=lambda cell: (_URGENCY.index(cell.status), cell.due or date.max))
+    in_prospect = {(cell.version, cell.fingerprint) for cell in in_use if cell.status != "not_cleared"}
+
+    def rank(cell: Cell) -> tuple[bool, int, date]:
+        can_wait = cell.reason == UNDECIDED_REFERENCE and (cell.version, cell.fingerprint) not in in_prospect
+        return can_wait, _URGENCY.index(cell.status), cell.due or date.max
+
+    return sorted(in_use, key=rank)
 
 
 def status_page(register: Register, grid: Grid, site: str | None) -> bytes:

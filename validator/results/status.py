@@ -10,6 +10,7 @@ from validator.yamlfile import Strict
 Clearance = Literal["not_cleared", "suspended", "overdue", "cleared", "awaiting_decision"]
 FIRST_THAT_FITS: tuple[Clearance, ...] = ("not_cleared", "suspended", "overdue", "cleared", "awaiting_decision")
 NOT_STATED = "not stated"
+UNDECIDED_REFERENCE = "It is the reference, which a validation does not judge, and nobody has accepted it."
 
 
 class Span(Strict):
@@ -46,6 +47,13 @@ class Cell(Strict):
     @property
     def place(self) -> tuple[str, ...]:
         return self.product, self.version, self.fingerprint, self.scanner
+
+    @property
+    def word(self) -> str:
+        if self.withdrawn:
+            return "withdrawn"
+        narrowed = self.status == "cleared" and self.conditions
+        return "cleared, with conditions" if narrowed else self.status.replace("_", " ")
 
     @property
     def title(self) -> str:
