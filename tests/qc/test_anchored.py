@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 from tests.pipeline.sites import command, score_site, unprinted, write_table
-from tests.qc.visits import day, record_of
+from tests.qc.visits import day, record_of, rows_of, statuses, steady, write_scores
 from validator import verify
 from validator.report.control_findings import Watched
 from validator.report.control_suggestion import suggested_controls
@@ -109,6 +109,60 @@ def test_a_service_in_study_yaml_suspends_until_a_later_visit_is_accepted(lab):
     assert lab.status() == "cleared"
 
 
+def test_old_scores_under_a_new_date_are_a_copy_however_often_they_are_given(lab):
+    lab.check({20: 0})
+    table = lab.root / "data/scores.csv"
+    table.write_text(table.read_text().replace(str(day(20)), str(day(22))))
+    assert "a copy from new on" in command("qc", "--data", table.parent, out=lab.out).stdout
+    assert record_of(table.parent).verdict == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("visit", "digits", "status"), [(26, 6, "incomplete"), (26, 2, "in_control"), (20, 6, "in_control")]
+)
+def test_the_validations_own_scores_are_no_later_visit_unless_rounding_explains_them(lab, visit, digits, status):
+    rows = [line.split(",") for line in (lab.root / "study/scores.csv").read_text().splitlines()]
+    own = [
+        (row[0], "new", day(visit), round(float(row[2]), digits))
+        for row in rows
+        if row[1] == "new" and row[0] in CONTROLS
+    ]
+    assert record_of(write_scores(lab.root, own, PRODUCT)).verdict == status
+
+
+def test_fewer_than_five_controls_lift_nothing(lab):
+    study = f"{PRODUCT}events: [{{date: {date.today()}, kind: service, reason: New lamp}}]"
+    thin = lab.check({26: 0}, study, CONTROLS[:4])
+    assert "only 4 controls from the validation" in page_of(thin)
+    assert "too few of its controls" in lab.accept(thin.json["folder"]).stderr
+    assert lab.status() == "suspended"
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_replacing_every_control_does_not_end_an_alarm(lab, version):
+    study = PRODUCT.replace("1.0", version)
+    assert lab.check({19: 0, 20: 1}, study).code == 3
+    events = [
+        f"{{date: {day(21)}, kind: replacement, control: {old}, by: H25-{at:04}, reason: Faded}}"
+        for at, old in enumerate(CONTROLS)
+    ]
+    rows = [row for row in rows_of(steady(23), "new") if row[2] >= day(21)]
+    record = record_of(write_scores(lab.root, rows, f"{study}events: [{', '.join(events)}]"))
+    assert (record.verdict, statuses(record, "new")) == ("out_of_control", "??")
+
+
+def test_the_seals_own_key_accepts_only_where_nobody_else_is_trusted(tmp_path):
+    lab = Laboratory(tmp_path)
+    generate_key(lab.key, "The laboratory")
+    generate_key(tmp_path / "director", "A Director")
+    lab.out.mkdir()
+    (lab.out / "laboratory.yaml").write_text("key: ../key\ntrust: [../key/cert.pem]")
+    assert "also sealed the record" in lab.accept(lab.validate().folder).stderr
+    assert lab.status() == "cleared"
+    both = command("status", "--scanner", "new", "--trust", lab.key, "--trust", tmp_path / "director", out=lab.out)
+    assert (both.code, "a person must accept" in both.stdout) == (3, True)
+
+
 @pytest.mark.parametrize(("study", "lacking"), [("", "name"), ("product: ER-Net", "version")])
 def test_leaving_out_the_name_does_not_free_the_controls(lab, study, lacking):
     outcome = lab.check({20: 1, 21: 1}, study)
@@ -119,6 +173,7 @@ def test_another_version_is_anchored_to_nothing_and_not_cleared(lab):
     outcome = lab.check({20: 1, 21: 1}, PRODUCT.replace("1.0", "2.0"))
     assert (outcome.code, outcome.json["scanners"]["new"]["clearance"]["status"]) == (0, "not_cleared")
     assert ("Not cleared: new" in page_of(outcome), "anchored to nothing" in page_of(outcome)) == (True, True)
+    assert "and ER-Net 1.0 has" in outcome.stderr.partition("Controls: ")[2].splitlines()[1]
 
 
 def test_a_target_from_a_first_visit_outlasts_that_visit_and_a_control_cannot_be_dropped(lab):

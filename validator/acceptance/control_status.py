@@ -15,6 +15,7 @@ from validator.results.older import control_charts as first_rules
 from validator.results.older.controls import OlderQcRecord
 
 QC_RULES = 2
+ENOUGH_CONTROLS = 5
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,12 @@ def examine(period: Period) -> Examined:
     """Judge each visit in its turn, since one in control may give a new control its target."""
     watches = {name: _watch(chart, chart.allowance) for name, chart in period.charts.items() if chart.allowance}
     examined = Examined(period, watches, [], [])
+    # Where the first visits have left the data with all their controls, the successors do not start afresh.
+    has_any_target = any(np.isfinite(watch.targets).any() for watch in watches.values())
+    may_start = has_any_target or period.began == period.visits[0].moment
     for at, visit in enumerate(period.visits):
         values = {name: _floats(period.charts[name].values[at]) for name in watches}
-        starting = {name for name, watch in watches.items() if not watch.has_targets}
+        starting = {name for name, watch in watches.items() if may_start and not watch.has_targets}
         readings = {name: watch.read(values[name]) for name, watch in watches.items()}
         for name in starting:
             if not any(reading.alarm for reading in readings.values()):
@@ -75,6 +79,12 @@ def _judged(period: Period, visit: Visit, readings: Iterable[Reading]) -> tuple[
     return ("warning" if visit.doubts else "in_control"), rules
 
 
+def anchored_controls(period: Period, at: int) -> int:
+    """Count the controls of a visit whose targets come from the validation."""
+    places = [place for place, control in enumerate(period.controls) if control in period.anchored]
+    return sum(any(chart.values[at][place] is not None for chart in period.charts.values()) for place in places)
+
+
 def summarise(periods: Sequence[Examined], interval_days: int, drifted: date | None) -> ControlSummary:
     """The visit that gave all the targets was compared with nothing, so it does not count as one in control."""
     alarms: list[Alarm] = []
@@ -83,7 +93,7 @@ def summarise(periods: Sequence[Examined], interval_days: int, drifted: date | N
     anchored = False
     for examined in periods:
         period = examined.period
-        for visit, judged in zip(period.visits, examined.visits, strict=True):
+        for at, (visit, judged) in enumerate(zip(period.visits, examined.visits, strict=True)):
             latest = visit.moment
             running = alarms.pop() if alarms and not alarms[-1].good_after else None
             if judged.status == "out_of_control":
@@ -91,8 +101,9 @@ def summarise(periods: Sequence[Examined], interval_days: int, drifted: date | N
                 first = Alarm(first=latest, last=latest, good_before=before, rules=judged.rules)
                 running = (running or first).model_copy(update={"last": latest, "anchored": bool(period.anchored)})
             elif judged.status in GOOD and (period.anchored or latest != period.began):
-                last_good, anchored = latest, bool(period.anchored)
-                running = running and running.model_copy(update={"good_after": latest})
+                last_good, anchored = latest, anchored_controls(period, at) >= ENOUGH_CONTROLS
+                if running and (anchored or not running.anchored):
+                    running = running.model_copy(update={"good_after": latest})
             if running:
                 alarms.append(running)
     return ControlSummary(
@@ -110,8 +121,10 @@ def scanner_status(
 ) -> Status:
     """Return the latest visit's status, unless the register or the calendar knows worse."""
     last_good = summary.last_good
-    if any(last_good is None or last_good.order <= alarm.last.order for alarm in open_alarms):
-        return "out_of_control"
+    for alarm in open_alarms:
+        is_followed = last_good is not None and alarm.last.order < last_good.order
+        if not is_followed or (alarm.anchored and not summary.anchored):
+            return "out_of_control"
     if visits and visits[-1].status not in GOOD:
         return visits[-1].status
     if is_due:

@@ -16,6 +16,7 @@ from validator.pipeline.events import declared_events, enter_events, shown_chang
 from validator.pipeline.inputs import RunSettings
 from validator.pipeline.issue import Unsealed, issue, new_name, open_register
 from validator.provenance import Logbook
+from validator.qc.copies import sealed_visits
 from validator.qc.events import Dated, chart_events, dated_events
 from validator.qc.periods import Measured, Stretch, unusable
 from validator.qc.pixels import pixel_values
@@ -23,7 +24,7 @@ from validator.qc.roster import roster_of
 from validator.qc.routine import chart_routine, read_slides
 from validator.qc.scores import Scored, table_scores
 from validator.qc.validation import Validated
-from validator.register.controls import changes_since, control_state, previous_checks
+from validator.register.controls import changes_since, charted_before, control_state, previous_checks
 from validator.register.grid import refuse_respelled_scanners
 from validator.register.store import Register
 from validator.report import check_renderer
@@ -161,7 +162,9 @@ def _periods(
     """Return each scanner's visits, divided by the validation that they follow."""
     controls, features = measured.controls, measured.features
     stretches: dict[str, list[Stretch]] = {name: [] for name in controls.scanners}
+    records = charted_before(register, tested.model)
     for name, own in stretches.items():
+        sealed = sealed_visits(records, name)
         visits: dict[str | None, list[Occasion]] = {}
         for occasion in (one for one in controls.occasions if one.scanner == name):
             before = [one.entry.record_id for one in tested.anchors[name] if one.precedes(occasion.moment)]
@@ -172,7 +175,7 @@ def _periods(
             results = tested.validations.get(report_id or "")
             validated = Validated(register, results, name) if results else None
             roster = roster_of(occasions, controls, events[name])
-            own.append(Stretch(measured, roster, report_id, validated, earlier.get(report_id), withdrawn))
+            own.append(Stretch(measured, roster, report_id, validated, earlier.get(report_id), withdrawn, sealed))
     firsts: dict[Scan, Scan] = {}
     for own in stretches.values():
         for stretch in own:

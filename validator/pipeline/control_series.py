@@ -45,7 +45,8 @@ def series_of(charted: Charted, register: Register, model: ModelRecord, report_i
         counts=lambda entry: after.folder(entry) is not None,
     )
     alarms = [_known(raised, summary) for raised in state.alarms]
-    due = state.due if summary.anchored or not visits else _due_without_anchor(summary, charted.periods[-1])
+    is_anchored = not visits or summary.anchored or (cell.accepted and charted.periods[-1].anchored)
+    due = state.due if is_anchored else _due_without_anchor(summary, charted.periods[-1])
     open_alarms = [alarm for alarm in alarms if not alarm.closed]
     return ControlSeries(
         status=scanner_status(visits, summary, open_alarms, is_due=is_due(due, state.drifted, day)),

@@ -12,6 +12,7 @@ from validator.acceptance.control_charts import Floats, Mask
 from validator.acceptance.control_status import examine
 from validator.extraction import Features
 from validator.profile import Profile
+from validator.qc.copies import BY_CHANCE, Original
 from validator.qc.embedding import excess_distances
 from validator.qc.pixels import PIXELS
 from validator.qc.roster import Glass, Roster
@@ -24,7 +25,6 @@ from validator.study.pseudonyms import Pseudonyms
 from validator.wording import listed
 
 EARLY_DAYS = 14  # after a validation, within which a rescan may join a target
-_BY_CHANCE = 1e-6
 _DAYS_TO_FILE = 7  # between a scan and the date of its folder
 
 Pixels = Mapping[Scan, Mapping[str, float]]
@@ -59,7 +59,7 @@ def _copied_scores(output: Output) -> Iterator[tuple[ControlScan, str]]:
         first = firsts.setdefault(tuple(values.items()), occasion)
         keys = [(occasion.scanner, slide_id) for slide_id in values]
         chance = prod(min(step / gaps[key] / len(series[key]), 1) for key in keys if key in gaps)
-        if first != occasion and chance < _BY_CHANCE:
+        if first != occasion and chance < BY_CHANCE:
             yield from (((occasion, name), f"The scores are a copy of those from {first}.") for name in values)
 
 
@@ -85,6 +85,7 @@ class Stretch:
     validated: Validated | None
     earlier: Period | None  # the same period, as the last record had it
     withdrawn: frozenset[str]  # the controls that study.yaml says were replaced
+    sealed: Sequence[Original]  # the scanner's visits in all the earlier records
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -266,12 +267,41 @@ class Stretch:
                 doubts.append(f"{label} is a new control, and study.yaml declares no replacement by it.")
             if scan and pixels:
                 doubts += self._doubts_of_slide(scan, label, occasion.day, pixels)
+        missing = dict(self._copies(at, occasion)) | missing
         _, _, rough = self._embedding
         if rough[at]:
             doubts.append("Rescans move the embeddings so far that a change could hide. Choose larger controls.")
         validated_on = self.validated.results.created.date() if self.validated else None
         early = validated_on is not None and occasion.day <= min(validated_on, began) + timedelta(EARLY_DAYS)
         return Visit(**occasion.moment.model_dump(), early=early, missing=missing, doubts=tuple(doubts))
+
+    @cached_property
+    def _originals(self) -> list[Original]:
+        if not self.validated:
+            return list(self.sealed)
+        values = {key: dict(zip(self._labels, one.validated, strict=True)) for key, one in self._score_charts.items()}
+        scans = frozenset(digest for _, digest in self.validated.scans)
+        return [*self.sealed, Original("the validation", self.validated.scanned_by, values, scans)]
+
+    @cached_property
+    def _steps(self) -> dict[str, Floats]:
+        """By chart of a score, the size of each value's last digit."""
+        values = {key: np.array(chart.values, float) for key, chart in self._score_charts.items()}
+        return {one.key: one.last_digit(values[one.key]) for one in self._outputs if one.scale != "call"}
+
+    def _copies(self, at: int, occasion: Occasion) -> Iterator[tuple[str, str]]:
+        visits = [one.moment for one in self.roster.owed]
+        scans = dict(zip(self._labels, map(self._scan, self._keys[at]), strict=True))
+        digests = {label: self.measured.features.digests[scan] for label, scan in scans.items() if scan}
+        for original in reversed(self._originals):
+            if not original.is_older_than(occasion.moment, visits):
+                continue
+            copied = [label for label, digest in digests.items() if digest in original.scans]
+            for key, steps in self._steps.items():
+                chart = self._score_charts[key]
+                values = dict(zip(self._labels, chart.values[at], strict=True))
+                copied += original.repeated_in(key, chart, values, steps[at])
+            yield from ((label, f"It is a copy from {original.title}, and no new scan.") for label in copied)
 
     def _why_missing(self, occasion: Occasion, glass: Glass) -> str | None:
         key = occasion, glass.slide_id

@@ -94,6 +94,12 @@ class Output:
             return np.zeros(charted.shape)
         return np.minimum(step / (expit(charted) * expit(-charted)), 2)
 
+    def last_digit(self, charted: Floats) -> Floats:
+        """Return the size of one step in the chart's unit."""
+        if self.scale == "relative":
+            return 100 * self.step / np.exp(charted / 100)
+        return self.rounding(charted, self.step) if self.scale == "logits" else np.full(charted.shape, self.step)
+
     def allowance(self, profile: Profile, scale_unit: float) -> float | None:
         """Return the profile's limit on bias, in the chart's unit."""
         if self.scale == "call":

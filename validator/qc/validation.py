@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime, time
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from validator.profile.model import TaskSettings
 from validator.qc.scores import Output, Scored
 from validator.register.store import Register
 from validator.results import Results
+from validator.results.control_summary import Moment
 from validator.runtime.files import sha256_file
 
 
@@ -109,6 +111,14 @@ class Validated:
             if len(fine) > 2:
                 spreads.append(float(np.std(np.sort(fine[:, 0] - fine[:, 1]), ddof=1)))
         return min(spreads, default=None)
+
+    @property
+    def scanned_by(self) -> Moment:
+        """The end of the last day of its scans, and no later than when it was run."""
+        entry, created = self.register.find(self.results.report_id), self.results.created.astimezone()
+        days = entry.run.trace.days.get(self.scanner, {}).values() if entry and entry.run else ()
+        last = min(datetime.combine(max(days, default=created.date()), time.max), created.replace(tzinfo=None))
+        return Moment(date=last.date(), time=last.time())
 
     @cached_property
     def scans(self) -> set[tuple[str | None, str]]:

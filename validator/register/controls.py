@@ -1,5 +1,6 @@
 """What the register says of a scanner's controls: its alarms, its checks in control, and when the next is due."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -195,6 +196,16 @@ def previous_checks(register: Register, model: ModelRecord, scanners: Collection
         record = register.record(entry) if wanted else None
         if isinstance(record, QcRecord):
             found |= dict.fromkeys(wanted, record)
+    return found
+
+
+def charted_before(register: Register, model: ModelRecord) -> list[QcRecord]:
+    """Return this model's intact records. They only ever count against a visit, so no signature is read again."""
+    found = []
+    for folder in filter(None, map(register.folder, register.of_kind("qc", model))):
+        content = json.loads((folder / "qc.json").read_bytes())
+        if content["format"] > 1:
+            found.append(QcRecord.model_validate(content))
     return found
 
 

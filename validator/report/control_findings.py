@@ -7,12 +7,11 @@ from datetime import date, timedelta
 import numpy as np
 
 from validator.acceptance.control_charts import Reading
-from validator.acceptance.control_status import Examined, examine
+from validator.acceptance.control_status import ENOUGH_CONTROLS, Examined, anchored_controls, examine
 from validator.report.format import significant
 from validator.results.control import GOOD, WORST_FIRST, Chart, ControlSeries, KnownAlarm, QcRecord
 from validator.wording import counted, listed
 
-ENOUGH_CONTROLS = 5
 Change = tuple[str, str | None, bool]  # a chart, a control or None for the mean, and whether it rose
 _RESCAN = "scan all the controls, and run validator qc again"
 _UNCLEARED = {
@@ -94,9 +93,9 @@ class Watched:
         review = f"Review the patients' results {in_doubt(first, alarms[-1])}."
         if series.status == "out_of_control":
             shown = series.visits and series.visits[-1].status == "out_of_control"
-            why = (
-                findings if shown else [f"No visit in control has followed the alarm of {alarms[-1].last}.", *findings]
-            )
+            needed = ", with five controls from the validation," if any(one.anchored for one in alarms) else ""
+            unanswered = f"No visit in control{needed} has followed the alarm of {alarms[-1].last}."
+            why = findings if shown else [unanswered, *findings]
             steps = [f"Hold the model's results. Find the cause, then {_RESCAN}.", review]
             return Answer(False, "Out of control", str(first.first), why, steps)
         why = [f"The controls were back in control on {alarms[-1].good_after}, but nobody has signed for the cause."]
@@ -220,7 +219,13 @@ def _weaknesses(last: Examined) -> Iterator[str]:
     period = last.period
     scanned = {at for chart in period.charts.values() for at, value in enumerate(chart.values[-1]) if value is not None}
     count = len({period.controls[at] for at in scanned} | period.visits[-1].missing.keys())
-    if count < ENOUGH_CONTROLS:
+    anchored = anchored_controls(period, -1)
+    if period.anchored and anchored < ENOUGH_CONTROLS and not period.visits[-1].missing:
+        yield (
+            f"The visit has only {counted(anchored, 'control')} from the validation. With fewer than five, it meets no "
+            "due date and answers for no alarm, service or drift."
+        )
+    elif count < ENOUGH_CONTROLS:
         yield f"There {'is' if count == 1 else 'are'} only {counted(count, 'control')}; the published rates need five."
     for name, watch in last.watches.items():
         chart = period.charts[name]

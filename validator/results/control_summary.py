@@ -35,7 +35,7 @@ class Alarm(Strict):
 class ControlSummary(Strict):
     latest: Moment | None = Field(None, description="Null where only routine scores were charted.")
     last_good: Moment | None = Field(None, description="The last visit that was compared, and was in control.")
-    anchored: bool = Field(False, description="The targets of that visit come from a validation.")
+    anchored: bool = Field(False, description="Five or more targets of that visit come from a validation.")
     alarms: tuple[Alarm, ...] = ()
     interval_days: int = 30
     drifted: datetime.date | None = Field(None, description="The last day on which the routine scores signalled.")
