@@ -375,6 +375,8 @@ Diagnosis, corrections and comparison:
     requirement: "`qc` catches a changed scanner at its published rates, and its record verifies."
     shown_by:
       - tests/qc/test_charts.py
+      - tests/qc/test_anchored.py
+      - tests/qc/test_routine.py
       - tests/qc/test_command.py
       - tests/qc/test_scores.py
       - tests/qc/test_files.py
@@ -426,3 +428,20 @@ Operation:
     shown_by:
       - tests/pipeline/test_durations.py
       - benchmarks/durations.py
+  R-86:
+    requirement: "A case's first result stands, a fail stands until a change is recorded, and nothing that decides is assumed."
+    shown_by:
+      - tests/register/test_attempts.py
+  R-87:
+    requirement: "`status` clears a scanner only on intact, accepted evidence that is newer than its changes."
+    shown_by:
+      - tests/register/test_status.py
+      - tests/test_worked_example.py
+  R-88:
+    requirement: "A product's outputs are judged together, for patients and for subgroups."
+    shown_by:
+      - tests/pipeline/test_whole_answer.py
+  R-89:
+    requirement: "No identifier that was read reaches a shared record."
+    shown_by:
+      - tests/pipeline/test_identifiers.py

@@ -61,11 +61,11 @@ def test_a_constant_offset_in_feature_space(tmp_path):
 
 
 def test_a_shift_confined_to_the_minority_class(tmp_path):
-    """In the unit of these scores it lies near the limit, so it bars a pass and is too small to show a fail."""
+    """It changes a tenth of the negative calls, which bars a pass and is too few to show a fail."""
     data = score_site(tmp_path / "data", lambda logits: logits + 1.2 * (logits < 0), cases=200, positive=0.85)
     outcome = run("scores-only", data)
     missed = {row.metric for row in outcome.results.criteria if row.outcome != "pass"}
-    assert (outcome.code, "threshold_bias" in missed) == (4, True)
+    assert (outcome.code, "net_loss" in missed) == (4, True)
 
 
 def test_copied_scores(tmp_path):
