@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.pipeline.sites import DECLARED, command, declared_copy, unprinted, write_table
+from tests.pipeline.sites import DECLARED, command, declared_copy, unprinted, write_profile, write_table
 from validator.errors import InputError
 from validator.pipeline.inputs import RunSettings
 from validator.pipeline.validate import run
@@ -244,3 +244,37 @@ def test_the_studies_that_the_last_release_passed(shared, tmp_path, case, profil
                 "lock" if name == "before" else "run", "--profile", profile, "--data", data, out=tmp_path / "out"
             )
     assert (outcome.code in (3, 4), missed in unmet(outcome.results)) == (True, True)
+
+
+class TestAProduct:
+    """Four slides a patient. The candidate gives a fifth of the negative patients one slide that is just positive."""
+
+    def run(self, lab, rule="highest", patients=True, tasks=("cancer", "other"), shift=0.0):
+        rng, rows = np.random.default_rng(1), []
+        for slide in range(400):
+            patient, is_raised = slide // 4, slide % 40 == 0
+            logit = -0.2 if is_raised else rng.uniform(0.5, 3) * (1 if patient % 2 else -1)
+            for number, task in enumerate(tasks):
+                first = logit + 0.01 * number
+                second = first + rng.normal(0, 0.02) + (0.4 * is_raised + shift) * (number == 0)
+                for scanner, score in (("A", first), ("B", second)):
+                    rows.append((f"s{slide:03}", f"p{patient}" if patients else "", scanner, task, expit(score)))
+        write_table(lab.data / "scores.csv", "slide_id,patient_id,scanner,task,score", rows)
+        (lab.data / "study.yaml").write_text(f"reference: A\nsampling: random\n{DECLARED}")
+        stated = ", ".join(f"{task}: {{per_patient: {rule}}}" for task in tasks)
+        profile = write_profile(lab.data.parent, f"tasks: {{{stated}}}", "scores-only")
+        with unprinted():
+            return run(RunSettings(profile=profile, data=lab.data, out=lab.out))[0].results
+
+    def test_neither_another_rule_nor_deleting_the_patients_undoes_their_miss(self, lab):
+        first = self.run(lab)
+        assert first.verdict != "pass"
+        assert "judged_as_before" in unmet(self.run(lab, "each"))
+        without = self.run(lab, patients=False)
+        assert (without.verdict, without.study.patients) == (first.verdict, 100)
+
+    def test_a_failed_task_is_known_under_a_new_name_and_named_once_it_is_dropped(self, lab):
+        assert self.run(lab, shift=1.5).verdict == "fail"
+        renamed = self.run(lab, tasks=("carcinoma", "other"))
+        assert [one.task for one in renamed.conduct.scanners["B"].earlier_fails] == ["carcinoma"]
+        assert "cancer" in self.run(lab, tasks=("other",)).conduct.scanners["B"].failed_other_tasks

@@ -69,6 +69,9 @@ def _of_scanner(pair: Pair, name: str, scanner: ScannerConduct) -> Iterator[Prec
         reports = [one.report_id for one in fails if one.task == task]
         reason = f"{name} failed in report {listed(reports, 2)}, and no change of it or of the model is recorded since."
         yield check("no_earlier_fail", pair, task, len(reports), 0, False, reason)
+    for one in {(one.task, one.what): one for one in scanner.dropped}.values():
+        reason = f"Report {one.report_id} did not pass {name} on {one.what}, which this study no longer judges."
+        yield check("judged_as_before", pair, one.task, None, None, False, reason)
     if scanner.withdrawn_repeats:
         reason = f"A repeat of {name} did not agree, and it still counts: {listed(scanner.withdrawn_repeats, 2)}."
         yield check("first_results", pair, None, len(scanner.withdrawn_repeats), 0, False, reason)

@@ -32,6 +32,9 @@ PRECONDITIONS = {
         ceiling=True,
         plain="Some results replace earlier ones. The first ones stand, and the study does not pass with them.",
     ),
+    "judged_as_before": Requirement(
+        "What did not pass is still judged", "", "restore the column or the rule of the earlier run"
+    ),
     "one_state": Requirement("No change divides the scans", "", "scan every case again, after the change"),
     "threshold_stated": Requirement("The threshold is stated", "", 'write the model\'s "threshold" in study.yaml'),
     "per_patient_stated": Requirement(

@@ -13,7 +13,13 @@ from validator.pipeline.inputs import Inputs
 from validator.pipeline.lock import protocol_of
 from validator.register.attempts import ScannerPast
 from validator.register.cases import Past
-from validator.register.first_results import later_results, rescanned_after_miss, withdrawn_repeats
+from validator.register.first_results import (
+    dropped_groups,
+    later_results,
+    remembered_patients,
+    rescanned_after_miss,
+    withdrawn_repeats,
+)
 from validator.register.plans import with_approval
 from validator.register.protocol import nearest_lock
 from validator.register.runs import as_listed, earlier_runs, other_versions
@@ -22,7 +28,7 @@ from validator.results.audit import DIGITS, CaseHistory, EarlierRun, Heads, Lock
 from validator.results.conduct import Conduct, ScannerConduct
 from validator.results.model import ModelRecord
 from validator.results.record import RegisterState
-from validator.study import LEFT_OUT
+from validator.study import LEFT_OUT, Study
 from validator.study.days import Key, declared_days, scan_dates
 from validator.study.model import Moment
 from validator.study.pseudonyms import Pseudonyms
@@ -53,7 +59,20 @@ class StudyHistory:
         self._passed_over = [names[case] for case in study.passed_over]
         study = study.unmeasured({case for case in study.slide_ids if names[case] in past.sealed})
         study = study.without({case for case in study.slide_ids if names[case] in past.replaced})
-        self.inputs = replace(inputs, study=study)
+        self._patients = self._patient_hashes(study)
+        self.inputs = replace(inputs, study=replace(study, patients=self._with_known_patients(study)))
+
+    def _patient_hashes(self, study: Study) -> dict[str, str]:
+        """Return them by case. A slide whose patient is no longer stated keeps the one that it had."""
+        names, remembered = self.names, remembered_patients(self.register)
+        hashes = {names[case]: remembered[names[case]] for case in study.slide_ids if names[case] in remembered}
+        stated = {case: patient for case, patient in study.patients.items() if patient != case}
+        return hashes | {names[case]: names.digest(f"patient {patient}")[:DIGITS] for case, patient in stated.items()}
+
+    def _with_known_patients(self, study: Study) -> dict[str, str]:
+        hashes = {case: self._patients.get(self.names[case]) for case in study.patients}
+        stated = {hashes[case]: patient for case, patient in study.patients.items() if patient != case}
+        return {case: stated.get(known, known) if known else case for case, known in hashes.items()}
 
     def account_for(self, given: Observations, features: Features, model: ModelRecord) -> tuple[Account, Conduct]:
         register, past, protocol, study = self.register, self._past, self._protocol, self.inputs.study
@@ -83,7 +102,7 @@ class StudyHistory:
             earlier_runs=tuple(as_listed(register, entry, protocol.profile_sha256) for entry in earlier),
             other_versions=tuple(other_versions(register, model, trace.candidates)),
         )
-        scanners = {name: _with_past(declared, pasts[name]) for name, declared in conduct.scanners.items()}
+        scanners = {name: _with_past(declared, pasts[name], study) for name, declared in conduct.scanners.items()}
         later = tuple(later_results(judged, trace, given))
         return account, conduct.model_copy(update={"scanners": scanners, "later_results": later})
 
@@ -127,6 +146,7 @@ class StudyHistory:
                 for name, task in observations.tasks.items()
             },
             files=files,
+            patients=self._patients,
             own_scores=study.own_scores,
             calls_only=tuple(name for name, task in observations.tasks.items() if task.calls_only),
             scale=self.inputs.profile.scores.range,
@@ -162,13 +182,15 @@ class StudyHistory:
         return {mark: case for mark, case in marked if uses[mark] == 1}
 
 
-def _with_past(declared: ScannerConduct, past: ScannerPast) -> ScannerConduct:
+def _with_past(declared: ScannerConduct, past: ScannerPast, study: Study) -> ScannerConduct:
     return ScannerConduct(
         days=declared.days,
         same_serial_as=declared.same_serial_as,
         attempts=past.attempts(),
         earlier_fails=tuple(past.earlier_fails()),
         spans_change=past.spanned_change,
+        dropped=tuple(dropped_groups(past, study.tasks, study.columns)),
+        failed_other_tasks=past.failed_other_tasks(),
         withdrawn_repeats=tuple(withdrawn_repeats(past)),
         failed_elsewhere=past.failed_elsewhere(),
         rescanned_after_miss=rescanned_after_miss(past),

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
+import numpy as np
+
 from validator.extraction import Features
 from validator.heads.description import FrozenHead
 from validator.results.audit import InputHash
@@ -28,10 +30,30 @@ def study_record(study: Study, equipment: dict[str, Equipment], names: Pseudonym
     return StudyRecord(
         input=study.kind,
         generated=study.config.generated,
+        recoded=tuple(_recoded(study)),
         patients=len(set(study.patients.values())),
         scans_received=sum(scanner.received for scanner in equipment.values()),
         **_scrubbed(study.config.declared, names),
     )
+
+
+def _recoded(study: Study) -> Iterator[str]:
+    """Giving a result the task's own word for it hides nothing. Merging two can hide a change between them."""
+    for task, column in study.config.scores.columns.items():
+        targets = Counter(column.values.values())
+        for written, read in column.values.items():
+            if read and written != read and (targets[read] > 1 or (written.isdigit() and read.isdigit())):
+                yield f"{task} “{written}” as “{read}”"
+
+
+def _outputs_without_condition(study: Study, name: str) -> int:
+    """Count the results of a task with `only_if` on scans that are not positive. A quantity's zero is no result."""
+    condition = study.tasks[name].only_if
+    if condition not in study.scores or name not in study.scores:
+        return 0
+    kind, deciding = study.tasks[condition].output, study.scores[condition].probabilities
+    given = [key for key, outputs in study.scores[name].probabilities.items() if any(outputs) and key in deciding]
+    return sum(not kind.calls(np.array(deciding[key])) for key in given)
 
 
 def equipment_of(study: Study, features: Features, names: Pseudonyms) -> dict[str, Equipment]:
@@ -167,6 +189,9 @@ def run_warnings(
     for name, task in study.tasks.items():
         if study.own_scores and "labels" in study.tables and not study.labels[name]:
             yield f"The table of labels has none for {task.title or name}, so the product's AUC was not examined."
+        unjudged = _outputs_without_condition(study, name)
+        if unjudged:
+            yield f"{unjudged:,} results for {name} are not judged: their scans are not positive for {task.only_if}."
     if study.config.head and not heads:
         yield "study.yaml names a head, which this run did not use."
     if private_warnings:

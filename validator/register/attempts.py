@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -167,6 +168,15 @@ class ScannerPast:
                     task = earlier.tasks[fail.task] if fail.task else None
                     yield EarlierFail(report_id=earlier.entry.record_id, task=task, against=fail.against)
 
+    def failed_other_tasks(self) -> list[str]:
+        tasks = []
+        for earlier in self._related:
+            is_set_apart = any(earlier.scanned_from.is_before(start) for start in self._fresh_starts)
+            for fail in earlier.run.failed if earlier.entry.may_be_of(self.model) and not is_set_apart else ():
+                if fail.scanner == earlier.scanner and fail.task and fail.task not in earlier.tasks:
+                    tasks.append(fail.task)
+        return list(dict.fromkeys(tasks))
+
     def attempts(self) -> list[Attempt]:
         """Return every report of any version of the model, with the changes between them."""
         listed = []
@@ -218,9 +228,20 @@ class ScannerPast:
 
 
 def _shared_tasks(before: Trace, now: Trace) -> dict[str, str]:
-    """A lone task is the same under a new name if its results are, or if it had no name on one side."""
+    """A task is the same under a new name if its results are, or if it stands alone and had no name on one side."""
     then, present = before.tasks if before.tasks is not None else now.tasks or (), now.tasks or ()
     if len(then) == len(present) == 1 and (UNNAMED_TASK in (*then, *present) or same_scans(before, now)):
         return {then[0]: present[0]}
     by_spelling = {folded(name): name for name in present}
-    return {name: by_spelling[folded(name)] for name in then if folded(name) in by_spelling}
+    shared = {name: by_spelling[folded(name)] for name in then if folded(name) in by_spelling}
+    for was, task in product(then, present):
+        if was not in shared and task not in shared.values() and _has_the_same_outputs(before, was, now, task):
+            shared[was] = task
+    return shared
+
+
+def _has_the_same_outputs(before: Trace, was: str, now: Trace, task: str) -> bool:
+    """Tell by the reference, most of whose results stay as they were."""
+    then = before.outputs_of(was, before.scanners[0]) if before.scanners else {}
+    both = [(then[case], outputs) for case, outputs in now.outputs_of(task, now.scanners[0]).items() if then.get(case)]
+    return sum(first == second for first, second in both) > 0.9 * len(both)

@@ -21,6 +21,15 @@ class Fail(Strict):
     against: str | None = Field(description="With no reference, the other scanner of the pair.")
 
 
+class MissedGroup(Strict):
+    """The patients' combined results, or a subgroup, that did not pass."""
+
+    scanner: str
+    task: str
+    group: str
+    per_patient: str | None
+
+
 class Run(Strict):
     profile_name: str
     profile_sha256: str
@@ -29,6 +38,7 @@ class Run(Strict):
     judged: tuple[str, ...] = Field((), description="The candidates or, with no reference, all the scanners.")
     failed: tuple[Fail, ...] = ()
     missed_on_embeddings: tuple[str, ...] = Field((), description="Scanners for which such a criterion did not pass.")
+    missed_groups: tuple[MissedGroup, ...] = ()
     bad_repeats: dict[str, str] = Field({}, description="The repeats that barred a pass, each with its scanner.")
     corrections: dict[str, tuple[str, ...]] = Field({}, description="By scanner, the SHA-256 of each.")
     serials: dict[str, tuple[str, ...]] = {}

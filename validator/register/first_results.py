@@ -1,14 +1,17 @@
 """The first result of each case on each scanner, wherever the present study has another, or none."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from validator.measurement import Observations, TaskScores
+from validator.profile import Task
 from validator.register.attempts import Earlier, ScannerPast
+from validator.register.store import Register
 from validator.results.audit import Trace
-from validator.results.conduct import LaterResult
+from validator.results.conduct import Dropped, LaterResult
 from validator.results.model import folded
+from validator.results.verdict import PATIENTS
 
 _SAME = 1e-6
 
@@ -47,6 +50,31 @@ def withdrawn_repeats(past: ScannerPast) -> Iterator[str]:
                 kept.append((earlier.trace.outputs_of(was, repeat), now.outputs_of(task, repeat)))
             if not is_still_a_repeat or not all(then.items() <= present.items() for then, present in kept):
                 yield f"{repeat} in report {earlier.entry.record_id}"
+
+
+def dropped_groups(past: ScannerPast, tasks: Mapping[str, Task], columns: Collection[str]) -> Iterator[Dropped]:
+    """Yield what did not pass before, and can no longer be judged in the same way."""
+    present = {folded(column) for column in columns}
+    for earlier in past.counting:
+        for missed in earlier.run.missed_groups:
+            task = earlier.tasks.get(missed.task)
+            if missed.scanner != earlier.scanner or task is None:
+                continue
+            if missed.group == PATIENTS and tasks[task].per_patient != missed.per_patient:
+                what = f'the patients\' results under "per_patient: {missed.per_patient}"'
+            elif missed.group != PATIENTS and folded(missed.group.partition("=")[0]) not in present:
+                what = f"the subgroup {missed.group}"
+            else:
+                continue
+            yield Dropped(report_id=earlier.entry.record_id, task=task, what=what)
+
+
+def remembered_patients(register: Register) -> dict[str, str]:
+    """Return the keyed hash of each case's patient, wherever a run has had one."""
+    patients: dict[str, str] = {}
+    for entry in register.of_kind("report"):
+        patients |= entry.run.trace.patients if entry.run else {}
+    return patients
 
 
 def _in_order(pasts: Sequence[ScannerPast], now: Trace) -> Iterator[tuple[Earlier, str, str]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from validator.acceptance import concerns
 from validator.profile import METRICS
-from validator.register.entries import Approval, Entry, Fail, Run
+from validator.register.entries import Approval, Entry, Fail, MissedGroup, Run
 from validator.results import Results
 from validator.results.audit import Trace
 from validator.results.control import AnyQcRecord
@@ -92,6 +92,7 @@ def _of_report(results: Results) -> dict[str, Any]:
         judged=tuple(dict.fromkeys(name for one in results.verdicts for name in _judged(results, one.scanners))),
         failed=tuple(dict.fromkeys(_fails(results))),
         missed_on_embeddings=tuple(dict.fromkeys(_missed_on_embeddings(results))),
+        missed_groups=tuple(dict.fromkeys(_missed_groups(results))),
         bad_repeats=_bad_repeats(results),
         corrections={name: tuple(sorted(results.correction_hashes(name))) for name in results.scanners},
         serials={name: _serials(equipment) for name, equipment in results.equipment.items()},
@@ -113,6 +114,19 @@ def _verdicts(results: Results) -> dict[str, dict[str, str | None]]:
     for (scanner, task), verdict in outcomes_of(results).items():
         verdicts[scanner][task or ""] = verdict
     return verdicts
+
+
+def _missed_groups(results: Results) -> Iterator[MissedGroup]:
+    missed = [(pair, row.task, row.group) for pair, row in _deciding(results) if row.outcome != "pass"]
+    missed += [
+        ((one.scanners[0], one.scanners[-1]), one.task, one.group) for one in results.preconditions if not one.met
+    ]
+    for pair, task, group in missed:
+        if task and group:
+            rule = results.tasks[task].per_patient
+            yield from (
+                MissedGroup(scanner=name, task=task, group=group, per_patient=rule) for name in _judged(results, pair)
+            )
 
 
 def _bad_repeats(results: Results) -> dict[str, str]:

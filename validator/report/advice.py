@@ -74,6 +74,8 @@ def _changed_calling(reading: Reading) -> list[str]:
         if (own and left_out) or f"tasks.{name}.left_out" in departed:
             cases = f"Cases labelled {listed(f'“{label}”' for label in left_out)} are" if left_out else "No class is"
             said.append(f"{cases} left out of {task.title}.")
+    if results.study.recoded:
+        said.append(f"The export was read with {listed(results.study.recoded, 4)}.")
     return said
 
 

@@ -74,6 +74,9 @@ def conduct_cautions(reading: Reading) -> list[Said]:
         text = "The first result of a case stands, and a pass must hold with it; see “Cases”."
         notes.append((f"{counted(len(later), 'result')} replaced.", text))
     for name, one in judged_scanners(reading).items():
+        if one.failed_other_tasks:
+            lead = f"{shortened(name, _LETTERS)} failed for {listed(one.failed_other_tasks, 3)}."
+            notes.append((lead, "That is no task of this study, and the fail stands."))
         if one.failed_elsewhere:
             text = f"No serial numbers show that {shortened(name, _LETTERS)} is another device."
             notes.append((f"{shortened(listed(one.failed_elsewhere, 3), _LETTERS)} failed with this model.", text))

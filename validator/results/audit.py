@@ -131,6 +131,7 @@ class Trace(Strict):
     )
     files: dict[str, dict[str, str]] = Field({}, description="By scanner and case, the start of the scan's SHA-256.")
     days: dict[str, dict[str, date]] = Field({}, description="By scanner and case, where the scan has a date.")
+    patients: dict[str, str] = Field({}, description="By case, a keyed hash of its patient, where one is known.")
     own_scores: bool = Field(False, description="The results are a product's own.")
     calls_only: tuple[str, ...] = ()
     scale: tuple[float, float] = Field((0, 1), description="The declared range of the product's scores.")

@@ -23,6 +23,14 @@ class EarlierFail(Strict):
     against: str | None = Field(None, description="With no reference, the other scanner of the pair that failed.")
 
 
+class Dropped(Strict):
+    """A way of judging a task that did not pass in an earlier report, and that this study no longer has."""
+
+    report_id: str
+    task: str
+    what: str
+
+
 class Days(Strict):
     count: int | None = Field(description="Null where nothing tells.")
     declared: bool = Field(False, description="The laboratory states the count, and no scan's own date shows it.")
@@ -35,6 +43,8 @@ class ScannerConduct(Strict):
     attempts: tuple[Attempt, ...] = Field((), description="Oldest first, of every version of the model.")
     earlier_fails: tuple[EarlierFail, ...] = ()
     spans_change: str | None = Field(None, description="A recorded change that some of its scans precede, and not all.")
+    dropped: tuple[Dropped, ...] = ()
+    failed_other_tasks: tuple[str, ...] = Field((), description="It failed them, and this study does not judge them.")
     withdrawn_repeats: tuple[str, ...] = Field((), description="Repeats that barred a pass, and are gone or changed.")
     failed_elsewhere: tuple[str, ...] = Field(
         (), description="Scanners of other studies that failed with this model, and that nothing tells from this one."

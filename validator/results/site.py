@@ -26,6 +26,7 @@ class StudyRecord(Strict):
     profile_approval: str | None = Field(None, description="Who approved the profile, and when.")
     next_review: str | None = None
     supersedes: str | None = None
+    recoded: tuple[str, ...] = Field((), description="Where the mapping of the export turns one result into another.")
     patients: int
     scans_received: int
 
