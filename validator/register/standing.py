@@ -82,16 +82,6 @@ class Standing:
         return [entry for entry in self.register.of_kind("qc", self.model) if self.name_in(entry)]
 
     @cached_property
-    def alarmed_neighbours(self) -> list["Standing"]:
-        """The other models whose controls have ever alarmed on this scanner."""
-        models = {}
-        for entry in self.register.of_kind("qc"):
-            summary = entry.controls.get(self.name_in(entry) or "")
-            if summary and summary.alarms:
-                models[row_of(entry.models[0])] = entry.models[0]
-        return [Standing(self.register, one, self.scanner) for one in models.values() if not one.may_be(self.model)]
-
-    @cached_property
     def changes(self) -> list[Change]:
         return changes_of(self.register, self.scanner)
 

@@ -6,6 +6,7 @@ Each rule yields findings. The first status in `FIRST_THAT_FITS` that any of the
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
 from validator.register.changes import Change
@@ -269,7 +270,7 @@ def _is_accepted(standing: Standing, verification: Entry, report: Entry) -> bool
     return signed is not None and signed.says("accept", None) and standing.is_intact(signed) and has_every_task
 
 
-def _control_state(standing: Standing, accepted: Signed) -> ControlState:
+def _control_state(standing: Standing, accepted: Signed | None = None) -> ControlState:
     register = standing.register
     approvals = [approval for entry in standing.control_records for approval in register.approvals(entry)]
     return control_state(
@@ -277,8 +278,8 @@ def _control_state(standing: Standing, accepted: Signed) -> ControlState:
         standing.model,
         standing.scanner,
         date.max,  # the register is cut to the day already
-        cleared_on=day_of(accepted.approval),
-        interval_days=run_of(accepted.record).interval_days,
+        cleared_on=day_of(accepted.approval) if accepted else None,
+        interval_days=run_of(accepted.record).interval_days if accepted else None,
         counts=lambda entry: register.folder(entry) is not None,
     )
 
@@ -301,14 +302,22 @@ def _of_alarms(standing: Standing, accepted: Signed, controls: ControlState) -> 
             yield Finding("suspended", reason, rescan, _ids(one.record))
 
 
-def _alarms_of_others(standing: Standing, accepted: Signed) -> Iterator[tuple[Standing, Raised]]:
-    for other in standing.alarmed_neighbours:
-        yield from ((other, raised) for raised in _control_state(other, accepted).open_alarms)
+def _alarms_of_others(standing: Standing) -> list[tuple[Standing, Raised]]:
+    on_scanner = _open_alarms(standing.register, standing.scanner)
+    return [(other, raised) for other, raised in on_scanner if not other.model.may_be(standing.model)]
+
+
+@lru_cache(maxsize=32)  # every cell of a scanner asks
+def _open_alarms(register: Register, scanner: str) -> list[tuple[Standing, Raised]]:
+    alarmed = [entry for entry in register.of_kind("qc") if any(one.alarms for one in entry.controls.values())]
+    models = {row_of(entry.models[0]): entry.models[0] for entry in alarmed}
+    standings = [Standing(register, model, scanner) for model in models.values()]
+    return [(one, raised) for one in standings for raised in _control_state(one).open_alarms]
 
 
 def _of_other_versions(standing: Standing, accepted: Signed) -> Iterator[Finding]:
     """Scans from before an alarm say nothing of the scanner as it is now, whichever version they are run through."""
-    for other, raised in _alarms_of_others(standing, accepted):
+    for other, raised in _alarms_of_others(standing):
         record = standing.register.find(raised.record_id)
         assert record
         alarmed = When(day=raised.alarm.last.date, time=raised.alarm.last.time, entered=record.time)
@@ -388,9 +397,8 @@ def _conditions(standing: Standing, accepted: dict[Task, Signed]) -> Iterator[st
                 yield f"It is accepted against the verdict, which was {str(one.verdict).upper()}."
         if run.trained_heads:
             yield "Heads that the validation trained stood in for a deployed model."
-    for signed in list(accepted.values())[:1]:
-        for other, raised in _alarms_of_others(standing, signed):
-            yield f"A control alarm of {other.model.title} has been open on this scanner since {raised.alarm.first}."
+    for other, raised in _alarms_of_others(standing) if accepted else ():
+        yield f"A control alarm of {other.model.title} has been open on this scanner since {raised.alarm.first}."
 
 
 def _decide(standing: Standing, entry: Entry) -> str:
