@@ -414,6 +414,7 @@ Operation:
     shown_by:
       - tests/releases/test_1_0_0.py
       - tests/releases/test_1_1_0.py
+      - tests/releases/test_2_0_0.py
   R-83:
     requirement: "Each check of the self-test can fail, what is not tried is skipped, and reports cite the record."
     shown_by:

@@ -155,8 +155,9 @@ def test_whole_numbers_that_match_by_chance_are_no_copies(offset):
         (TASK + LIMIT.replace("2", "100"), "quantity", "No data could miss"),
         (LIMIT, "quantity", "names no quantity"),
         (LIMIT, "scores-only", "no task is one"),
-        (TASK + LIMIT, "scores-only", "made for classes"),
-        (TASK + LIMIT, "breast-er", "differ in kind"),
+        (TASK + LIMIT.replace("cutoff_bias", "logit_bias"), "quantity", "made for classes"),
+        (TASK, "scores-only", "no limit in the quantity's unit"),
+        (TASK, "breast-er", "no limit in the quantity's unit"),
         (TASK.replace("5, 30", "30, 5") + LIMIT, "quantity", "from the lowest up"),
         (TASK.replace("kind: quantity, ", "") + LIMIT, "quantity", "kind: quantity"),
     ],
@@ -167,6 +168,13 @@ def test_a_profile_that_cannot_judge_a_quantity_is_refused(tmp_path, body, exten
         outcome = command(name, "--profile", write_profile(tmp_path, body, extends), "--data", data, out=tmp_path / "o")
         assert outcome.code == 2
         assert said in outcome.stdout + outcome.stderr
+
+
+@pytest.mark.parametrize("extends", ["scores-only", "breast-er"])
+def test_a_quantity_in_a_profile_for_classes_must_meet_a_quantity_s_criteria(tmp_path, extends):
+    own, mixed = (load_profile(write_profile(tmp_path, TASK + LIMIT, base)).profile for base in ("quantity", extends))
+    assert "band_loss" in own.required_of("ki67")
+    assert set(own.required_of("ki67")) <= set(mixed.required_of("ki67"))
 
 
 def test_bands_follow_the_cutoffs_of_the_last_profile(tmp_path):

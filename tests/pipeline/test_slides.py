@@ -176,6 +176,6 @@ def test_a_formula_in_a_name_stays_text_in_the_extracted_manifest(tmp_path):
     data = slide(tmp_path / "data/slides/+A/=1+1.svs", "disc").parents[2]
     (folder,) = command("extract", "--data", data, "--encoder", ENCODER, "--json", out=tmp_path / "out").json["folders"]
     with (tmp_path / folder / "manifest.csv").open() as file:
-        assert list(csv.reader(file))[1] == ['="=1+1"', '="+A"', "features/+A/=1+1.h5", ""]
+        assert list(csv.reader(file))[1] == ['="=1+1"', '="+A"', "features/+A/=1+1.h5", "", ""]
     summary = command("check", "--data", folder, "--json", out=tmp_path / "out").json["summary"]
     assert summary["scanners"]["+A"]["usable"] == 1

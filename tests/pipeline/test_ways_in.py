@@ -129,9 +129,10 @@ def test_file_names_in_the_laboratory_s_notes_stay_out_of_the_report(tmp_path):
     assert "case-" not in published
 
 
-def test_corrections_are_sealed_with_the_report_and_change_no_verdict(trained):
+def test_corrections_are_sealed_with_the_report_and_change_no_verdict(trained, tmp_path):
     data, first = trained
-    outcome = run(data.parent / "profile.yaml", data, "--corrections")
+    # In the shared output folder, the twin's fail under another test's stricter limit would bar its pass.
+    outcome = command("--profile", data.parent / "profile.yaml", "--data", data, "--corrections", out=tmp_path)
     tried = {(found.method, found.scanner): found for found in outcome.results.corrections}
     assert tried["mean_shift", "shifted"].improved
     assert verdicts(outcome) == verdicts(first)

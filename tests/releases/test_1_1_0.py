@@ -1,5 +1,6 @@
 """What release 1.1.0 stored opens in this one. `keep.py` wrote the files, and says what they are."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -45,14 +46,32 @@ def test_its_approval_keeps_the_decision():
     assert [(one.scanner, one.decision) for one in found.statement.decisions] == [("Twin", "accept")]
 
 
-def test_its_drawn_and_locked_study_gives_the_same_results(tmp_path):
+def ki67_of_routine_patients():
+    """Weigh the kept study by hand, in the strata of verdict rules 3: 12 patients on each side of 5 and of 30."""
+    routine, rows = ([*csv.DictReader((KEPT / "ki67" / name).open())] for name in ("routine.csv", "scores.csv"))
+    values = np.array([float(row["score"]) for row in routine])
+    ranks = np.argsort(np.argsort(values, kind="stable"))
+    edges = [np.sum(values < cutoff) + step for cutoff in (5, 30) for step in (-12, 0, 12)]
+    strata = dict(zip((row["slide_id"] for row in routine), np.digitize(ranks, edges), strict=True))
+    old, new = (
+        {row["slide_id"]: float(row["score"]) for row in rows if (row["scanner"] == "AT2") == is_reference}
+        for is_reference in (True, False)
+    )
+    own = np.array([strata[slide] for slide in old])
+    weights = np.bincount([*strata.values()])[own] / np.bincount(own)[own]
+    return np.average([new[slide] - old[slide] for slide in old], weights=weights)
+
+
+def test_its_drawn_and_locked_study_matches_its_lock_and_is_weighed_by_the_present_strata(tmp_path):
     out, stored = shutil.copytree(KEPT / "out", tmp_path / "out"), load_results(QUANTITY)
     results = command("--profile", next(out.glob("locks/*/profile.yaml")), "--data", KEPT / "ki67", out=out).results
     assert (results.lock.differences, results.findings, results.conduct.later_results) == ((), stored.findings, ())
     assert [run.report_id for run in results.earlier_runs] == [stored.report_id]
     assert "scan_days" in {one.name for one in results.preconditions if not one.met}
     was, now = ({row.metric: row.estimate for row in one.measurements} for one in (stored, results))
-    assert {name: now[name] for name in was} == pytest.approx(was)
+    unweighted = ("deming_slope", "deming_intercept", "fleiss_kappa")
+    assert [now[name] for name in unweighted] == pytest.approx([was[name] for name in unweighted])
+    assert now["mean_difference"] == pytest.approx(ki67_of_routine_patients())
 
 
 def test_its_features_and_onnx_head_give_the_same_measurements(tmp_path):
