@@ -28,12 +28,13 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.statistics_cost
 	$(BIN)/python -m benchmarks.status tests/releases/1.1.0/out
 
+SCORES ?= ../shared/data/real-scores/breast.csv
 error-rates: $(INSTALLED)
-	$(BIN)/python -m benchmarks.error_rates
+	$(BIN)/python -m benchmarks.error_rates --scores $(SCORES)
 	$(BIN)/python -m benchmarks.bound_errors
 	$(BIN)/python -m benchmarks.control_charts
-	$(BIN)/python -m benchmarks.control_routine
-	$(BIN)/python -m benchmarks.short_verification
+	$(BIN)/python -m benchmarks.control_routine --scores $(SCORES)
+	$(BIN)/python -m benchmarks.short_verification --scores $(SCORES)
 
 image:
 	containers/build.sh
