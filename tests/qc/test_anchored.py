@@ -163,6 +163,20 @@ def test_the_seals_own_key_accepts_only_where_nobody_else_is_trusted(tmp_path):
     assert (both.code, "a person must accept" in both.stdout) == (3, True)
 
 
+@pytest.mark.parametrize(("signer", "status"), [("director", "cleared"), ("stranger", "awaiting_decision")])
+def test_a_control_check_counts_the_same_signers_as_the_status(tmp_path, signer, status):
+    lab = Laboratory(tmp_path)
+    for name in ("seal", "director", "stranger"):
+        generate_key(tmp_path / name, name)
+    lab.out.mkdir()
+    (lab.out / "laboratory.yaml").write_text("key: ../seal\ntrust: [../seal/cert.pem, ../director/cert.pem]")
+    lab.key = tmp_path / signer
+    lab.accept(lab.validate().folder)
+    checked = lab.check({20: 0, 21: 0})
+    assert (checked.json["scanners"]["new"]["clearance"]["status"], lab.status()) == (status, status)
+    assert ("May be used" in page_of(checked)) == (status == "cleared")
+
+
 @pytest.mark.parametrize(("study", "lacking"), [("", "name"), ("product: ER-Net", "version")])
 def test_leaving_out_the_name_does_not_free_the_controls(lab, study, lacking):
     outcome = lab.check({20: 1, 21: 1}, study)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from validator.acceptance.control_status import examine, is_due, scanner_status, summarise
+from validator.laboratory import trusted_certificates
 from validator.register.controls import Raised, control_state
 from validator.register.entries import Entry
-from validator.register.status import cell_of
+from validator.register.grid import cell_of
 from validator.register.store import Register
 from validator.results.control import ChartEvent, Clearance, Closing, ControlSeries, KnownAlarm, Period
 from validator.results.control_summary import ControlSummary
@@ -34,7 +35,7 @@ def series_of(charted: Charted, register: Register, model: ModelRecord, report_i
     own = Entry(time=last, kind="qc", record_id=report_id, created=now, seal=report_id, models=[model])
     own = own.model_copy(update={"scanners": {scanner: None}, "controls": {scanner: summary}})
     after = register.foreseeing(own, register.out / QC.folder / report_id)
-    cell = cell_of(after, model, scanner, day)
+    cell = cell_of(after, model, scanner, day, trusted_certificates(register.out))
     state = control_state(
         after.entries,
         model,

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from validator.errors import InputError
 from validator.register.chain import FOLDER, PRIVATE
+from validator.register.grid import cell_of
 from validator.register.standing import Standing
-from validator.register.status import cell_of, why_idle
+from validator.register.status import why_idle
 from validator.register.store import SECRET, Register
 from validator.results import Results
 from validator.results.changes import changed_calls

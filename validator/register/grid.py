@@ -1,6 +1,6 @@
 """Every cell of one day, with the signers behind them checked where certificates are given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,9 +23,7 @@ def grid_of(register: Register, day: date, trust: Sequence[Path] = ()) -> Grid:
     """Without `trust` no signature is read again: each was checked when it was entered, and its bytes are the same."""
     signers = _Signers(register, trust)
     known = register.as_of(day)
-    cells = _cells(known, day)
-    while trust and signers.check(cells):
-        cells = _cells(known.view(list(map(signers.as_it_counts, known.entries))), day)
+    cells = signers.settle(known, lambda view: _cells(view, day))
 
     for at, (model, scanner) in enumerate(_places(known)):
         spans = tuple(wrongly_cleared(Standing(register, model, scanner)))
@@ -34,6 +32,17 @@ def grid_of(register: Register, day: date, trust: Sequence[Path] = ()) -> Grid:
     unowned = [str(fault) for fault in register.faults if fault.record_id not in register.losses]
     lost = [str(fault) for fault in register.faults if fault.record_id in register.losses]
     return Grid(on=day, cells=tuple(cells), problems=(*unowned, *signers.problems), lost=tuple(lost))
+
+
+def cell_of(register: Register, model: ModelRecord, scanner: str, day: date, trust: Sequence[Path] = ()) -> Cell:
+    """Return the cell of a model that may be known less fully than its validation knew it, as in a control check."""
+    known = register.as_of(day)
+    validated = [own for entry in Standing(known, model, scanner).looks for own in entry.models]
+    same = [own for own in validated if row_of(own) == row_of(model)]
+    alike = same or [own for own in validated if own.is_surely(model)] or [model]
+    signers = _Signers(register, trust)
+    (cell,) = signers.settle(known, lambda view: [judge_cell(Standing(view, alike[-1], scanner), day)])
+    return cell.model_copy(update={"reason": " ".join([cell.reason, *signers.remarks.get(cell.place, ())])})
 
 
 def models_of(register: Register) -> list[ModelRecord]:
@@ -111,6 +120,13 @@ class _Signers:
         self.problems: list[str] = []
         self.remarks: dict[tuple[str, ...], list[str]] = {}  # by the cell's place
 
+    def settle(self, known: Register, cells_of: Callable[[Register], list[Cell]]) -> list[Cell]:
+        """Judge again until no cell rests on a void record."""
+        cells = cells_of(known)
+        while self._trust and self.check(cells):
+            cells = cells_of(known.view(list(map(self.as_it_counts, known.entries))))
+        return cells
+
     def check(self, cells: Sequence[Cell]) -> bool:
         """Tell whether one more record turned out void."""
         from validator.signing.trust import Trust
@@ -148,7 +164,7 @@ class _Signers:
         from validator.signing import verify
 
         folder = self._register.folder(entry)
-        if folder is None:
+        if folder is None or not folder.exists():  # a record that is only foreseen has no folder yet
             return
         found = verify(folder, self._trust)
         entered = [one.approval for one in self._register.approvals(entry) if one.approval]

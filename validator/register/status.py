@@ -15,7 +15,6 @@ from validator.register.entries import Entry
 from validator.register.standing import Signed, Standing, Task, day_of, row_of, run_of
 from validator.register.store import Register
 from validator.results.event import When
-from validator.results.model import ModelRecord
 from validator.results.status import FIRST_THAT_FITS, NOT_STATED, UNDECIDED_REFERENCE, Cell, Clearance, Span
 from validator.wording import listed
 
@@ -28,15 +27,6 @@ class Finding(NamedTuple):
     next: str = ""
     records: tuple[str, ...] = ()
     due: date | None = None
-
-
-def cell_of(register: Register, model: ModelRecord, scanner: str, day: date) -> Cell:
-    """Return the cell of a model that may be known less fully than its validation knew it, as in a control check."""
-    register = register.as_of(day)
-    validated = [own for entry in Standing(register, model, scanner).looks for own in entry.models]
-    same = [own for own in validated if row_of(own) == row_of(model)]
-    alike = same or [own for own in validated if own.is_surely(model)] or [model]
-    return judge_cell(Standing(register, alike[-1], scanner), day)
 
 
 def judge_cell(standing: Standing, day: date) -> Cell:
