@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from scipy.special import expit
 
-from tests.pipeline.sites import command, score_site, unprinted, write_table
+from tests.pipeline.sites import command, feature_site, score_site, unprinted, write_bag, write_table
 from tests.qc.visits import day, record_of, rows_of, statuses, steady, write_scores
 from validator import verify
+from validator.features import read_features
 from validator.report.control_findings import Watched
 from validator.report.control_suggestion import suggested_controls
 from validator.signing import generate_key
@@ -128,6 +130,49 @@ def test_the_validations_own_scores_are_no_later_visit_unless_rounding_explains_
         if row[1] == "new" and row[0] in CONTROLS
     ]
     assert record_of(write_scores(lab.root, own, PRODUCT)).verdict == status
+
+
+def test_the_validations_own_scores_answer_for_no_service_of_its_day(lab):
+    command("event", "service", "--scanner", "new", "--reason", "New lamp", out=lab.out)
+    rows = [line.split(",") for line in (lab.root / "study/scores.csv").read_text().splitlines()]
+    own = [(row[0], "new", date.today(), row[2]) for row in rows if row[1] == "new" and row[0] in CONTROLS]
+    pasted = command("qc", "--data", write_scores(lab.root, own, PRODUCT), "--json", out=lab.out)
+    lab.accept(pasted.json["folder"])
+    assert lab.status() == "suspended"
+    assert "could show no change" in page_of(pasted)
+
+
+@pytest.mark.parametrize(
+    ("roughness", "visit", "status"), [(0.03, "in_control", "cleared"), (0.3, "warning", "suspended")]
+)
+def test_rescans_that_could_hide_a_change_answer_for_no_service(tmp_path, roughness, visit, status):
+    lab, rng = Laboratory(tmp_path), np.random.default_rng(0)
+    study = feature_site(tmp_path / "study", {"new": np.copy}, training=0)
+    (study / "study.yaml").write_text(f"reference: ref\n{PRODUCT}")
+    generate_key(lab.key, "A Director")
+    lab.accept(command("--profile", "embedding-only", "--data", study, out=lab.out).folder)
+    command("event", "service", "--scanner", "new", "--reason", "New lamp", out=lab.out)
+
+    scans, folder = sorted(study.glob("features/new/*.h5"))[:5], tmp_path / "data/controls/new"
+    between = pdist([read_features(scan).mean(axis=0) for scan in scans]).mean()
+    (folder / str(day(20))).mkdir(parents=True)
+    for scan in scans:
+        shutil.copy(scan, folder / str(day(20)))
+        for rescan in (21, 26):
+            move = rng.normal(size=read_features(scan).shape[1])
+            moved = read_features(scan) + roughness * between * move / np.linalg.norm(move)
+            write_bag(folder / str(day(rescan)) / scan.name, moved)
+    (tmp_path / "data/study.yaml").write_text(PRODUCT)
+    checked = command("qc", "--data", tmp_path / "data", "--json", out=lab.out)
+    lab.accept(checked.json["folder"])
+    assert (checked.json["scanners"]["new"]["visits"][-1]["status"], lab.status()) == (visit, status)
+
+
+def test_a_second_service_of_one_day_in_study_yaml_is_entered_too(lab):
+    services = [f"{{date: '{date.today()} 00:0{minute}', kind: service, reason: Lamp}}" for minute in (1, 2)]
+    for _ in range(2):
+        lab.check({20: 0}, f"{PRODUCT}events: [{', '.join(services)}]")
+        assert len(list(lab.out.glob("events/*"))) == 2
 
 
 def test_fewer_than_five_controls_lift_nothing(lab):

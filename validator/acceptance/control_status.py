@@ -80,8 +80,9 @@ def _judged(period: Period, visit: Visit, readings: Iterable[Reading]) -> tuple[
 
 
 def anchored_controls(period: Period, at: int) -> int:
-    """Count the controls of a visit whose targets come from the validation."""
-    places = [place for place, control in enumerate(period.controls) if control in period.anchored]
+    """Count the controls of a visit whose targets come from the validation, and that could show a change."""
+    telling = set(period.anchored) - set(period.visits[at].idle)
+    places = [place for place, control in enumerate(period.controls) if control in telling]
     return sum(any(chart.values[at][place] is not None for chart in period.charts.values()) for place in places)
 
 

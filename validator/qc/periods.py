@@ -273,15 +273,22 @@ class Stretch:
             doubts.append("Rescans move the embeddings so far that a change could hide. Choose larger controls.")
         validated_on = self.validated.results.created.date() if self.validated else None
         early = validated_on is not None and occasion.day <= min(validated_on, began) + timedelta(EARLY_DAYS)
-        return Visit(**occasion.moment.model_dump(), early=early, missing=missing, doubts=tuple(doubts))
+        idle = self._idle(at, rough[at])
+        return Visit(**occasion.moment.model_dump(), early=early, missing=missing, doubts=doubts, idle=idle)
+
+    def _idle(self, at: int, rough: bool) -> list[str]:
+        """The validation's own scans only repeat it, and rough embeddings need a score beside them."""
+        if rough and not self._score_charts:
+            return self._labels
+        return sorted({label for original in self._validation for label in self._repeated(at, original)})
 
     @cached_property
-    def _originals(self) -> list[Original]:
+    def _validation(self) -> list[Original]:
         if not self.validated:
-            return list(self.sealed)
+            return []
         values = {key: dict(zip(self._labels, one.validated, strict=True)) for key, one in self._score_charts.items()}
         scans = frozenset(digest for _, digest in self.validated.scans)
-        return [*self.sealed, Original("the validation", self.validated.scanned_by, values, scans)]
+        return [Original("the validation", self.validated.scanned_by, values, scans)]
 
     @cached_property
     def _steps(self) -> dict[str, Floats]:
@@ -291,17 +298,20 @@ class Stretch:
 
     def _copies(self, at: int, occasion: Occasion) -> Iterator[tuple[str, str]]:
         visits = [one.moment for one in self.roster.owed]
-        scans = dict(zip(self._labels, map(self._scan, self._keys[at]), strict=True))
-        digests = {label: self.measured.features.digests[scan] for label, scan in scans.items() if scan}
-        for original in reversed(self._originals):
-            if not original.is_older_than(occasion.moment, visits):
-                continue
-            copied = [label for label, digest in digests.items() if digest in original.scans]
-            for key, steps in self._steps.items():
-                chart = self._score_charts[key]
-                values = dict(zip(self._labels, chart.values[at], strict=True))
-                copied += original.repeated_in(key, chart, values, steps[at])
-            yield from ((label, f"It is a copy from {original.title}, and no new scan.") for label in copied)
+        for original in reversed([*self.sealed, *self._validation]):
+            if original.is_older_than(occasion.moment, visits):
+                for label in self._repeated(at, original):
+                    yield label, f"It is a copy from {original.title}, and no new scan."
+
+    def _repeated(self, at: int, original: Original) -> Iterator[str]:
+        """Yield the controls of a visit whose files or scores the original already has."""
+        for label, scan in zip(self._labels, map(self._scan, self._keys[at]), strict=True):
+            if scan and self.measured.features.digests[scan] in original.scans:
+                yield label
+        for key, steps in self._steps.items():
+            chart = self._score_charts[key]
+            values = dict(zip(self._labels, chart.values[at], strict=True))
+            yield from original.repeated_in(key, chart, values, steps[at])
 
     def _why_missing(self, occasion: Occasion, glass: Glass) -> str | None:
         key = occasion, glass.slide_id

@@ -327,7 +327,7 @@ def why_idle(standing: Standing, record: Entry) -> str | None:
     if summary and (summary.latest is None or summary.latest != summary.last_good):
         cause = "it does not end with a visit in control"
     elif summary and not summary.anchored and standing.validations:
-        cause = "too few of its controls have their targets from the validation"
+        cause = "too few of its controls have their targets from the validation and could show a change"
     elif record.kind == "verification" and standing.verdict(record) != "pass":
         cause = "it did not pass"
     elif record.kind == "verification":

@@ -221,10 +221,13 @@ def _weaknesses(last: Examined) -> Iterator[str]:
     count = len({period.controls[at] for at in scanned} | period.visits[-1].missing.keys())
     anchored = anchored_controls(period, -1)
     if period.anchored and anchored < ENOUGH_CONTROLS and not period.visits[-1].missing:
-        yield (
-            f"The visit has only {counted(anchored, 'control')} from the validation. With fewer than five, it meets no "
-            "due date and answers for no alarm, service or drift."
-        )
+        lack = f"The visit has only {counted(anchored, 'control')} from the validation"
+        if period.visits[-1].idle:
+            idle = counted(len(period.visits[-1].idle), "control")
+            lack = (
+                f"{idle} could show no change, being the validation's own scans or too rough, which leaves {anchored}"
+            )
+        yield f"{lack}. With fewer than five, it meets no due date and answers for no alarm, service or drift."
     elif count < ENOUGH_CONTROLS:
         yield f"There {'is' if count == 1 else 'are'} only {counted(count, 'control')}; the published rates need five."
     for name, watch in last.watches.items():

@@ -46,6 +46,7 @@ class Visit(Moment):
     early: bool = Field(False, description="So soon after the validation that it may join the targets.")
     missing: dict[str, str] = Field({}, description="Why a control has no result, by control.")
     doubts: tuple[str, ...] = Field((), description="What makes the visit a warning, whatever its charts show.")
+    idle: tuple[str, ...] = Field((), description="The controls that could show no change, and so vouch for nothing.")
 
     @property
     def moment(self) -> Moment:
