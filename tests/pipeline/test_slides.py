@@ -172,6 +172,15 @@ def test_weights_that_are_not_the_published_ones_are_named_before_extraction(tmp
     assert [warning["file"] for warning in warnings if "SHA-256" in warning["reason"]] == [str(other)]
 
 
+def test_the_extracted_manifest_keeps_a_scans_time_of_day(tmp_path):
+    """Without it, a morning's scan would count as made after that afternoon's service."""
+    data = slide(tmp_path / "data/slides/A/one.svs", "disc").parents[2]
+    (data / "manifest.csv").write_text("slide_id,scanner,path,date\none,A,slides/A/one.svs,2026-03-02 08:10\n")
+    (folder,) = command("extract", "--data", data, "--encoder", ENCODER, "--json", out=tmp_path / "out").json["folders"]
+    with (tmp_path / folder / "manifest.csv").open() as file:
+        assert next(csv.DictReader(file))["date"] == "2026-03-02 08:10:00"
+
+
 def test_a_formula_in_a_name_stays_text_in_the_extracted_manifest(tmp_path):
     data = slide(tmp_path / "data/slides/+A/=1+1.svs", "disc").parents[2]
     (folder,) = command("extract", "--data", data, "--encoder", ENCODER, "--json", out=tmp_path / "out").json["folders"]

@@ -60,8 +60,8 @@ def _write_tables(folder: Path, study: Study, features: Features) -> None:
             for slide_id in study.slide_ids:
                 scan, patient = site.get((scanner, slide_id)), study.patients[slide_id]
                 cells = [slide_id, scanner, str(_place(scan)) if scan else "", patient if patient != slide_id else ""]
-                day, _ = dates.get((scanner, slide_id), ("", None))
-                writer.writerow(map(inert, [*cells, str(day)]))
+                scanned = " ".join(str(part) for part in dates.get((scanner, slide_id), ()) if part)
+                writer.writerow(map(inert, [*cells, scanned]))
 
     for role, path in study.tables.items():
         part = role.split()[0]  # An export may come in several files.

@@ -175,4 +175,4 @@ def _seen_before(register: Register, scanner: str, key: str) -> Iterator[tuple[W
 def _identity(event: Event) -> tuple[object, ...]:
     """Rewording the reason of a change does not make it another change."""
     is_told_by_its_words = event.kind == "other" or event.source == "files"
-    return event.kind, folded(event.scanner), event.date, event.reason if is_told_by_its_words else None
+    return event.kind, folded(event.scanner), event.date, event.time, event.reason if is_told_by_its_words else None
