@@ -114,6 +114,13 @@ def test_it_lifts_one_change_and_its_rerun_lifts_no_later_one(site):
     assert not any(b"slide-0" in path.read_bytes() for path in site.out.glob("[re]*/*/*.json"))
 
 
+def test_it_shows_how_it_read_a_file_that_is_not_unicode(site):
+    site.rescan()
+    with (site.data / "study.yaml").open("a", encoding="cp1252") as file:
+        file.write("operator: Généré\n")
+    assert 'read as Windows-1252: "operator: Généré"' in site.run().stderr
+
+
 def test_a_shift_fails_and_there_is_no_second_try(site):
     site.event()
     failed = site.rescan(shift=0.8).run()

@@ -111,7 +111,7 @@ def _prepared(
             cause = f"There is doubt about which file is which: {flag.description}"
             raise InputError(study.root, cause, "Put the files right, or give a finding for it in study.yaml.")
     refusals = [problem for problem in opened.problems if problem.severity != "warning"]
-    checked = cleared(inputs, replace(opened, problems=tuple(refusals)), progress)
+    checked = cleared(inputs, replace(opened, problems=(*study.warnings, *refusals)), progress)
     needed = [baseline.slide_ids[case] for case in baseline.cases]
     for scanner in study.scanners:
         _refuse_absent(scanner, [slide_id for slide_id in needed if (scanner, slide_id) not in study.scanned])
