@@ -1,6 +1,6 @@
 """The versions of the verdict rules. A signed report is checked against the one that it names, so none may change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -34,14 +34,6 @@ VERSIONS = {
         min_spread=0.05,
         speaks_of_patients=True,
     ),
-    3: Rules(
-        deployed_heads_need_labels=False,
-        always_judges_auc=False,
-        min_auc=0.55,
-        spread="logit_sd",
-        min_spread=0.05,
-        speaks_of_patients=True,
-        scale_free=True,
-    ),
 }
+VERSIONS[3] = replace(VERSIONS[2], scale_free=True)
 RULES = max(VERSIONS)

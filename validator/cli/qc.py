@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from validator.pipeline.control import ControlRun
     from validator.results.control import QcRecord
 
-_GO_ON = ("in_control", "warning")
-
 
 @click.command()
 @click.option("--profile", default="", metavar="NAME|FILE", help="For the tasks and limits, with no validation.")
@@ -54,12 +52,14 @@ def qc(as_json: bool, encoder: str | None, **flags: Any) -> Exit:
 
 def _exit(record: "QcRecord") -> Exit:
     """With no control visit at all, only steady routine scores say that anything is well."""
+    from validator.results.control import GOOD
+
     if record.verdict == "routine_only" and record.routine:
         judged = any(one.status != "too_few" for one in record.routine.scanners.values())
         return Exit.OK if judged else Exit.INCONCLUSIVE
     if record.verdict == "out_of_control":
         return Exit.FAIL
-    return Exit.OK if record.verdict in _GO_ON else Exit.INCONCLUSIVE
+    return Exit.OK if record.verdict in GOOD else Exit.INCONCLUSIVE
 
 
 def _summary(done: "ControlRun") -> list[str]:

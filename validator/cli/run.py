@@ -147,9 +147,9 @@ def _verify_short(settings: "RunSettings", as_json: bool) -> Exit:
 
 def _announce(reports: list["Report"], out: Path, as_json: bool) -> str:
     """Print the verdicts and where the reports are, and return the worst verdict."""
-    from validator.results.verdict import WORST_FIRST
+    from validator.results import verdict
 
-    worst = min((report.results.verdict for report in reports), key=WORST_FIRST.index)
+    worst = verdict.worst(report.results.verdict for report in reports)
     for report in reports:
         click.echo("\n".join(_summary(report)), err=as_json)
     documents = [json.loads(report.results.to_json()) for report in reports] if as_json else []

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import cache, partial
 
 from validator.correction.overlap import overlap_warnings
 from validator.correction.saved import check_encoder
@@ -24,11 +25,11 @@ from validator.study.load import to_judge
 from validator.study.problems import raise_first
 
 
-def inspect_files(inputs: Inputs, progress: Progress) -> Checked:
+def inspect_files(inputs: Inputs, register: Register, progress: Progress) -> Checked:
     """Open every slide or feature file of a run."""
     study = inputs.study
     checked = check_study(study, study.warnings, inputs.profile, inputs.machine, progress)
-    return cleared(inputs, _with_conduct(inputs, checked), progress)
+    return cleared(inputs, _with_conduct(inputs, checked, register), progress)
 
 
 def cleared(inputs: Inputs, checked: Checked, progress: Progress) -> Checked:
@@ -44,6 +45,7 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     """Make the checks of a run and list all that they find. Nothing is extracted or written."""
     found: list[Problem] = []
     notes: list[str] = []
+    register = cache(partial(Register, settings.out))  # read once, where an error in it is noted
 
     @contextmanager
     def noting() -> Iterator[None]:
@@ -56,9 +58,8 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
 
     with noting():
         check_out(settings.out)
-        register = Register(settings.out)
-        notes += map(str, register.faults)
-        register.require_secret()
+        notes += map(str, register().faults)
+        register().require_secret()
     with noting():
         check_renderer()
     with noting():
@@ -68,12 +69,12 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
     if inputs is None:
         return Checked(None, (*found, *problems, *_before_scanning(settings)), notes=tuple(notes))
     with noting():
-        refuse_respelled_scanners(Register(settings.out), inputs.study.scanners)
+        refuse_respelled_scanners(register(), inputs.study.scanners)
     inputs = with_model(inputs, noting)
     checked = check_study(inputs.study, problems, inputs.profile, replace(inputs.machine, dry_run=True), progress)
     checked = _against_model(inputs, checked, noting)
     with noting():
-        checked = _with_conduct(inputs, checked)
+        checked = _with_conduct(inputs, checked, register())
     notes += [f"Encoder: {encoder.name}, weights in {encoder.weights_path}" for encoder in inputs.encoders]
     notes += [f"Head for {task}: {head.path}" for task, head in inputs.heads.items()]
     if inputs.encoders:
@@ -92,9 +93,9 @@ def _before_scanning(settings: RunSettings) -> list[Problem]:
     return []
 
 
-def _with_conduct(inputs: Inputs, checked: Checked) -> Checked:
+def _with_conduct(inputs: Inputs, checked: Checked, register: Register) -> Checked:
     summary = checked.summary
-    obstacles = conduct_obstacles(inputs, checked.readable, Register(inputs.settings.out))
+    obstacles = conduct_obstacles(inputs, checked.readable, register)
     if summary is None or not obstacles:
         return checked
     others = [problem for problem in checked.problems if problem != no_pass(inputs.study, summary)]

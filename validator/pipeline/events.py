@@ -169,7 +169,7 @@ def _seen_before(register: Register, scanner: str, key: str) -> Iterator[tuple[W
         assert entry.run
         for name, headers in entry.run.headers.items():
             if folded(name) == folded(scanner) and key in headers:
-                yield entry.run.trace.scanned_from.get(name) or When.undated(entry.time), set(headers[key])
+                yield entry.scanned_from(name), set(headers[key])
 
 
 def _identity(event: Event) -> tuple[object, ...]:

@@ -29,6 +29,7 @@ from validator.pipeline.issue import Unsealed, issue, new_name, open_register
 from validator.pipeline.validate import head_settings
 from validator.preflight import Checked, check_study
 from validator.provenance import Logbook
+from validator.register.intake import headers_of
 from validator.register.selftests import cited_selftests
 from validator.register.standing import Standing, row_of, run_of
 from validator.register.status import unpassed_verifications
@@ -36,7 +37,7 @@ from validator.register.store import Register
 from validator.report import check_renderer
 from validator.report.sheet import render_sheet
 from validator.results.audit import DIGITS, Heads, Trace
-from validator.results.event import SHOWN_BY_HEADERS, When
+from validator.results.event import When
 from validator.results.model import ModelRecord
 from validator.results.short import Rescan, Series, ShortVerification, VerifiedScanner
 from validator.results.verdict import worst
@@ -164,12 +165,11 @@ def _refuse_scanners(inputs: Inputs, baseline: Baseline, register: Register, che
     corrections = hashes_by_scanner(inputs.corrections)
     for name in inputs.study.scanners:
         standing = Standing(register, report.models[0], name)
-        since = [one for one in standing.changes if not one.when.is_before(standing.first_scan(report))]
         validated_serials = set(run.serials.get(name, ()))
         unpassed = unpassed_verifications(standing, report)
         if name not in (*baseline.passed, run.reference):
             cause = f'"{name}" did not pass in {report.record_id}. What passed there is {quoted(baseline.passed)}.'
-        elif any(one.event.kind == "device" for one in since):
+        elif any(one.event.kind == "device" for one in standing.changes_since(report)):
             cause = f'"{name}" is another device than the one that was validated, as the slides\' headers show.'
         elif validated_serials and serials[name] and validated_serials.isdisjoint(serials[name]):
             cause = f'"{name}" has another serial number than the device that was validated.'
@@ -301,11 +301,8 @@ class _Rescans:
                         f'Results of "{scanner}" are the very ones that the validation has of "{name}", and no rescans.'
                     )
                     raise InputError(study.root, cause, "Give only what was scanned anew, after the change.")
-                scans.append(trace.scanned_from.get(name) or When.undated(entry.time))
-        first = scans[0]
-        for other in scans:
-            first = other if other.is_before(first) else first
-        return first
+                scans.append(entry.scanned_from(name))
+        return When.earliest(scans)
 
     def _repeats(self, scanner: str, before: Trace, name: str) -> bool:
         if not set(self._trace.files.get(scanner, {}).values()).isdisjoint(before.files.get(name, {}).values()):
@@ -324,14 +321,12 @@ class _Rescans:
         rules = [rule for one in series for rule in judge_series(one)]
         equipment = records.equipment_of(self.inputs.study, self.features, self.names)[scanner]
         standing = Standing(self.register, self.baseline.entry.models[0], scanner)
-        since = [
-            one.event for one in standing.changes if not one.when.is_before(standing.first_scan(self.baseline.entry))
-        ]
+        since = [one.event for one in standing.changes_since(self.baseline.entry)]
         return VerifiedScanner(
             verdict=worst(rule.outcome for rule in rules),
             rules=tuple(rules),
             series=tuple(series),
-            headers={key: values for key, values in equipment.from_files.items() if key in SHOWN_BY_HEADERS},
+            headers=headers_of(equipment),
             changes=tuple(f"{one.date}, {one.kind}: {one.reason}" for one in since),
         )
 

@@ -94,7 +94,7 @@ def run(settings: RunSettings, progress: Progress = SILENT) -> list[Report]:
 def _stages(issuer: Issuer, progress: Progress) -> list[Report]:
     logbook, history, inputs, aside = issuer.logbook, issuer.history, issuer.inputs, issuer.inputs.study.set_aside
     with logbook.timing("checks"):
-        checked = inspect_files(inputs, progress)
+        checked = inspect_files(inputs, history.register, progress)
         issuer.names.learn(one.description.barcode for one in checked.readable.values())
         for note in duration_notes(inputs, checked):
             progress.note(note)

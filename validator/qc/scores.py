@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -69,7 +70,7 @@ class Output:
         value = float(rows[self.head, self.column])
         return low + value * (high - low) if self.scale == "own" and task.kind == "classes" else value
 
-    @property
+    @cached_property
     def step(self) -> float:
         """The coarsest power of ten that nearly all the values are multiples of."""
         values = np.array([self.given(rows) for rows in self.scored.rows.values()])

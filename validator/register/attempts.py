@@ -35,7 +35,7 @@ class Earlier:
 
     @property
     def scanned_from(self) -> When:
-        return self.trace.scanned_from.get(self.scanner) or When.undated(self.entry.time)
+        return self.entry.scanned_from(self.scanner)
 
 
 @dataclass(frozen=True)
@@ -123,11 +123,7 @@ class ScannerPast:
         """Return the earliest scan. A result that is there again keeps the date that it first had."""
         declared = When(day=self.began, entered=datetime.now(UTC)) if self.began else None
         again = [earlier.scanned_from for earlier in self._related if any(self._seen_in(earlier))]
-        earliest, *others = [*self._scans, *again, *filter(None, [declared])]
-        for other in others:
-            if other.is_before(earliest):
-                earliest = other
-        return earliest
+        return When.earliest([*self._scans, *again, *filter(None, [declared])])
 
     @property
     def spanned_change(self) -> str | None:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from validator.results.audit import Trace
 from validator.results.control_summary import ControlSummary
-from validator.results.event import Event, Headers
+from validator.results.event import Event, Headers, When
 from validator.results.lock import Lock
 from validator.results.model import ModelRecord
 from validator.results.record import Link, Statement
@@ -90,6 +90,11 @@ class Entry(Strict):
     @property
     def place(self) -> tuple[datetime, int]:
         return self.time, self.number
+
+    def scanned_from(self, scanner: str) -> When:
+        """Return a run's first scan on that scanner. An undated one takes the day on which the run was entered."""
+        assert self.run
+        return self.run.trace.scanned_from.get(scanner) or When.undated(self.time)
 
     def may_be_of(self, *models: ModelRecord) -> bool:
         return not self.models or any(own.may_be(model) for own in self.models for model in models)

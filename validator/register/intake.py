@@ -102,7 +102,7 @@ def _of_report(results: Results) -> dict[str, Any]:
         thresholds=dict(_thresholds(results)),
         interval_days=results.profile.qc.interval_days,
         trained_heads=any(task.surrogate for task in results.tasks.values()),
-        headers={name: _headers(equipment) for name, equipment in results.equipment.items()},
+        headers={name: headers_of(equipment) for name, equipment in results.equipment.items()},
         verifiable=why_not_verifiable(results) is None,
     )
     scanners = {name: scanner.verdict for name, scanner in results.scanners.items()}
@@ -143,7 +143,7 @@ def _thresholds(results: Results) -> Iterator[tuple[str, tuple[float, ...]]]:
             yield name, (round(low + task.threshold * (high - low), 9),)
 
 
-def _headers(equipment: Equipment) -> Headers:
+def headers_of(equipment: Equipment) -> Headers:
     return {key: values for key, values in equipment.from_files.items() if key in SHOWN_BY_HEADERS}
 
 

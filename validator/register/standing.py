@@ -130,7 +130,7 @@ class Standing:
         """A run dates each candidate's scans by what came before. Scans of the reference are dated so here."""
         if entry.record_id not in self._first_scans:
             name, run = self.name_in(entry) or "", run_of(entry)
-            first = run.trace.scanned_from.get(name) or When.undated(entry.time)
+            first = entry.scanned_from(name)
             if name == run.reference or entry.secret is None:
                 earlier = [one for one in self.register.of_kind("report") if one.place < entry.place]
                 repeated = next((one for one in earlier if self._has_scans_of(entry, one)), None)
@@ -138,6 +138,10 @@ class Standing:
                     first = self.first_scan(repeated)
             self._first_scans[entry.record_id] = first
         return self._first_scans[entry.record_id]
+
+    def changes_since(self, entry: Entry) -> list[Change]:
+        """Return the changes that do not precede the record's first scan."""
+        return [change for change in self.changes if not change.when.is_before(self.first_scan(entry))]
 
     def _has_scans_of(self, entry: Entry, earlier: Entry) -> bool:
         """Tell whether it has one of those files again, or nearly all of those very scores."""

@@ -180,10 +180,9 @@ def _of_acceptance(standing: Standing, accepted: Signed, day: date) -> Iterator[
         reason = f"Its short verification of {day_of(entry)} {'failed' if failed else 'was inconclusive'}."
         step = f"Only a full validation on new scans can clear it. {_validate(standing)}"
         yield Finding("not_cleared" if failed else "suspended", reason, step, _ids(entry))
-    for change in standing.changes:
-        if not change.when.is_before(standing.first_scan(report)):
-            finding = _of_change(standing, report, change, controls)
-            yield finding._replace(next="") if unpassed else finding
+    for change in standing.changes_since(report):
+        finding = _of_change(standing, report, change, controls)
+        yield finding._replace(next="") if unpassed else finding
     yield from _of_serials(standing, report)
     yield from _of_alarms(standing, accepted, controls)
     yield from _of_other_versions(standing, accepted)
@@ -331,7 +330,7 @@ def why_idle(standing: Standing, record: Entry) -> str | None:
     elif record.kind == "verification" and standing.verdict(record) != "pass":
         cause = "it did not pass"
     elif record.kind == "verification":
-        later = [one.when.day for one in standing.changes if not one.when.is_before(standing.first_scan(record))]
+        later = [one.when.day for one in standing.changes_since(record)]
         cause = f"its rescans began before the change of {max(later)}" if later else None
     return cause and f"Accepting {record.record_id} does not clear {name}, since {cause}."
 

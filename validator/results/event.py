@@ -1,6 +1,7 @@
 """The types of `event.json`: something that happened to a scanner, a model or a record, and when."""
 
 import datetime
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -26,6 +27,14 @@ class When(Strict):
     @classmethod
     def undated(cls, entered: datetime.datetime) -> "When":
         return cls(day=entered.astimezone().date(), entered=entered)
+
+    @staticmethod
+    def earliest(moments: Iterable["When"]) -> "When":
+        first, *others = moments
+        for other in others:
+            if other.is_before(first):
+                first = other
+        return first
 
     def is_before(self, other: "When") -> bool:
         """Within one day, times decide, or else the order of the register."""

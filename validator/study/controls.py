@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from validator.results.model import folded
 from validator.slides.formats import SLIDE_SUFFIXES
 from validator.study import Scan, StudyConfig, Table, TableRow
 from validator.study.config import config_from
-from validator.study.dates import read_times
+from validator.study.dates import read_past_times
 from validator.study.exports import Role, read_results
 from validator.study.folders import FEATURE_SUFFIXES, YAML, Layout, entries, read_folder
 from validator.study.model import FileKind
@@ -122,20 +122,13 @@ def _refuse_respelled(what: str, names: Iterable[str], key: Callable[[str], str]
             raise InputError(root, f"Two {what}s may be one: {difference(first, name)}", f"Spell each {what} one way.")
 
 
-def _past_times(places: Mapping[str, str]) -> dict[str, tuple[date, time]]:
-    """A mistyped year would make its visit the latest for good. A day's grace allows for time zones."""
-    found, last_day = {}, date.today() + timedelta(days=1)
-    for text, (day, clock) in read_times(places).items():
-        if day > last_day:
-            cause = f'The date "{text}" is in the future: today is {date.today()}.'
-            raise InputError(places[text], cause, "Correct it, or this computer's clock.")
-        found[text] = day, clock or time.min
-    return found
+def _visit_times(places: Mapping[str, str]) -> dict[str, tuple[date, time]]:
+    return {text: (day, clock or time.min) for text, (day, clock) in read_past_times(places).items()}
 
 
 def _dated_rows(table: Table, usual_names: Mapping[str, str]) -> list[Occasion]:
     """Return each row's scanner, with its own day and time."""
-    times = _past_times(_first_places(table, "date"))
+    times = _visit_times(_first_places(table, "date"))
     places = _first_places(table, "scanner")
     names = {
         text: check_name(usual_names.get(text, text), "scanner", place, names_a_file=False)
@@ -204,7 +197,7 @@ def _with_files(controls: Controls, parent: Path, usual_names: Mapping[str, str]
         visits = _subfolders(scanner, "date", problems)
         if not visits:
             raise InputError(scanner, "It holds no folder for a date.", _ARRANGE)
-        times = _past_times({tidy(visit.name): str(visit) for visit in visits})
+        times = _visit_times({tidy(visit.name): str(visit) for visit in visits})
         for visit in visits:
             other = folders.setdefault(Occasion(name, *times[tidy(visit.name)]), visit)
             if other != visit:

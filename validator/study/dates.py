@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, time, timedelta
 
 from validator.errors import InputError
 from validator.study.names import folded
@@ -77,6 +77,16 @@ def read_times(places: Mapping[str, str]) -> dict[str, tuple[date, time | None]]
         day_places.setdefault(parts[text][0], place)
     days = read_dates(day_places)
     return {text: (days[day], clock) for text, (day, clock) in parts.items()}
+
+
+def read_past_times(places: Mapping[str, str]) -> dict[str, tuple[date, time | None]]:
+    """A mistyped year would make its scan the latest for good. A day's grace allows for time zones."""
+    moments, last_day = read_times(places), date.today() + timedelta(days=1)
+    for text, (day, _) in moments.items():
+        if day > last_day:
+            cause = f'The date "{text}" is in the future: today is {date.today()}.'
+            raise InputError(places[text], cause, "Correct it, or this computer's clock.")
+    return moments
 
 
 def _time_of(match: re.Match[str], place: str) -> time:

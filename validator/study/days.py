@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from validator.errors import InputError
 from validator.results.conduct import Days
-from validator.study.dates import read_dates, read_times
+from validator.study.dates import read_dates, read_past_times
 from validator.study.model import Moment, Scan, Study
 from validator.study.tables import Table, TableRow
 from validator.wording import counted
@@ -35,11 +35,7 @@ def dates_in(table: Table, rows: Mapping[Key, TableRow]) -> dict[Key, Moment]:
     """Return what the column `date` says of each scan, where it says anything."""
     typed = {key: table.text(row, "date") for key, row in rows.items() if table.text(row, "date")}
     places = {text: table.place(rows[key]) for key, text in typed.items()}
-    moments = read_times(places)
-    for text, (day, _) in moments.items():
-        if day > date.today() + timedelta(days=1):
-            cause = f'The date "{text}" is in the future: today is {date.today()}.'
-            raise InputError(places[text], cause, "Correct it, or this computer's clock.")
+    moments = read_past_times(places)
     return {key: moments[text] for key, text in typed.items()}
 
 
