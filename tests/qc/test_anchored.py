@@ -168,6 +168,12 @@ def test_rescans_that_could_hide_a_change_answer_for_no_service(tmp_path, roughn
     assert (checked.json["scanners"]["new"]["visits"][-1]["status"], lab.status()) == (visit, status)
 
 
+@pytest.mark.parametrize(("typed", "status"), [(date.today(), "suspended"), (day(3), "cleared"), ("never", "cleared")])
+def test_a_last_service_after_the_validation_is_a_service(lab, typed, status):
+    lab.check({20: 0}, f"{PRODUCT}scanners: {{new: {{last_service: {typed}}}}}")
+    assert lab.status() == status
+
+
 def test_a_second_service_of_one_day_in_study_yaml_is_entered_too(lab):
     services = [f"{{date: '{date.today()} 00:0{minute}', kind: service, reason: Lamp}}" for minute in (1, 2)]
     for _ in range(2):

@@ -87,7 +87,7 @@ def _charted(settings: RunSettings, progress: Progress, held: ExitStack) -> Cont
     report_id, now = new_name(QC)
     scanners = {}
     for name in controls.scanners:
-        marked = chart_events(name, events[name], controls, register, names)
+        marked = chart_events(name, events[name], register, names)
         charted = Charted(
             name, periods[name], marked, routine.drifted(name) if routine else None, tested.interval(name)
         )

@@ -24,7 +24,7 @@ from validator.signing.record_kinds import EVENT
 from validator.slides import Metadata, Survey
 from validator.study import Scan, Study, StudyConfig
 from validator.study.dates import read_times
-from validator.study.days import scan_dates
+from validator.study.days import declared_days, scan_dates
 from validator.study.names import tidy
 from validator.study.pseudonyms import SECRET, Pseudonyms
 from validator.wording import listed, quoted
@@ -61,6 +61,14 @@ def declared_events(config: StudyConfig, root: Path, scanners: Collection[str], 
             for scanner in [one.scanner] if one.scanner else scanners:
                 (day, time), reason = moments[one.date], names.scrub(one.reason)
                 yield Event(kind=one.kind, scanner=scanner, date=day, time=time, reason=reason, source="study.yaml")
+    for scanner in scanners:
+        last = max(declared_days(config.scanner(scanner).last_service).days, default=date.max)
+        is_listed = any(
+            one.kind == "service" and one.scanner in (None, scanner) and moments[one.date][0] == last
+            for one in config.events
+        )
+        if last <= date.today() and not is_listed:
+            yield Event(kind="service", scanner=scanner, date=last, reason="The last service", source="study.yaml")
 
 
 def told_event(

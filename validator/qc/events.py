@@ -1,7 +1,6 @@
 """What happened to a scanner and its controls, as its charts mark it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
@@ -37,7 +36,7 @@ def dated_events(controls: Controls, was_control: Callable[[str], bool]) -> dict
 
 
 def chart_events(
-    scanner: str, declared: Sequence[Dated], controls: Controls, register: Register, names: Pseudonyms
+    scanner: str, declared: Sequence[Dated], register: Register, names: Pseudonyms
 ) -> tuple[ChartEvent, ...]:
     """Return the register's events of the scanner, and those that only concern its charts."""
     sealed = [entry.event for entry in register.of_kind("event") if entry.event and entry.event.scanner]
@@ -46,12 +45,6 @@ def chart_events(
     for one in declared:
         if one.event.kind in ("baseline", "replacement"):
             events.append(ChartEvent(date=one.day, kind=one.event.kind, text=_text(one.event, names)))
-    typed = controls.config.scanner(scanner).last_service
-    if typed:
-        with suppress(InputError):  # it is free text, which a validation prints as it is
-            day = read_dates({typed: "last_service"})[typed]
-            if not any(event.date == day and event.kind == "service" for event in events):
-                events.append(ChartEvent(date=day, kind="service", text="The last service"))
     return tuple(sorted(events, key=lambda event: event.date))
 
 
