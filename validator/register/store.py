@@ -234,10 +234,12 @@ class Register:
         new += [entry_without_record(run) for run in noted.values() if run.report_id not in entered]
 
         times = {entry.seal: entry.time for entry in self._chain.entries}
+        seals = {entry.record_id: entry.seal for entry in (*self._chain.entries, *new) if not entry.approval}
         for entry in sorted(new, key=lambda entry: (entry.follows.number if entry.follows else 0, entry.time)):
             if not entry.seal or entry.seal not in times:
-                followed = times.get(entry.follows.seal, entry.time) if entry.follows else entry.time
-                times[entry.seal] = max(entry.time, followed)
+                follows = [entry.follows.seal] if entry.follows else []
+                follows += [seals[entry.record_id]] if entry.approval else []
+                times[entry.seal] = max([entry.time, *(times[seal] for seal in follows if seal in times)])
                 self._chain.append(entry.model_copy(update={"time": times[entry.seal]}))
 
     def _new_folders(self) -> Iterator[Path]:
