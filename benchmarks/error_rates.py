@@ -58,6 +58,7 @@ FAULTS = {
     "shift at the threshold": (GOOD, "peak_shift", 12),
     "confident reversals": (GOOD, "confident_reversals", 1),
     "hesitant reversals": (GOOD, "hesitant_reversals", 1),
+    "false calls": (GOOD, "false_calls", 1),
     "shift, and days differ by 0.15": (replace(GOOD, day_spread=0.15), "shift", -6),
     "shift, and days differ by 0.3": (replace(GOOD, day_spread=0.3), "shift", -6),
     "one broken head": (GOOD, "broken_head_shift", 12),
@@ -78,6 +79,7 @@ OF_VALUES = {
 }
 FAULTS |= OF_VALUES
 OF_CALLS = ("noise", "shift down", "reversals", "noise at the threshold", "shift at the threshold")
+OF_CALLS += ("false calls", "shift, and days differ by 0.3")
 REVERSALS = ("reversals", "confident reversals", "hesitant reversals")
 PLAIN = ("noise", "shift up", "shift and 3% jumps")
 
@@ -175,6 +177,9 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
         "Ki-67, drawn": Setting(ki67_drawn, power=drawn_power, **of_values),
         "Ki-67, skewed, drawn": Setting(replace(ki67_drawn, scores=skewed), power=drawn_power, **of_values),
         "Ki-67, skewed, drawn from 400": Setting(replace(ki67_drawn, scores=skewed, routine_patients=400), **of_values),
+        "Ki-67, 500 random": Setting(replace(ki67, patients=500), ("rare drops",), KI67),
+        "Ki-67, 400 drawn": Setting(replace(ki67_drawn, patients=400), ("rare drops",), KI67),
+        "Ki-67, skewed, 250 drawn": Setting(replace(ki67_drawn, scores=skewed, patients=250), ("rare drops",), KI67),
         "Ki-67, skewed, drawn and rescanned": Setting(
             replace(ki67_drawn, scores=skewed), profile=KI67, power=drawn_power, how=Circumstances(rescanned=0.7)
         ),

@@ -14,6 +14,7 @@ class Fault(Effect):
     day_spread: float = 0  # the sd of a shift that all of a day's scans share
     confident_reversals: float = 0  # the share of positives beyond 2 logits whose logit changes sign
     hesitant_reversals: float = 0  # the share of those within 2 logits
+    false_calls: float = 0  # the share of negatives that come out just positive, wherever they lay
     drops: float = 0  # the share of the top band that reads 0.3 times its value
     dip: float = 0  # added at the last cut-off, and fading within about `dip_width` of it
     dip_width: float = 5
@@ -52,6 +53,8 @@ def _of_scores(task, fault, how, of_day, rng):
     first, second = map(logits, task.probabilities.values())
     chance = fault.confident_reversals * (first > 2) + fault.hesitant_reversals * (np.abs(first) < 2)
     second = np.where(rng.random(first.shape[1:]) < chance, -second, second) + of_day
+    if fault.false_calls:
+        second = np.where((rng.random(first.shape[1:]) < fault.false_calls) & (second < 0), 0.3, second)
     routine = None if task.routine is None else scores(logits(task.routine))
     return replace(task, probabilities={"reference": scores(first), "candidate": scores(second)}, routine=routine)
 

@@ -197,8 +197,8 @@ CELLS: dict[tuple[str, str | int], Callable[[], Cell]] = {
     ("prostate, length with `only_if`", "reads higher"): partial(_of_lengths, 0.5),
     ("prostate, length with its zeros", "even noise"): partial(_of_lengths, 0, only_if=None),
     ("no subgroup or screened column", 200): partial(_without_columns, 200),
-    ("declared subgroup", 200): partial(_subgroups, 200, 0, declared=True, power=0),
+    ("declared subgroup", 200): partial(_subgroups, 200, 0, declared=True, power=0.85),
     ("declared subgroup", "a tenth shifted"): partial(_subgroups, 200, -0.5, declared=True),
-    ("three screened columns", 200): partial(_subgroups, 200, 0, declared=False, power=0),
+    ("three screened columns", 200): partial(_subgroups, 200, 0, declared=False, power=0.85),
     ("three screened columns", "a tenth shifted by 1.3"): partial(_subgroups, 200, -1.3, declared=False, beyond=True),
 }

@@ -201,7 +201,7 @@ def test_a_harmless_gain_passes():
 
 
 def test_excluding_the_worst_cases_buys_nothing():
-    good = study(Effect(noise=0.2), **HESITANT)
+    good = replace(study(Effect(noise=0.2), **HESITANT), days={})
     rule = profile("scores-only", net_change=None, net_loss=None)  # so that agreement alone decides
     nearest = np.argsort(np.abs(positive_scores(good)[0] - 0.5))[:13]
     spoiled = with_scores(good, *[positive_scores(good)[0]] * 2)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.error_rates_products import CELLS, PAIR, PRODUCT, _of_product, _shifted, _subgroups
+from benchmarks.error_rates_products import CELLS, PAIR, PRODUCT, _judging, _of_product, _shifted, _subgroups
 from validator.measurement.first_results import with_first_results
 from validator.metrics.subgroups import at_zero, changed_calls_p, rank_sum_p, subgroup_bias
 from validator.planning import Design, simulate, verdict_of
@@ -146,3 +146,40 @@ def test_drawn_cases_count_in_the_class_by_which_they_were_drawn():
     first[np.argsort(np.abs(first[:, 1] - 0.5))[:15]] = [0.49, 0.51]
     (rescanned,) = evidence_of(study, rule, ()).pair_facts
     assert rescanned.tasks["er"].patients_per_call == drawn.tasks["er"].patients_per_call
+
+
+def with_a_rescan(study, **tasks):
+    """The rescan is the candidate's own scan, but for the tasks that are given."""
+    rescanned = {
+        name: replace(
+            task, probabilities=task.probabilities | {"again": tasks.get(name, task.probabilities["candidate"])}
+        )
+        for name, task in study.tasks.items()
+    }
+    present = study.present | {"again": study.present["candidate"]}
+    return replace(study, tasks=rescanned, present=present, repeats={"again": "candidate"})
+
+
+def test_a_rescan_is_held_to_the_patients_results_too():
+    study, rule = product(300), _judging("cancer")
+    study = replace(study, tasks={"cancer": study.tasks["cancer"]})
+    again = study.tasks["cancer"].probabilities["candidate"].copy()
+    by_patient = again[0].reshape(300, 12, 2)
+    benign = np.flatnonzero(by_patient[..., 1].max(axis=1) < 0.5)[:45]
+    by_patient[benign, by_patient[benign, :, 1].argmax(axis=1)] = [0.45, 0.55]  # 45 of 3,600 cores
+
+    def unmet(study):
+        return [one.name for one in verdict_of(study, rule).preconditions if not one.met]
+
+    assert unmet(with_a_rescan(study)) == []
+    assert unmet(with_a_rescan(study, cancer=again)) == ["repeat_agrees"]
+
+
+def test_a_false_core_counts_as_a_whole_changed_patient():
+    study = product(300)
+    first, second = (own.reshape(300, 12, 2) for own in outputs(study, "cancer"))
+    second[np.flatnonzero(first[..., 1].max(axis=1) < 0.15)[:21], 0] = [0.45, 0.55]
+    counted = np.mean(second[..., 1].max(axis=1) >= 0.5) - np.mean(first[..., 1].max(axis=1) >= 0.5)
+    (net,) = patients_of(measured(study, "net_change"), "cancer").measurements
+    assert net.estimate == pytest.approx(counted, abs=0.01)
+    assert net.estimate > 0.06

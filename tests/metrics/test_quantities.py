@@ -109,6 +109,7 @@ def test_falling_values_give_no_rising_line():
 
 def test_a_narrow_dip_among_sparse_patients_stays_within_the_bounds():
     first = np.linspace(24.3, 35.7, 20)
-    second = first - 2 * (np.abs(first - 30) < 3)
+    second = first - 2.5 * np.exp(-(((first - 30) / 2) ** 2) / 2)
     found = metrics.cutoff_bias(first, second, cutoff=30, limit=2)
-    assert (found.value, found.bounds()[0]) == pytest.approx((-1, -2))
+    assert (found.value, found.bounds()[0]) == pytest.approx((np.mean(second - first), -2.5))
+    assert found.fail_bounds(0.95)[0] > -2

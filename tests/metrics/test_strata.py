@@ -104,3 +104,23 @@ def test_days_that_differ_give_the_t_bounds_of_their_means():
     moved = means[days] + np.repeat(np.linspace(-0.01, 0.01, 20), 5)
     found = metrics.score_bias(np.full(100, 0.5), 0.5 + moved, days=days)
     assert found.bounds() == pytest.approx(tuple(stats.ttest_1samp(means, 0).confidence_interval(0.9)))
+
+
+@pytest.mark.parametrize("metric", [metrics.agreement, metrics.positive_agreement, metrics.band_loss])
+def test_a_share_of_calls_has_the_t_bounds_of_its_days_too(metric):
+    days, lost = np.arange(500) % 5, np.array([2, 40, 10, 30, 18])
+    kept = np.arange(500) // 5 >= lost[days]
+    found = metric(np.ones(500), kept, days=days)
+    by_day = stats.ttest_1samp(lost / 100 if metric is metrics.band_loss else 1 - lost / 100, 0)
+    confidence = 0.9 if metric is metrics.agreement else 0.94
+    assert found.bounds() == pytest.approx(tuple(by_day.confidence_interval(confidence)))
+    assert found.fail_bounds(0.995) == pytest.approx(tuple(by_day.confidence_interval(0.95)))
+
+
+@pytest.mark.parametrize(("jumps", "rate"), [(1, 0), (3, 0.04)])
+def test_jumps_in_a_light_stratum_widen_the_net_change_as_if_every_stratum_had_them(jumps, rate):
+    strata, jumped = np.arange(100) // 80, np.arange(100) < jumps
+    patients, weights = Drawn(np.arange(100), strata, np.array([0.1, 0.9])), np.where(strata, 0.9 / 20, 0.1 / 80)
+    found = metrics.net_change(np.zeros(100), jumped, patients, jumped=jumped)
+    variance = max(0.1**2 * jumped[:80].var(ddof=1) / 80, rate * (1 - rate) * weights @ weights)
+    assert found.bounds()[1] == pytest.approx(0.1 * jumps / 80 + stats.t.ppf(0.97, 94) * variance**0.5)

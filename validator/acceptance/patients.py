@@ -198,7 +198,8 @@ def repeat_agrees(
 ) -> Precondition:
     """A repeat is often too small to pass by itself, so it bars a pass only by what it shows."""
     telling = facts.patients >= FEWEST_REPEATED
-    missed = [METRICS[one.metric].title for one in results if one.outcome == "fail" or (telling and misses_limit(one))]
+    missing = [one for one in results if one.outcome == "fail" or (telling and misses_limit(one))]
+    missed = list(dict.fromkeys(METRICS[one.metric].title for one in missing))
     if task in facts.tasks and not _no_reversal(pair, task, facts.tasks[task]).met:
         missed.append("No confident call reverses")
     reason = f"{rescan}, the repeat of {pair[1]}, does not agree with {pair[0]}. Not met there: {listed(missed, 3)}."

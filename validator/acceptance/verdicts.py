@@ -226,6 +226,7 @@ class _Study:
         first, candidate = direction
         for rescan in sorted(name for name, original in self.evidence.repeats.items() if original == candidate):
             rows = [row for row in self._criteria((first, rescan), ()) if row.level == "required"]
+            rows += self._groups((first, rescan), ())[0] or self._groups((rescan, first), ())[0]
             facts = self.facts.get((first, rescan)) or self._facts((rescan, first))
             for task in dict.fromkeys(row.task for row in rows):
                 own = [row for row in rows if row.task == task and METRICS[row.metric].scope == "pair"]

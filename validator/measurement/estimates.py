@@ -168,6 +168,8 @@ def _of_column(cases: JudgedCases, name: str, column: int | None, offered: dict[
         given = [own if column is None else own[..., column] for own in outputs]
     labels = [told(cases.labels)] if metric.labels else []
     context = {} if column is None else kind.context(outputs, column)
+    if metric.on_routine:
+        context["jumped"] = cases.jumped
     return _call(name, given, *labels, patients, days=cases.days, drawn_at=cases.drawn_at, **context, **offered)
 
 

@@ -42,6 +42,7 @@ def gather_evidence(
             advance(1)
     facts = tuple(facts_of(observations, pair) for pair in pairs_of(observations) + turned)
     judged = [one for one in facts if one.scanners in _judged_pairs(observations) + turned]
+    judged += [one for one in facts if _holds_a_rescan_to_account(observations, one.scanners)]
     return Evidence(
         reference=observations.reference,
         repeats=observations.repeats,
@@ -65,6 +66,14 @@ def gather_evidence(
 
 def _judged_pairs(observations: Observations) -> list[Pair]:
     return judged_pairs(observations.present, observations.reference, observations.repeats)
+
+
+def _holds_a_rescan_to_account(observations: Observations, pair: Pair) -> bool:
+    """Tell whether the pair is a judged one, with a rescan in the place of its candidate."""
+    originals = {observations.repeats.get(name, name) for name in pair}
+    has_one_rescan = sum(name in observations.repeats for name in pair) == 1
+    is_judged = any(originals == set(judged) for judged in _judged_pairs(observations))
+    return has_one_rescan and is_judged and observations.reference in (None, *pair)
 
 
 def _turned(observations: Observations) -> list[Pair]:

@@ -22,10 +22,13 @@ _BLANK = "not stated"
 
 
 def groups_of(observations: Observations, facts: PairFacts, wanted: Collection[str], meter: Meter) -> Iterator[Group]:
+    """A rescan is too small for subgroups, and has only its patients' results."""
     tasks = [_Task(observations, name, facts, meter) for name, counts in facts.tasks.items() if counts.patients]
     for task in tasks:
         if task.scores.settings.combines_slides and has_several_slides(observations, task.scores):
             yield task.of_patients(wanted)
+    if not observations.repeats.keys().isdisjoint(facts.scanners):
+        return
 
     declared = list(_declared(observations))
     subgroups: list[tuple[_Task, Literal["declared", "screened"], str, Mask]] = []

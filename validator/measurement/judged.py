@@ -18,6 +18,7 @@ from validator.profile.tasks import TaskKind
 from validator.results.verdict import FEWEST_ROUTINE
 
 _MOST_ZEROS = 0.1
+_JUMP = 4  # median deviations from the median difference, which normal noise exceeds once in 140 cases
 _ROUTINE_POINTS = 200  # stand for a stratum, so each case's share of changed calls is good to a quarter of a percent
 
 
@@ -194,6 +195,16 @@ class JudgedCases:
         return np.logical_or.reduce(self.kind.reversed(self.outputs[0], self.outputs[1]))
 
     @cached_property
+    def jumped(self) -> Mask:
+        """The cases whose difference is far from that of the others which moved at all."""
+        (moved,) = self.working[1] - self.working[0]
+        some = moved.any(axis=1)
+        if not some.any():
+            return np.asarray(some)
+        deviations = np.abs(moved - np.median(moved[some], axis=0)).max(axis=1)
+        return np.asarray(some & (deviations > _JUMP * np.median(deviations[some]) + 1e-9))
+
+    @cached_property
     def drawn_at(self) -> Floats:
         """Of one head, (cases, outputs): each case's routine outputs, or else the first scanner's."""
         if self.routine is None:
@@ -226,13 +237,14 @@ class JudgedCases:
     def on_routine(self) -> tuple[list[Floats], Drawn]:
         """Of one head on a pair, (routine patients, cases, outputs): each case's difference, applied to its stratum.
 
-        A case so tells more than whether its own call changed. A reversal stays as it is, since its size follows from
-        its own score and would not carry the others as far. Cases that cannot be weighed stand for themselves.
+        A case so tells more than whether its own call changed. A reversal or a jump stays as it is, since its size may
+        follow from its own score, and would not carry the others as far. Cases that cannot be weighed stand for
+        themselves.
         """
         (first, second), routine = self.outputs, self.routine
         if routine is None or self.drawn is None:
             strata = self.kind.strata(first[0], self.patients)
             routine = Routine(first[0], strata, np.arange(len(self.patients)), strata.members)
         peers = routine.outputs[routine.strata.spread(_ROUTINE_POINTS)[:, routine.places]]
-        moved, own = self.kind.carried(peers, first, second), self.reversed[:, None]
+        moved, own = self.kind.carried(peers, first, second), (self.reversed | self.jumped)[:, None]
         return [np.where(own, first, peers), np.where(own, second, moved)], self._weighed(routine)

@@ -124,11 +124,17 @@ def threshold_bias(
 
 
 def large_change_rate(
-    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, threshold: float = 0.5
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    threshold: float = 0.5,
+    days: ArrayLike | None = None,
 ) -> Estimate:
     """Return the share of patients whose score moves by more than 0.2, as if the threshold were a half."""
     one, other = by_head(first, second)
-    return share_of(np.abs(centred(other, threshold) - centred(one, threshold)) > LARGE_CHANGE + 1e-9, patients)
+    moved = np.abs(centred(other, threshold) - centred(one, threshold))
+    return share_of(moved > LARGE_CHANGE + 1e-9, patients, days=days)
 
 
 def centred(scores: Floats, threshold: float) -> Floats:

@@ -13,6 +13,7 @@ from validator.metrics.patients import Floats, Patients, Resamples, by_head
 
 _DEEPEST_TAIL = 0.99
 _DIRICHLET_DRAWS = 2000
+_FAIL_LEVEL_OF_DAYS = 0.975  # few days have tails so long that, at the level of a fail, the worst scanner would escape
 
 
 def guarded(level: float) -> float:
@@ -20,13 +21,15 @@ def guarded(level: float) -> float:
     return 1 - 0.6 * (1 - level)
 
 
-def share_of(values: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+def share_of(values: ArrayLike, patients: ArrayLike | None = None, *, days: ArrayLike | None = None) -> Estimate:
     """Return the mean over patients of values between 0 and 1, with Clopper–Pearson bounds."""
     (rows,) = by_head(values)
     groups = Patients(patients, rows.shape[1])
     if groups.drawn:
-        return stratified_share(rows.mean(axis=0), groups, np.ones(rows.shape[1], dtype=bool))
-    return clopper_pearson(float(groups.mean(rows.mean(axis=0)).mean()), groups.count)
+        found = stratified_share(rows.mean(axis=0), groups, np.ones(rows.shape[1], dtype=bool))
+    else:
+        found = clopper_pearson(float(groups.mean(rows.mean(axis=0)).mean()), groups.count)
+    return across_days(found, groups.influences(rows.mean(axis=0)), days)
 
 
 def mean_of(
@@ -42,20 +45,20 @@ def mean_of(
     return across_days(found, groups.influences(rows.mean(axis=0)), days)
 
 
-def across_days(found: Estimate, influences: Floats, days: ArrayLike | None) -> Estimate:
+def across_days(found: Estimate, influences: Floats, days: ArrayLike | None, *, skewed: bool = False) -> Estimate:
     """Widen the bounds to those of a sample of days, since a day's scans share that day's state of the scanner.
 
     `influences` are what each case adds to the estimate's error, and `days` tell which were scanned together.
+    Where the days' values are `skewed`, as a small call's losses are, their t bounds are only approximate.
     """
     if days is None or len(np.unique(days)) < 2:
         return found
     sums = np.bincount(np.unique(days, return_inverse=True)[1], influences)
     of_days = student_t(found.value, sqrt(len(sums) * sums.var(ddof=1)), len(sums))
-    # So few days have tails so long that, at the level of a fail, the worst scanner would escape one.
     return replace(
         found,
-        interval=widest(found.bounds, of_days.bounds),
-        decisive_interval=widest(found.fail_bounds, lambda level: of_days.bounds(0.95)),
+        interval=widest(found.bounds, lambda level: of_days.bounds(guarded(level) if skewed else level)),
+        decisive_interval=widest(found.fail_bounds, lambda level: of_days.bounds(min(level, _FAIL_LEVEL_OF_DAYS))),
     )
 
 

@@ -14,15 +14,18 @@ from scipy.special import ndtri
 from validator.metrics.bounds import across_days, guarded, student_t
 from validator.metrics.concordance import positive_agreement
 from validator.metrics.estimate import Bounds, Estimate, UndefinedError, unbounded
-from validator.metrics.patients import Drawn, Patients, by_head
+from validator.metrics.patients import Drawn, Floats, Patients, by_head
 
 _STRATA = 6  # whose means cost a degree of freedom each
 
 
-def net_change(first: ArrayLike, second: ArrayLike, patients: Drawn, *, days: ArrayLike | None = None) -> Estimate:
+def net_change(
+    first: ArrayLike, second: ArrayLike, patients: Drawn, *, days: ArrayLike | None = None, jumped: ArrayLike = False
+) -> Estimate:
     """Return the share of all patients that the class gains, less the share that it loses.
 
-    Its variance is that of a stratified mean, plus that of a count among the routine patients.
+    Its variance is that of a stratified mean, plus that of a count among the routine patients. `jumped` tells which
+    cases moved far more than the others.
     """
     one, other = by_head(first, second)
     gains = (other - one).mean(axis=0)
@@ -34,14 +37,24 @@ def net_change(first: ArrayLike, second: ArrayLike, patients: Drawn, *, days: Ar
     influences = groups.influences(gains)
     in_stratum = np.bincount(patients.strata, groups.weights)[patients.strata]
     unbiased = influences * np.sqrt(in_stratum / np.maximum(in_stratum - 1, 1))
-    error = sqrt(np.sum(groups.sum(unbiased) ** 2) + abs(net) / patients.population)
+    variance = max(np.sum(groups.sum(unbiased) ** 2), _variance_of_jumps(gains * np.asarray(jumped), groups))
+    error = sqrt(variance + abs(net) / patients.population)
     plain = student_t(net, error, groups.count - _STRATA + 1)
     return across_days(Estimate(net, groups.count, lambda level: plain.bounds(guarded(level))), influences, days)
 
 
-def net_loss(first: ArrayLike, second: ArrayLike, patients: Drawn, *, days: ArrayLike | None = None) -> Estimate:
+def _variance_of_jumps(gains: Floats, groups: Patients) -> float:
+    """Once jumps change several calls one way, a stratum without any was only lucky. Allow for one more than seen."""
+    seen = abs(float(groups.weights @ gains))
+    rate = min((seen + 1) / groups.count, 0.5) if seen > 1 else 0
+    return rate * (1 - rate) * float(np.sum((groups.mass / groups.count) ** 2))
+
+
+def net_loss(
+    first: ArrayLike, second: ArrayLike, patients: Drawn, *, days: ArrayLike | None = None, jumped: ArrayLike = False
+) -> Estimate:
     """Return the net change as a share of the call that shrinks: the class, or the rest."""
-    net = net_change(first, second, patients, days=days)
+    net = net_change(first, second, patients, days=days, jumped=jumped)
     (one,) = by_head(first)
     groups = Patients(patients, one.shape[1])
     share = float(groups.mass @ one.mean(axis=0)) / groups.count
@@ -62,17 +75,22 @@ def net_loss(first: ArrayLike, second: ArrayLike, patients: Drawn, *, days: Arra
     return replace(net, value=lost(net.value), interval=of(net.bounds), decisive_interval=of(net.fail_bounds))
 
 
-def band_loss(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+def band_loss(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, days: ArrayLike | None = None
+) -> Estimate:
     """Return the share of a band's patients who leave it. The bounds allow for how few routine patients it has."""
-    kept = positive_agreement(first, second, patients)
+    kept = positive_agreement(first, second, patients, days=days)
     lost, error = 1 - kept.value, 0.0
     if isinstance(patients, Drawn):
         (one,) = by_head(first)
         in_band = patients.population * patients.shares[np.unique(patients.strata[one[0] > 0])].sum()
         error = sqrt(max(lost * (1 - lost), 0) / in_band)
 
-    def interval(level: float) -> tuple[float, float]:
-        above, below = (hypot(bound - kept.value, ndtri(level) * error) for bound in kept.bounds(level))
-        return lost - below, lost + above
+    def of(bounds: Bounds) -> Bounds:
+        def interval(level: float) -> tuple[float, float]:
+            above, below = (hypot(bound - kept.value, ndtri(level) * error) for bound in bounds(level))
+            return lost - below, lost + above
 
-    return Estimate(lost, kept.patients, interval)
+        return interval
+
+    return Estimate(lost, kept.patients, of(kept.bounds), decisive_interval=of(kept.fail_bounds))

@@ -5,36 +5,50 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validator.metrics.bounds import Tail, clopper_pearson, guarded, jackknife, share_of, stratified_share
+from validator.metrics.bounds import Tail, across_days, clopper_pearson, guarded, jackknife, share_of, stratified_share
 from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.patients import Patients, Resamples, by_head
 
 
-def agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+def agreement(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, days: ArrayLike | None = None
+) -> Estimate:
     """Return the share of calls that match, with Clopper–Pearson bounds."""
     one, other = by_head(first, second)
-    return share_of(one == other, patients)
+    return share_of(one == other, patients, days=days)
 
 
-def positive_agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+def positive_agreement(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, days: ArrayLike | None = None
+) -> Estimate:
     """Return the share of the first scanner's positive calls that the second also calls positive."""
-    return _agreement_among(first, second, patients, positive=True)
+    return _agreement_among(first, second, patients, days, positive=True)
 
 
-def negative_agreement(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+def negative_agreement(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, days: ArrayLike | None = None
+) -> Estimate:
     """Return the share of the first scanner's negative calls that the second also calls negative."""
-    return _agreement_among(first, second, patients, positive=False)
+    return _agreement_among(first, second, patients, days, positive=False)
 
 
-def _agreement_among(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None, *, positive: bool) -> Estimate:
+def _agreement_among(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None, days: ArrayLike | None, *, positive: bool
+) -> Estimate:
     one, other = (calls.astype(bool) for calls in by_head(first, second))
-    groups = Patients(patients, one.shape[1])
-    if not (one == positive).any():
+    groups, same, among = Patients(patients, one.shape[1]), one == other, one == positive
+    if not among.any():
         raise UndefinedError(f"The first scanner calls no case {'positive' if positive else 'negative'}.")
     if groups.drawn:
-        return stratified_share((one == other).mean(axis=0), groups, one[0] == positive)
-    values, weights = groups.mean_among(one == other, one == positive)
-    return clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
+        found = stratified_share(same.mean(axis=0), groups, among[0])
+    else:
+        values, weights = groups.mean_among(same, among)
+        found = clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
+    residuals, share_among = (
+        (among * (same - found.value)).mean(axis=0),
+        groups.mass @ among.mean(axis=0) / groups.count,
+    )
+    return across_days(found, groups.influences(residuals) / share_among, days, skewed=True)
 
 
 def weighted_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from validator.metrics.bias import clipped_logits
-from validator.metrics.bounds import Tail, bootstrap_t, guarded
+from validator.metrics.bounds import Tail, across_days, bootstrap_t, guarded
 from validator.metrics.estimate import Estimate, UndefinedError
 from validator.metrics.patients import RESAMPLES, Floats, Patients, Resamples, by_head
 
@@ -126,7 +126,12 @@ def lowess_band(
 
 
 def lowess_mean_deviation(
-    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, seed: int = 0
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    seed: int = 0,
+    days: ArrayLike | None = None,
 ) -> Estimate:
     """Return the curve's mean distance from the diagonal, over the cases.
 
@@ -134,14 +139,14 @@ def lowess_mean_deviation(
     """
     one, other, groups, resamples = paired_scores(first, second, patients, seed)
     heads = [_mean_of_head(x, y - x, groups, resamples) for x, y in zip(one, other, strict=True)]
-    contributions, draws, strays = (np.mean(part, axis=0) for part in zip(*heads, strict=True))
+    contributions, draws, strays, influences = (np.mean(part, axis=0) for part in zip(*heads, strict=True))
     linear, percentile, stray = bootstrap_t(contributions, seed=seed), Tail(draws), Tail(strays)
 
     def interval(level: float) -> tuple[float, float]:
         lower, upper = linear.bounds(level)
         return max(min(lower, linear.value - stray(guarded(level))), 0), max(upper, percentile(guarded(level)))
 
-    return Estimate(linear.value, groups.count, interval)
+    return across_days(Estimate(linear.value, groups.count, interval), influences, days)
 
 
 def _distances(x: Floats, moved: Floats, groups: Patients) -> Floats:
@@ -149,21 +154,23 @@ def _distances(x: Floats, moved: Floats, groups: Patients) -> Floats:
     return np.abs(np.interp(x, points, LocalLines(x, moved, groups.mass, points).heights))
 
 
-def _mean_of_head(x: Floats, moved: Floats, groups: Patients, resamples: Resamples) -> tuple[Floats, Floats, Floats]:
-    """Return one value per patient that averages to the deviation, its resamples, and how far each resample strays."""
+def _mean_of_head(x: Floats, moved: Floats, groups: Patients, resamples: Resamples) -> tuple[Floats, ...]:
+    """Return a value per patient that averages to the deviation, its resamples, their strays, and cases' influences."""
     own = groups.sum(_distances(x, moved, groups) * groups.mass)
     points = spread_among(x, _RESAMPLED_POINTS)
     lines = LocalLines(x, moved, groups.mass, points)
     nearest = np.searchsorted((points[1:] + points[:-1]) / 2, x)
     mass = np.bincount(nearest, groups.mass, len(points)) / groups.count
-    influence = groups.sum(lines.influence())
-    sums = resamples.sums(np.vstack([own / groups.count, influence]))
+    on_heights = lines.influence()
+    sums = resamples.sums(np.vstack([own / groups.count, groups.sum(on_heights)]))
     over_drawn_cases, errors = sums[0], sums[1:]
-    through_curve = groups.count * (mass * np.sign(lines.heights)) @ influence
+    influences = (mass * np.sign(lines.heights)) @ on_heights
+    through_curve = groups.count * groups.sum(influences)
     return (
         own + through_curve - through_curve.mean(),
         over_drawn_cases + mass @ np.abs(lines.heights[:, None] + errors) - mass @ np.abs(lines.heights),
         over_drawn_cases - own.mean() + mass @ np.abs(errors),
+        influences,
     )
 
 

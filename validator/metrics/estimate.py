@@ -71,15 +71,23 @@ def extreme(parts: Parts, worst: Literal["lowest", "highest"]) -> Estimate:
     defined, caveat = _evaluated(parts)
     choose = min if worst == "lowest" else max
 
-    def interval(level: float) -> tuple[float, float]:
-        plain = [part.bounds(level) for part in defined]
-        shared = [part.bounds(1 - (1 - level) / len(defined)) for part in defined]
-        missing = len(defined) < len(parts)
-        if worst == "lowest":
-            return -inf if missing else min(low for low, _ in plain), min(high for _, high in shared)
-        return max(low for low, _ in shared), inf if missing else max(high for _, high in plain)
+    def of(each: list[Bounds]) -> Bounds:
+        def interval(level: float) -> tuple[float, float]:
+            plain = [bounds(level) for bounds in each]
+            shared = [bounds(1 - (1 - level) / len(defined)) for bounds in each]
+            missing = len(defined) < len(parts)
+            if worst == "lowest":
+                return -inf if missing else min(low for low, _ in plain), min(high for _, high in shared)
+            return max(low for low, _ in shared), inf if missing else max(high for _, high in plain)
 
-    return replace(choose(defined, key=lambda part: part.value), interval=interval, caveat=caveat)
+        return interval
+
+    return replace(
+        choose(defined, key=lambda part: part.value),
+        interval=of([part.bounds for part in defined]),
+        decisive_interval=of([part.fail_bounds for part in defined]),
+        caveat=caveat,
+    )
 
 
 def furthest(parts: Parts, ideal: float = 0) -> Estimate:

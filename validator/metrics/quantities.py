@@ -185,18 +185,24 @@ def cutoff_bias(
     plain = student_t(float(line[0]), float(np.linalg.norm(influences)), count - 1)
     found = Estimate(plain.value, count, lambda level: plain.bounds(guarded(level)))
     if limit is not None and np.abs(x).max() > limit:
-        found = _with_the_nearest(found, np.abs(x), y, limit)
+        around = np.abs(offsets) <= _NEVER_NEAR * limit + 1e-9
+        dip = _with_a_dip(offsets[around] / limit, moved[around], Patients(ids[around], around.sum()))
+        found = replace(found, interval=widest(found.bounds, dip.bounds), decisive_interval=found.bounds)
     found = across_days(
         found, influences[groups.index] * groups.weights, None if days is None else np.asarray(days)[near]
     )
     return found.mapped(partial(as_stated, relative=relative))
 
 
-def _with_the_nearest(found: Estimate, distances: Floats, moved: Floats, limit: float) -> Estimate:
-    """A line through patients who lie far apart flattens a narrow dip, so a pass must hold for the nearest alone."""
-    nearest = moved[distances <= max(limit, np.sort(distances)[_FEWEST_NEAR - 1])]
-    alone = student_t(float(nearest.mean()), float(nearest.std(ddof=1)) / sqrt(len(nearest)), len(nearest))
-    return replace(found, interval=widest(found.bounds, alone.bounds), decisive_interval=found.bounds)
+def _with_a_dip(offsets: Floats, moved: Floats, groups: Patients) -> Estimate:
+    """A line through patients who lie far apart flattens a narrow dip, so a pass must hold for a line with one too.
+
+    `offsets` are in multiples of the limit, and the dip is a bell curve with a standard deviation of one.
+    """
+    design = groups.mean(np.stack([np.ones_like(offsets), offsets, 1 - np.exp(-(offsets**2) / 2)])).T
+    pulls, y = np.linalg.pinv(design), groups.mean(moved)
+    spread = np.linalg.norm(y - design @ pulls @ y) / sqrt(groups.count - 3)
+    return student_t(float(pulls[0] @ y), float(spread * np.linalg.norm(pulls[0])), groups.count - 2)
 
 
 def _near(distances: Floats, ids: np.ndarray, limit: float | None) -> np.ndarray:

@@ -14,6 +14,7 @@ from validator.results.verdict import SEVERITY
 from validator.wording import counted, listed
 
 _USUAL_THRESHOLD = 0.5
+_RULE_OF_THREE = 3  # what strikes 3 in n patients is missed by n of them once in twenty
 _COHORT = {
     "cohort.min_cases": "the cases needed",
     "cohort.min_per_class": "the cases needed per class",
@@ -88,7 +89,8 @@ def _setting(key: str) -> str:
 
 def cautions(reading: Reading) -> list[Note]:
     results = reading.results
-    notes = [*_limits(results), *_patients(reading), exclusions_note(results), *_absent_cases(reading), _lock(results)]
+    notes = [*_limits(results), *_patients(reading), *_rare_misreadings(reading), exclusions_note(results)]
+    notes += [*_absent_cases(reading), _lock(results)]
     if results.looks > 1:
         text = f"Each is a chance to pass by luck, so {100 * reading.confidence:.4g}% confidence is asked, not 95%."
         notes.append(Note(f"{results.looks} looks at the data.", text))
@@ -137,6 +139,20 @@ def _patients(reading: Reading) -> list[Note]:
     if results.sampling:
         notes.append(Note(f"{results.sampling.capitalize()} cases.", "As the laboratory declares."))
     return notes
+
+
+def _rare_misreadings(reading: Reading) -> list[Note]:
+    """No bound can allow for a large error that the study holds no case of, so a pass says how rare one must be."""
+    said = []
+    for name, task in reading.results.tasks.items():
+        passed = [one.scanners for one in reading.comparisons if one.tasks.get(name, one.verdict) == "pass"]
+        facts = [found for pair in passed if (found := reading.task_facts(pair, name))]
+        if task.kind == "quantity" and facts:
+            patients = min(one.patients_per_call.get(task.classes[-1], one.patients) for one in facts)
+            of_band = f" of the band “{task.classes[-1]}”" if task.cutoffs else ""
+            said.append(f"1 in {max(patients // _RULE_OF_THREE, 1):,} {reading.of_task(name, 'readings')}{of_band}")
+    text = f"A large error in fewer than {listed(said, 3)} can escape a study of this size."
+    return [Note("Rare misreadings.", text)] if said else []
 
 
 def _absent_cases(reading: Reading) -> list[Note]:

@@ -20,10 +20,19 @@ def output_lines(reading: Reading, pair: JudgedPair) -> list[tuple[Outcome, str]
         if table and changed_calls(table)[1]:
             said = [_calls(reading, table), _readings(reading, table), reversals_of(reading, table)]
             said.append(in_routine(reading, table) if len(table.counts) > 1 else None)
-            lines.append((verdict, " ".join(filter(None, said))))
+            lines.append((verdict, " ".join(filter(None, [*said, _subgroups(reading, pair, task, verdict)]))))
         else:
             lines.append((verdict, f"No slide has a {reading.of_task(task, 'result')} on both scanners."))
     return lines
+
+
+def _subgroups(reading: Reading, pair: JudgedPair, task: str, verdict: Outcome) -> str | None:
+    """Return the subgroups that kept the task from passing, since the counts of all patients may look harmless."""
+    groups = dict.fromkeys(one.group for one in pair.required(verdict) if one.task == task)
+    names = [reading.group_title(group) for group in groups if group not in (None, PATIENTS)]
+    if verdict == "pass" or not names:
+        return None
+    return f"It is {'outside' if verdict == 'fail' else 'not shown to be within'} its limit in {listed(names, 3)}."
 
 
 def _calls(reading: Reading, table: CallTable) -> str | None:
