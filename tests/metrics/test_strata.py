@@ -112,8 +112,7 @@ def test_a_share_of_calls_has_the_t_bounds_of_its_days_too(metric):
     kept = np.arange(500) // 5 >= lost[days]
     found = metric(np.ones(500), kept, days=days)
     by_day = stats.ttest_1samp(lost / 100 if metric is metrics.band_loss else 1 - lost / 100, 0)
-    confidence = 0.9 if metric is metrics.agreement else 0.94
-    assert found.bounds() == pytest.approx(tuple(by_day.confidence_interval(confidence)))
+    assert found.bounds() == pytest.approx(tuple(by_day.confidence_interval(0.9)))
     assert found.fail_bounds(0.995) == pytest.approx(tuple(by_day.confidence_interval(0.95)))
 
 

@@ -45,11 +45,10 @@ def mean_of(
     return across_days(found, groups.influences(rows.mean(axis=0)), days)
 
 
-def across_days(found: Estimate, influences: Floats, days: ArrayLike | None, *, skewed: bool = False) -> Estimate:
+def across_days(found: Estimate, influences: Floats, days: ArrayLike | None) -> Estimate:
     """Widen the bounds to those of a sample of days, since a day's scans share that day's state of the scanner.
 
     `influences` are what each case adds to the estimate's error, and `days` tell which were scanned together.
-    Where the days' values are `skewed`, as a small call's losses are, their t bounds are only approximate.
     """
     if days is None or len(np.unique(days)) < 2:
         return found
@@ -57,7 +56,7 @@ def across_days(found: Estimate, influences: Floats, days: ArrayLike | None, *, 
     of_days = student_t(found.value, sqrt(len(sums) * sums.var(ddof=1)), len(sums))
     return replace(
         found,
-        interval=widest(found.bounds, lambda level: of_days.bounds(guarded(level) if skewed else level)),
+        interval=widest(found.bounds, of_days.bounds),
         decisive_interval=widest(found.fail_bounds, lambda level: of_days.bounds(min(level, _FAIL_LEVEL_OF_DAYS))),
     )
 

@@ -24,8 +24,8 @@ def net_change(
 ) -> Estimate:
     """Return the share of all patients that the class gains, less the share that it loses.
 
-    Its variance is that of a stratified mean, plus that of a count among the routine patients. `jumped` tells which
-    cases moved far more than the others.
+    Its variance is that of a stratified mean, plus that of a count among the routine patients. The cases that
+    `jumped` were applied to no routine patient, and add nothing to that count.
     """
     one, other = by_head(first, second)
     gains = (other - one).mean(axis=0)
@@ -37,15 +37,17 @@ def net_change(
     influences = groups.influences(gains)
     in_stratum = np.bincount(patients.strata, groups.weights)[patients.strata]
     unbiased = influences * np.sqrt(in_stratum / np.maximum(in_stratum - 1, 1))
-    variance = max(np.sum(groups.sum(unbiased) ** 2), _variance_of_jumps(gains * np.asarray(jumped), groups))
-    error = sqrt(variance + abs(net) / patients.population)
+    of_jumps = gains * np.asarray(jumped)
+    of_cases = max(np.sum(groups.sum(unbiased) ** 2), _least_variance(of_jumps, groups))
+    of_routine_patients = abs(float(groups.mass @ (gains - of_jumps))) / groups.count / patients.population
+    error = sqrt(of_cases + of_routine_patients)
     plain = student_t(net, error, groups.count - _STRATA + 1)
     return across_days(Estimate(net, groups.count, lambda level: plain.bounds(guarded(level))), influences, days)
 
 
-def _variance_of_jumps(gains: Floats, groups: Patients) -> float:
+def _least_variance(of_jumps: Floats, groups: Patients) -> float:
     """Once jumps change several calls one way, a stratum without any was only lucky. Allow for one more than seen."""
-    seen = abs(float(groups.weights @ gains))
+    seen = abs(float(groups.weights @ of_jumps))
     rate = min((seen + 1) / groups.count, 0.5) if seen > 1 else 0
     return rate * (1 - rate) * float(np.sum((groups.mass / groups.count) ** 2))
 

@@ -48,7 +48,7 @@ def _agreement_among(
         (among * (same - found.value)).mean(axis=0),
         groups.mass @ among.mean(axis=0) / groups.count,
     )
-    return across_days(found, groups.influences(residuals) / share_among, days, skewed=True)
+    return across_days(found, groups.influences(residuals) / share_among, days)
 
 
 def weighted_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
