@@ -113,3 +113,9 @@ def test_a_narrow_dip_among_sparse_patients_stays_within_the_bounds():
     found = metrics.cutoff_bias(first, second, cutoff=30, limit=2)
     assert (found.value, found.bounds()[0]) == pytest.approx((np.mean(second - first), -2.5))
     assert found.fail_bounds(0.95)[0] > -2
+
+
+def test_a_dip_of_one_whole_value_among_dense_patients_stays_within_the_bounds():
+    first = np.repeat([29.0, 30, 31], 8)
+    found = metrics.cutoff_bias(first, first - 3 * (first == 30), cutoff=30, limit=2)
+    assert (found.value, found.bounds()[0]) == pytest.approx((-1, -3))

@@ -123,3 +123,11 @@ def test_jumps_in_a_light_stratum_widen_the_net_change_as_if_every_stratum_had_t
     found = metrics.net_change(np.zeros(100), jumped, patients, jumped=jumped)
     variance = max(0.1**2 * jumped[:80].var(ddof=1) / 80, rate * (1 - rate) * weights @ weights)
     assert found.bounds()[1] == pytest.approx(0.1 * jumps / 80 + stats.t.ppf(0.97, 94) * variance**0.5)
+
+
+def test_three_days_that_differ_do_not_shield_a_large_shift_from_a_fail():
+    days, first = np.arange(300) % 3, np.linspace(-3, 3, 300)
+    moved = np.array([1, 1.5, 2])[days] + np.random.default_rng(0).normal(0, 0.3, 300)
+    found = metrics.threshold_bias(expit(first), expit(first + moved), days=days)
+    assert (found.fail_bounds(0.995)[0] > 0.5, found.days_differ) == (True, True)
+    assert not metrics.threshold_bias(expit(first), expit(first + moved), days=np.arange(300) // 3 % 5).days_differ

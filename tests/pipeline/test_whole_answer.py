@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from datetime import date
+from math import ceil
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.pipeline.sites import command, declared_copy, run, unprinted, write_p
 from validator.cli.output import Exit
 from validator.errors import InputError
 from validator.profile import judging_profile, load_profile
+from validator.report.page_one import verdict_lines
 from validator.results.changes import changed_calls
 from validator.signing import generate_key
 
@@ -110,6 +112,8 @@ def test_a_draw_takes_whole_patients_and_some_of_each_subgroup(tmp_path):
     whole = judged(drawn, "whole")
     assert all(one.facts.weighted for one in whole.groups if one.name == "patients")
     assert "spectrum" not in {one.name for one in whole.preconditions if not one.met}
+    agreement = next(one for one in whole.criteria if (one.metric, one.group) == ("agreement", "patients"))
+    assert f"patients' results would change, at most {ceil(1000 * (1 - agreement.lower))}" in str(verdict_lines(whole))
     (data / "selection.csv").unlink()
     halves = judged([row for row in drawn if row["Core"] > "F"], "halves")
     assert any("another slide of one of its patients" in str(one.reason) for one in halves.preconditions)

@@ -278,3 +278,31 @@ class TestAProduct:
         renamed = self.run(lab, tasks=("carcinoma", "other"))
         assert [one.task for one in renamed.conduct.scanners["B"].earlier_fails] == ["carcinoma"]
         assert "cancer" in self.run(lab, tasks=("other",)).conduct.scanners["B"].failed_other_tasks
+
+
+def test_a_product_whose_reference_scores_are_the_same_keeps_its_fail_under_a_new_name(lab):
+    assert lab.run(scanned(1, 1.5), f"{DECLARED}product: Reader").verdict == "fail"
+    renamed = lab.run(scanned(2), f"{DECLARED}product: Acme ER")
+    assert "no_earlier_fail" in unmet(renamed)
+    assert [one.what for one in renamed.conduct.scanners["B"].attempts] == ["fail"]
+
+
+def test_a_failed_output_keeps_its_fail_under_a_new_name_among_the_others(lab):
+    def judged(cases, **by_task):
+        lab.write(scanned(1))
+        scans = [(task, name, own) for task in by_task for name, own in (("A", LOGITS), ("B", by_task[task]))]
+        rows = [(f"s{case:03}", name, task, expit(own[case])) for task, name, own in scans for case in cases]
+        write_table(lab.data / "scores.csv", "slide_id,scanner,task,score", rows)
+        with unprinted():
+            return run(RunSettings(profile="scores-only", data=lab.data, out=lab.out))[0].results
+
+    assert judged(range(CASES), er=scanned(1), pr=scanned(2, 1.5)).verdict == "fail"
+    renamed = judged(range(CASES, 2 * CASES), er=scanned(3), pgr=scanned(4))
+    (barred,) = (one for one in renamed.preconditions if not one.met)
+    assert (barred.name, barred.task, "If pgr is not pr" in barred.reason) == ("no_earlier_fail", "pgr", True)
+
+
+def test_a_study_with_one_bad_day_is_told_so(lab):
+    logits = scanned(1) + 1.5 * (np.arange(len(LOGITS)) % 5 == 0)
+    outcome = command("--profile", "scores-only", "--data", lab.write(logits, "threshold: 0.5", since=9), out=lab.out)
+    assert (outcome.results.verdict, "days of scanning differ" in outcome.text) == ("inconclusive", True)

@@ -49,7 +49,9 @@ def _enough_days(pair: Pair, name: str, days: Days) -> Precondition:
         on = "one day" if days.count == 1 else f"{days.count} days"
         reason = f"{name} scanned the cases on {on}. A scanner varies from day to day, so {FEWEST_DAYS} are needed."
     else:
-        reason = f"{name} scanned {days.fullest or 0:.0%} of the cases on one day, and no day may have over half."
+        reason = (
+            f"{name} scanned {days.fullest or 0:.0%} of the cases on one day or with no date, and half is the most."
+        )
     met = (days.count or 0) >= FEWEST_DAYS and (days.fullest or 0) <= FULLEST_DAY
     return check("scan_days", pair, None, days.count, FEWEST_DAYS, met, reason)
 
@@ -68,6 +70,8 @@ def _of_scanner(pair: Pair, name: str, scanner: ScannerConduct) -> Iterator[Prec
     for task in dict.fromkeys(one.task for one in fails):
         reports = [one.report_id for one in fails if one.task == task]
         reason = f"{name} failed in report {listed(reports, 2)}, and no change of it or of the model is recorded since."
+        if gone := list(dict.fromkeys(one.was for one in fails if one.task == task and one.was)):
+            reason += f" If {task} is not {listed(gone)} under a new name, keep both in the study."
         yield check("no_earlier_fail", pair, task, len(reports), 0, False, reason)
     for one in {(one.task, one.what): one for one in scanner.dropped}.values():
         reason = f"Report {one.report_id} did not pass {name} on {one.what}, which this study no longer judges."

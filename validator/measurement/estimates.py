@@ -230,4 +230,5 @@ def record(
         fail_level=fail_level,
         detail=estimate.detail,
         reason=estimate.caveat,
+        days_differ=estimate.days_differ,
     )

@@ -13,7 +13,7 @@ from validator.metrics.patients import Floats, Patients, Resamples, by_head
 
 _DEEPEST_TAIL = 0.99
 _DIRICHLET_DRAWS = 2000
-_FAIL_LEVEL_OF_DAYS = 0.975  # few days have tails so long that, at the level of a fail, the worst scanner would escape
+_FAIL_DAYS, _FAIL_LEVEL = 5, 0.975
 
 
 def guarded(level: float) -> float:
@@ -53,11 +53,16 @@ def across_days(found: Estimate, influences: Floats, days: ArrayLike | None) -> 
     if days is None or len(np.unique(days)) < 2:
         return found
     sums = np.bincount(np.unique(days, return_inverse=True)[1], influences)
-    of_days = student_t(found.value, sqrt(len(sums) * sums.var(ddof=1)), len(sums))
+    error = sqrt(len(sums) * sums.var(ddof=1))
+    to_pass = student_t(found.value, error, len(sums))
+    # Few days have tails so long that the worst scanner would escape a fail, so those are cut short.
+    to_fail = student_t(found.value, error, max(len(sums), _FAIL_DAYS))
+    lower, upper = found.bounds()
     return replace(
         found,
-        interval=widest(found.bounds, of_days.bounds),
-        decisive_interval=widest(found.fail_bounds, lambda level: of_days.bounds(min(level, _FAIL_LEVEL_OF_DAYS))),
+        interval=widest(found.bounds, to_pass.bounds),
+        decisive_interval=widest(found.fail_bounds, lambda level: to_fail.bounds(min(level, _FAIL_LEVEL))),
+        days_differ=error > (upper - lower) / 2,
     )
 
 

@@ -81,6 +81,8 @@ def band_loss(
     first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, days: ArrayLike | None = None
 ) -> Estimate:
     """Return the share of a band's patients who leave it. The bounds allow for how few routine patients it has."""
+    if not np.any(first):
+        raise UndefinedError("The first scanner puts no case in this band.")
     kept = positive_agreement(first, second, patients, days=days)
     lost, error = 1 - kept.value, 0.0
     if isinstance(patients, Drawn):
@@ -95,4 +97,4 @@ def band_loss(
 
         return interval
 
-    return Estimate(lost, kept.patients, of(kept.bounds), decisive_interval=of(kept.fail_bounds))
+    return replace(kept, value=lost, interval=of(kept.bounds), decisive_interval=of(kept.fail_bounds))

@@ -22,6 +22,7 @@ class Estimate:
     detail: str | None = None
     caveat: str | None = None
     decisive_interval: Bounds | None = None
+    days_differ: bool = False  # by far more than their cases explain
 
     def bounds(self, level: float = 0.95) -> tuple[float, float]:
         """Return the lower and the upper bound, each one-sided at `level`."""

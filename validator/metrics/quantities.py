@@ -184,9 +184,10 @@ def cutoff_bias(
     influences = pulls[0] * (y - design @ line) / (1 - leverage)
     plain = student_t(float(line[0]), float(np.linalg.norm(influences)), count - 1)
     found = Estimate(plain.value, count, lambda level: plain.bounds(guarded(level)))
-    if limit is not None and np.abs(x).max() > limit:
+    if limit is not None and np.ptp(x) > 1e-9:
+        width = min(limit, np.abs(x).max() / 2)
         around = np.abs(offsets) <= _NEVER_NEAR * limit + 1e-9
-        dip = _with_a_dip(offsets[around] / limit, moved[around], Patients(ids[around], around.sum()))
+        dip = _with_a_dip(offsets[around] / width, moved[around], Patients(ids[around], around.sum()))
         found = replace(found, interval=widest(found.bounds, dip.bounds), decisive_interval=found.bounds)
     found = across_days(
         found, influences[groups.index] * groups.weights, None if days is None else np.asarray(days)[near]
@@ -195,9 +196,9 @@ def cutoff_bias(
 
 
 def _with_a_dip(offsets: Floats, moved: Floats, groups: Patients) -> Estimate:
-    """A line through patients who lie far apart flattens a narrow dip, so a pass must hold for a line with one too.
+    """A line flattens a dip that is narrower than its patients lie, so a pass must hold for a line with one too.
 
-    `offsets` are in multiples of the limit, and the dip is a bell curve with a standard deviation of one.
+    The dip is a bell curve, and `offsets` are in its standard deviations.
     """
     design = groups.mean(np.stack([np.ones_like(offsets), offsets, 1 - np.exp(-(offsets**2) / 2)])).T
     pulls, y = np.linalg.pinv(design), groups.mean(moved)

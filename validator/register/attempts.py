@@ -32,6 +32,7 @@ class Earlier:
     trace: Trace  # with each case under its present name
     tasks: dict[str, str]  # the present name of each task that it shares
     is_repeated: bool  # the present study has some of the very same results
+    is_of_this_model: bool
 
     @property
     def scanned_from(self) -> When:
@@ -59,12 +60,12 @@ class ScannerPast:
     @property
     def closed(self) -> list[Earlier]:
         """Return this model's runs that a recorded change sets apart."""
-        return [one for one in self._related if one.entry.may_be_of(self.model) and not self._counts(one)]
+        return [one for one in self._related if one.is_of_this_model and not self._counts(one)]
 
     def _counts(self, earlier: Earlier) -> bool:
         if earlier.is_repeated:
             return True  # whatever was renamed or recorded since
-        is_of_this_model = earlier.entry.may_be_of(self.model) and self._same_corrections(earlier)
+        is_of_this_model = earlier.is_of_this_model and self._same_corrections(earlier)
         shares_a_task = bool(earlier.tasks) or not earlier.trace.tasks or not self.now.tasks
         precedes_a_fresh_start = any(earlier.scanned_from.is_before(start) for start in self._fresh_starts)
         return is_of_this_model and shares_a_task and not precedes_a_fresh_start
@@ -79,7 +80,7 @@ class ScannerPast:
         for earlier in self._related:
             review = earlier.run.next_review
             passed = earlier.entry.scanners.get(earlier.scanner) == "pass"
-            if review and passed and earlier.entry.may_be_of(self.model) and review > earlier.entry.created.date():
+            if review and passed and earlier.is_of_this_model and review > earlier.entry.created.date():
                 starts.append(When(day=review, time=time.min, entered=earlier.entry.time))
         return [start for start in starts if start.is_before(self.scanned_from)]
 
@@ -156,19 +157,23 @@ class ScannerPast:
         return list(dict.fromkeys(names))
 
     def earlier_fails(self) -> Iterator[EarlierFail]:
-        """A fail of a task that this study does not have is not held against it."""
+        """A failed task that is gone counts only against new ones that may have taken its place among the rest."""
         for earlier in filter(self._same_corrections, self.counting):
-            for fail in earlier.run.failed:
-                is_of_a_present_task = fail.task is None or fail.task in earlier.tasks
-                if fail.scanner == earlier.scanner and is_of_a_present_task:
-                    task = earlier.tasks[fail.task] if fail.task else None
-                    yield EarlierFail(report_id=earlier.entry.record_id, task=task, against=fail.against)
+            new_tasks = [task for task in self.now.tasks or () if earlier.tasks and task not in earlier.tasks.values()]
+            for fail in (fail for fail in earlier.run.failed if fail.scanner == earlier.scanner):
+                found = EarlierFail(report_id=earlier.entry.record_id, task=None, against=fail.against)
+                if fail.task is None:
+                    yield found
+                elif fail.task in earlier.tasks:
+                    yield found.model_copy(update={"task": earlier.tasks[fail.task]})
+                else:
+                    yield from (found.model_copy(update={"task": task, "was": fail.task}) for task in new_tasks)
 
     def failed_other_tasks(self) -> list[str]:
         tasks = []
         for earlier in self._related:
             is_set_apart = any(earlier.scanned_from.is_before(start) for start in self._fresh_starts)
-            for fail in earlier.run.failed if earlier.entry.may_be_of(self.model) and not is_set_apart else ():
+            for fail in earlier.run.failed if earlier.is_of_this_model and not is_set_apart else ():
                 if fail.scanner == earlier.scanner and fail.task and fail.task not in earlier.tasks:
                     tasks.append(fail.task)
         return list(dict.fromkeys(tasks))
@@ -178,7 +183,7 @@ class ScannerPast:
         listed = []
         for earlier in self._related:
             entry, counts = earlier.entry, self._counts(earlier)
-            of_a_version = entry.may_be_of(self.model) or any(map(self.model.is_other_version_of, entry.models))
+            of_a_version = earlier.is_of_this_model or any(map(self.model.is_other_version_of, entry.models))
             if counts or of_a_version:
                 verdict = entry.scanners.get(earlier.scanner) or str(entry.verdict)
                 title, day = entry.models[0].title if entry.models else "", earlier.scanned_from.day
@@ -199,28 +204,41 @@ class ScannerPast:
             trace = run.trace.renamed(renames(run.trace, self.now))
             tasks = _shared_tasks(trace, self.now)
             computes_alike = all(map(self.model.computes_alike, entry.models))
+            is_of_this_model = entry.may_be_of(self.model) or self._was_renamed(entry, trace, tasks)
             for name in run.judged or trace.candidates or [self.scanner]:
                 has_its_name = folded(name) == folded(self.scanner)
                 is_another_of_this_study = not has_its_name and name in self.now.scanners
                 has_its_serial = not is_another_of_this_study and not self.serials.isdisjoint(run.serials.get(name, ()))
                 is_repeated = computes_alike and self._repeats(trace, name, tasks)
                 if has_its_name or has_its_serial or is_repeated:
-                    related.append(Earlier(entry, run, name, trace, tasks, is_repeated))
+                    related.append(Earlier(entry, run, name, trace, tasks, is_repeated, is_of_this_model))
         return related
+
+    def _was_renamed(self, entry: Entry, before: Trace, tasks: Mapping[str, str]) -> bool:
+        """Two products do not give the reference the very same scores. Two versions of one may."""
+        is_another_version = any(map(self.model.is_other_version_of, entry.models))
+        if is_another_version or not before.scanners or not self.now.scanners:
+            return False
+        return self._same_scores(before, before.scanners[0], self.now.scanners[0], tasks)
 
     def _repeats(self, before: Trace, name: str, tasks: Mapping[str, str]) -> bool:
         """Tell whether this scanner has results that one had before, and more of them than chance would give."""
         files_then = set(before.files.get(name, {}).values())
         if not self.now.own_scores and not files_then.isdisjoint(self.now.files.get(self.scanner, {}).values()):
             return True
+        if self._same_scores(before, name, self.scanner, tasks):
+            return True
+        may_be_this_scanner = name == self.scanner or len(before.candidates) == len(self.now.candidates) == 1
+        return may_be_this_scanner and same_scans(before, self.now)
+
+    def _same_scores(self, before: Trace, name: str, scanner: str, tasks: Mapping[str, str]) -> bool:
         for was, task in tasks.items() if self.now.own_scores else ():
-            then, now = before.outputs_of(was, name), self.now.outputs_of(task, self.scanner)
+            then, now = before.outputs_of(was, name), self.now.outputs_of(task, scanner)
             pairs = [(then[case][0], now[case][0]) for case in now if now[case] and then.get(case)]  # type: ignore[index]
             comparable = pairs and len(pairs[0][0]) == len(pairs[0][1]) and task not in self.now.calls_only
             if comparable and same_scores(*np.array(pairs).transpose(1, 0, 2)[:, None]).any():
                 return True
-        may_be_this_scanner = name == self.scanner or len(before.candidates) == len(self.now.candidates) == 1
-        return may_be_this_scanner and same_scans(before, self.now)
+        return False
 
 
 def _shared_tasks(before: Trace, now: Trace) -> dict[str, str]:

@@ -133,7 +133,7 @@ def _patients(reading: Reading) -> list[Note]:
     """Whom the percentages stand for."""
     results, notes = reading.results, []
     if routine := [task.routine.patients for task in results.tasks.values() if task.routine and reading.any_weighted]:
-        patients = counted(min(routine), "routine patient")
+        patients = counted(max(routine), "routine patient")
         text = f"Percentages of calls and average shifts are estimates for {patients}, and not the study's own counts."
         notes.append(Note("Routine patients.", text))
     if results.sampling:
@@ -142,16 +142,17 @@ def _patients(reading: Reading) -> list[Note]:
 
 
 def _rare_misreadings(reading: Reading) -> list[Note]:
-    """No bound can allow for a large error that the study holds no case of, so a pass says how rare one must be."""
+    """No bound can allow for a large error that the study holds no case of, so a pass says how common one can be."""
     said = []
     for name, task in reading.results.tasks.items():
         passed = [one.scanners for one in reading.comparisons if one.tasks.get(name, one.verdict) == "pass"]
         facts = [found for pair in passed if (found := reading.task_facts(pair, name))]
         if task.kind == "quantity" and facts:
-            patients = min(one.patients_per_call.get(task.classes[-1], one.patients) for one in facts)
-            of_band = f" of the band “{task.classes[-1]}”" if task.cutoffs else ""
-            said.append(f"1 in {max(patients // _RULE_OF_THREE, 1):,} {reading.of_task(name, 'readings')}{of_band}")
-    text = f"A large error in fewer than {listed(said, 3)} can escape a study of this size."
+            patients = min(count for one in facts for count in one.patients_per_call.values())
+            whose = "patients of a band" if task.cutoffs else "patients"
+            of_task = f" ({task.title})" if len(reading.results.tasks) > 1 else ""
+            said.append(f"1 in {max(patients // _RULE_OF_THREE, 1):,} {whose}{of_task}")
+    text = f"A study of this size could miss a large error that strikes up to {listed(said, 3)}."
     return [Note("Rare misreadings.", text)] if said else []
 
 
@@ -168,13 +169,17 @@ def _absent_cases(reading: Reading) -> list[Note]:
 
 def exclusions_note(results: Results) -> Note:
     lost = {name: one.excluded for name, one in results.scanners.items() if one.excluded}
+    part_repeats = [f"{results.scanners[name].analysed:,} in {name}" for name in lost if name in results.repeats]
+    if len(part_repeats) == len(lost) and not any(one.declared for one in results.exclusions):
+        lost = {}  # a repeat is meant to be of some cases only
     if not lost and (vanished := max((one.vanished for one in results.pair_facts), default=0)):
         return Note(f"{counted(vanished, 'case')} missing.", "A lock, an earlier run or the selection had them.")
     late = {case for own in results.case_history.left_out_late.values() for case in own}
     if not lost and late:
         return Note(f"{counted(len(late), 'case')} relabelled.", "Their labels now exclude them from a task.")
     if not lost:
-        return Note("No exclusions.", f"All {results.enrolled:,} cases were analysed on every scanner.")
+        repeated = f" Repeated: {listed(part_repeats, 2)}." if part_repeats else ""
+        return Note("No exclusions.", f"All {results.enrolled:,} cases were analysed on every scanner.{repeated}")
     declared = [one for one in results.exclusions if one.declared and one.scanner]
     clauses = []
     if cases := len({one.case for one in declared}):

@@ -6,7 +6,7 @@ from math import ceil
 from validator.report.format import decimal, significant
 from validator.report.index import JudgedPair, Reading
 from validator.results.figures import CallTable
-from validator.results.verdict import SEVERITY, TaskRecord
+from validator.results.verdict import SEVERITY, Group, TaskRecord
 from validator.wording import counted, listed, with_unit
 
 _SCORE_STILL = 0.005  # a smaller change would print as zero
@@ -117,17 +117,21 @@ def reversals_of(reading: Reading, table: CallTable) -> str | None:
     return f"A confident call reversed in {counted(len(facts.reversals), 'case')}."
 
 
-def in_routine(reading: Reading, table: CallTable) -> str | None:
-    task = reading.results.tasks[table.task]
-    overall = reading.measured("agreement", table.scanners, table.task)
-    if not reading.weighted(table.scanners, table.task) or overall is None or overall.estimate is None:
+def in_routine(reading: Reading, table: CallTable, patients: Group | None = None) -> str | None:
+    """Where slides are combined, it speaks of the `patients`' results."""
+    task, weighted = reading.results.tasks[table.task], reading.weighted(table.scanners, table.task)
+    overall, kept = (reading.measured(name, table.scanners, table.task) for name in ("agreement", "positive_agreement"))
+    what = task.output.words.would_change
+    if patients and patients.record and patients.facts:
+        measured = {one.metric: one for one in patients.measurements}
+        task, weighted, what = patients.record, patients.facts.weighted, "patients' results would change"
+        overall, kept = measured.get("agreement"), measured.get("positive_agreement")
+    if not weighted or overall is None or overall.estimate is None:
         return None
     expected = round(1000 * (1 - overall.estimate))
-    what = task.output.words.would_change
     said = f"In routine use, {f'about {expected:,}' if expected else 'fewer than 1'} of 1,000 {what}"
     if overall.lower is not None:
         said += f", at most {ceil(round(1000 * (1 - overall.lower), 6)):,}"
-    kept = reading.measured("positive_agreement", table.scanners, table.task)
     # `detail` names the worst head. Shares of two different heads cannot be set against each other.
     comparable = kept and (kept.scanners, kept.detail) == (table.scanners, overall.detail)
     if expected and comparable and kept and kept.estimate is not None and task.routine and len(task.classes) == 2:

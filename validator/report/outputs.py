@@ -6,7 +6,7 @@ from validator.report.effects import changed_calls, in_routine, reversals_of
 from validator.report.format import number, percent
 from validator.report.index import JudgedPair, Reading
 from validator.results.figures import CallTable
-from validator.results.verdict import PATIENTS, Outcome, TaskRecord
+from validator.results.verdict import PATIENTS, Group, Outcome, TaskRecord
 from validator.wording import counted, listed
 
 _MOST_DIRECTIONS = 2
@@ -19,7 +19,7 @@ def output_lines(reading: Reading, pair: JudgedPair) -> list[tuple[Outcome, str]
         table = reading.tables.get((frozenset(pair.scanners), task))
         if table and changed_calls(table)[1]:
             said = [_calls(reading, table), _readings(reading, table), reversals_of(reading, table)]
-            said.append(in_routine(reading, table) if len(table.counts) > 1 else None)
+            said.append(in_routine(reading, table, _patients(reading, table)) if len(table.counts) > 1 else None)
             lines.append((verdict, " ".join(filter(None, [*said, _subgroups(reading, pair, task, verdict)]))))
         else:
             lines.append((verdict, f"No slide has a {reading.of_task(task, 'result')} on both scanners."))
@@ -35,14 +35,18 @@ def _subgroups(reading: Reading, pair: JudgedPair, task: str, verdict: Outcome) 
     return f"It is {'outside' if verdict == 'fail' else 'not shown to be within'} its limit in {listed(names, 3)}."
 
 
+def _patients(reading: Reading, table: CallTable) -> Group | None:
+    place = (PATIENTS, table.scanners, table.task)
+    return next((one for one in reading.results.groups if (one.name, one.scanners, one.task) == place), None)
+
+
 def _calls(reading: Reading, table: CallTable) -> str | None:
     task, facts = reading.results.tasks[table.task], reading.task_facts(table.scanners, table.task)
     if facts is None or len(task.classes) == 1:
         return None
     changed, total = changed_calls(table)
     slides = f"{changed or 'none'} of {counted(total, 'slide')}"
-    place = (PATIENTS, table.scanners, table.task)
-    combined = next((one for one in reading.results.groups if (one.name, one.scanners, one.task) == place), None)
+    combined = _patients(reading, table)
     if combined:
         moved, _ = changed_calls(table.model_copy(update={"counts": combined.counts}))
         results = reading.of_task(table.task, "results" if task.kind == "classes" else "bands")

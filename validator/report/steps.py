@@ -117,6 +117,8 @@ def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: b
     in_all = f"{counted(more, 'more case')}, {patients + more:,} in all"
     if any(one.name == "no_reversal" and (one.value or 0) > 2 * (one.limit or 0) + 1 for one in comparison.unmet):
         return ["More cases will not settle it while so many confident calls reverse."]
+    if any(one.days_differ for one in comparison.required("inconclusive")):
+        return ["Its days of scanning differ from each other: find out why. More cases help only if they add days."]
     if more and outlook.heading_for == "fail":  # one failed criterion settles it, whatever else is missing
         return [f"Look for the cause of the difference: about {in_all}, would probably show a fail."]
     shortfalls = [round((one.limit or 0) - (one.value or 0)) for one in comparison.unmet if one.name == "min_cases"]

@@ -21,6 +21,7 @@ class EarlierFail(Strict):
     report_id: str
     task: str | None = Field(description="Null where it bears on every task.")
     against: str | None = Field(None, description="With no reference, the other scanner of the pair that failed.")
+    was: str | None = Field(None, description="The task that failed, where `task` may be that one under a new name.")
 
 
 class Dropped(Strict):

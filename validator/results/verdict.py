@@ -65,6 +65,7 @@ class Measurement(Strict):
         None, description="The head, class or side of the threshold, where the worst is reported."
     )
     reason: str | None = None
+    days_differ: bool = Field(False, description="The spread between days, and not the cases, sets the bounds.")
     judged: "Measurement | None" = Field(
         None, description="The same metric of the scores in the task's `scale_unit`. Its limits then apply to this."
     )
@@ -78,7 +79,7 @@ class Measurement(Strict):
         return self if self.judged is None else self.with_values_of(self.judged)
 
     def with_values_of(self, other: "Measurement") -> Self:
-        values = ("estimate", "lower", "upper", "n", "fail_bounds", "detail")
+        values = ("estimate", "lower", "upper", "n", "fail_bounds", "detail", "days_differ")
         return self.model_copy(update={name: getattr(other, name) for name in values})
 
 
