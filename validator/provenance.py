@@ -45,7 +45,8 @@ class Logbook:
         self.timings_s[stage] = round(time.monotonic() - started, 2)
 
     def provenance(self, seed: int, profile_sha256: str, inputs: tuple[InputHash, ...]) -> Provenance:
-        installed = {package.name.lower(): package for package in metadata.distributions()}
+        last_to_first = reversed(list(metadata.distributions()))  # of two copies, the first on the path is imported
+        installed = {package.name.lower(): package for package in last_to_first}
         return Provenance(
             version=__version__,
             image=os.environ.get("VALIDATOR_IMAGE"),

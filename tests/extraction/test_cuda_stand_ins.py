@@ -54,7 +54,7 @@ def on_gpu(module, inputs):
 
 
 def test_the_fake_gpu_notices_a_stray_tensor():
-    with fake_gpu(), pytest.raises(RuntimeError, match="same device"):
+    with fake_gpu(), pytest.raises(RuntimeError, match=r"same device|different devices"):
         torch.ones(2, device=GPU) + torch.ones(2)
 
 

@@ -14,8 +14,9 @@ from validator.encoders import find_encoder
 from validator.errors import InputError
 from validator.features import inspect_bag, read_features
 from validator.pipeline.control import quality_control
-from validator.pipeline.inputs import RunSettings, read_inputs
-from validator.pipeline.precision import of_training_features, with_precision
+from validator.pipeline.inputs import RunSettings, read_inputs, read_inputs_to_verify
+from validator.pipeline.precision import of_corrections, of_training_features, with_precision
+from validator.signing import generate_key
 from validator.slides import write_slide
 
 
@@ -100,6 +101,8 @@ def test_an_extracted_study_keeps_its_precision_and_two_are_never_mixed(site, na
     refused = command("--profile", site.profile, "--data", exported, out=site.folder / "other")
     assert refused.code == 2
     assert "It was computed in bf16, and most files in fp32." in refused.stderr
+    flags = "--profile", site.profile, "--data", site.out / "small", "--precision", "fp32"
+    assert "files were computed in bf16" in command(*flags, out=site.folder / "other").stderr
 
 
 def test_a_locked_study_keeps_its_precision(site, native):
@@ -125,3 +128,27 @@ def test_controls_are_embedded_in_the_precision_of_their_validation(site, native
     assert quality_control(site.settings(data=controls)).record.precision == "bf16"
     with pytest.raises(InputError, match=f"in fp32, and those of the validation {report.report_id} were in bf16"):
         quality_control(site.settings(data=controls, precision="fp32"))
+
+
+def test_controls_follow_the_accepted_validation_and_not_a_later_run(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("VALIDATOR_KEY_PASSPHRASE", "generated")
+    generate_key(tmp_path / "director", "Generated director")
+    given = "--profile", site.profile, "--data", site.data, "--encoder", site.encoder, "--precision", "bf16"
+    accepted = command(*given, out=site.out).folder
+    decision = "--decision", "B=accept", "--comment", "Generated."
+    assert command("approve", accepted, "--key", tmp_path / "director", *decision).code == 0
+    assert site.command("run", "--precision", "fp32").results.verdict == "inconclusive"
+    shutil.copytree(site.data / "slides/B", tmp_path / "controls/controls/B/2026-01-05")
+    assert quality_control(site.settings(data=tmp_path / "controls")).record.precision == "bf16"
+
+
+def test_a_short_verification_and_a_correction_keep_the_precision_of_their_report(site):
+    report = site.command("run", "--precision", "bf16").results
+    site.command("run", "--precision", "fp32")
+    correction = SimpleNamespace(report=report, path=site.folder / "shift.safetensors", of_features=True)
+    assert of_corrections([correction]) == {"bf16": "the correction shift.safetensors"}
+
+    (site.data / "study.yaml").write_text(f"verifies: {report.report_id}")
+    assert read_inputs_to_verify(site.settings()).encoders[0].precision == "bf16"
+    with pytest.raises(InputError, match=f"in fp32, and those of the validation {report.report_id} were in bf16"):
+        read_inputs_to_verify(site.settings(precision="fp32"))

@@ -47,6 +47,11 @@ class SavedCorrection:
     def of_pixels(self) -> bool:
         return self.made.method == "colour_transform"
 
+    @property
+    def of_features(self) -> bool:
+        """A colour table is fitted on pixels, and a recalibration of supplied scores on those alone."""
+        return not self.of_pixels and not (self.made.task and self.report.head_source == "scores")
+
     def refuse(self, cause: str, fix: str = _FIT_ANOTHER) -> NoReturn:
         raise InputError(self.path, cause, fix)
 
@@ -111,10 +116,9 @@ def check_site(corrections: Iterable[SavedCorrection], names: Pseudonyms | None)
 
 
 def check_encoder(corrections: Iterable[SavedCorrection], source: FeatureSource) -> None:
-    """A colour table is fitted on pixels, and a recalibration of supplied scores on those: no encoder has a part."""
     for one in corrections:
         made_with = one.report.encoder or one.report.imported_features
-        if one.of_pixels or made_with is None or (one.made.task and one.report.head_source == "scores"):
+        if made_with is None or not one.of_features:
             continue
         name = getattr(made_with, "name", None) or getattr(made_with, "encoder_name", None)
         with safe_open(one.path, "numpy") as file:

@@ -13,7 +13,16 @@ from validator.heads.frozen import FeatureSource
 from validator.model.bind import NoEncoderError, check_imported, check_tile_sizes, unpublished_weights
 from validator.pipeline.conduct import conduct_obstacles
 from validator.pipeline.durations import duration_notes
-from validator.pipeline.inputs import Guard, Inputs, RunSettings, open_study, read_inputs_to_lock, with_model
+from validator.pipeline.inputs import (
+    Guard,
+    Inputs,
+    RunSettings,
+    bound_precisions,
+    open_study,
+    read_inputs_to_lock,
+    with_model,
+)
+from validator.pipeline.precision import refuse_other_files
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
 from validator.preflight.readiness import no_pass
 from validator.register.grid import refuse_respelled_scanners
@@ -112,6 +121,9 @@ def _against_model(inputs: Inputs, checked: Checked, guard: Guard) -> Checked:
     with guard():
         if bag := next((bag for scan, bag in checked.bags.items() if scan.scanner and isinstance(bag, Bag)), None):
             check_encoder(inputs.corrections, FeatureSource.of(bag, inputs.stated_encoder))
+    with guard():
+        own_bags = (bag for scan, bag in checked.bags.items() if scan.scanner)
+        refuse_other_files(own_bags, settings, bound_precisions(inputs))
     fitted = overlap_warnings(inputs.corrections, inputs.study, settings.private)
     disk = disk_problems(checked, [encoder.width for encoder in inputs.encoders], settings.out)
     beside_heads = [head.path.parent / (head.description.production_scores or "") for head in inputs.heads.values()]

@@ -50,9 +50,8 @@ def model_under_test(
     progress: Progress,
 ) -> UnderTest:
     given = with_declared_threshold(load_profile(settings.profile or NO_PROFILE), controls.root)
-    embedded = embed_controls(
-        controls, _for_scans(register, controls, names, settings) or given, settings, logbook, progress
-    )
+    loaded = _for_scans(register, controls, names, settings) or given
+    embedded = embed_controls(register, controls, names, loaded, settings, logbook, progress)
     model = _model(register, controls, embedded, settings, names)
     stated = controls.config.maintains
     anchors = {name: anchors_of(register, model, name, stated) for name in controls.scanners}

@@ -9,18 +9,22 @@ from validator.heads.description import FrozenHead
 from validator.heads.frozen import bound_profile, named_heads
 from validator.heads.predict import score_scans
 from validator.model.bind import check_imported, named_encoders, try_encoder
+from validator.model.model import encoder_model
 from validator.pipeline.extract import embed_opened
 from validator.pipeline.inputs import RunSettings
-from validator.pipeline.precision import Bound, of_validations, refuse_mixing, with_precision
+from validator.pipeline.precision import Bound, of_validations, refuse_other_files, with_precision
 from validator.preflight import Checked, open_scans
 from validator.preflight.features import mixed_features
 from validator.profile import LoadedProfile, Profile, Tiling
 from validator.provenance import Logbook
 from validator.qc.heads import head_scores, with_tasks
 from validator.qc.scores import Scored
+from validator.register.anchors import anchors_of
+from validator.register.store import Register
 from validator.runtime.progress import Progress
 from validator.study.controls import Controls
 from validator.study.problems import raise_first
+from validator.study.pseudonyms import Pseudonyms
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,13 @@ class Embedded:
 
 
 def embed_controls(
-    controls: Controls, loaded: LoadedProfile, settings: RunSettings, logbook: Logbook, progress: Progress
+    register: Register,
+    controls: Controls,
+    names: Pseudonyms,
+    loaded: LoadedProfile,
+    settings: RunSettings,
+    logbook: Logbook,
+    progress: Progress,
 ) -> Embedded:
     """Every visit goes through today's encoder and heads. The cache spares all but the new slides."""
     if not controls.kind or not controls.scans:
@@ -40,17 +50,27 @@ def embed_controls(
     named = named_heads(controls.root, controls.config)
     profile = (bound_profile(loaded, named) if named else loaded).profile
     tasks, heads = with_tasks(named.values(), profile)
+    config, stated = controls.config, next(iter(settings.encoders), controls.config.encoder)
+
+    def validated(source: EncoderChoice | Bag | None) -> Bound:
+        """Return the precision of each scanner's targets. Those of a table are a closed product's."""
+        if source is None or (controls.table and not heads):
+            return {}
+        model = encoder_model(config, names, heads, profile.tiling, heads, source, stated)
+        anchors = (anchors_of(register, model, name, config.maintains) for name in controls.scanners)
+        return of_validations(register, (own[-1].entry for own in anchors if own))
+
     encoders: tuple[EncoderChoice, ...] = ()
     if controls.kind == "slides":
         encoders = named_encoders(controls.root, controls.config, heads, settings.encoders, settings.weights)
         try_encoder(encoders[0], heads)
-        encoders = (with_precision(encoders[0], settings, _validated(encoders[0].fingerprint, controls, settings)),)
+        encoders = (with_precision(encoders[0], settings, validated(encoders[0])),)
 
     opened = open_scans({controls.kind: list(controls.scans.values())}, profile.tiling, settings.machine, progress)
     raise_first(mixed_features(opened.bags, profile.tiling if heads else _own_tiling(opened, profile)))
-    check_imported(opened.bags, heads, (), next(iter(settings.encoders), controls.config.encoder))
-    if own := next((bag for bag in opened.bags.values() if isinstance(bag, Bag) and bag.precision), None):
-        refuse_mixing(own.precision, _validated(own.fingerprint, controls, settings))
+    check_imported(opened.bags, heads, (), stated)
+    own = next((bag for bag in opened.bags.values() if isinstance(bag, Bag) and bag.precision), None)
+    refuse_other_files(opened.bags.values(), settings, validated(own))
     features = embed_opened(opened, encoders, profile.tiling, settings.machine, logbook, progress)[0]
     features.refuse_if_empty(controls.root)
 
@@ -60,11 +80,6 @@ def embed_controls(
             rows = {key: scores[scan] for key, scan in controls.scans.items() if scan in scores}
             scored.append(head_scores(name, tasks[name], heads[name], rows))
     return Embedded(profile, features, heads, scored)
-
-
-def _validated(fingerprint: str | None, controls: Controls, settings: RunSettings) -> Bound:
-    scanners = {occasion.scanner for occasion, _ in controls.scans}
-    return of_validations(fingerprint, settings.out, scanners, controls.config.maintains)
 
 
 def _own_tiling(opened: Checked, profile: Profile) -> Tiling:

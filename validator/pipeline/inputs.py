@@ -16,9 +16,10 @@ from validator.laboratory import seal_key
 from validator.model.bind import find_encoders, try_encoder
 from validator.model.corrections import bind_corrections, refuse_colour_tables
 from validator.model.model import closed_product, encoder_model
-from validator.pipeline.precision import of_training_features, with_precision
+from validator.pipeline.precision import Bound, of_corrections, of_training_features, of_validations, with_precision
 from validator.preflight import check_out, refuse_one_scanner
 from validator.profile import LoadedProfile, Profile, judging_profile
+from validator.register.store import Register
 from validator.results.model import ModelRecord
 from validator.runtime.machine import Machine
 from validator.study import Study
@@ -198,10 +199,23 @@ def _with_heads(inputs: Inputs) -> Inputs:
     return replace(inputs, study=study, loaded=loaded, heads=heads)
 
 
+def bound_precisions(inputs: Inputs) -> Bound:
+    """Return those of the validation that the study verifies, and of its corrections."""
+    bound = of_corrections(inputs.corrections)
+    if inputs.study.config.verifies is None:
+        return bound
+    register = Register(inputs.settings.out)
+    return {**of_validations(register, [register.find(Path(inputs.study.config.verifies).name)]), **bound}
+
+
 def _with_encoders(inputs: Inputs, guard: Guard) -> Inputs:
     with guard():
         encoders = find_encoders(inputs.study, inputs.heads, inputs.settings.encoders, inputs.settings.weights)
-        settled = (with_precision(one, inputs.settings, of_training_features(one, inputs.study)) for one in encoders)
+        bound = bound_precisions(inputs)
+        settled = (
+            with_precision(one, inputs.settings, {**bound, **of_training_features(one, inputs.study)})
+            for one in encoders
+        )
         inputs = replace(inputs, encoders=tuple(settled))
     for encoder in inputs.encoders:
         with guard():

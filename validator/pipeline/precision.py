@@ -7,11 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
+from validator.correction.saved import SavedCorrection
 from validator.encoders import EncoderChoice
 from validator.errors import InputError, ScanError
 from validator.extraction import first_device
 from validator.extraction.cache import Cache
-from validator.features import inspect_bag
+from validator.features import Bag, inspect_bag
 from validator.register.entries import Entry
 from validator.register.store import Register
 from validator.results.control import QcRecord
@@ -43,11 +44,20 @@ def with_precision(encoder: EncoderChoice, settings: Flags, bound: Bound) -> Enc
     precision = next(iter(bound), None) if settings.precision == "auto" else settings.precision
     if precision is None:
         precision = _unbound(encoder, settings)
-    refuse_mixing(precision, bound)
+    _refuse_mixing(precision, bound)
     return replace(encoder, precision=precision)
 
 
-def refuse_mixing(precision: str | None, bound: Bound) -> None:
+def refuse_other_files(bags: Iterable[Bag | ScanError], settings: Flags, bound: Bound) -> None:
+    """Feature files keep the precision that they have, so it must be the one that is asked for and needed."""
+    own = next((bag for bag in bags if isinstance(bag, Bag) and bag.precision), None)
+    if own and settings.precision not in ("auto", own.precision):
+        cause = f"The feature files were computed in {own.precision}."
+        raise InputError(f"--precision {settings.precision}", cause, "Leave the flag out, or extract them anew.")
+    _refuse_mixing(own.precision if own else None, bound)
+
+
+def _refuse_mixing(precision: str | None, bound: Bound) -> None:
     for other, whose in bound.items():
         if precision and other != precision:
             cause = f"These features are computed in {precision}, and those of {whose} were in {other}."
@@ -61,16 +71,15 @@ def of_training_features(encoder: EncoderChoice, study: Study) -> Bound:
     return {precision: "the training cohort"} if precision else {}
 
 
-def of_validations(fingerprint: str | None, out: Path, scanners: Iterable[str], stated: str | None) -> Bound:
-    """Return those of the report that study.yaml names, or else of each scanner's latest with this encoder."""
-    register, bound = Register(out), {}
-    reports = [entry for entry in register.of_kind("report") if fingerprint in _encoders(entry)]
-    reports = [entry for entry in reports if entry.record_id in (stated or "")] or reports
-    latest = {scanner: entry for entry in reports for scanner in entry.scanners}
-    for entry in (latest[scanner] for scanner in sorted(scanners) if scanner in latest):
-        if precision := _of_record(register, entry, fingerprint):
-            bound[precision] = f"the validation {entry.record_id}"
-    return bound
+def of_validations(register: Register, entries: Iterable[Entry | None]) -> Bound:
+    """Return those of the validations whose stored results the new ones are compared with."""
+    found = {_of_record(register, entry, None): f"the validation {entry.record_id}" for entry in entries if entry}
+    return {precision: whose for precision, whose in found.items() if precision}
+
+
+def of_corrections(corrections: Iterable[SavedCorrection]) -> Bound:
+    found = {_of_results(one.report): f"the correction {one.path.name}" for one in corrections if one.of_features}
+    return {precision: whose for precision, whose in found.items() if precision}
 
 
 def _unbound(encoder: EncoderChoice, settings: Flags) -> str | None:
@@ -113,9 +122,13 @@ def _of_record(register: Register, entry: Entry, fingerprint: str | None) -> str
         return entry.lock.protocol.precisions.get(fingerprint or "")
     record = register.record(entry)
     if isinstance(record, Results):
-        source = record.encoder or record.imported_features
-        return source.precision if source else None
+        return _of_results(record)
     return record.precision if isinstance(record, QcRecord) else None
+
+
+def _of_results(results: Results) -> str | None:
+    source = results.encoder or results.imported_features
+    return source.precision if source else None
 
 
 def _of_files(encoder: EncoderChoice, paths: Iterable[Path]) -> str | None:

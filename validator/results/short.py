@@ -61,6 +61,7 @@ class ShortVerification(Strict):
     verdict: Outcome
     verifies: str
     model: ModelRecord
+    precision: str | None = Field(None, description="The encoder's, where the features state it.")
     scanners: dict[str, VerifiedScanner] = Field(min_length=1)
     excluded: dict[str, str] = Field({}, description="Glass that the next slide replaced, with the reason.")
     site: str | None = None
