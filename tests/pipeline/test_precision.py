@@ -144,7 +144,8 @@ def test_controls_follow_the_accepted_validation_and_not_a_later_run(site, tmp_p
 
 def test_a_short_verification_and_a_correction_keep_the_precision_of_their_report(site):
     report = site.command("run", "--precision", "bf16").results
-    site.command("run", "--precision", "fp32")
+    exact = site.command("run", "--precision", "fp32").results
+    assert exact.numerical_floor < 1e-10 < report.numerical_floor < 1e-4
     correction = SimpleNamespace(report=report, path=site.folder / "shift.safetensors", of_features=True)
     assert of_corrections([correction]) == {"bf16": "the correction shift.safetensors"}
 

@@ -26,9 +26,10 @@ from validator.runtime.resources import has_native_bf16, keep_freed_memory
 from validator.runtime.subprocesses import Children
 from validator.runtime.torch_threads import single_core_pool
 
-Probes = dict[str, NDArray[np.float32]]  # by encoder slug, a row for each device
+Probes = dict[str, NDArray[np.float32]]  # by encoder slug, with rows of each device
 # Rounding moves the probe far less than this, even in half precision. More means that the software has changed.
 STALE_PROBE_DISTANCE = 1e-3
+_SPOT = slice(48, 56)
 
 
 def probe_tile(size_px: int) -> NDArray[np.uint8]:
@@ -108,13 +109,23 @@ class Engine:
         torch.cuda.empty_cache()  # the heads come next
 
     def probe(self, full_batch: bool) -> Probes:
-        """Embed the probe tile on every device: alone, or last in a batch, as kernels may differ with the size."""
+        """Embed the probe tile on every device: alone, or last in a batch, as kernels may differ with the size.
+
+        Rounding repeats exactly on the same tile. So in reduced precision, the batch's first tile counts too, which
+        has one small spot one level brighter.
+        """
         tile = probe_tile(self.tiling.size_px)
-        futures = [
-            pool.submit(station.embed, station.staged([tile] * (station.batch if full_batch else 1)), [*self.records])
-            for station, pool in zip(self.stations, self._pools, strict=True)
-        ]
-        return {slug: np.stack([future.result().features[slug][-1] for future in futures]) for slug in self.records}
+        nudged = tile.copy()
+        nudged[_SPOT, _SPOT] += 1
+        futures = []
+        for station, pool in zip(self.stations, self._pools, strict=True):
+            tiles = [nudged, *[tile] * (station.batch - 1)] if full_batch else [tile]
+            futures.append(pool.submit(station.embed, station.staged(tiles), [*self.records]))
+        probes = {}
+        for slug, record in self.records.items():
+            rows = [0, -1] if full_batch and record.precision != "fp32" else [-1]
+            probes[slug] = np.concatenate([future.result().features[slug][rows] for future in futures])
+        return probes
 
     def embed(
         self, tiles: Iterable[Tiles], slugs: Sequence[str], sharp_only: bool, turn: int
