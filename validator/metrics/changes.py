@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from validator.metrics.bounds import across_days, guarded, student_t
 from validator.metrics.concordance import positive_agreement
 from validator.metrics.estimate import Bounds, Estimate, UndefinedError, unbounded
-from validator.metrics.patients import Drawn, Floats, Patients, by_head
+from validator.metrics.patients import Drawn, Patients, by_head
 
 _STRATA = 6  # whose means cost a degree of freedom each
 
@@ -24,8 +24,8 @@ def net_change(
 ) -> Estimate:
     """Return the share of all patients that the class gains, less the share that it loses.
 
-    Its variance is that of a stratified mean, plus that of a count among the routine patients. The cases that
-    `jumped` were applied to no routine patient, and add nothing to that count.
+    Its variance is that of a stratified mean, plus that of a count among the routine patients. Where several
+    cases `jumped` one way, they have a variance of their own, and no part in that count.
     """
     one, other = by_head(first, second)
     gains = (other - one).mean(axis=0)
@@ -37,19 +37,16 @@ def net_change(
     influences = groups.influences(gains)
     in_stratum = np.bincount(patients.strata, groups.weights)[patients.strata]
     unbiased = influences * np.sqrt(in_stratum / np.maximum(in_stratum - 1, 1))
-    of_jumps = gains * np.asarray(jumped)
-    of_cases = max(np.sum(groups.sum(unbiased) ** 2), _least_variance(of_jumps, groups))
-    of_routine_patients = abs(float(groups.mass @ (gains - of_jumps))) / groups.count / patients.population
-    error = sqrt(of_cases + of_routine_patients)
+    of_cases, carried = float(np.sum(groups.sum(unbiased) ** 2)), gains
+    jumps = abs(float(groups.weights @ (gains * np.asarray(jumped))))
+    if jumps > 1:
+        # A stratum without a jump was only lucky, so each is allowed their rate, with one more than was seen.
+        rate = min((jumps + 1) / groups.count, 0.5)
+        of_cases = max(of_cases, rate * (1 - rate) * float(np.sum((groups.mass / groups.count) ** 2)))
+        carried = np.where(jumped, 0, gains)
+    error = sqrt(of_cases + abs(float(groups.mass @ carried)) / groups.count / patients.population)
     plain = student_t(net, error, groups.count - _STRATA + 1)
     return across_days(Estimate(net, groups.count, lambda level: plain.bounds(guarded(level))), influences, days)
-
-
-def _least_variance(of_jumps: Floats, groups: Patients) -> float:
-    """Once jumps change several calls one way, a stratum without any was only lucky. Allow for one more than seen."""
-    seen = abs(float(groups.weights @ of_jumps))
-    rate = min((seen + 1) / groups.count, 0.5) if seen > 1 else 0
-    return rate * (1 - rate) * float(np.sum((groups.mass / groups.count) ** 2))
 
 
 def net_loss(
