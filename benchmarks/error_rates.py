@@ -178,7 +178,7 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
         "Ki-67, skewed, drawn": Setting(replace(ki67_drawn, scores=skewed), power=drawn_power, **of_values),
         "Ki-67, skewed, drawn from 400": Setting(replace(ki67_drawn, scores=skewed, routine_patients=400), **of_values),
         "Ki-67, 500 random": Setting(replace(ki67, patients=500), ("rare drops",), KI67),
-        "Ki-67, 400 drawn": Setting(replace(ki67_drawn, patients=400), ("rare drops",), KI67),
+        "Ki-67, 400 drawn": Setting(replace(ki67_drawn, patients=400), ("rare drops",), KI67, power={400: 0}),
         "Ki-67, skewed, 250 drawn": Setting(replace(ki67_drawn, scores=skewed, patients=250), ("rare drops",), KI67),
         "Ki-67, skewed, drawn and rescanned": Setting(
             replace(ki67_drawn, scores=skewed), profile=KI67, power=drawn_power, how=Circumstances(rescanned=0.7)
