@@ -48,7 +48,7 @@ if __name__ == "__main__":
     precision = parser.parse_args().precision
     for study in (slides, features):
         with tempfile.TemporaryDirectory() as scratch:
-            settings = replace(study(Path(scratch)), precision=precision)
+            settings = replace(study(Path(scratch)), precision=precision if study is slides else "auto")
             estimated = estimated_seconds(read_inputs(settings), check(settings))
             taken = run(settings)[0].results.provenance.timings_s
         for stages, clocks in STAGES.items():
