@@ -1,6 +1,7 @@
 """Every result counts, and nothing that decides is assumed: tried as a laboratory that wants a pass would."""
 
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tests.pipeline.sites import DECLARED, command, declared_copy, unprinted, wr
 from validator.errors import InputError
 from validator.pipeline.inputs import RunSettings
 from validator.pipeline.validate import run
+from validator.report.advice import exclusions_note
 from validator.signing import generate_key
 
 CASES = 120
@@ -306,3 +308,26 @@ def test_a_study_with_one_bad_day_is_told_so(lab):
     logits = scanned(1) + 1.5 * (np.arange(len(LOGITS)) % 5 == 0)
     outcome = command("--profile", "scores-only", "--data", lab.write(logits, "threshold: 0.5", since=9), out=lab.out)
     assert (outcome.results.verdict, "days of scanning differ" in outcome.text) == ("inconclusive", True)
+
+
+def test_page_one_counts_a_partial_repeat_and_still_names_a_candidate_s_loss(lab):
+    data = lab.write(scanned(1), f"{DECLARED}scanners: {{again: {{repeat_of: B}}}}")
+    with (data / "scores.csv").open("a") as file:
+        file.writelines(f"s{case:03},again,{expit(scanned(2)[case])},\n" for case in range(35))
+    with unprinted():
+        results = run(RunSettings(profile="scores-only", data=data, out=lab.out))[0].results
+    assert exclusions_note(results).text.endswith("Repeated: 35 in again.")
+
+    lossy = results.scanners | {"B": results.scanners["B"].model_copy(update={"excluded": 1})}
+    assert "B lacks 1" in exclusions_note(results.model_copy(update={"scanners": lossy})).text
+
+
+def test_a_quantity_s_pass_says_how_common_an_unseen_error_can_be(lab):
+    rng = np.random.default_rng(0)
+    values = np.concatenate([rng.uniform(1, 4.9, 69), rng.uniform(5, 29.9, 120), rng.uniform(30, 55, 110)])
+    scans = {"A": values, "B": values + rng.normal(0, 0.2, len(values))}
+    lab.write(scanned(1), "scan_days: 5")
+    rows = [(f"s{case:03}", name, value) for name, own in scans.items() for case, value in enumerate(own)]
+    write_table(lab.data / "scores.csv", "slide_id,scanner,score", rows)
+    outcome = command("--profile", Path(__file__).parents[2] / "examples/ki67.yaml", "--data", lab.data, out=lab.out)
+    assert (outcome.code, "up to 1 in 23 patients of a band" in outcome.text) == (0, True)

@@ -108,6 +108,11 @@ class Features:
         """The failures as the operator is told them."""
         return tuple(Problem.from_error(error, scan.scanner) for scan, error in self.failures.items())
 
+    @property
+    def precision(self) -> str | None:
+        """The encoder's, where the files state it."""
+        return next(filter(None, (bag.precision for bag in self.bags.values())), None)
+
     def refuse_if_empty(self, root: Path) -> None:
         if self.site:
             return

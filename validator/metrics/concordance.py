@@ -44,10 +44,8 @@ def _agreement_among(
     else:
         values, weights = groups.mean_among(same, among)
         found = clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
-    residuals, share_among = (
-        (among * (same - found.value)).mean(axis=0),
-        groups.mass @ among.mean(axis=0) / groups.count,
-    )
+    residuals = (among * (same - found.value)).mean(axis=0)
+    share_among = groups.mass @ among.mean(axis=0) / groups.count
     return across_days(found, groups.influences(residuals) / share_among, days)
 
 

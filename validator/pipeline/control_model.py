@@ -34,7 +34,7 @@ class UnderTest:
 
     @property
     def precision(self) -> str | None:
-        return next(filter(None, (bag.precision for bag in self.embedded.features.bags.values())), None)
+        return self.embedded.features.precision
 
     def interval(self, scanner: str) -> int:
         own = self.anchors[scanner]

@@ -215,7 +215,7 @@ class _Rescans:
             verdict=worst(one.verdict for one in scanners.values()),
             verifies=self.baseline.entry.record_id,
             model=model,
-            precision=next(filter(None, (bag.precision for bag in self.features.bags.values())), None),
+            precision=self.features.precision,
             scanners=scanners,
             excluded={pseudonyms[one]: scrub(reasons[one]) for one in _first_choice(self.baseline) if one in reasons},
             site=study.config.site.name,

@@ -204,13 +204,13 @@ class ScannerPast:
             trace = run.trace.renamed(renames(run.trace, self.now))
             tasks = _shared_tasks(trace, self.now)
             computes_alike = all(map(self.model.computes_alike, entry.models))
-            is_of_this_model = entry.may_be_of(self.model) or self._was_renamed(entry, trace, tasks)
             for name in run.judged or trace.candidates or [self.scanner]:
                 has_its_name = folded(name) == folded(self.scanner)
                 is_another_of_this_study = not has_its_name and name in self.now.scanners
                 has_its_serial = not is_another_of_this_study and not self.serials.isdisjoint(run.serials.get(name, ()))
                 is_repeated = computes_alike and self._repeats(trace, name, tasks)
                 if has_its_name or has_its_serial or is_repeated:
+                    is_of_this_model = entry.may_be_of(self.model) or self._was_renamed(entry, trace, tasks)
                     related.append(Earlier(entry, run, name, trace, tasks, is_repeated, is_of_this_model))
         return related
 
