@@ -72,10 +72,13 @@ OF_VALUES = {
     "reads higher": (GROWING, "shift", 12),
     "reads lower in proportion": (GROWING, "gain", 0.4),
     "rare drops": (GROWING, "drops", 0.6),
+    "rare drops, little noise": (replace(GROWING, noise=0.3), "drops", 0.6),
+    "rare drops, more noise": (replace(GROWING, noise=2), "drops", 0.6),
     "dip at a cut-off": (GROWING, "dip", -12),
     "narrow dip": (replace(GROWING, dip_width=2), "dip", -12),
     "low band reads higher": (GROWING, "low_shift", 12),
     "reads higher, and days differ": (replace(GROWING, day_spread=0.5), "shift", 12),
+    "noise, and days differ": (replace(GROWING, day_spread=1), "noise", 12),
 }
 FAULTS |= OF_VALUES
 OF_CALLS = ("noise", "shift down", "reversals", "noise at the threshold", "shift at the threshold")
@@ -147,7 +150,8 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
     sizes = dict.fromkeys((60, 100, 150), 0.0)
     ki67 = replace(hesitant, tasks=profile(KI67).tasks, patients=150)
     skewed = {"ki67": np.random.default_rng(0).lognormal(2.6, 0.8, (20_000, 1)).clip(0, 100)}
-    ki67_drawn, drawn_power = replace(ki67, cases="drawn"), {100: 0, 150: 0.85, 200: 0}
+    few_high = {"ki67": np.random.default_rng(0).lognormal(2.48, 0.68, (20_000, 1)).clip(0, 100)}
+    ki67_drawn, drawn_power = replace(ki67, cases="drawn"), {100: 0, 150: 0.85, 200: 0, 250: 0, 300: 0}
     of_values = {"faults": tuple(OF_VALUES), "profile": KI67, "fails": ("growing noise", "reads higher")}
     return found | {
         "hesitant head, random": Setting(hesitant, OF_ONE_HEAD, power={60: 0, 100: 0}, fails=("noise", "heavy tails")),
@@ -173,13 +177,15 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
         ),
         "`breast-grade`, drawn": Setting(replace(grade, cases="drawn"), profile="breast-grade", power=sizes),
         "`breast-panel`, drawn": Setting(replace(panel, cases="drawn"), profile="breast-panel", power=sizes),
-        "Ki-67, random": Setting(ki67, power={150: 0, 400: 0}, **of_values),
+        "Ki-67, random": Setting(ki67, power={150: 0, 400: 0, 550: 0}, **of_values),
         "Ki-67, drawn": Setting(ki67_drawn, power=drawn_power, **of_values),
         "Ki-67, skewed, drawn": Setting(replace(ki67_drawn, scores=skewed), power=drawn_power, **of_values),
         "Ki-67, skewed, drawn from 400": Setting(replace(ki67_drawn, scores=skewed, routine_patients=400), **of_values),
-        "Ki-67, 500 random": Setting(replace(ki67, patients=500), ("rare drops",), KI67),
-        "Ki-67, 400 drawn": Setting(replace(ki67_drawn, patients=400), ("rare drops",), KI67, power={400: 0}),
-        "Ki-67, skewed, 250 drawn": Setting(replace(ki67_drawn, scores=skewed, patients=250), ("rare drops",), KI67),
+        "Ki-67, few high values, drawn": Setting(replace(ki67_drawn, scores=few_high), power=drawn_power, **of_values),
+        # At 150 the first four seldom hold enough high values to pass at all, so they are tried where they do.
+        "Ki-67, 550 random": Setting(replace(ki67, patients=550), tuple(OF_VALUES), KI67),
+        "Ki-67, 250 drawn": Setting(replace(ki67_drawn, patients=250), **of_values),
+        "Ki-67, skewed, 200 drawn": Setting(replace(ki67_drawn, scores=skewed, patients=200), **of_values),
         "Ki-67, skewed, drawn and rescanned": Setting(
             replace(ki67_drawn, scores=skewed), profile=KI67, power=drawn_power, how=Circumstances(rescanned=0.7)
         ),

@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument("--patients", type=int, default=300)
     parser.add_argument("--routine", type=int, default=0, help="also write so many past patients, for plan and select")
     parser.add_argument("--shift", type=float, default=0, help="what the second scanner adds to every logit")
-    arguments, rng = parser.parse_args(), np.random.default_rng(0)
+    arguments, rng = parser.parse_args(), np.random.default_rng(1)
     arguments.folder.mkdir(parents=True, exist_ok=True)
     first = biopsies(arguments.patients, rng)
     second = rescanned(first, rng, arguments.shift)

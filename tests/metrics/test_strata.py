@@ -8,7 +8,9 @@ from scipy.special import expit, logit
 
 from validator import metrics
 from validator.metrics.patients import Drawn
+from validator.metrics.quantities import both_limits
 from validator.metrics.strata import hesitant_change
+from validator.metrics.subgroups import subgroup_bias
 from validator.profile import Task
 
 TWO = Task().output
@@ -112,7 +114,8 @@ def test_a_share_of_calls_has_the_t_bounds_of_its_days_too(metric):
     kept = np.arange(500) // 5 >= lost[days]
     found = metric(np.ones(500), kept, days=days)
     by_day = stats.ttest_1samp(lost / 100 if metric is metrics.band_loss else 1 - lost / 100, 0)
-    assert found.bounds() == pytest.approx(tuple(by_day.confidence_interval(0.9)))
+    of_one_call = metric in (metrics.positive_agreement, metrics.band_loss)
+    assert found.bounds() == pytest.approx(tuple(by_day.confidence_interval(0.94 if of_one_call else 0.9)))
     assert found.fail_bounds(0.995) == pytest.approx(tuple(by_day.confidence_interval(0.95)))
 
 
@@ -131,3 +134,27 @@ def test_three_days_that_differ_do_not_shield_a_large_shift_from_a_fail():
     found = metrics.threshold_bias(expit(first), expit(first + moved), days=days)
     assert (found.fail_bounds(0.995)[0] > 0.5, found.days_differ) == (True, True)
     assert not metrics.threshold_bias(expit(first), expit(first + moved), days=np.arange(300) // 3 % 5).days_differ
+
+
+def test_days_that_differ_widen_the_limits_of_agreement_and_a_subgroup_s_bias():
+    days, first, rng = np.arange(2000) % 5, np.linspace(0, 50, 2000), np.random.default_rng(0)
+    moved = np.array([-2, -1, 0, 1, 2])[days] + rng.normal(0, 1, 2000)
+
+    def upper_limit(kept):
+        return moved[kept].mean() + 1.96 * moved[kept].std()
+
+    without_a_day = np.array([upper_limit(days != day) for day in range(5)])
+    margin = stats.t.ppf(0.95, 4) * 2 * without_a_day.std()  # the jackknife over days
+    found = both_limits(first, first + moved, days=days)[1]
+    assert (found.bounds()[1] - found.value, found.days_differ) == (pytest.approx(margin, rel=0.1), True)
+
+    bias = subgroup_bias(moved, np.arange(2000), first > 25, days=days)
+    by_day = stats.ttest_1samp([moved[days == day].mean() for day in range(5)], 0).confidence_interval(0.9)
+    assert np.ptp(bias.bounds()) == pytest.approx(by_day.high - by_day.low)
+
+
+def test_days_that_differ_widen_the_share_of_two_steps():
+    days = np.arange(500) % 5
+    second = 2 * ((days == 0) & (np.arange(500) < 250))
+    by_day = stats.ttest_1samp([0.5, 0, 0, 0, 0], 0).confidence_interval(0.9)
+    assert metrics.two_step_rate(np.zeros(500), second, days=days).bounds()[1] == pytest.approx(by_day.high)

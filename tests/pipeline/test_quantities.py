@@ -42,7 +42,7 @@ def unmet(outcome):
 
 
 def test_a_scanner_that_reads_a_fifth_too_high_fails_and_its_twin_passes(tmp_path):
-    first = ki67()
+    first = ki67(800)
     readings = {
         "AT2": first,
         "again": rescanned(first, 3),
@@ -61,7 +61,7 @@ def test_a_scanner_that_reads_a_fifth_too_high_fails_and_its_twin_passes(tmp_pat
     assert 5 < row.lower < row.upper < 7  # the bounds at 30 are its own
     bias, moved = row.estimate, np.sum(bands[1] > bands[0])
     assert (
-        f"GT450 reads {bias:.1f} points higher at 30%, and moves {moved} of 200 patients to a higher band"
+        f"GT450 reads {bias:.1f} points higher at 30%, and moves {moved} of 800 patients to a higher band"
         in outcome.text
     )
     assert "logit" not in outcome.text
@@ -90,18 +90,19 @@ def test_the_published_figures_reach_the_report(tmp_path):
 
 def test_a_frozen_head_gives_the_values(tmp_path):
     data, first = tmp_path / "data", ki67(160, 3)
+    profile = write_profile(tmp_path, TASK + LIMIT, "quantity")
     cases = np.random.default_rng(0).standard_normal((160, WIDTH))
     for scanner, values in {"AT2": first, "Twin": rescanned(first) + 0.005}.items():
         for case, value in enumerate(values):
             write_bag(data / f"features/{scanner}/s{case}.h5", np.tile([value / 100, *cases[case, 1:]], (3, 1)))
     (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nsampling: consecutive\n")
-    assert "no head can be trained" in run(KI67, data).stderr
+    assert "no head can be trained" in run(profile, data).stderr
 
     safetensors.numpy.save_file({"weight": 100 * np.eye(WIDTH)[:1], "bias": np.zeros(1)}, data / "ki67.safetensors")
     head = {"task": "ki67", "output": "value", "encoder": {"name": "ours"}, "tiling": None}
     (data / "ki67.yaml").write_text(yaml.safe_dump(head | {"weights": ["ki67.safetensors"]}))
     (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nsampling: consecutive\nhead: ki67.yaml\n")
-    outcome = run(KI67, data, "--corrections")
+    outcome = run(profile, data, "--corrections")
     assert outcome.code == 0, outcome.stdout + outcome.stderr
     assert "No pass is possible" not in outcome.stderr
     values = [case.scores["ki67"]["AT2"].probabilities[0] for case in outcome.results.figures.cases]
@@ -109,7 +110,7 @@ def test_a_frozen_head_gives_the_values(tmp_path):
     assert command("verify", outcome.folder).code == 0
 
     safetensors.numpy.save_file({"weight": np.eye(WIDTH)[:1], "bias": np.zeros(1)}, data / "ki67.safetensors")
-    assert "no value of this head is above 1" in run(KI67, data).stderr
+    assert "no value of this head is above 1" in run(profile, data).stderr
 
 
 def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
@@ -117,13 +118,15 @@ def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
     write_table(data / "routine.csv", "slide_id,score", [(f"r{at}", f"{value}%") for at, value in enumerate(past)])
     (data / "study.yaml").write_text("reference: AT2\nscan_days: 5\nscanners: {Twin: {}}\n")
     plan = command("plan", "--profile", KI67, "--data", data, "--noise", 0.5, "--studies", 10, "--json")
-    assert plan.json["recommended"]["patients"] <= 150
+    assert 200 < plan.json["recommended"]["patients"] < 400
+    few = command("select", "--profile", KI67, "--data", data, "--cases", 150, out=tmp_path / "few")
+    assert "could all escape a rare drop" in few.stderr
     assert command("select", "--profile", KI67, "--data", data, out=data).code == 0
     assert command("lock", "--profile", KI67, "--data", data, out=out).code == 0
     with (data / "selection.csv").open() as file:
         ids = [row["slide_id"] for row in csv.DictReader(file) if row["role"] == "case"]
     first = past[[int(name[1:]) for name in ids]]
-    assert np.bincount(np.digitize(first, [5, 30])).min() >= 33
+    assert np.bincount(np.digitize(first, [5, 30])).min() >= 30
 
     outcome = run(KI67, site(tmp_path, {"AT2": first, "Twin": rescanned(first)}, "scanners: {Twin: {}}", ids))
     assert (outcome.code, outcome.results.lock.matches) == (0, True)
@@ -135,8 +138,26 @@ def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
 
 def test_cases_far_from_a_cutoff_and_copies_cannot_pass(tmp_path):
     easy = np.repeat([2.0, 14, 70], 40) + np.random.default_rng(0).uniform(0, 1, 120).round(2)
-    assert unmet(run(KI67, site(tmp_path, {"AT2": easy, "new": rescanned(easy)}))) == {"spectrum"}
-    assert unmet(run(KI67, site(tmp_path / "copy", {"AT2": ki67(), "new": ki67().round(1)}))) == {"not_copies"}
+    profile = write_profile(tmp_path, TASK + LIMIT, "quantity")
+    assert unmet(run(profile, site(tmp_path, {"AT2": easy, "new": rescanned(easy)}))) == {"spectrum"}
+    assert unmet(run(profile, site(tmp_path / "copy", {"AT2": ki67(), "new": ki67().round(1)}))) == {"not_copies"}
+
+
+def test_a_study_too_small_to_hold_a_rare_drop_cannot_pass_and_can_fail(tmp_path):
+    first = ki67()
+    data = site(tmp_path, {"AT2": first, "Twin": rescanned(first), "High": rescanned(1.2 * first, 2)})
+    checked = command("check", "--profile", KI67, "--data", data)
+    assert "200 patients could all escape a rare drop" in checked.stdout + checked.stderr
+    outcome = run(KI67, data)
+    assert [outcome.results.scanners[name].verdict for name in ("Twin", "High")] == ["inconclusive", "fail"]
+    assert unmet(outcome) == {"rare_drops"}
+    assert "now and then reads far too low" in outcome.text
+    assert "patients chosen as these were" in outcome.text
+    assert command("verify", outcome.folder).code == 0
+
+    relaxed = write_profile(tmp_path, "cohort: {rare_drop: 0}", KI67)
+    outcome = run(relaxed, site(tmp_path / "own", {"AT2": first, "Twin": rescanned(first)}))
+    assert (outcome.code, "the rare drops to be ruled out" in outcome.text) == (0, True)
 
 
 @pytest.mark.parametrize("offset", [0, -20])

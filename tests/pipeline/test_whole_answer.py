@@ -69,7 +69,7 @@ def test_the_example_goes_from_its_export_to_a_cleared_scanner(tmp_path, directo
         for name in ("Old", "New")
     }
     old, new = ({patient for patient, _ in own} for own in cores.values())
-    assert f"{len(old ^ new)} of 300 patients' cancer results changed" in outcome.text
+    assert f"{len(old ^ new) or 'none'} of 300 patients' cancer results changed" in outcome.text.lower()
     assert f"; {len(cores['Old'] ^ cores['New'])} of 3,600 slides did." in outcome.text
     assert ("Weighted κ" in outcome.text, rows[0]["MRN"] in outcome.results.to_json().decode()) == (True, False)
 

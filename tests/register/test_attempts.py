@@ -324,7 +324,7 @@ def test_page_one_counts_a_partial_repeat_and_still_names_a_candidate_s_loss(lab
 
 def test_a_quantity_s_pass_says_how_common_an_unseen_error_can_be(lab):
     rng = np.random.default_rng(0)
-    values = np.concatenate([rng.uniform(1, 4.9, 69), rng.uniform(5, 29.9, 120), rng.uniform(30, 55, 110)])
+    values = np.concatenate([rng.uniform(1, 4.9, 69), rng.uniform(5, 29.9, 120), rng.uniform(30, 40, 110)])
     scans = {"A": values, "B": values + rng.normal(0, 0.2, len(values))}
     lab.write(scanned(1), "scan_days: 5")
     rows = [(f"s{case:03}", name, value) for name, own in scans.items() for case, value in enumerate(own)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from validator.acceptance.criteria import judge_criterion
-from validator.acceptance.patients import every_case, hides_changes
+from validator.acceptance.patients import every_case, hides_changes, sees_drops
 from validator.acceptance.preconditions import check, enough_per_class, few_exclusions
 from validator.profile import Cohort, Criterion
 from validator.results.verdict import CriterionResult, Evidence, Group, PairFacts, Precondition
@@ -62,3 +62,4 @@ def _preconditions(group: Group, evidence: Evidence, cohort: Cohort) -> Iterator
     yield enough_per_class(pair, task, group.facts.patients_per_call, cohort, by_call=True)
     doubt = hides_changes(group.record, group.facts, evidence.sampling)
     yield check("spectrum", pair, task, None, None, not doubt, doubt or "")
+    yield from sees_drops(pair, task, group.facts)

@@ -36,6 +36,7 @@ def of_task(evidence: Evidence, facts: PairFacts, task: str, profile: Profile, r
         yield from _UNDER_RULES_2[record.kind](evidence, facts, task, profile)
         return
     yield _spectrum(facts.scanners, task, hides_changes(record, counts, evidence.sampling))
+    yield from sees_drops(facts.scanners, task, counts)
     if counts.reversals or (record.kind == "classes" and not record.calls_only):
         yield _no_reversal(facts.scanners, task, counts)
 
@@ -65,6 +66,22 @@ def uncovered(routine_patients: int, missing: Mapping[str, int], weighted: bool 
             f'{each}. "validator select --top-up" draws them.'
         )
     return None if weighted else "Some cases have a call that no patient in routine.csv has."
+
+
+def sees_drops(pair: tuple[str, str], task: str, counts: TaskFacts) -> Iterator[Precondition]:
+    if (needed := counts.patients_for_drops) is not None:
+        doubt = misses_drops(counts.patients, needed)
+        yield check("rare_drops", pair, task, counts.patients, needed, not doubt, doubt or "")
+
+
+def misses_drops(patients: int, needed: int) -> str | None:
+    """Return why the study is too small to show rare drops of a quantity."""
+    if patients >= needed:
+        return None
+    return (
+        f"{counted(patients, 'patient')} could all escape a rare drop of the reading that would break the limits of "
+        f"agreement. It takes about {needed:,}, chosen in the same way."
+    )
 
 
 def _of_classes(evidence: Evidence, facts: PairFacts, task: str, profile: Profile) -> Iterator[Precondition]:

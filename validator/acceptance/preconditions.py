@@ -99,6 +99,12 @@ PRECONDITIONS = {
         "draw enough cases from routine.csv, or declare how they were sampled",
         plain="These cases do not show that borderline patients would keep their calls.",
     ),
+    "rare_drops": Requirement(
+        "Enough cases to see rare drops",
+        "patients",
+        "add cases",
+        plain="The study is too small to show whether the scanner now and then reads far too low.",
+    ),
     "no_reversal": Requirement(
         "No confident call reverses", "reversals", "find out why each call reversed", ceiling=True
     ),

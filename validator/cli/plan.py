@@ -136,7 +136,7 @@ def plan(
 @click.option(
     "--cases",
     type=click.IntRange(2, 20_000),
-    help="[default: the profile's last look, or 100, or 150 for HER2 and quantities]",
+    help="[default: the profile's last look, or 100; 150 for HER2, and for a quantity as many more as it needs]",
 )
 @click.option("--top-up", is_flag=True, help="Keep all of OUT/selection.csv, and add cases until there are --cases.")
 @options.seed
@@ -149,7 +149,7 @@ def select(profile: str, data: Path, cases: int | None, top_up: bool, seed: int,
     With "verifies" in study.yaml, the slides are those of a short verification.
     """
     from validator.pipeline.inputs import is_verification
-    from validator.planning.selection import routine_in, select_cases, usual_cases
+    from validator.planning.selection import routine_in, select_cases
     from validator.profile import judging_profile
     from validator.study.selection import read_selection, save_selection
 
@@ -158,12 +158,12 @@ def select(profile: str, data: Path, cases: int | None, top_up: bool, seed: int,
         return
     loaded = judging_profile(profile)
     routine, path = routine_in(data, loaded, console_progress(), out), out / "selection.csv"
-    cases = cases or usual_cases(routine, loaded.profile)
     selection = select_cases(routine, loaded.profile, cases, seed, read_selection(path) if top_up else None)
     if top_up:
         selection.write(path)
     else:
         save_selection(path, selection.write)
+    cases = selection.cases
     spares = len({row["patient_id"] for row in selection.rows}) - cases
     slides = sum(row["role"] == "case" for row in selection.rows)
     for warning in selection.warnings:

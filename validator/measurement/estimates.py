@@ -105,10 +105,8 @@ class Meter:
         own = members[cases.places]
         if name == "agreement":
             return self._of_cases(replace(cases.among(np.flatnonzero(own)), routine=None), name, pair, task)
-        parts = {
-            detail: partial(subgroup_bias, moved, cases.patients, own, relative=cases.task.settings.relative)
-            for detail, moved in cases.biases.items()
-        }
+        bias = partial(subgroup_bias, relative=cases.task.settings.relative, days=cases.days)
+        parts = {detail: partial(bias, moved, cases.patients, own) for detail, moved in cases.biases.items()}
         compute = parts.get("") or partial(furthest, parts)
         return self._record(name, pair, task, compute, cases.patients[own])
 

@@ -119,11 +119,22 @@ def task_facts(
         spectrum=spectrum_of(judged.to_pass, JudgedCases.of(whole, whole.tasks[task_name], pair).to_pass)
         if graded
         else None,
+        patients_for_drops=_patients_for_drops(judged.without_zeros) if task.drops and cases.any() else None,
         reversals=tuple(observations.cases[case] for case in np.flatnonzero(reversals)),
         unexplained_reversals=sum(
             observations.cases[case] not in observations.with_finding for case in np.flatnonzero(reversals & cases)
         ),
     )
+
+
+def _patients_for_drops(cases: JudgedCases) -> int | None:
+    assert cases.task.drops
+    needed = []
+    for one in map(cases.of_head, range(len(cases.outputs[0]))) if len(cases.patients) else ():
+        (moved,), values = one.biases.values(), one.drawn_at
+        patients, bands = one.drawn or one.patients, one.kind.calls(values)
+        needed.append(cases.task.drops.patients_needed(values[:, 0], bands, patients, np.nan_to_num(moved)))
+    return max(needed, default=None)
 
 
 def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:

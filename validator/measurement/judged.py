@@ -17,7 +17,7 @@ from validator.metrics.subgroups import at_zero
 from validator.profile.tasks import TaskKind
 from validator.results.verdict import FEWEST_ROUTINE
 
-_MOST_ZEROS = 0.1
+MOST_ZEROS = 0.1
 _JUMP = 4  # median deviations from the median difference, which normal noise exceeds once in 140 cases
 _ROUTINE_POINTS = 200  # stand for a stratum, so each case's share of changed calls is good to a quarter of a percent
 
@@ -106,7 +106,7 @@ class JudgedCases:
     def without_zeros(self) -> "JudgedCases":
         """A quantity's cases without those that are zero on every scanner, where they would dilute the differences."""
         zero = ~np.stack(self.outputs).any(axis=(0, 1, 3))
-        return self.among(np.flatnonzero(~zero)) if zero.sum() > _MOST_ZEROS * len(self.patients) else self
+        return self.among(np.flatnonzero(~zero)) if zero.sum() > MOST_ZEROS * len(self.patients) else self
 
     def of_head(self, head: int) -> "JudgedCases":
         return replace(self, heads=[own[head, None] for own in self.outputs])

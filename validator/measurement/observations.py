@@ -6,16 +6,17 @@ Every array has one entry per enrolled case, in the order of `cases`.
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from math import inf
+from math import inf, log
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.metrics.drops import RareDrops
 from validator.metrics.strata import Strata
 from validator.profile import METRICS, Profile, Task
 from validator.profile.tasks import TaskKind
-from validator.results.verdict import Sampling
+from validator.results.verdict import ALPHA, Sampling
 from validator.study import LEFT_OUT
 
 UNLABELLED = -1
@@ -36,8 +37,9 @@ class TaskScores:
     routine: NDArray[np.float64] | None = None  # the reference's past outputs, as (slides, classes)
     routine_patients: NDArray[np.int64] | None = None  # whose each of those is; by default, each its own
     routine_rows: NDArray[np.intp] | None = None  # each case's row among them, or NOT_ROUTINE
-    largest_unit: float = inf  # this and the next follow from the profile: see `under_profile`
+    largest_unit: float = inf  # this and the next two follow from the profile: see `under_profile`
     cutoff_limit: float | None = None
+    drops: RareDrops | None = None
 
     @classmethod
     def of(cls, name: str, task: Task, outputs: ByScanner, labels: NDArray[np.int64], **rest: Any) -> "TaskScores":
@@ -81,7 +83,7 @@ class Observations:
 
 
 def under_profile(observations: Observations, profile: Profile) -> Observations:
-    """Return the study with the two settings of its measurement that follow from the profile's limits.
+    """Return the study with the settings of its measurement that follow from the profile's limits.
 
     A unit above 1 widens the limits on scores, which is safe only beside a limit on the net change of calls.
     """
@@ -91,8 +93,20 @@ def under_profile(observations: Observations, profile: Profile) -> Observations:
         required = profile.required_of(name)
         unguarded = "net_change" not in required and any(METRICS[metric].scaled for metric in required)
         limit = max(map(abs, criteria["cutoff_bias"].limits)) if "cutoff_bias" in criteria else None
-        tasks[name] = replace(task, largest_unit=1 if unguarded else inf, cutoff_limit=limit)
+        drops = drops_to_see(profile, name, task.settings.relative, observations.looks)
+        tasks[name] = replace(task, largest_unit=1 if unguarded else inf, cutoff_limit=limit, drops=drops)
     return replace(observations, tasks=tasks)
+
+
+def drops_to_see(profile: Profile, task: str, relative: bool, looks: int = 1) -> RareDrops | None:
+    """Return nothing unless the task is a quantity whose limits of agreement decide."""
+    if "limits_of_agreement" not in profile.required_of(task):
+        return None
+    criterion = profile.criteria_of(task)["limits_of_agreement"]
+    low, high = -inf if criterion.min is None else criterion.min, inf if criterion.max is None else criterion.max
+    if relative:
+        low, high = (log(1 + limit / 100) if limit > -100 else -inf for limit in (low, high))
+    return RareDrops(profile.cohort.rare_drop, (low, high), relative, ALPHA / max(looks, len(profile.looks)))
 
 
 def with_set_aside(observations: Observations) -> Observations:

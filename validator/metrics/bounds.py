@@ -45,10 +45,11 @@ def mean_of(
     return across_days(found, groups.influences(rows.mean(axis=0)), days)
 
 
-def across_days(found: Estimate, influences: Floats, days: ArrayLike | None) -> Estimate:
+def across_days(found: Estimate, influences: Floats, days: ArrayLike | None, *, skewed: bool = False) -> Estimate:
     """Widen the bounds to those of a sample of days, since a day's scans share that day's state of the scanner.
 
     `influences` are what each case adds to the estimate's error, and `days` tell which were scanned together.
+    Where the days' values are `skewed`, as those of a share of few cases are, the t bounds are guarded.
     """
     if days is None or len(np.unique(days)) < 2:
         return found
@@ -60,7 +61,7 @@ def across_days(found: Estimate, influences: Floats, days: ArrayLike | None) -> 
     lower, upper = found.bounds()
     return replace(
         found,
-        interval=widest(found.bounds, to_pass.bounds),
+        interval=widest(found.bounds, lambda level: to_pass.bounds(guarded(level) if skewed else level)),
         decisive_interval=widest(found.fail_bounds, lambda level: to_fail.bounds(min(level, _FAIL_LEVEL))),
         days_differ=error > (upper - lower) / 2,
     )

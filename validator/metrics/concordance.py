@@ -46,7 +46,7 @@ def _agreement_among(
         found = clopper_pearson(float(np.average(values, weights=weights)), float(weights.sum()))
     residuals = (among * (same - found.value)).mean(axis=0)
     share_among = groups.mass @ among.mean(axis=0) / groups.count
-    return across_days(found, groups.influences(residuals) / share_among, days)
+    return across_days(found, groups.influences(residuals) / share_among, days, skewed=True)
 
 
 def weighted_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
@@ -76,10 +76,12 @@ def weighted_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | No
     return Estimate(plain.value, groups.count, interval)
 
 
-def two_step_rate(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+def two_step_rate(
+    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, days: ArrayLike | None = None
+) -> Estimate:
     """Return the share of ordered calls that move by two classes or more, with Clopper–Pearson bounds."""
     one, other = by_head(first, second)
-    return share_of(np.abs(other - one) > 1, patients)
+    return share_of(np.abs(other - one) > 1, patients, days=days)
 
 
 def fleiss_kappa(calls: Sequence[ArrayLike], patients: ArrayLike | None = None, *, seed: int = 0) -> Estimate:

@@ -52,15 +52,27 @@ def mean_difference(
 
 
 def limits_of_agreement(
-    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, relative: bool = False, seed: int = 0
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    relative: bool = False,
+    seed: int = 0,
+    days: ArrayLike | None = None,
 ) -> Estimate:
     """Return the further of the two limits, mean ± 1.96 sd. Its bounds are the outer bounds of both."""
-    limits = both_limits(first, second, patients, relative=relative, seed=seed)
+    limits = both_limits(first, second, patients, relative=relative, seed=seed, days=days)
     return furthest({"lower limit": lambda: limits[0], "upper limit": lambda: limits[1]})
 
 
 def both_limits(
-    first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None, *, relative: bool = False, seed: int = 0
+    first: ArrayLike,
+    second: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    relative: bool = False,
+    seed: int = 0,
+    days: ArrayLike | None = None,
 ) -> tuple[Estimate, Estimate]:
     """Return the lower and the upper limit of agreement, which are those of single scans and not of patients' means."""
     moved = differences(first, second, relative=relative)
@@ -71,7 +83,12 @@ def both_limits(
         lower, upper = below.bounds(level)
         return -upper, -lower
 
-    return replace(below, value=-below.value, interval=mirrored).mapped(stated), above.mapped(stated)
+    squares = (moved - groups.mass @ moved / groups.count) ** 2
+    by_spread = WIDTH * squares / (2 * sqrt(groups.mass @ squares / groups.count) or 1)
+    lower = across_days(
+        replace(below, value=-below.value, interval=mirrored), groups.influences(moved - by_spread), days
+    )
+    return lower.mapped(stated), across_days(above, groups.influences(moved + by_spread), days).mapped(stated)
 
 
 def _upper_limit(moved: Floats, groups: Patients, seed: int) -> Estimate:

@@ -23,11 +23,11 @@ NEEDED = 8 * _STEP  # the urgency of what a pass needs
 _PER_CALL = 3
 _HESITANT = 1.2
 
+_IN_PROPORTION = 0.6  # of a draw follows the routine patients, and the rest the quotas
 _MARGIN_EDGES = (0.15, 0.40)
 _MARGIN_QUOTAS = (0.3, 0.3, 0.4)
 _NEAR_CUTOFF_SHARE, _NEAR_CUTOFF_PATIENTS = 0.0125, 12
-_BAND_QUOTAS, _TOP_QUOTA = (1, 2, 1), 4  # a reading that drops does most harm, and shows best, among high values
-_ROOM_FOR_RESCANS = 1.2  # a rescan moves some borderline cases to another call
+_BESIDE_CUTOFFS, _BESIDE_EACH = 0.25, 10  # the share of a quantity's draw, and the least on each side of each
 _LATER_SLIDES, _FEWEST_LATER = 20, 3
 
 
@@ -41,7 +41,7 @@ class Strata:
     patients: Patients
 
     _PARTS = ("near", "middle", "far")
-    _IN_PROPORTION = 0.6  # of a draw follows the routine patients, and the rest the quotas
+    _ROOM_FOR_RESCANS = 1.2  # a rescan moves some borderline cases to another call
     _PER_CALL_DRAWN = 20  # as the built-in profiles ask
 
     def _edges_of(self, call: int, positions: Floats, reached: Floats) -> Floats:
@@ -98,11 +98,15 @@ class Strata:
         of_call = np.repeat(taken.reshape(-1, _PER_CALL).sum(axis=1), _PER_CALL)
         needed_for_a_pass = taken < self.needs
         call_is_too_rare = of_call < self._PER_CALL_DRAWN
-        behind_its_share = taken < max(COVERAGE, self._IN_PROPORTION * turn) * self.shares - 1e-9
-        call_has_no_room = of_call < self._PER_CALL_DRAWN * _ROOM_FOR_RESCANS
+        behind_its_share = taken < self._due(turn) - 1e-9
+        call_has_no_room = of_call < self._PER_CALL_DRAWN * self._ROOM_FOR_RESCANS
         steps = 4 * call_is_too_rare + 2 * behind_its_share + call_has_no_room
         behind_its_quota = (self.quotas * turn - taken) / np.sqrt(np.maximum(self.quotas, 1e-9))
         return np.asarray(NEEDED * needed_for_a_pass + _STEP * steps + behind_its_quota)
+
+    def _due(self, turn: int) -> Floats:
+        """Return the cases that each stratum gets before any is filled by its quota."""
+        return max(COVERAGE, _IN_PROPORTION * turn) * self.shares
 
     def counted(self, places: Places, patients: NDArray[np.integer]) -> Places:
         """Return the number of patients in each stratum, given each case's stratum and patient."""
@@ -130,11 +134,14 @@ class Strata:
         return order[np.minimum(np.searchsorted(reached, wanted), len(order) - 1)]
 
 
+@dataclass(frozen=True)
 class Bands(Strata):
     """A quantity's strata: in each band, the patients beside each of its cut-offs, and the rest."""
 
+    relative: bool = False
+
     _PARTS = ("low end", "far", "high end")
-    _IN_PROPORTION = 0
+    _ROOM_FOR_RESCANS = 1
     _PER_CALL_DRAWN = 30
 
     def _edges_of(self, call: int, positions: Floats, reached: Floats) -> Floats:
@@ -147,12 +154,26 @@ class Bands(Strata):
         high = first_high - 1e-9 if has_above else np.inf
         return np.array([low, max(low, high)])
 
+    @property
+    def _is_near(self) -> NDArray[np.bool_]:
+        return np.arange(len(self)) % _PER_CALL != 1
+
+    def _due(self, turn: int) -> Floats:
+        return np.maximum(COVERAGE * self.shares, _BESIDE_EACH * self._is_near)
+
     @cached_property
     def quotas(self) -> Floats:
-        quotas = np.tile(_BAND_QUOTAS, len(self.classes))
-        quotas[-2] = _TOP_QUOTA
-        quotas = quotas * (self.shares > 0)
+        """The strata beside the cut-offs have equal shares, and the others follow the harm of a drop in their band."""
+        harm = self.patients.weights * (1 if self.relative else heights(self.positions) ** 2 + 1e-12)
+        of_band = np.repeat(np.bincount(self.calls, harm, len(self.classes)), _PER_CALL)
+        near, far = self._is_near * (self.shares > 0), of_band * ~self._is_near * (self.shares > 0)
+        quotas = _BESIDE_CUTOFFS * near / max(near.sum(), 1) + (1 - _BESIDE_CUTOFFS) * far / (far.sum() or 1)
         return np.asarray(quotas / quotas.sum())
+
+
+def heights(values: Floats) -> Floats:
+    """Return how far each reading could drop: to the lowest of them, since not every scale starts at zero."""
+    return np.asarray(values - values.min())
 
 
 def hesitant_change(differences: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from validator.metrics.bounds import guarded, student_t
+from validator.metrics.bounds import across_days, guarded, student_t
 from validator.metrics.estimate import Estimate, UndefinedError, unbounded
 from validator.metrics.patients import Floats, Patients
 from validator.metrics.quantities import as_stated
@@ -28,8 +28,10 @@ def at_zero(first: Floats, second: Floats) -> Floats:
     return np.asarray(moved - middle * (centred @ moved[seen]) / (centred @ centred or 1))
 
 
-def subgroup_bias(moved: Floats, patients: Ids, members: Mask, *, relative: bool = False) -> Estimate:
-    """Return the members' mean difference, with t bounds."""
+def subgroup_bias(
+    moved: Floats, patients: Ids, members: Mask, *, relative: bool = False, days: Ids | None = None
+) -> Estimate:
+    """Return the members' mean difference, with t bounds. The spread between days is taken from all cases."""
     values = _by_patient(moved, patients, members)
     if not len(values):
         raise UndefinedError("No case of the subgroup has results in which a shift could be seen.")
@@ -38,6 +40,9 @@ def subgroup_bias(moved: Floats, patients: Ids, members: Mask, *, relative: bool
     else:
         plain = student_t(float(values.mean()), float(values.std(ddof=1)) / sqrt(len(values)), len(values))
         found = Estimate(plain.value, len(values), lambda level: plain.bounds(guarded(level)))
+        seen = np.isfinite(moved)
+        influences = Patients(patients[seen], seen.sum()).influences(moved[seen])
+        found = across_days(found, influences, None if days is None else days[seen])
     return found.mapped(partial(as_stated, relative=relative))
 
 

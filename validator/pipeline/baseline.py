@@ -140,7 +140,7 @@ def select_rescans(out: Path, config: StudyConfig) -> tuple[Path, int]:
         {"slide_id": baseline.slide_ids[case], "role": "case", "order": at + 1, "day": at % DAYS + 1}
         for at, case in enumerate(baseline.cases)
     ]
-    selection, path = Selection(rows, []), out / "selection.csv"
+    selection, path = Selection(len(rows), rows, []), out / "selection.csv"
     try:
         save_selection(path, selection.write)
     except InputError:  # another study's list is there, and is never replaced

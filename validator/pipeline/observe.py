@@ -89,13 +89,14 @@ def analyse(
     since = account.case_history
     applied = tuple(applied_record(one, study, names, given, every.bags) for one in saved)
     given = replace(
-        under_profile(given, inputs.profile),
+        given,
         gone=since.gone,
         vanished=since.gone - len({*since.gone_cases} & {*given.cases}),
         left_out_late=since.left_out_late,
         looks=since.planned_looks + since.unplanned_looks,
         days=day_numbers(account.trace.days, given.cases),
     )
+    given = under_profile(given, inputs.profile)
     observations = corrected_observations(given, saved)
     shown = without_set_aside(observations)
     level = fail_level(inputs.profile.as_judged(study.stand_in_encoder), len(study.tasks))

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from validator.acceptance.conduct import no_patient_rule
 from validator.acceptance.groups import FEWEST_IN_SUBGROUP
-from validator.acceptance.patients import uncovered
+from validator.acceptance.patients import misses_drops, uncovered
 from validator.errors import InputError
 from validator.heads.description import read_head
 from validator.heads.frozen import bound_profile
 from validator.laboratory import read_laboratory
-from validator.metrics.patients import Floats, Patients
-from validator.metrics.strata import NEEDED, NOT_ROUTINE, Strata
+from validator.measurement.observations import drops_to_see
+from validator.metrics.patients import Drawn, Floats, Patients
+from validator.metrics.strata import NEEDED, NOT_ROUTINE, Bands, Strata
 from validator.profile import LoadedProfile, Profile, Task
 from validator.results.verdict import FEWEST_ROUTINE
 from validator.runtime.files import written_whole
@@ -37,12 +38,15 @@ Places = NDArray[np.intp]
 NO_SCORE = NOT_ROUTINE
 DAYS = 5
 _USUAL_CASES, _HARDER_CASES = 100, 150
+_MORE_CASES, _MOST_USUAL = 50, 1000
+_ROOM_FOR_DROPS = 0.8  # of the limits of agreement, which leaves a third of their variance to a good scanner's noise
 _FEWEST_SPARES, _SPARE_SHARE = 6, 0.1
 _PER_SUBGROUP, _PER_SUBGROUP_OF_CALLS = 15, 30
 
 
 @dataclass(frozen=True)
 class Selection:
+    cases: int
     rows: list[dict[str, str | int]]  # of selection.csv: the cases and the spares
     warnings: list[str]
 
@@ -156,21 +160,18 @@ def by_entry(task: Task, outputs: Floats, entries: Places, count: int) -> tuple[
     return rows, task.output.combined(outputs, Patients(entries, len(entries)), task.per_patient)
 
 
-def usual_cases(routine: Mapping[str, RoutineScores], profile: Profile) -> int:
-    """Return the planned size, or that at which a good scanner usually passes. HER2 and quantities take more."""
-    harder = any(past.task.kind == "quantity" or "her2" in name.casefold() for name, past in routine.items())
-    return max(profile.looks, default=max(profile.cohort.min_cases, _HARDER_CASES if harder else _USUAL_CASES))
-
-
 def select_cases(
     routine: Mapping[str, RoutineScores],
     profile: Profile,
-    cases: int,
+    cases: int | None,
     seed: int,
     earlier: Mapping[str, Selected] | None = None,
 ) -> Selection:
     """Draw the cases and their spares. An `earlier` selection is kept whole, and its cases count among `cases`."""
     archive, earlier = Archive.of(routine), earlier or {}
+    tasks = [(archive.strata[name], archive.members[name]) for name in routine]
+    subgroups = [one for past in routine.values() for one in archive.subgroups(past)]
+    cases = cases or _usual_cases(archive, [*tasks, *subgroups], profile)
     if (patients := len(set(archive.patient_ids))) < max(cases, FEWEST_ROUTINE):
         needed = f"{cases:,} cases were asked for" if cases > FEWEST_ROUTINE else f"a study needs {FEWEST_ROUTINE}"
         fix = 'Export more past scores, or take consecutive cases and write "sampling: consecutive" in study.yaml.'
@@ -178,8 +179,6 @@ def select_cases(
     spare = _places_of(earlier, archive, cases)
     kept, old_spares = [one for one in spare if not spare[one]], [one for one in spare if spare[one]]
     new_spares = max(_FEWEST_SPARES, round(_SPARE_SHARE * cases))
-    tasks = [(archive.strata[name], archive.members[name]) for name in routine]
-    subgroups = [one for past in routine.values() for one in archive.subgroups(past)]
     chosen = draw(
         [*tasks, *subgroups], cases + new_spares, np.random.default_rng(seed), archive.patients, kept, old_spares
     ).tolist()
@@ -212,7 +211,38 @@ def select_cases(
     ]
     if cases < profile.cohort.min_cases:
         warnings.append(f"The profile asks for {profile.cohort.min_cases} cases, so {cases} cannot pass.")
-    return Selection(table, warnings)
+    return Selection(cases, table, warnings)
+
+
+def _usual_cases(archive: Archive, strata: Sequence[tuple[Strata | Subgroups, Places]], profile: Profile) -> int:
+    """Return the planned size, or that at which a good scanner usually passes. HER2 and quantities take more."""
+    if profile.looks:
+        return max(profile.looks)
+    harder = any(isinstance(own, Bands) or "her2" in name.casefold() for name, own in archive.strata.items())
+    cases = max(profile.cohort.min_cases, _HARDER_CASES if harder else _USUAL_CASES)
+
+    def shortfall(count: int) -> float:
+        chosen = draw(strata, count, np.random.default_rng(0), archive.patients)
+        return max(_for_drops(archive, name, chosen, profile, _ROOM_FOR_DROPS) for name in archive.rows)
+
+    # Once a draw has taken all the high values that there are, more cases do not help.
+    short = shortfall(cases)
+    for more in range(cases + _MORE_CASES, min(archive.patients.max() + 1, _MOST_USUAL) + 1, _MORE_CASES):
+        if short <= 1 or (then := shortfall(more)) > 0.99 * short:
+            break
+        cases, short = more, then
+    return cases
+
+
+def _for_drops(archive: Archive, task: str, chosen: Places, profile: Profile, room: float = 1) -> float:
+    """Return how many times these cases it takes to see rare drops. Where each has several slides, a run must tell."""
+    strata, chosen = archive.strata[task], chosen[archive.rows[task][chosen] != NO_SCORE]
+    drops = drops_to_see(profile, task, strata.relative) if isinstance(strata, Bands) else None
+    if not drops or not len(chosen) or any(len(archive.slide_ids[entry]) > 1 for entry in chosen):
+        return 0
+    rows = archive.rows[task][chosen]
+    drawn = Drawn(archive.patients[chosen], strata.members[rows], strata.shares)
+    return drops.patients_needed(strata.positions[rows], strata.calls[rows], drawn, room=room) / len(rows)
 
 
 def _places_of(earlier: Mapping[str, Selected], archive: Archive, cases: int) -> dict[int, bool]:
@@ -240,6 +270,8 @@ def _shortfalls(archive: Archive, task: str, chosen: Places, profile: Profile) -
         yield doubt
     elif fewest < profile.cohort.min_per_class:
         yield f"One call has {counted(fewest, 'case')}, and the profile asks for {profile.cohort.min_per_class}."
+    elif doubt := misses_drops(len(chosen), round(len(chosen) * _for_drops(archive, task, chosen, profile))):
+        yield f"{doubt} That may take a longer routine.csv."
 
 
 def _too_small(subgroups: Subgroups, drawn: Places) -> Iterator[str]:

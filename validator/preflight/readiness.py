@@ -5,10 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from validator.acceptance import obstacles
-from validator.acceptance.patients import uncovered
+from validator.acceptance.patients import misses_drops, uncovered
 from validator.errors import Problem
 from validator.measurement.arrays import routine_arrays
 from validator.measurement.copies import same_scores
+from validator.measurement.judged import MOST_ZEROS
+from validator.measurement.observations import drops_to_see
+from validator.metrics.patients import Drawn
 from validator.metrics.strata import NOT_ROUTINE
 from validator.preflight.identity import compared_pairs
 from validator.preflight.summary import StudySummary
@@ -27,8 +30,8 @@ def obstacles_to_passing(
     if not pairs:
         return [f"There is only one scanner{', apart from rescans' if study.repeats else ''}, and a run needs two."]
     found = list(_unmeasurable(study, profile))
-    for name in study.routine if profile.predictions_decide else ():
-        if doubt := _unlike_routine(study, name):
+    for name in study.routine | study.scores if profile.predictions_decide else ():
+        if doubt := _spectrum_doubt(study, profile, name):
             found.append(f"{name}: {doubt}")
     concerned: dict[str, list[str]] = {}
     for first, second in pairs:
@@ -80,28 +83,35 @@ def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[
     yield from obstacles(profile, patients, counts, lost=lost, enrolled=enrolled, by_call=study.own_scores)
 
 
-def _unlike_routine(study: Study, name: str) -> str | None:
-    """Return why the enrolled cases cannot speak for the routine patients, if each one's stratum is known by now."""
+def _spectrum_doubt(study: Study, profile: Profile, name: str) -> str | None:
+    """Return why the cases cannot speak for the routine patients or show rare drops, if that is known yet."""
     kind, routine = study.tasks[name].output, routine_arrays(study, name)
-    strata = kind.strata(routine["routine"], routine["routine_patients"])
     scores = study.scores[name].probabilities if name in study.scores else {}
-    places, patients, rows = [], [], []
-    for slide_id, row in zip(study.slide_ids, routine["routine_rows"], strict=True):
+    known, ids, places = [], [], []
+    for at, slide_id in enumerate(study.slide_ids):
+        row = routine["routine_rows"][at] if routine else NOT_ROUTINE
+        own = routine["routine"][row] if row != NOT_ROUTINE else scores.get((str(study.reference), slide_id))
         if slide_id in study.config.exclusions:
             continue
-        if row != NOT_ROUTINE:
-            places.append(strata.members[row])
-        elif (key := (str(study.reference), slide_id)) in scores:
-            outputs = np.array([scores[key]])
-            places.append(strata.of(kind.calls(outputs), kind.position(outputs))[0])
+        if own is not None:
+            known.append(own)
+            ids.append(study.patients[slide_id])
+            places.append(row)
         elif not scores:
             return None
-        else:
-            continue
-        patients.append(study.patients[slide_id])
-        rows.append(row)
-    numbers = np.unique(patients, return_inverse=True)[1]
-    return uncovered(strata.patients.count, strata.missing(np.array(places, dtype=int), numbers, np.array(rows)))
+    outputs, rows = np.reshape(known, (-1, kind.width)), np.array(places, dtype=int)
+    numbers = np.unique(ids, return_inverse=True)[1]
+    patients: Drawn | np.ndarray = numbers
+    if routine:
+        strata = kind.strata(routine["routine"], routine["routine_patients"])
+        members = strata.of(kind.calls(outputs), kind.position(outputs))
+        if doubt := uncovered(strata.patients.count, strata.missing(members, numbers, rows)):
+            return doubt
+        patients = Drawn(numbers, members, strata.shares)
+    drops = drops_to_see(profile, name, study.tasks[name].relative)
+    if not drops or not known or study.tasks[name].only_if or np.mean(outputs == 0) > MOST_ZEROS:
+        return None  # which cases count then depends on the candidate
+    return misses_drops(len(set(ids)), drops.patients_needed(outputs[:, 0], kind.calls(outputs), patients))
 
 
 def _patients_per_class(study: Study, name: str, task: Task, first: str, paired: set[str]) -> dict[str, int]:

@@ -12,7 +12,7 @@ from validator.runtime.resources import bundled
 from validator.yamlfile import checked, known_keys, read_yaml, suggestion
 
 _PROSE = {"name", "version", "description", "origin", "rationale", "title"}
-_FLOORS = {"min", "observed_min", "min_cases", "min_per_class"}
+_FLOORS = {"min", "observed_min", "min_cases", "min_per_class", "rare_drop"}
 _CEILINGS = {"max", "observed_max", "max_excluded"}
 
 _FIRST_ON_SCORES = ("score_bias", "logit_bias", "lowess_mean_deviation")

@@ -204,6 +204,9 @@ class Cohort(Strict):
     min_cases: int = Field(60, ge=2, le=20_000)
     min_per_class: int = Field(20, ge=0, le=10_000)
     max_excluded: float = Field(0.05, ge=0, lt=1)
+    rare_drop: float = Field(
+        0.7, ge=0, lt=1, description="A quantity's study must be large enough to see readings that lose this share."
+    )
     origin: Text | None = None
     rationale: Text | None = None
 

@@ -136,8 +136,7 @@ class TaskKind(ABC):
 
     def strata(self, routine: ndarray, patients: ndarray | None = None) -> Strata:
         """Return the strata of routine slides, given their outputs and whose they are."""
-        kind = Strata if self.probabilities else Bands
-        return kind(self.classes, self.calls(routine), self.position(routine), Patients(patients, len(routine)))
+        return Strata(self.classes, self.calls(routine), self.position(routine), Patients(patients, len(routine)))
 
     @property
     def columns(self) -> dict[str, int]:
@@ -293,6 +292,9 @@ class Quantity(TaskKind):
 
     def position(self, outputs: ndarray) -> ndarray:
         return outputs[..., 0]
+
+    def strata(self, routine: ndarray, patients: ndarray | None = None) -> Strata:
+        return Bands(self.classes, self.calls(routine), routine[:, 0], Patients(patients, len(routine)), self.relative)
 
     def carried(self, routine: ndarray, first: ndarray, second: ndarray) -> ndarray:
         if self.relative and (first > 0).all():

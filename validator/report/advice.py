@@ -18,6 +18,7 @@ _RULE_OF_THREE = 3  # what strikes 3 in n patients is missed by n of them once i
 _COHORT = {
     "cohort.min_cases": "the cases needed",
     "cohort.min_per_class": "the cases needed per class",
+    "cohort.rare_drop": "the rare drops to be ruled out",
     "cohort.max_excluded": "the exclusions allowed",
 }
 

@@ -1,5 +1,7 @@
 """What to do next, for each verdict."""
 
+from math import ceil
+
 from validator.acceptance import PRECONDITIONS
 from validator.profile import METRICS
 from validator.report.format import percent
@@ -12,6 +14,7 @@ from validator.results.verdict import WORST_FIRST, PairFacts, Precondition
 from validator.wording import counted, listed
 
 _TELLING_SHARE = 0.2
+_FOR_A_FURTHER_LOOK = 1.3  # a second look halves the error rate, which takes about a quarter more patients
 
 
 def next_steps(reading: Reading, most_names: int) -> list[str]:
@@ -80,7 +83,7 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     may_be_scanned_again = reading.results.head_source != "scores"  # a product's refusal stands
     if facts and facts.lost and may_be_scanned_again and all(one.name != "every_case" for one in comparison.unmet):
         advice.append(f"Scan the {counted(facts.lost, 'lost case')} again.")
-    remedies = dict.fromkeys(_remedy(one, facts) for one in comparison.unmet if one.name != "min_cases")
+    remedies = dict.fromkeys(_remedy(reading, one, facts) for one in comparison.unmet if one.name != "min_cases")
     if remedies:
         advice += [f"{said[0].upper()}{said[1:]}." for said in remedies]
     elif not comparison.unmet and (missing := {METRICS[one.metric].family for one in undecided if not one.assessed}):
@@ -93,21 +96,32 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     return " ".join(advice)
 
 
-def _remedy(unmet: Precondition, facts: PairFacts | None) -> str:
+def _remedy(reading: Reading, unmet: Precondition, facts: PairFacts | None) -> str:
     """A draw from routine.csv that only falls short can be topped up, and needs no declaration."""
     spectra = [task.spectrum for task in facts.tasks.values() if task.spectrum] if facts else []
     lacking = max((sum(spectrum.missing.values()) for spectrum in spectra), default=0)
     if unmet.name == "spectrum" and lacking:
         return f'add at least {counted(lacking, "routine case")}, which "validator select --top-up" draws'
-    if unmet.name in ("min_per_class", "subgroup_size"):
-        short = counted(round((unmet.limit or 0) - (unmet.value or 0)), "patient")
-        drawn = (
-            ', which "validator select --top-up" draws'
-            if facts and any(one.weighted for one in facts.tasks.values())
-            else ""
+    if unmet.name not in ("min_per_class", "subgroup_size", "rare_drops"):
+        return PRECONDITIONS[unmet.name].remedy
+
+    needed, has = unmet.limit or 0, unmet.value or 0
+    routine = reading.results.tasks[unmet.task].routine if unmet.task else None
+    available = routine.patients if routine else 0
+    if unmet.name == "rare_drops":
+        needed = 10 * ceil(_FOR_A_FURTHER_LOOK * needed / 10)
+        advice = (
+            f"allow for a second look, and add about {counted(round(needed - has), 'patient')} chosen as these were"
         )
-        return f"add at least {short} of {'the rarest class' if unmet.name == 'min_per_class' else unmet.group}{drawn}"
-    return PRECONDITIONS[unmet.name].remedy
+    elif unmet.name == "min_per_class":
+        available = round(available * min(routine.call_shares.values())) if routine else 0
+        advice = f"add at least {counted(round(needed - has), 'patient')} of the rarest class"
+    else:
+        advice = f"add at least {counted(round(needed - has), 'patient')} of {unmet.group}"
+    if not routine:
+        return advice
+    first = "" if available >= needed else " once routine.csv has more of them"
+    return f'{advice}, which "validator select --top-up" draws{first}'
 
 
 def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: bool) -> list[str]:

@@ -194,6 +194,9 @@ class TaskFacts(Strict):
     logit_sd: float | None = Field(None, description="On the pair's first scanner.")
     weighted: bool = Field(False, description="Shares and mean differences are estimates for routine patients.")
     spectrum: Spectrum | None = None
+    patients_for_drops: int | None = Field(
+        None, description="So many, chosen as these were, would show rare drops that break the limits of agreement."
+    )
     reversals: tuple[str, ...] = Field((), description="Cases whose call changed by over 0.5, or with a high grade.")
     unexplained_reversals: int = Field(0, description="Those without a finding.")
 
