@@ -46,7 +46,7 @@ data = feature_site(pathlib.Path(sys.argv[1], "onnx"), {"twin": np.copy}, traini
 write_onnx(data / "er.onnx", 2 * np.eye(WIDTH)[0], bias=-1)
 head = "task: er\nclasses: [negative, positive]\nencoder: {name: ours}\ntiling: null\nweights: [er.onnx]\n"
 (data / "er.yaml").write_text(head)
-(data / "study.yaml").write_text("reference: ref\nsampling: random\nhead: er.yaml\n")
+(data / "study.yaml").write_text("reference: ref\nsampling: random\nhead: er.yaml\nthreshold: 0.5\nscan_days: 5\n")
 
 controls, rng = pathlib.Path(sys.argv[1], "controls"), np.random.default_rng(0)
 for control in range(5):

@@ -136,6 +136,34 @@ def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
     assert "more than a rescan explains" in run(KI67, data).stderr
 
 
+def test_cases_that_shun_the_high_values_of_routine_cannot_pass(tmp_path):
+    data, past = tmp_path / "data", ki67(3000)
+    profile = write_profile(tmp_path, TASK + LIMIT, "quantity")
+    write_table(data / "routine.csv", "slide_id,score", [(f"r{at}", value) for at, value in enumerate(past)])
+    picked = np.concatenate([np.flatnonzero(past < 30)[:200], np.flatnonzero((past >= 30) & (past < 40))[:100]])
+    ids = [f"r{at}" for at in picked]
+    write_table(data / "selection.csv", "slide_id", [(one,) for one in ids])
+    (data / "study.yaml").write_text("reference: AT2\ninput: scores\nscan_days: 5\nscanners: {Twin: {}}\n")
+    before_scanning = command("check", "--profile", profile, "--data", data)
+    assert '"30% or more, far, upper part"' in before_scanning.stdout + before_scanning.stderr
+    assert unmet(run(profile, site(tmp_path, {"AT2": past[picked], "Twin": rescanned(past[picked])}, ids=ids))) == {
+        "spectrum"
+    }
+
+
+def test_a_routine_file_with_too_few_high_values_is_named_as_the_cause(tmp_path):
+    data, past = tmp_path / "data", ki67(300)
+    write_table(data / "routine.csv", "slide_id,score", [(f"r{at}", value) for at, value in enumerate(past)])
+    drawn = command("select", "--profile", KI67, "--data", data, out=data)
+    assert f"routine.csv has only {np.sum(past >= 30)}: export more" in drawn.stderr
+    with (data / "selection.csv").open() as file:
+        ids = [row["slide_id"] for row in csv.DictReader(file) if row["role"] == "case"]
+    first = past[[int(name[1:]) for name in ids]]
+    assert (
+        "Export a longer routine.csv" in run(KI67, site(tmp_path, {"AT2": first, "B": rescanned(first)}, ids=ids)).text
+    )
+
+
 def test_cases_far_from_a_cutoff_and_copies_cannot_pass(tmp_path):
     easy = np.repeat([2.0, 14, 70], 40) + np.random.default_rng(0).uniform(0, 1, 120).round(2)
     profile = write_profile(tmp_path, TASK + LIMIT, "quantity")
@@ -147,7 +175,7 @@ def test_a_study_too_small_to_hold_a_rare_drop_cannot_pass_and_can_fail(tmp_path
     first = ki67()
     data = site(tmp_path, {"AT2": first, "Twin": rescanned(first), "High": rescanned(1.2 * first, 2)})
     checked = command("check", "--profile", KI67, "--data", data)
-    assert "200 patients could all escape a rare drop" in checked.stdout + checked.stderr
+    assert f'{np.sum(first >= 30)} patients in the band "30% or more" could all' in checked.stdout + checked.stderr
     outcome = run(KI67, data)
     assert [outcome.results.scanners[name].verdict for name in ("Twin", "High")] == ["inconclusive", "fail"]
     assert unmet(outcome) == {"rare_drops"}

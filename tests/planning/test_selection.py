@@ -142,6 +142,18 @@ def test_a_draw_of_release_1_1_0_is_topped_up_by_what_check_asks_for(shared, tmp
     assert len({row["patient_id"] for row in after}) == len(after)
 
 
+def test_a_top_up_keeps_the_days_the_notes_and_the_gaps_of_the_earlier_rows(tmp_path):
+    data = routine(tmp_path)
+    drawn, _ = select(data, "--cases", 70)
+    before = [row | {"order": f"{row['order']}0", "Shelf": f"B{at}"} for at, row in enumerate(drawn) if at % 9 != 4]
+    with (data / "selection.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([before[0], *(row.values() for row in before)])
+    after, _ = select(data, "--top-up", "--cases", 80)
+    assert after[: len(before)] == before
+    assert [(row["order"], row["Shelf"]) for row in after[len(before) :][:2]] == [("770", ""), ("780", "")]
+    assert all(row["day"] for row in after)
+
+
 def test_a_plan_from_routine_scores_covers_the_embeddings_too(tmp_path):
     asked = ("--profile", "breast-er", "--data", routine(tmp_path), "--studies", 10, "--chance", 0.01, "--json")
     assert command("plan", *asked).json["recommended"]

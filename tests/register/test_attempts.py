@@ -12,6 +12,8 @@ from validator.errors import InputError
 from validator.pipeline.inputs import RunSettings
 from validator.pipeline.validate import run
 from validator.report.advice import exclusions_note
+from validator.report.conduct import conduct_cautions
+from validator.report.index import Reading
 from validator.signing import generate_key
 
 CASES = 120
@@ -111,9 +113,10 @@ def test_a_study_of_other_cases_cannot_clear_a_fail(lab):
     assert (results.verdict, unmet(results), results.looks) == ("inconclusive", {"no_earlier_fail"}, 2)
 
 
-def test_a_fail_follows_the_serial_number_to_a_new_name(lab):
+@pytest.mark.parametrize("serial", ["ss123", "S/N SS 123", "Serial no. SS-123"])
+def test_a_fail_follows_the_serial_number_to_a_new_name(lab, serial):
     lab.run(scanned(1, 1.5), f"{DECLARED}scanners: {{B: {{serial: SS-123}}}}")
-    assert "no_earlier_fail" in unmet(lab.run(scanned(2), f"{DECLARED}scanners: {{C: {{serial: ss123}}}}", name="C"))
+    assert "no_earlier_fail" in unmet(lab.run(scanned(2), f"{DECLARED}scanners: {{C: {{serial: {serial}}}}}", name="C"))
 
 
 def test_a_repaired_scanner_gets_a_fresh_study_whose_acceptance_needs_a_comment(lab, tmp_path, monkeypatch):
@@ -194,6 +197,13 @@ def test_a_repeat_that_barred_a_pass_cannot_be_deleted(lab):
 def test_a_failed_scanner_that_may_have_been_renamed_is_named(lab):
     lab.run(scanned(1, 1.5))
     assert lab.run(scanned(2), name="C").conduct.scanners["C"].failed_elsewhere == ("B",)
+
+
+def test_a_fail_with_a_model_of_another_name_is_told_and_does_not_count(lab):
+    lab.run(scanned(1, 1.5), f"{DECLARED}product: Ours")
+    results = lab.run(scanned(2), f"{DECLARED}product: Another", cases=range(CASES, 2 * CASES))
+    assert (results.verdict, results.conduct.scanners["B"].of_other_models) == ("pass", ("fail",))
+    assert "B failed with another model." in dict(conduct_cautions(Reading(results)))
 
 
 def test_a_new_version_s_undated_scores_of_the_same_slides_are_of_the_stored_scans(lab):

@@ -9,6 +9,7 @@ from validator.profile import METRICS, Profile
 from validator.results.verdict import (
     FEWEST_ROUTINE,
     CriterionResult,
+    DropFacts,
     Evidence,
     PairFacts,
     Precondition,
@@ -69,18 +70,20 @@ def uncovered(routine_patients: int, missing: Mapping[str, int], weighted: bool 
 
 
 def sees_drops(pair: tuple[str, str], task: str, counts: TaskFacts) -> Iterator[Precondition]:
-    if (needed := counts.patients_for_drops) is not None:
-        doubt = misses_drops(counts.patients, needed)
-        yield check("rare_drops", pair, task, counts.patients, needed, not doubt, doubt or "")
+    if drops := counts.drops:
+        doubt = misses_drops(drops)
+        yield check("rare_drops", pair, task, drops.patients, drops.needed, not doubt, doubt or "")
 
 
-def misses_drops(patients: int, needed: int) -> str | None:
+def misses_drops(drops: DropFacts | None) -> str | None:
     """Return why the study is too small to show rare drops of a quantity."""
-    if patients >= needed:
+    if drops is None or drops.patients >= drops.needed:
         return None
+    used_up = drops.in_routine is not None and drops.in_routine < drops.needed
     return (
-        f"{counted(patients, 'patient')} could all escape a rare drop of the reading that would break the limits of "
-        f"agreement. It takes about {needed:,}, chosen in the same way."
+        f"{counted(drops.patients, 'patient')} {drops.among} could all escape a rare drop of the reading that would "
+        f"break the limits of agreement. It takes at least {drops.needed:,}"
+        f"{f', and routine.csv has only {drops.in_routine:,}: export more past scores' if used_up else ''}."
     )
 
 

@@ -27,7 +27,7 @@ from validator.metrics.bounds import student_t
 from validator.metrics.patients import Patients
 from validator.metrics.strata import NEAR, NEAREST, hesitant_change
 from validator.profile.model import TaskSettings
-from validator.results.verdict import PairFacts, RoutineRecord, Spectrum, TaskFacts, TaskRecord
+from validator.results.verdict import DropFacts, PairFacts, RoutineRecord, Spectrum, TaskFacts, TaskRecord
 
 _NEAR_CUTOFF = 0.5  # standard deviations of the values
 
@@ -119,7 +119,7 @@ def task_facts(
         spectrum=spectrum_of(judged.to_pass, JudgedCases.of(whole, whole.tasks[task_name], pair).to_pass)
         if graded
         else None,
-        patients_for_drops=_patients_for_drops(judged.without_zeros) if task.drops and cases.any() else None,
+        drops=_drops(judged),
         reversals=tuple(observations.cases[case] for case in np.flatnonzero(reversals)),
         unexplained_reversals=sum(
             observations.cases[case] not in observations.with_finding for case in np.flatnonzero(reversals & cases)
@@ -127,14 +127,14 @@ def task_facts(
     )
 
 
-def _patients_for_drops(cases: JudgedCases) -> int | None:
-    assert cases.task.drops
-    needed = []
-    for one in map(cases.of_head, range(len(cases.outputs[0]))) if len(cases.patients) else ():
-        (moved,), values = one.biases.values(), one.drawn_at
-        patients, bands = one.drawn or one.patients, one.kind.calls(values)
-        needed.append(cases.task.drops.patients_needed(values[:, 0], bands, patients, np.nan_to_num(moved)))
-    return max(needed, default=None)
+def _drops(cases: JudgedCases) -> DropFacts | None:
+    drops, found = cases.task.drops, []
+    if drops is None or not len(cases.patients) or not len((cases := cases.without_zeros).patients):
+        return None
+    for one in map(cases.of_head, range(len(cases.outputs[0]))):
+        (moved,) = one.biases.values()
+        found.append(drops.facts(one.drawn_at[:, 0], one.drawn or one.patients, np.nan_to_num(moved)))
+    return max(found, key=lambda one: one.needed / one.patients)
 
 
 def _reversals(observations: Observations, task: TaskScores, pair: tuple[str, str]) -> Mask:

@@ -36,6 +36,7 @@ class Routine:
     strata: Strata
     rows: Places  # per case: its own slide, or NOT_ROUTINE
     places: Places  # per case: its stratum
+    positions: Floats  # per case: where it lies in that
 
     @classmethod
     def of(cls, task: TaskScores, cases: Mask, first: Floats) -> "Routine | None":
@@ -43,11 +44,12 @@ class Routine:
         if task.routine is None or task.strata is None or not cases.any():
             return None
         rows = np.full(cases.sum(), NOT_ROUTINE) if task.routine_rows is None else task.routine_rows[cases]
-        by_first = task.strata.of(task.output.calls(first), task.output.position(first))
-        return cls(task.routine, task.strata, rows, np.where(rows == NOT_ROUTINE, by_first, task.strata.members[rows]))
+        outputs = np.where((rows == NOT_ROUTINE)[:, None], first, task.routine[rows])
+        positions = task.output.position(outputs)
+        return cls(task.routine, task.strata, rows, task.strata.of(task.output.calls(outputs), positions), positions)
 
     def among(self, cases: Places) -> "Routine":
-        return replace(self, rows=self.rows[cases], places=self.places[cases])
+        return replace(self, rows=self.rows[cases], places=self.places[cases], positions=self.positions[cases])
 
 
 @dataclass(frozen=True)
@@ -217,7 +219,9 @@ class JudgedCases:
         """The cases that it takes to cover the routine patients, by stratum."""
         if self.routine is None:
             return {}
-        return self.routine.strata.missing(self.routine.places, self.patients, self.routine.rows)
+        return self.routine.strata.missing(
+            self.routine.places, self.routine.positions, self.patients, self.routine.rows
+        )
 
     @cached_property
     def drawn(self) -> Drawn | None:
@@ -244,7 +248,7 @@ class JudgedCases:
         (first, second), routine = self.outputs, self.routine
         if routine is None or self.drawn is None:
             strata = self.kind.strata(first[0], self.patients)
-            routine = Routine(first[0], strata, np.arange(len(self.patients)), strata.members)
+            routine = Routine(first[0], strata, np.arange(len(self.patients)), strata.members, strata.positions)
         peers = routine.outputs[routine.strata.spread(_ROUTINE_POINTS)[:, routine.places]]
         moved, own = self.kind.carried(peers, first, second), (self.reversed | self.jumped)[:, None]
         return [np.where(own, first, peers), np.where(own, second, moved)], self._weighed(routine)

@@ -6,17 +6,17 @@ Every array has one entry per enrolled case, in the order of `cases`.
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from math import inf, log
+from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.metrics.drops import RareDrops
+from validator.measurement.drops import RareDrops
 from validator.metrics.strata import Strata
 from validator.profile import METRICS, Profile, Task
 from validator.profile.tasks import TaskKind
-from validator.results.verdict import ALPHA, Sampling
+from validator.results.verdict import Sampling
 from validator.study import LEFT_OUT
 
 UNLABELLED = -1
@@ -93,20 +93,9 @@ def under_profile(observations: Observations, profile: Profile) -> Observations:
         required = profile.required_of(name)
         unguarded = "net_change" not in required and any(METRICS[metric].scaled for metric in required)
         limit = max(map(abs, criteria["cutoff_bias"].limits)) if "cutoff_bias" in criteria else None
-        drops = drops_to_see(profile, name, task.settings.relative, observations.looks)
+        drops = RareDrops.of(profile, name, task.settings, observations.looks)
         tasks[name] = replace(task, largest_unit=1 if unguarded else inf, cutoff_limit=limit, drops=drops)
     return replace(observations, tasks=tasks)
-
-
-def drops_to_see(profile: Profile, task: str, relative: bool, looks: int = 1) -> RareDrops | None:
-    """Return nothing unless the task is a quantity whose limits of agreement decide."""
-    if "limits_of_agreement" not in profile.required_of(task):
-        return None
-    criterion = profile.criteria_of(task)["limits_of_agreement"]
-    low, high = -inf if criterion.min is None else criterion.min, inf if criterion.max is None else criterion.max
-    if relative:
-        low, high = (log(1 + limit / 100) if limit > -100 else -inf for limit in (low, high))
-    return RareDrops(profile.cohort.rare_drop, (low, high), relative, ALPHA / max(looks, len(profile.looks)))
 
 
 def with_set_aside(observations: Observations) -> Observations:

@@ -23,11 +23,13 @@ NEEDED = 8 * _STEP  # the urgency of what a pass needs
 _PER_CALL = 3
 _HESITANT = 1.2
 
+_ROOM_FOR_RESCANS = 1.2  # a rescan moves some borderline cases to another call
 _IN_PROPORTION = 0.6  # of a draw follows the routine patients, and the rest the quotas
 _MARGIN_EDGES = (0.15, 0.40)
 _MARGIN_QUOTAS = (0.3, 0.3, 0.4)
 _NEAR_CUTOFF_SHARE, _NEAR_CUTOFF_PATIENTS = 0.0125, 12
 _BESIDE_CUTOFFS, _BESIDE_EACH = 0.25, 10  # the share of a quantity's draw, and the least on each side of each
+_SKETCH, _BEYOND_CHANCE = 100, 3.7  # the points that stand for a stratum, and standard errors
 _LATER_SLIDES, _FEWEST_LATER = 20, 3
 
 
@@ -41,7 +43,6 @@ class Strata:
     patients: Patients
 
     _PARTS = ("near", "middle", "far")
-    _ROOM_FOR_RESCANS = 1.2  # a rescan moves some borderline cases to another call
     _PER_CALL_DRAWN = 20  # as the built-in profiles ask
 
     def _edges_of(self, call: int, positions: Floats, reached: Floats) -> Floats:
@@ -99,7 +100,7 @@ class Strata:
         needed_for_a_pass = taken < self.needs
         call_is_too_rare = of_call < self._PER_CALL_DRAWN
         behind_its_share = taken < self._due(turn) - 1e-9
-        call_has_no_room = of_call < self._PER_CALL_DRAWN * self._ROOM_FOR_RESCANS
+        call_has_no_room = of_call < self._due_to_a_call(turn)
         steps = 4 * call_is_too_rare + 2 * behind_its_share + call_has_no_room
         behind_its_quota = (self.quotas * turn - taken) / np.sqrt(np.maximum(self.quotas, 1e-9))
         return np.asarray(NEEDED * needed_for_a_pass + _STEP * steps + behind_its_quota)
@@ -108,15 +109,20 @@ class Strata:
         """Return the cases that each stratum gets before any is filled by its quota."""
         return max(COVERAGE, _IN_PROPORTION * turn) * self.shares
 
+    def _due_to_a_call(self, turn: int) -> float:
+        return self._PER_CALL_DRAWN * _ROOM_FOR_RESCANS
+
     def counted(self, places: Places, patients: NDArray[np.integer]) -> Places:
         """Return the number of patients in each stratum, given each case's stratum and patient."""
         strata = len(self.classes) * _PER_CALL
         return np.bincount(np.unique(patients * strata + places) % strata, minlength=strata)
 
-    def missing(self, places: Places, patients: NDArray[np.integer], rows: Places) -> dict[str, int]:
+    def missing(self, places: Places, positions: Floats, patients: NDArray[np.integer], rows: Places) -> dict[str, int]:
         """Return, by name, the cases that a study lacks. `rows` are its cases among the routine slides."""
         short = self.needs - self.counted(places, patients)
         found = {self.named(int(stratum)): int(short[stratum]) for stratum in np.flatnonzero(short > 0)}
+        for stratum in np.flatnonzero(short <= 0).tolist():
+            found |= self._shunned(stratum, positions[places == stratum])
 
         # Each patient's first slide alone may be only the biopsies.
         first_slides = np.unique(self.patients.index, return_index=True)[1]
@@ -125,6 +131,22 @@ class Strata:
         if needed >= _FEWEST_LATER and later < needed:
             found["not the patient's first slide"] = needed - later
         return found
+
+    def _shunned(self, stratum: int, positions: Floats) -> dict[str, int]:
+        """Return the cases that one end of a stratum lacks, if it has far fewer than any draw would give it."""
+        routine, found = self._sketch[:, stratum], {}
+        for end, sign in {"lower": -1, "upper": 1}.items() if self.shares[stratum] else ():
+            edges = sign * routine[:: _SKETCH // 10, None] + 1e-9
+            share, seen = np.mean(sign * routine > edges, axis=1), np.sum(sign * positions > edges, axis=1)
+            expected = len(positions) * share
+            least = np.minimum(expected / 3, expected - _BEYOND_CHANCE * np.sqrt(expected * (1 - share)))
+            if (lacking := int(np.max(np.floor(least) - seen))) > 0:
+                found[f"{self.named(stratum)}, {end} part"] = lacking
+        return found
+
+    @cached_property
+    def _sketch(self) -> Floats:
+        return self.positions[self.spread(_SKETCH)]
 
     def spread(self, points: int) -> Places:
         """Return routine slides as (points, strata), evenly spaced among each stratum's patients."""
@@ -141,7 +163,6 @@ class Bands(Strata):
     relative: bool = False
 
     _PARTS = ("low end", "far", "high end")
-    _ROOM_FOR_RESCANS = 1
     _PER_CALL_DRAWN = 30
 
     def _edges_of(self, call: int, positions: Floats, reached: Floats) -> Floats:
@@ -160,6 +181,10 @@ class Bands(Strata):
 
     def _due(self, turn: int) -> Floats:
         return np.maximum(COVERAGE * self.shares, _BESIDE_EACH * self._is_near)
+
+    def _due_to_a_call(self, turn: int) -> float:
+        """A band in which drops do no harm still needs more cases in a larger study, for the bound on its loss."""
+        return turn / 2 / len(self.classes)
 
     @cached_property
     def quotas(self) -> Floats:

@@ -24,7 +24,7 @@ from validator.pipeline.inputs import (
 )
 from validator.pipeline.precision import refuse_other_files
 from validator.preflight import Checked, check_out, check_study, disk_note, disk_problems, unread_tables
-from validator.preflight.readiness import no_pass
+from validator.preflight.readiness import doubts_of_the_cases, no_pass
 from validator.register.grid import refuse_respelled_scanners
 from validator.register.store import Register
 from validator.report import check_renderer
@@ -96,7 +96,9 @@ def check(settings: RunSettings, progress: Progress = SILENT) -> Checked:
 def _before_scanning(settings: RunSettings) -> list[Problem]:
     """Name what would bar a pass in a study that has only chosen its cases so far."""
     with suppress(InputError):
-        obstacles = conduct_obstacles(read_inputs_to_lock(settings), {}, Register(settings.out))
+        inputs = read_inputs_to_lock(settings)
+        obstacles = conduct_obstacles(inputs, {}, Register(settings.out))
+        obstacles += doubts_of_the_cases(inputs.study, inputs.profile)
         fix = "Settle it before the scanning, since it bars a pass."
         return [Problem(str(settings.data), None, sentence, fix, "warning") for sentence in obstacles]
     return []

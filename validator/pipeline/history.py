@@ -191,6 +191,7 @@ def _with_past(declared: ScannerConduct, past: ScannerPast, study: Study) -> Sca
         spans_change=past.spanned_change,
         dropped=tuple(dropped_groups(past, study.tasks, study.columns)),
         failed_other_tasks=past.failed_other_tasks(),
+        of_other_models=past.verdicts_of_other_models(),
         withdrawn_repeats=tuple(withdrawn_repeats(past)),
         failed_elsewhere=past.failed_elsewhere(),
         rescanned_after_miss=rescanned_after_miss(past),

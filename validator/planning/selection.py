@@ -1,10 +1,12 @@
 """Drawing the cases of a study from the routine patients, mostly near the threshold."""
 
 import csv
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import gcd
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +19,11 @@ from validator.errors import InputError
 from validator.heads.description import read_head
 from validator.heads.frozen import bound_profile
 from validator.laboratory import read_laboratory
-from validator.measurement.observations import drops_to_see
+from validator.measurement.drops import RareDrops
 from validator.metrics.patients import Drawn, Floats, Patients
-from validator.metrics.strata import NEEDED, NOT_ROUTINE, Bands, Strata
+from validator.metrics.strata import NEEDED, NOT_ROUTINE, Strata
 from validator.profile import LoadedProfile, Profile, Task
-from validator.results.verdict import FEWEST_ROUTINE
+from validator.results.verdict import FEWEST_ROUTINE, DropFacts
 from validator.runtime.files import written_whole
 from validator.runtime.progress import SILENT, Progress
 from validator.study import read_config
@@ -52,8 +54,9 @@ class Selection:
 
     def write(self, path: Path) -> None:
         with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerows([list(self.rows[0]), *([inert(str(cell)) for cell in row.values()] for row in self.rows)])
+            header = list(self.rows[0])
+            table = [header, *([str(row.get(name, "")) for name in header] for row in self.rows)]
+            csv.writer(file).writerows(map(inert, row) for row in table)
 
 
 def routine_in(
@@ -106,6 +109,7 @@ class Archive:
     rows: dict[str, Places]  # by task: each entry's row among the task's own, or NO_SCORE
     outputs: dict[str, NDArray[np.float64]]  # by task
     strata: dict[str, Strata]
+    tasks: dict[str, Task]
 
     @classmethod
     def of(cls, routine: Mapping[str, RoutineScores]) -> "Archive":
@@ -121,7 +125,11 @@ class Archive:
             places = np.array([entry_of[slide_id] for slide_id in own_ids])
             rows[name], outputs[name] = by_entry(past.task, by_slide, places, len(entries))
             strata[name] = past.task.output.strata(outputs[name], None if whole else patients)
-        return cls(list(entries.values()), [patient_of[own[0]] for own in entries.values()], rows, outputs, strata)
+        patient_ids, tasks = (
+            [patient_of[own[0]] for own in entries.values()],
+            {name: routine[name].task for name in rows},
+        )
+        return cls(list(entries.values()), patient_ids, rows, outputs, strata, tasks)
 
     @cached_property
     def patients(self) -> Places:
@@ -184,21 +192,20 @@ def select_cases(
     ).tolist()
     spare |= {slide: turn >= cases for turn, slide in enumerate(chosen)}
 
-    # A top-up's earlier cases may have been scanned, on days that are not known here.
     days = deal({slide: archive.stratum(slide) for slide in chosen[len(kept) : cases]})
     days |= deal({slide: archive.stratum(slide) for slide in chosen[cases:]})
-    stated = {slide_id: one.stratum for slide_id, one in earlier.items()}
-    slides = [(entry, slide_id) for entry in spare for slide_id in archive.slide_ids[entry]]
+    entry_of = {slide_id: entry for entry in spare for slide_id in archive.slide_ids[entry]}
     table: list[dict[str, str | int]] = [
         {
             "slide_id": slide_id,
             "patient_id": archive.patient_ids[entry],
             "role": "spare" if spare[entry] else "case",
             "order": order,
-            "replaces": stated.get(slide_id, archive.stratum(entry)),
-            "day": days.get(entry, ""),
+            "replaces": earlier[slide_id].stratum if slide_id in earlier else archive.stratum(entry),
+            **(earlier[slide_id].notes if slide_id in earlier else {"day": days.get(entry, "")}),
         }
-        for order, (entry, slide_id) in enumerate(slides, 1)
+        for slide_id, order in zip({**earlier, **entry_of}, _orders(earlier), strict=False)
+        for entry in [entry_of[slide_id]]
     ]
     warnings = [
         f"{name}: {sentence} No pass is possible on these cases."
@@ -214,16 +221,25 @@ def select_cases(
     return Selection(cases, table, warnings)
 
 
+def _orders(earlier: Mapping[str, Selected]) -> Iterator[int]:
+    """Earlier rows keep their numbers, since a gap among them is a case that was taken out."""
+    kept = [int(one.order) for one in earlier.values() if one.order and one.order.is_integer()]
+    if not kept or len(kept) < len(earlier):
+        return itertools.count(1)
+    return itertools.chain(kept, itertools.count(kept[-1] + gcd(*kept), gcd(*kept)))
+
+
 def _usual_cases(archive: Archive, strata: Sequence[tuple[Strata | Subgroups, Places]], profile: Profile) -> int:
     """Return the planned size, or that at which a good scanner usually passes. HER2 and quantities take more."""
     if profile.looks:
         return max(profile.looks)
-    harder = any(isinstance(own, Bands) or "her2" in name.casefold() for name, own in archive.strata.items())
+    harder = any(own.kind == "quantity" or "her2" in name.casefold() for name, own in archive.tasks.items())
     cases = max(profile.cohort.min_cases, _HARDER_CASES if harder else _USUAL_CASES)
 
     def shortfall(count: int) -> float:
         chosen = draw(strata, count, np.random.default_rng(0), archive.patients)
-        return max(_for_drops(archive, name, chosen, profile, _ROOM_FOR_DROPS) for name in archive.rows)
+        found = [_drops(archive, name, chosen, profile, _ROOM_FOR_DROPS) for name in archive.tasks]
+        return max((one.needed / one.patients for one in found if one), default=0)
 
     # Once a draw has taken all the high values that there are, more cases do not help.
     short = shortfall(cases)
@@ -234,15 +250,14 @@ def _usual_cases(archive: Archive, strata: Sequence[tuple[Strata | Subgroups, Pl
     return cases
 
 
-def _for_drops(archive: Archive, task: str, chosen: Places, profile: Profile, room: float = 1) -> float:
-    """Return how many times these cases it takes to see rare drops. Where each has several slides, a run must tell."""
-    strata, chosen = archive.strata[task], chosen[archive.rows[task][chosen] != NO_SCORE]
-    drops = drops_to_see(profile, task, strata.relative) if isinstance(strata, Bands) else None
+def _drops(archive: Archive, task: str, chosen: Places, profile: Profile, room: float = 1) -> DropFacts | None:
+    """Where a case has several slides, only a run can tell."""
+    drops, chosen = RareDrops.of(profile, task, archive.tasks[task]), chosen[archive.rows[task][chosen] != NO_SCORE]
     if not drops or not len(chosen) or any(len(archive.slide_ids[entry]) > 1 for entry in chosen):
-        return 0
-    rows = archive.rows[task][chosen]
-    drawn = Drawn(archive.patients[chosen], strata.members[rows], strata.shares)
-    return drops.patients_needed(strata.positions[rows], strata.calls[rows], drawn, room=room) / len(rows)
+        return None
+    strata, rows = archive.strata[task], archive.rows[task][chosen]
+    drawn = Drawn(archive.patients[chosen], strata.members[rows], strata.shares, strata.patients.count)
+    return drops.facts(strata.positions[rows], drawn, room=room)
 
 
 def _places_of(earlier: Mapping[str, Selected], archive: Archive, cases: int) -> dict[int, bool]:
@@ -266,12 +281,14 @@ def _shortfalls(archive: Archive, task: str, chosen: Places, profile: Profile) -
     strata, chosen = archive.strata[task], chosen[archive.rows[task][chosen] != NO_SCORE]
     rows, patients = archive.rows[task][chosen], archive.patients[chosen]
     fewest = np.bincount(strata.calls[rows], minlength=len(strata.classes)).min()
-    if doubt := uncovered(strata.patients.count, strata.missing(strata.members[rows], patients, rows)):
+    if doubt := uncovered(
+        strata.patients.count, strata.missing(strata.members[rows], strata.positions[rows], patients, rows)
+    ):
         yield doubt
     elif fewest < profile.cohort.min_per_class:
         yield f"One call has {counted(fewest, 'case')}, and the profile asks for {profile.cohort.min_per_class}."
-    elif doubt := misses_drops(len(chosen), round(len(chosen) * _for_drops(archive, task, chosen, profile))):
-        yield f"{doubt} That may take a longer routine.csv."
+    elif doubt := misses_drops(_drops(archive, task, chosen, profile)):
+        yield doubt
 
 
 def _too_small(subgroups: Subgroups, drawn: Places) -> Iterator[str]:

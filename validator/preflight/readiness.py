@@ -9,8 +9,8 @@ from validator.acceptance.patients import misses_drops, uncovered
 from validator.errors import Problem
 from validator.measurement.arrays import routine_arrays
 from validator.measurement.copies import same_scores
+from validator.measurement.drops import RareDrops
 from validator.measurement.judged import MOST_ZEROS
-from validator.measurement.observations import drops_to_see
 from validator.metrics.patients import Drawn
 from validator.metrics.strata import NOT_ROUTINE
 from validator.preflight.identity import compared_pairs
@@ -29,10 +29,7 @@ def obstacles_to_passing(
     pairs, profile = compared_pairs(study), profile.as_judged(study.stand_in_encoder)
     if not pairs:
         return [f"There is only one scanner{', apart from rescans' if study.repeats else ''}, and a run needs two."]
-    found = list(_unmeasurable(study, profile))
-    for name in study.routine | study.scores if profile.predictions_decide else ():
-        if doubt := _spectrum_doubt(study, profile, name):
-            found.append(f"{name}: {doubt}")
+    found = [*_unmeasurable(study, profile), *doubts_of_the_cases(study, profile)]
     concerned: dict[str, list[str]] = {}
     for first, second in pairs:
         for sentence in _of_pair(study, profile, (first, second), usable[first] & usable[second]):
@@ -83,6 +80,12 @@ def _of_pair(study: Study, profile: Profile, pair: tuple[str, str], paired: set[
     yield from obstacles(profile, patients, counts, lost=lost, enrolled=enrolled, by_call=study.own_scores)
 
 
+def doubts_of_the_cases(study: Study, profile: Profile) -> list[str]:
+    """Return what is amiss with the choice of cases, which routine.csv tells before any is scanned."""
+    names = study.routine | study.scores if profile.predictions_decide else ()
+    return [f"{name}: {doubt}" for name in names if (doubt := _spectrum_doubt(study, profile, name))]
+
+
 def _spectrum_doubt(study: Study, profile: Profile, name: str) -> str | None:
     """Return why the cases cannot speak for the routine patients or show rare drops, if that is known yet."""
     kind, routine = study.tasks[name].output, routine_arrays(study, name)
@@ -104,14 +107,15 @@ def _spectrum_doubt(study: Study, profile: Profile, name: str) -> str | None:
     patients: Drawn | np.ndarray = numbers
     if routine:
         strata = kind.strata(routine["routine"], routine["routine_patients"])
-        members = strata.of(kind.calls(outputs), kind.position(outputs))
-        if doubt := uncovered(strata.patients.count, strata.missing(members, numbers, rows)):
+        positions = kind.position(outputs)
+        members = strata.of(kind.calls(outputs), positions)
+        if doubt := uncovered(strata.patients.count, strata.missing(members, positions, numbers, rows)):
             return doubt
-        patients = Drawn(numbers, members, strata.shares)
-    drops = drops_to_see(profile, name, study.tasks[name].relative)
+        patients = Drawn(numbers, members, strata.shares, strata.patients.count)
+    drops = RareDrops.of(profile, name, study.tasks[name])
     if not drops or not known or study.tasks[name].only_if or np.mean(outputs == 0) > MOST_ZEROS:
         return None  # which cases count then depends on the candidate
-    return misses_drops(len(set(ids)), drops.patients_needed(outputs[:, 0], kind.calls(outputs), patients))
+    return misses_drops(drops.facts(outputs[:, 0], patients))
 
 
 def _patients_per_class(study: Study, name: str, task: Task, first: str, paired: set[str]) -> dict[str, int]:

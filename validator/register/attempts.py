@@ -38,6 +38,10 @@ class Earlier:
     def scanned_from(self) -> When:
         return self.entry.scanned_from(self.scanner)
 
+    @property
+    def verdict(self) -> str:
+        return self.entry.scanners.get(self.scanner) or str(self.entry.verdict)
+
 
 @dataclass(frozen=True)
 class ScannerPast:
@@ -181,18 +185,22 @@ class ScannerPast:
     def attempts(self) -> list[Attempt]:
         """Return every report of any version of the model, with the changes between them."""
         listed = []
-        for earlier in self._related:
+        for earlier in filter(self._is_an_attempt, self._related):
             entry, counts = earlier.entry, self._counts(earlier)
-            of_a_version = earlier.is_of_this_model or any(map(self.model.is_other_version_of, entry.models))
-            if counts or of_a_version:
-                verdict = entry.scanners.get(earlier.scanner) or str(entry.verdict)
-                title, day = entry.models[0].title if entry.models else "", earlier.scanned_from.day
-                attempt = Attempt(record_id=entry.record_id, day=day, what=verdict, detail=title, counts=counts)
-                listed.append((day, entry.time, attempt))
+            title, day = entry.models[0].title if entry.models else "", earlier.scanned_from.day
+            attempt = Attempt(record_id=entry.record_id, day=day, what=earlier.verdict, detail=title, counts=counts)
+            listed.append((day, entry.time, attempt))
         for record_id, event, when in self._changes:
             attempt = Attempt(record_id=record_id, day=event.date, what=event.kind, detail=event.reason)
             listed.append((event.date, when.entered, attempt))
         return [attempt for *_, attempt in sorted(listed, key=lambda dated: dated[:2])]
+
+    def verdicts_of_other_models(self) -> list[str]:
+        return [earlier.verdict for earlier in self._related if not self._is_an_attempt(earlier)]
+
+    def _is_an_attempt(self, earlier: Earlier) -> bool:
+        of_a_version = earlier.is_of_this_model or any(map(self.model.is_other_version_of, earlier.entry.models))
+        return of_a_version or self._counts(earlier)
 
     @cached_property
     def _related(self) -> list[Earlier]:

@@ -30,7 +30,7 @@ def attempt_notes(reading: Reading) -> list[Said]:
     if len(histories) <= _MOST_TOLD:
         return [_told(reading, shortened(name, _LETTERS), attempts) for name, attempts in histories.items()]
     most_failed = sorted(histories, key=lambda name: -_verdicts(histories[name])["fail"])
-    each = [f"{shortened(name, _LETTERS)} ({_tally(histories[name])})" for name in most_failed]
+    each = [f"{shortened(name, _LETTERS)} ({_tally(_verdicts(histories[name]))})" for name in most_failed]
     return [("Earlier attempts.", f"On {listed(each, _MOST_COUNTED)}. “Earlier runs” lists them, with each change.")]
 
 
@@ -38,8 +38,7 @@ def _verdicts(attempts: Sequence[Attempt]) -> Counter[str]:
     return Counter(one.what for one in attempts if one.what in WORST_FIRST)
 
 
-def _tally(attempts: Sequence[Attempt]) -> str:
-    verdicts = _verdicts(attempts)
+def _tally(verdicts: Counter[str]) -> str:
     return ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in WORST_FIRST if verdicts[verdict])
 
 
@@ -56,7 +55,11 @@ def _told(reading: Reading, name: str, attempts: Sequence[Attempt]) -> Said:
     if reading.results.model and model != reading.results.model.title:
         steps.append("a change of model")
     story = ", then ".join(steps[-_MOST_STEPS:])
-    text = f"Before it: {story}." if len(steps) <= _MOST_STEPS else f"Before it: {_tally(attempts)}. Lately: {story}."
+    text = (
+        f"Before it: {story}."
+        if len(steps) <= _MOST_STEPS
+        else f"Before it: {_tally(_verdicts(attempts))}. Lately: {story}."
+    )
     return f"Attempt {_verdicts(attempts).total() + 1:,} on {name}.", text
 
 
@@ -77,6 +80,9 @@ def conduct_cautions(reading: Reading) -> list[Said]:
         if one.failed_other_tasks:
             lead = f"{shortened(name, _LETTERS)} failed for {listed(one.failed_other_tasks, 3)}."
             notes.append((lead, "That is no task of this study, and the fail stands."))
+        if "fail" in one.of_other_models:
+            text = f"Reports under other names of models: {_tally(Counter(one.of_other_models))}. None counts here."
+            notes.append((f"{shortened(name, _LETTERS)} failed with another model.", text))
         if one.failed_elsewhere:
             text = f"No serial numbers show that {shortened(name, _LETTERS)} is another device."
             notes.append((f"{shortened(listed(one.failed_elsewhere, 3), _LETTERS)} failed with this model.", text))

@@ -3,6 +3,7 @@
 from math import ceil
 
 from validator.acceptance import PRECONDITIONS
+from validator.acceptance.criteria import misses_limit
 from validator.profile import METRICS
 from validator.report.format import percent
 from validator.report.index import JudgedPair, Reading
@@ -83,7 +84,10 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     may_be_scanned_again = reading.results.head_source != "scores"  # a product's refusal stands
     if facts and facts.lost and may_be_scanned_again and all(one.name != "every_case" for one in comparison.unmet):
         advice.append(f"Scan the {counted(facts.lost, 'lost case')} again.")
-    remedies = dict.fromkeys(_remedy(reading, one, facts) for one in comparison.unmet if one.name != "min_cases")
+    # The size for rare drops rests on the room within the limits of agreement, so it waits until those are settled.
+    unsettled = any(one.metric == "limits_of_agreement" or misses_limit(one) for one in undecided)
+    told_later = ("min_cases", "rare_drops") if unsettled else ("min_cases",)
+    remedies = dict.fromkeys(_remedy(reading, one, facts) for one in comparison.unmet if one.name not in told_later)
     if remedies:
         advice += [f"{said[0].upper()}{said[1:]}." for said in remedies]
     elif not comparison.unmet and (missing := {METRICS[one.metric].family for one in undecided if not one.assessed}):
@@ -105,23 +109,24 @@ def _remedy(reading: Reading, unmet: Precondition, facts: PairFacts | None) -> s
     if unmet.name not in ("min_per_class", "subgroup_size", "rare_drops"):
         return PRECONDITIONS[unmet.name].remedy
 
-    needed, has = unmet.limit or 0, unmet.value or 0
-    routine = reading.results.tasks[unmet.task].routine if unmet.task else None
+    needed, has, task = unmet.limit or 0, unmet.value or 0, str(unmet.task)
+    own = (one for one in reading.results.groups if (one.name, one.task) == (unmet.group, task) and one.record)
+    group = next((one for one in own if one.scanners == unmet.scanners), None)
+    routine = (group.record if group and group.record else reading.results.tasks[task]).routine
+    counts = group.facts if group else reading.task_facts(unmet.scanners, task)
     available = routine.patients if routine else 0
-    if unmet.name == "rare_drops":
-        needed = 10 * ceil(_FOR_A_FURTHER_LOOK * needed / 10)
-        advice = (
-            f"allow for a second look, and add about {counted(round(needed - has), 'patient')} chosen as these were"
-        )
+    if unmet.name == "rare_drops" and counts and counts.drops:
+        needed, available = _FOR_A_FURTHER_LOOK * needed, counts.drops.in_routine or 0
+        more = counted(10 * ceil(counts.patients * (needed / has - 1) / 10), "patient")
+        advice = f"allow for a second look, and add about {more} chosen as these were"
     elif unmet.name == "min_per_class":
         available = round(available * min(routine.call_shares.values())) if routine else 0
         advice = f"add at least {counted(round(needed - has), 'patient')} of the rarest class"
     else:
         advice = f"add at least {counted(round(needed - has), 'patient')} of {unmet.group}"
-    if not routine:
-        return advice
-    first = "" if available >= needed else " once routine.csv has more of them"
-    return f'{advice}, which "validator select --top-up" draws{first}'
+    if routine and available < needed:
+        return 'export a longer routine.csv, which has too few such patients, and then use "validator select --top-up"'
+    return f'{advice}, which "validator select --top-up" draws' if routine else advice
 
 
 def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: bool) -> list[str]:

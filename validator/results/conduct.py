@@ -46,6 +46,7 @@ class ScannerConduct(Strict):
     spans_change: str | None = Field(None, description="A recorded change that some of its scans precede, and not all.")
     dropped: tuple[Dropped, ...] = ()
     failed_other_tasks: tuple[str, ...] = Field((), description="It failed them, and this study does not judge them.")
+    of_other_models: tuple[str, ...] = Field((), description="Its verdicts in earlier reports on other models.")
     withdrawn_repeats: tuple[str, ...] = Field((), description="Repeats that barred a pass, and are gone or changed.")
     failed_elsewhere: tuple[str, ...] = Field(
         (), description="Scanners of other studies that failed with this model, and that nothing tells from this one."

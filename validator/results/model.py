@@ -122,5 +122,6 @@ def _both_stated_and_differ(one: str | None, other: str | None) -> bool:
 
 
 def serial_key(serial: str | None) -> str:
-    """What has no digit but zeros, such as "unknown" or "0000", is no serial number."""
-    return "".join(filter(str.isalnum, folded(serial))) if set(serial or "") & set("123456789") else ""
+    """What has no digit but zeros, such as "unknown" or "0000", is no serial number. "S/N" is no part of one."""
+    bare = re.sub(r"(?i)^\W*(s\W?n|serial\W*(no|nr|number)?)(?![a-z])", "", serial or "")
+    return "".join(filter(str.isalnum, folded(bare))) if set(serial or "") & set("123456789") else ""

@@ -179,6 +179,15 @@ class Spectrum(Strict):
     near_reversals: int = Field(0, description="Rules 2: changed calls whose score moved by 0.3 to 0.5.")
 
 
+class DropFacts(Strict):
+    """The band in which rare drops of the reading could most easily break the limits of agreement unseen."""
+
+    among: str = Field(description='Which patients, as in "with high readings".')
+    patients: int
+    needed: int = Field(description="So many would show them.")
+    in_routine: int | None = Field(None, description="How many of them routine.csv has.")
+
+
 class TaskFacts(Strict):
     patients: int
     slides: int = Field(0, description="From version 3 of the rules.")
@@ -194,9 +203,7 @@ class TaskFacts(Strict):
     logit_sd: float | None = Field(None, description="On the pair's first scanner.")
     weighted: bool = Field(False, description="Shares and mean differences are estimates for routine patients.")
     spectrum: Spectrum | None = None
-    patients_for_drops: int | None = Field(
-        None, description="So many, chosen as these were, would show rare drops that break the limits of agreement."
-    )
+    drops: DropFacts | None = Field(None, description="Of a quantity whose limits of agreement decide.")
     reversals: tuple[str, ...] = Field((), description="Cases whose call changed by over 0.5, or with a high grade.")
     unexplained_reversals: int = Field(0, description="Those without a finding.")
 

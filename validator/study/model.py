@@ -114,6 +114,7 @@ class Selected:
     spare: bool
     stratum: str  # a spare replaces a case of its own stratum
     order: float | None = None
+    notes: dict[str, str] = field(default_factory=dict, compare=False)  # its planned day, and any other columns
 
 
 @dataclass(frozen=True)

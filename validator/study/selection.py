@@ -17,6 +17,7 @@ def read_selection(path: Path) -> dict[str, Selected]:
     """Return the rows by slide id, in their order. A plain list of ids is all cases, in the order of the list."""
     table = read_table(path, ("slide_id",), {"slide_id": (MAX_CASES, "cases")})
     selection: dict[str, Selected] = {}
+    others = table.other_columns("slide_id", "patient_id", "role", "order", "replaces", "day")
     for row in sorted(table.rows, key=lambda row: _order(table, row)):
         slide_id = check_name(table.text(row, "slide_id"), "slide_id", table.place(row), names_a_file=False)
         role = table.text(row, "role").casefold() or "case"
@@ -25,9 +26,9 @@ def read_selection(path: Path) -> dict[str, Selected]:
         if slide_id in selection:
             raise InputError(table.place(row), f'"{slide_id}" is listed twice.', "Keep one of the two rows.")
         patient = table.text(row, "patient_id") or slide_id
-        selection[slide_id] = Selected(
-            patient, role == "spare", table.text(row, "replaces"), table.number(row, "order")
-        )
+        stratum, order = table.text(row, "replaces"), table.number(row, "order")
+        notes = {name: table.text(row, name) for name in ("day", *others)}
+        selection[slide_id] = Selected(patient, role == "spare", stratum, order, notes)
     if named := [one.stratum for one in selection.values() if one.stratum in selection]:
         cause = f'The column replaces names the slide "{named[0]}", and it is meant for a group of cases.'
         raise InputError(
