@@ -185,6 +185,7 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
         # At 150 the first four seldom hold enough high values to pass at all, so they are tried where they do.
         "Ki-67, 550 random": Setting(replace(ki67, patients=550), tuple(OF_VALUES), KI67),
         "Ki-67, 250 drawn": Setting(replace(ki67_drawn, patients=250), **of_values),
+        "Ki-67, 300 drawn": Setting(replace(ki67_drawn, patients=300), tuple(OF_VALUES), KI67),
         "Ki-67, skewed, 200 drawn": Setting(replace(ki67_drawn, scores=skewed, patients=200), **of_values),
         "Ki-67, skewed, drawn and rescanned": Setting(
             replace(ki67_drawn, scores=skewed), profile=KI67, power=drawn_power, how=Circumstances(rescanned=0.7)

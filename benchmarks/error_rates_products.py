@@ -100,7 +100,9 @@ def _regraded(steps: tuple[int, ...], cores: Cores, rng: Rng, value: float) -> C
 
 
 def _remeasured(shift: float, cores: Cores, rng: Rng, value: float) -> Cores:
-    return cores._replace(lengths=cores.lengths + rng.normal(shift, value, cores.lengths.shape))
+    """The cancer calls stay, so that the lengths alone differ. Scores that were copies would bar any pass."""
+    logits = np.copysign(rescanned(cores, rng).logits, cores.logits)
+    return Cores(logits, cores.grades, cores.lengths + rng.normal(shift, value, cores.lengths.shape))
 
 
 def _excess(rule: Profile, name: str, scanner: Scanner, value: float) -> float:
@@ -138,6 +140,23 @@ def _of_lengths(shift: float, **changes) -> Cell:
     return Cell(rule, partial(_of_product, rule, partial(_remeasured, shift), (1 - shift) * _ON_THE_LIMIT_MM, PATIENTS))
 
 
+def _dropped(cores: Cores, rng: Rng, value: float) -> Cores:
+    """So large a share of the longest quarter reads 0.3 times its length."""
+    struck = (cores.lengths >= np.quantile(cores.lengths, 0.75)) & (rng.random(cores.lengths.shape) < value)
+    return _remeasured(0, cores._replace(lengths=cores.lengths * np.where(struck, 0.3, 1)), rng, NOISE_MM)
+
+
+def _with_drops(patients: int) -> Cell:
+    def excess(value: float) -> float:
+        rng = np.random.default_rng(1)
+        first = biopsies(5 * POPULATION, rng)
+        moved = _dropped(first, rng, value).lengths - first.lengths
+        return 1.96 * moved.std() - moved.mean() - 1
+
+    rule = _judging("length")
+    return Cell(rule, partial(_of_product, rule, _dropped, brentq(excess, 0, 0.2, xtol=1e-4), patients))
+
+
 def _with_subgroups(patients: int, shift: float, declared: bool, rng: Rng) -> Observations:
     """A tenth of the cases are biopsies, which move by `shift` units. Two other columns have no effect."""
     logits = rng.normal(1.2, 1, patients) * rng.choice([-1, 1], patients)
@@ -163,7 +182,7 @@ def _without_columns(patients: int) -> Cell:
     return replace(cell, study=lambda rng: replace(cell.study(rng), columns={}))
 
 
-def _drawn_product(patients: int) -> Cell:
+def _drawn_product(patients: int, power: float) -> Cell:
     """The patients are drawn from routine ones, as `select` draws them."""
     outputs = _outputs(biopsies(POPULATION, np.random.default_rng(0)))
     outputs["length"][outputs["length"] == 0] = np.nan
@@ -177,7 +196,7 @@ def _drawn_product(patients: int) -> Cell:
         calls_only=["grade"],
         cases="drawn",
     )
-    return Cell(PRODUCT, partial(simulate, design), power=0.85)
+    return Cell(PRODUCT, partial(simulate, design), power)
 
 
 def _good_product(patients: int, power: float) -> Cell:
@@ -186,15 +205,19 @@ def _good_product(patients: int, power: float) -> Cell:
 
 # By setting, and by fault or size. A cell is made only when it is run, since finding its limit takes time.
 CELLS: dict[tuple[str, str | int], Callable[[], Cell]] = {
-    ("prostate, all three outputs, drawn", 240): partial(_drawn_product, 240),
+    ("prostate, all three outputs, drawn", 240): partial(_drawn_product, 240, 0),
+    ("prostate, all three outputs, drawn", 390): partial(_drawn_product, 390, 0.85),  # as `plan` finds
     ("prostate, all three outputs, random", PATIENTS): partial(_good_product, PATIENTS, 0),
-    ("prostate, all three outputs, random", 390): partial(_good_product, 390, 0.85),
+    ("prostate, all three outputs, random", 390): partial(_good_product, 390, 0),
+    ("prostate, all three outputs, random", 450): partial(_good_product, 450, 0.85),
     ("prostate, `highest`", "shift up"): partial(_on_limit, "cancer", _shifted, 2),
     ("prostate, `highest`", "false cores"): partial(_on_limit, "cancer", _false_cores, 0.05),
     ("prostate, ordered grade", "noise"): partial(_on_limit, "grade", partial(_regraded, (-1, 1)), 0.9),
     ("prostate, ordered grade", "shift up"): partial(_on_limit, "grade", partial(_regraded, (1,)), 0.9),
     ("prostate, length with `only_if`", "even noise"): partial(_of_lengths, 0),
     ("prostate, length with `only_if`", "reads higher"): partial(_of_lengths, 0.5),
+    ("prostate, length with `only_if`", "rare drops"): partial(_with_drops, PATIENTS),
+    ("prostate, length with `only_if`, 450 patients", "rare drops"): partial(_with_drops, 450),
     ("prostate, length with its zeros", "even noise"): partial(_of_lengths, 0, only_if=None),
     ("no subgroup or screened column", 200): partial(_without_columns, 200),
     ("declared subgroup", 200): partial(_subgroups, 200, 0, declared=True, power=0.85),
