@@ -84,6 +84,7 @@ FAULTS |= OF_VALUES
 OF_CALLS = ("noise", "shift down", "reversals", "noise at the threshold", "shift at the threshold")
 OF_CALLS += ("false calls", "shift, and days differ by 0.3")
 REVERSALS = ("reversals", "confident reversals", "hesitant reversals")
+DROPS = tuple(name for name in OF_VALUES if "drops" in name)
 PLAIN = ("noise", "shift up", "shift and 3% jumps")
 
 
@@ -122,6 +123,7 @@ def _of_two_classes(hesitant: Design, real: dict[str, np.ndarray]) -> dict[str, 
         found[f"{name}, drawn"] = Setting(design, OF_ONE_HEAD, power=power, fails=fails)
         found[f"{name}, 60 drawn"] = Setting(replace(design, patients=60), (*PLAIN, *REVERSALS))
         found[f"{name}, drawn, reversals explained"] = Setting(design, REVERSALS, how=Circumstances(explained=True))
+        found[f"{name}, drawn, reversals withheld"] = Setting(design, REVERSALS, how=Circumstances(withheld=0.45))
         found[f"{name}, drawn, judged on calls alone"] = Setting(design, OF_CALLS, "calls-only", fails=OF_CALLS[:2])
         for title, factor in {"times 3": 3, "divided by 3": 1 / 3}.items():
             how = Circumstances(sharpened=factor)
@@ -186,6 +188,9 @@ def settings(real: dict[str, np.ndarray]) -> dict[str, Setting]:
         "Ki-67, 550 random": Setting(replace(ki67, patients=550), tuple(OF_VALUES), KI67),
         "Ki-67, 250 drawn": Setting(replace(ki67_drawn, patients=250), **of_values),
         "Ki-67, 300 drawn": Setting(replace(ki67_drawn, patients=300), tuple(OF_VALUES), KI67),
+        "Ki-67, 300 drawn, drops withheld": Setting(
+            replace(ki67_drawn, patients=300), DROPS, KI67, how=Circumstances(withheld=15)
+        ),
         "Ki-67, skewed, 200 drawn": Setting(replace(ki67_drawn, scores=skewed, patients=200), **of_values),
         "Ki-67, skewed, drawn and rescanned": Setting(
             replace(ki67_drawn, scores=skewed), profile=KI67, power=drawn_power, how=Circumstances(rescanned=0.7)
@@ -206,10 +211,11 @@ def on_first_limit(setting: Setting, fault: str, population: int = POPULATION) -
     design, rule = setting.design, on_predictions(setting.profile)
     largest_unit = 1 if design.cases in ("undeclared", "easy") else np.inf
     everyone = replace(design, tasks=dict([*design.tasks.items()][:1]), cases="random", max_slides=1)
+    how = replace(setting.how, withheld=np.inf)
 
     def excesses(value: float, size: int) -> dict[str, float]:
         scanner, rng = replace(start, **{knob: value}), np.random.default_rng(1)
-        (task,) = generate(replace(everyone, patients=size), scanner, setting.how, rng, np.arange(size)).tasks.values()
+        (task,) = generate(replace(everyone, patients=size), scanner, how, rng, np.arange(size)).tasks.values()
         found = {}
         for name, criterion in rule.criteria.items():
             values = np.array(of_scores(name, task, largest_unit))

@@ -26,6 +26,7 @@ class Circumstances:
     sharpened: float = 1  # multiplies every logit, after all else
     rescanned: float = 0  # the noise between a quantity's routine value and the reference's new scan
     explained: bool = False  # every reversal has a finding
+    withheld: float = np.inf  # the candidate has no result where it moved by more
 
 
 def generate(design: Design, fault: Fault, how: Circumstances, rng: np.random.Generator, days=None) -> Observations:
@@ -39,8 +40,14 @@ def generate(design: Design, fault: Fault, how: Circumstances, rng: np.random.Ge
             task = _of_values(task, fault, how, of_day, rng)
         elif len(task.classes) == 2:
             task = _of_scores(task, fault, how, of_day, rng)
-        tasks[name] = task
+        tasks[name] = _without_worst(task, how.withheld) if np.isfinite(how.withheld) else task
     return replace(study, tasks=tasks, with_finding=frozenset(study.cases if how.explained else ()))
+
+
+def _without_worst(task, most):
+    first, second = task.probabilities.values()
+    second = np.where(np.abs(second - first).max(axis=-1, keepdims=True) > most, np.nan, second)
+    return replace(task, probabilities={"reference": first, "candidate": second})
 
 
 def _of_scores(task, fault, how, of_day, rng):

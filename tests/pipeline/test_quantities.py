@@ -188,6 +188,30 @@ def test_a_study_too_small_to_hold_a_rare_drop_cannot_pass_and_can_fail(tmp_path
     assert (outcome.code, "the rare drops to be ruled out" in outcome.text) == (0, True)
 
 
+def test_taking_out_the_readings_that_dropped_buys_no_pass_and_losing_low_ones_costs_none(tmp_path):
+    first = ki67(800)
+    order, dropping = np.argsort(first), rescanned(first)
+    dropping[order[-6:]] *= 0.3
+    blind_low = ["" if case in order[:6] else value for case, value in enumerate(rescanned(first, 2))]
+    blind_high = ["" if case in order[-6:] else value for case, value in enumerate(rescanned(first, 3))]
+    outcome = run(KI67, site(tmp_path, {"AT2": first, "Drops": dropping, "Low": blind_low, "High": blind_high}))
+    verdicts = [outcome.results.scanners[name].verdict for name in ("Low", "High")]
+    assert verdicts == ["pass", "inconclusive"]
+    assert [one.name for one in outcome.results.preconditions if not one.met and "High" in one.scanners] == [
+        "every_case"
+    ]
+
+    moved = np.array(
+        [0.3 * low - low if high == "" else high - low for low, high in zip(first, blind_high, strict=True)]
+    )
+    (again,) = (
+        one for one in outcome.results.with_every_case if one.metric == "limits_of_agreement" and "High" in one.scanners
+    )
+    assert again.estimate == pytest.approx(moved.mean() - 1.96 * moved.std(ddof=1), abs=0.05)
+    assert "First review the readings that moved most." in outcome.text
+    assert "now and then" not in outcome.text
+
+
 @pytest.mark.parametrize("offset", [0, -20])
 def test_whole_numbers_that_match_by_chance_are_no_copies(offset):
     for seed in range(50):

@@ -194,6 +194,24 @@ def test_a_repeat_that_barred_a_pass_cannot_be_deleted(lab):
     assert unmet(lab.run(scanned(1))) == {"first_results"}
 
 
+def test_a_candidate_s_rescan_cannot_be_filed_as_the_reference_s(lab):
+    data = lab.write(scanned(1), f"{DECLARED}scanners: {{B: {{serial: 12}}, again: {{repeat_of: A, serial: 12}}}}")
+    with (data / "scores.csv").open("a") as file:
+        file.writelines(f"s{case:03},again,{score},\n" for case, score in enumerate(expit(scanned(2, -1.5)[:CASES])))
+    with unprinted():
+        assert unmet(run(RunSettings(profile="scores-only", data=data, out=lab.out))[0].results) == {"own_device"}
+
+
+def test_a_fail_is_told_before_the_cases_that_a_new_draw_left_behind(lab):
+    lab.run(scanned(1, 1.5))
+    data = lab.write(scanned(2), cases=range(CASES - 10, 2 * CASES))
+    with unprinted():
+        said = command("--profile", "scores-only", "--data", data, out=lab.out).stdout
+    assert "B: B failed in report" in said
+    assert f"The study lacks {CASES - 10} cases that a lock, an earlier run or the selection had." in said
+    assert "Put the absent cases back" in said
+
+
 def test_a_failed_scanner_that_may_have_been_renamed_is_named(lab):
     lab.run(scanned(1, 1.5))
     assert lab.run(scanned(2), name="C").conduct.scanners["C"].failed_elsewhere == ("B",)

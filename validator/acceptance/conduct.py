@@ -69,7 +69,8 @@ def _of_scanner(pair: Pair, name: str, scanner: ScannerConduct) -> Iterator[Prec
     fails = [one for one in scanner.earlier_fails if one.against in (None, *pair)]
     for task in dict.fromkeys(one.task for one in fails):
         reports = [one.report_id for one in fails if one.task == task]
-        reason = f"{name} failed in report {listed(reports, 2)}, and no change of it or of the model is recorded since."
+        reason = f"{name} failed in report {listed(reports, 2)}, and "
+        reason += "no change of it or of the model is recorded between that study and all of these scans."
         if gone := list(dict.fromkeys(one.was for one in fails if one.task == task and one.was)):
             reason += f" If {task} is not {listed(gone)} under a new name, keep both in the study."
         yield check("no_earlier_fail", pair, task, len(reports), 0, False, reason)

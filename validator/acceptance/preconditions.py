@@ -111,7 +111,7 @@ PRECONDITIONS = {
     "every_case": Requirement(
         "The result holds with excluded and lost cases",
         "criteria missed",
-        "replace any unreadable file, or add new cases",
+        "supply any result that is missing, or add new cases",
         plain="The result does not hold once the excluded and lost cases are put back.",
         ceiling=True,
     ),

@@ -40,6 +40,9 @@ class RareDrops:
             low, high = (log(1 + limit / 100) if limit > -100 else -inf for limit in (low, high))
         return cls(task, profile.cohort.rare_drop, (low, high), ALPHA / max(looks, len(profile.looks)))
 
+    def dropped(self, values: Floats) -> Floats:
+        return values - self.size * (values if self.task.relative else heights(values))
+
     def facts(
         self, values: Floats, patients: ArrayLike | None, moved: Floats | float = 0, room: float = 1
     ) -> DropFacts:

@@ -112,9 +112,9 @@ def _measured(
     yield from filter(None, (meter.of_scans(observations, name, scanners) for name in names if name not in of_tasks))
     for task, scores in observations.tasks.items() if of_tasks else ():
         cases = JudgedCases.of(observations, scores, scanners)
-        called = cases.with_losses(observations, scanners) if losses else cases
+        every = cases.with_losses(observations, scanners) if losses else cases
         yield from (
-            meter.of_task(called if METRICS[name].takes == "calls" else cases, name, scanners, task)
+            meter.of_task(every if METRICS[name].counts_losses else cases, name, scanners, task)
             for name in of_tasks
             if scores.settings.has(name)
         )
@@ -128,7 +128,7 @@ def _with_every_case(
     lossy: set[Scanners] = {one.scanners for one in facts if one.lost}
     for scope, scanners in _judged_groups(observations):
         losses = scope == "pair" and scanners in lossy
-        names = [name for name in _of_scope(wanted, scope) if excluded or (losses and METRICS[name].takes == "calls")]
+        names = [name for name in _of_scope(wanted, scope) if excluded or (losses and METRICS[name].counts_losses)]
         yield from _measured(whole, scanners, names, meter, losses=losses)
 
 

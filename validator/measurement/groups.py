@@ -99,9 +99,7 @@ class _Task:
         if not self.is_whole:
             lossy = by_patient(self._whole, name, pair, losses=True)
             every, calls = _cases(whole, name, pair), _cases(lossy, name, pair).with_losses(lossy, pair)
-            again = [
-                self.meter.of_task(calls if METRICS[m].takes == "calls" else every, m, pair, name) for m in metrics
-            ]
+            again = [self.meter.of_task(calls if METRICS[m].counts_losses else every, m, pair, name) for m in metrics]
         measured = [self.meter.of_task(cases, metric, pair, name) for metric in metrics]
         group = self._group("patients", PATIENTS, cases, measured, again)
         return group.model_copy(update={"record": task_record(view, view.tasks[name]), "facts": facts})

@@ -114,7 +114,10 @@ class JudgedCases:
         return replace(self, heads=[own[head, None] for own in self.outputs])
 
     def with_losses(self, observations: Observations, pair: tuple[str, ...]) -> "JudgedCases":
-        """Add the cases that only the first scanner scored. Those that are gone are spread over its scores."""
+        """Add the cases that only the first scanner scored. Those that are gone are spread over its scores.
+
+        Each counts as a changed call. A lost reading counts as a drop too, since a few drops decide its limits.
+        """
         if not len(self.patients):
             return self
         known = JudgedCases.of(observations, self.task, pair[:1])
@@ -123,11 +126,12 @@ class JudgedCases:
         ranks = ((np.arange(observations.gone) + 0.5) / max(observations.gone, 1) * len(paired)).astype(int)
         gone = np.argsort(known.heads[0][0, :, -1])[ranks]
         every = known.among(np.concatenate([np.flatnonzero(paired), np.flatnonzero(~paired), gone]))
-        added = every.heads[0][:, len(self.patients) :]
+        first, drops = every.heads[0], self.task.drops
+        added = [own[:, len(self.patients) :] for own in (first, drops.dropped(first) if drops else first)]
         strangers = observations.patients.max() + 1 + np.arange(observations.gone)
         return replace(
             every,
-            heads=[np.concatenate([own, added], axis=1) for own in self.heads],
+            heads=[np.concatenate(parts, axis=1) for parts in zip(self.heads, added, strict=True)],
             patients=np.append(every.patients[: len(paired)], strangers),
             lost=np.arange(len(every.patients)) >= len(self.patients),
         )

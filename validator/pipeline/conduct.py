@@ -55,11 +55,12 @@ def serials_of(study: Study, surveys: Surveys) -> dict[str, frozenset[str]]:
 
 
 def _same_serial(study: Study, serials: Mapping[str, frozenset[str]], name: str) -> tuple[str, ...]:
-    others = [other for other in study.scanners if other != name and other not in study.repeats]
+    """A repeat of another scanner counts too, or it could hold this one's bad rescans."""
+    devices = {other: study.repeats.get(other, other) for other in study.scanners}
     unexplained = [
         other
-        for other in others
-        if not (study.config.scanner(name).same_device or study.config.scanner(other).same_device)
+        for other, device in devices.items()
+        if device != name and not any(study.config.scanner(one).same_device for one in (name, other, device))
     ]
     return tuple(other for other in unexplained if serials[name] & serials[other])
 

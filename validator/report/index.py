@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from validator.acceptance.criteria import misses_limit
 from validator.acceptance.groups import limits_of
 from validator.profile import METRICS, Criterion
 from validator.report.plot import UNIT, Axis, scanner_marks
@@ -53,7 +54,17 @@ class JudgedPair:
 
     @property
     def unmet(self) -> list[Precondition]:
-        return [one for one in self.preconditions if not one.met]
+        """An earlier fail comes first, since mending the rest does not lift it."""
+        unmet = (one for one in self.preconditions if not one.met)
+        return sorted(unmet, key=lambda one: one.name != "no_earlier_fail")
+
+    @property
+    def obstacles(self) -> list[Precondition]:
+        """The size for rare drops rests on the room within the limits of agreement, so it waits for those."""
+        unsettled = any(
+            one.metric == "limits_of_agreement" or misses_limit(one) for one in self.required("inconclusive")
+        )
+        return [one for one in self.unmet if one.name != "rare_drops" or not unsettled]
 
     def worst_of_each(self, criteria: Iterable[CriterionResult]) -> dict[str, CriterionResult]:
         """By metric. A bias is judged both ways with opposite signs, so the way that the pair is named is preferred."""

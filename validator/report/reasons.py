@@ -89,15 +89,24 @@ def in_sentence(name: str) -> str:
 
 
 def unmet_reasons(reading: Reading, comparison: JudgedPair, *, plain: bool = False) -> list[str]:
-    return list(dict.fromkeys(_precondition(reading, one, plain) for one in comparison.unmet))
+    unmet = comparison.obstacles if plain else comparison.unmet
+    return list(dict.fromkeys(_precondition(reading, one, plain) for one in unmet))
 
 
 def _precondition(reading: Reading, unmet: Precondition, plain: bool) -> str:
     reason = (PRECONDITIONS[unmet.name].plain if plain else None) or unmet.reason or unmet.name
+    if plain and (absent := absent_cases(reading, unmet)):
+        reason = f"The study lacks {counted(absent, 'case')} that a lock, an earlier run or the selection had."
     task_title = reading.task_title(unmet.task)
     if unmet.group:
         return f"{task_title}, {reading.group_title(unmet.group)}: {reason}"
     return f"{task_title}: {reason}" if len(reading.results.tasks) > 1 and task_title not in reason else reason
+
+
+def absent_cases(reading: Reading, unmet: Precondition) -> int:
+    """Return the cases that have vanished, where they alone are too many exclusions."""
+    facts = reading.facts_of(*unmet.scanners) if unmet.name == "max_excluded" else None
+    return facts.vanished if facts and facts.vanished > (unmet.limit or 0) * (facts.enrolled + facts.vanished) else 0
 
 
 def _met(reading: Reading, comparison: JudgedPair) -> str:

@@ -3,12 +3,11 @@
 from math import ceil
 
 from validator.acceptance import PRECONDITIONS
-from validator.acceptance.criteria import misses_limit
 from validator.profile import METRICS
 from validator.report.format import percent
 from validator.report.index import JudgedPair, Reading
 from validator.report.odd_one import reference_is_odd
-from validator.report.reasons import in_sentence
+from validator.report.reasons import absent_cases, in_sentence
 from validator.report.sections.remedies import correction_steps
 from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
 from validator.results.verdict import WORST_FIRST, PairFacts, Precondition
@@ -84,10 +83,9 @@ def to_settle(reading: Reading, comparison: JudgedPair) -> str:
     may_be_scanned_again = reading.results.head_source != "scores"  # a product's refusal stands
     if facts and facts.lost and may_be_scanned_again and all(one.name != "every_case" for one in comparison.unmet):
         advice.append(f"Scan the {counted(facts.lost, 'lost case')} again.")
-    # The size for rare drops rests on the room within the limits of agreement, so it waits until those are settled.
-    unsettled = any(one.metric == "limits_of_agreement" or misses_limit(one) for one in undecided)
-    told_later = ("min_cases", "rare_drops") if unsettled else ("min_cases",)
-    remedies = dict.fromkeys(_remedy(reading, one, facts) for one in comparison.unmet if one.name not in told_later)
+    remedies = dict.fromkeys(_remedy(reading, one, facts) for one in comparison.obstacles if one.name != "min_cases")
+    if any(one.metric == "limits_of_agreement" and one.assessed for one in undecided):
+        advice.append("First review the readings that moved most.")
     if remedies:
         advice += [f"{said[0].upper()}{said[1:]}." for said in remedies]
     elif not comparison.unmet and (missing := {METRICS[one.metric].family for one in undecided if not one.assessed}):
@@ -106,10 +104,12 @@ def _remedy(reading: Reading, unmet: Precondition, facts: PairFacts | None) -> s
     lacking = max((sum(spectrum.missing.values()) for spectrum in spectra), default=0)
     if unmet.name == "spectrum" and lacking:
         return f'add at least {counted(lacking, "routine case")}, which "validator select --top-up" draws'
+    if absent_cases(reading, unmet):
+        return "put the absent cases back, beside any new ones"
     if unmet.name not in ("min_per_class", "subgroup_size", "rare_drops"):
         return PRECONDITIONS[unmet.name].remedy
 
-    needed, has, task = unmet.limit or 0, unmet.value or 0, str(unmet.task)
+    needed, has, task, size = unmet.limit or 0, unmet.value or 0, str(unmet.task), ""
     own = (one for one in reading.results.groups if (one.name, one.task) == (unmet.group, task) and one.record)
     group = next((one for one in own if one.scanners == unmet.scanners), None)
     routine = (group.record if group and group.record else reading.results.tasks[task]).routine
@@ -117,8 +117,9 @@ def _remedy(reading: Reading, unmet: Precondition, facts: PairFacts | None) -> s
     available = routine.patients if routine else 0
     if unmet.name == "rare_drops" and counts and counts.drops:
         needed, available = _FOR_A_FURTHER_LOOK * needed, counts.drops.in_routine or 0
-        more = counted(10 * ceil(counts.patients * (needed / has - 1) / 10), "patient")
-        advice = f"allow for a second look, and add about {more} chosen as these were"
+        more = 10 * ceil(counts.patients * (needed / has - 1) / 10)
+        advice = f"allow for a second look, and add about {counted(more, 'patient')} chosen as these were"
+        size = f" --cases {(facts or counts).patients + more}"
     elif unmet.name == "min_per_class":
         available = round(available * min(routine.call_shares.values())) if routine else 0
         advice = f"add at least {counted(round(needed - has), 'patient')} of the rarest class"
@@ -126,7 +127,7 @@ def _remedy(reading: Reading, unmet: Precondition, facts: PairFacts | None) -> s
         advice = f"add at least {counted(round(needed - has), 'patient')} of {unmet.group}"
     if routine and available < needed:
         return 'export a longer routine.csv, which has too few such patients, and then use "validator select --top-up"'
-    return f'{advice}, which "validator select --top-up" draws' if routine else advice
+    return f'{advice}, which "validator select --top-up{size}" draws' if routine else advice
 
 
 def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: bool) -> list[str]:

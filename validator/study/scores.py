@@ -294,8 +294,8 @@ class _TaskReader:
             return called
         rule = self.kind.rule(self.low, self.high)
         cause = f'The call "{self.table.text(row, "call")}" contradicts the score: the call is {rule}.'
-        setting = "cutoffs in the profile" if self.quantity else "threshold in study.yaml, as in threshold: 0.3"
-        fix = f"Correct the row, or give the product's {setting}."
+        setting = '"cutoffs" in the profile' if self.quantity else '"threshold" in study.yaml'
+        fix = f"Correct the row, or write the product's own {setting}."
         raise InputError(self.table.place(row), cause, fix)
 
 
