@@ -118,7 +118,7 @@ def _of_two_classes(hesitant: Design, real: dict[str, np.ndarray]) -> dict[str, 
         )
     found = {}
     for name, design in drawn.items():
-        usual, power = design.patients, dict.fromkeys((60, 100, 150, 200), 0.0) | {design.patients: 0.85}
+        usual, power = design.patients, dict.fromkeys((60, 100, 150, 200, 250), 0.0) | {design.patients: 0.85}
         fails = ("shift up", "less confident", "shift, and days differ by 0.3")
         found[f"{name}, drawn"] = Setting(design, OF_ONE_HEAD, power=power, fails=fails)
         found[f"{name}, 60 drawn"] = Setting(replace(design, patients=60), (*PLAIN, *REVERSALS))
