@@ -72,7 +72,7 @@ check "The self-test passes" 0 "^PASS: 7 pass" 1000:1000 "${inputs[@]}" --volume
   validator selftest --encoder "$ENCODER"
 check "An ONNX head gives a pass" 0 "^PASS +twin" 1000:1000 --volume "$work/onnx:/data:ro" --volume "$work/others:/out" -- \
   validator --profile breast-er
-check "qc stops a scanner that changed" 3 "^A: OUT OF CONTROL" 1000:1000 --volume "$work/controls:/data:ro" \
+check "qc stops a scanner that changed" 3 "^A: .*Controls: OUT OF CONTROL" 1000:1000 --volume "$work/controls:/data:ro" \
   --volume "$work/models:/models:ro" --volume "$work/others:/out" -- validator qc --profile /data/short.yaml
 check "A study runs as uid 1000, on the CPU" '3|4' "Using the CPU" 1000:1000 "${inputs[@]}" --volume "$work/out:/out" -- \
   validator --profile /data/quick.yaml

@@ -136,7 +136,7 @@ class _SimulatedScanner:
 REFERENCE = "Reference"
 SCANNERS = {
     REFERENCE: _SimulatedScanner("Simulated reference"),
-    "Twin": _SimulatedScanner("Simulated twin of the reference", offset_px=(2, -3)),
+    "Twin": _SimulatedScanner("Simulated twin of the reference"),
     "Shifted": _SimulatedScanner(
         "Simulated, with other colour and softer focus",
         glass=(238, 238, 245),
