@@ -18,6 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +134,10 @@ def _of_two_classes(hesitant: Design, real: dict[str, np.ndarray]) -> dict[str, 
             found[f"{name}, random, logits times 3"] = Setting(
                 at_random, OF_ONE_HEAD, power={200: 0}, how=Circumstances(sharpened=3)
             )
+
+    for name, percent in product([name for name in drawn if name in ("hesitant head", "real ER")], (1, 2)):
+        how, sizes = Circumstances(lost=percent / 100), dict.fromkeys((100, 200, 300), 0.0)
+        found[f"{name}, drawn, {percent}% lost"] = Setting(drawn[name], power=sizes, how=how)
 
     rng = np.random.default_rng(0)
     logits = rng.normal(1.2, 1, 5000) * rng.choice([-1, 1], 5000)

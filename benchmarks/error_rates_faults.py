@@ -27,6 +27,7 @@ class Circumstances:
     rescanned: float = 0  # the noise between a quantity's routine value and the reference's new scan
     explained: bool = False  # every reversal has a finding
     withheld: float = np.inf  # the candidate has no result where it moved by more
+    lost: float = 0  # nor for this share of the cases, taken at random
 
 
 def generate(design: Design, fault: Fault, how: Circumstances, rng: np.random.Generator, days=None) -> Observations:
@@ -40,13 +41,15 @@ def generate(design: Design, fault: Fault, how: Circumstances, rng: np.random.Ge
             task = _of_values(task, fault, how, of_day, rng)
         elif len(task.classes) == 2:
             task = _of_scores(task, fault, how, of_day, rng)
-        tasks[name] = _without_worst(task, how.withheld) if np.isfinite(how.withheld) else task
+        tasks[name] = _with_losses(task, how, rng) if how.lost or np.isfinite(how.withheld) else task
     return replace(study, tasks=tasks, with_finding=frozenset(study.cases if how.explained else ()))
 
 
-def _without_worst(task, most):
+def _with_losses(task, how, rng):
     first, second = task.probabilities.values()
-    second = np.where(np.abs(second - first).max(axis=-1, keepdims=True) > most, np.nan, second)
+    second = np.where(np.abs(second - first).max(axis=-1, keepdims=True) > how.withheld, np.nan, second)
+    if how.lost:
+        second[:, rng.choice(len(task.labels), round(how.lost * len(task.labels)), replace=False)] = np.nan
     return replace(task, probabilities={"reference": first, "candidate": second})
 
 

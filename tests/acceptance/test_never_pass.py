@@ -150,7 +150,9 @@ def test_too_few_of_one_class():
 
 @pytest.mark.parametrize("scanner", PAIR)
 def test_too_many_exclusions(scanner):
-    assert judged(without(study(), scanner, range(5))).verdict == "pass"
+    allowed = judged(without(study(), scanner, range(5)))  # but those that the candidate lost count as reversed
+    expected = ("pass", set()) if scanner == "reference" else ("inconclusive", {"every_case"})
+    assert (allowed.verdict, set(unmet(allowed))) == expected
     found = judged(without(study(), scanner, range(6)))
     assert found.verdict == "inconclusive"
     assert "6 of 100 cases (6.0%) are excluded" in unmet(found)["max_excluded"]

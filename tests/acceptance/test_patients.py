@@ -212,6 +212,29 @@ def test_excluding_the_worst_cases_buys_nothing():
     assert verdict(replace(trimmed, set_aside=aside), rule) == ("inconclusive", ["every_case"])
 
 
+def test_taking_out_the_scores_that_reversed_does_no_better_than_keeping_them():
+    good = study(Effect(noise=0.1), **SURE)
+    surest = np.argsort(positive_scores(good)[0])[-4:]
+    kept, taken_out = evidence(moved(good, surest, lambda x: -2 * x)), without(good, "candidate", surest)
+    assert (verdict(good), verdict(taken_out)) == (("pass", []), ("inconclusive", ["every_case"]))
+    with_them, as_lost = (
+        next(one.estimate for one in rows if one.metric == "score_bias")
+        for rows in (kept.measurements, evidence(taken_out).with_every_case)
+    )
+    assert as_lost == pytest.approx(with_them, abs=0.001)
+    assert as_lost < -0.035
+
+
+def test_a_lost_case_cannot_offset_an_excluded_one():
+    good = study(Effect(noise=0.1), **SURE)
+    order = np.argsort(positive_scores(good)[0])
+    raised = without(moved(good, order[:2], lambda x: -2 * x), "candidate", order[-2:])
+    trimmed = without(without(raised, PAIR[0], order[:2]), PAIR[1], order[:2])
+    both = replace(trimmed, set_aside=dict.fromkeys(PAIR, np.isin(np.arange(100), order[:2])))
+    biases = [one.estimate for one in evidence(both).with_every_case if one.metric == "score_bias"]
+    assert biases == pytest.approx([2 / 98, 0], abs=0.003)
+
+
 def test_lost_cases_count_against_a_pass_and_never_toward_a_fail():
     good = study(patients=60, **SURE)
     lenient = SCORES.model_copy(

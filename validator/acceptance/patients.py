@@ -197,7 +197,7 @@ def _near_threshold(spectrum: Spectrum) -> str | None:
 
 
 def every_case(facts: PairFacts, task: str | None, results: Sequence[CriterionResult]) -> Precondition:
-    missed = [METRICS[one.metric].title for one in results if one.outcome != "pass"]
+    missed = list(dict.fromkeys(METRICS[one.metric].title for one in results if one.outcome != "pass"))
     added = []
     if facts.set_aside:
         added.append(f"{counted(facts.set_aside, 'case')} that the laboratory excluded")

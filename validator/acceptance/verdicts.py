@@ -98,8 +98,6 @@ class _Study:
     def __init__(self, evidence: Evidence, profile: Profile, rules: Rules) -> None:
         self.evidence, self.profile, self.rules = evidence, profile, rules
         self.measurements = {_key(one): one for one in evidence.measurements}
-        self.with_every_case = {_key(one): one for one in evidence.with_every_case}
-        self.single_heads = {_key(one): one for one in evidence.single_heads}
         self.facts = {facts.scanners: facts for facts in evidence.pair_facts}
         reference = evidence.reference
         others = sorted(set(evidence.analysed) - set(evidence.repeats) - {reference})
@@ -214,10 +212,10 @@ class _Study:
         for task in dict.fromkeys(row.task for row in required):
             passed = [row.metric for row in required if row.task == task and row.outcome == "pass"]
             keys = [(metric, self._scanners(metric, direction), task, None) for metric in passed]
-            with_every_case = self._judged_again(self.with_every_case, keys)
+            with_every_case = self._judged_again(self.evidence.with_every_case, keys)
             if with_every_case:
                 yield patients.every_case(self._facts(direction), task, with_every_case)
-            by_single_heads = self._judged_again(self.single_heads, keys)
+            by_single_heads = self._judged_again(self.evidence.single_heads, keys)
             if by_single_heads:
                 yield patients.single_heads(direction, task, by_single_heads)
 
@@ -232,8 +230,8 @@ class _Study:
                 own = [row for row in rows if row.task == task and METRICS[row.metric].scope == "pair"]
                 yield patients.repeat_agrees(direction, rescan, task, own, facts)
 
-    def _judged_again(self, measured: dict[Key, Measurement], keys: Sequence[Key]) -> list[CriterionResult]:
-        found = [measured[key] for key in keys if key in measured]
+    def _judged_again(self, measured: Sequence[Measurement], keys: Sequence[Key]) -> list[CriterionResult]:
+        found = [one for key in keys for one in measured if _key(one) == key]
         return [judge_criterion(one, self.profile.criteria_of(one.task)[one.metric]) for one in found]
 
     def _not_measured(self, metric: str, direction: Pair, task: str | None) -> Measurement:

@@ -1,6 +1,7 @@
 """Trying every correction that a study allows, on every scanner but the reference, and judging each as a run would."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -128,8 +129,11 @@ def _key(measurement: Measurement) -> Key:
 
 
 def _merged(old: Sequence[Measurement], new: Iterable[Measurement]) -> tuple[Measurement, ...]:
-    changed = {_key(one): one for one in new}
-    return tuple(changed.get(_key(one), one) for one in old)
+    """A metric can be there twice, with the excluded cases and then with the lost ones too."""
+    changed = defaultdict(list)
+    for one in new:
+        changed[_key(one)].append(one)
+    return tuple(own.pop(0) if (own := changed[_key(one)]) else one for one in old)
 
 
 @dataclass(frozen=True)

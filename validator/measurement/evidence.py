@@ -112,24 +112,23 @@ def _measured(
     yield from filter(None, (meter.of_scans(observations, name, scanners) for name in names if name not in of_tasks))
     for task, scores in observations.tasks.items() if of_tasks else ():
         cases = JudgedCases.of(observations, scores, scanners)
-        every = cases.with_losses(observations, scanners) if losses else cases
-        yield from (
-            meter.of_task(every if METRICS[name].counts_losses else cases, name, scanners, task)
-            for name in of_tasks
-            if scores.settings.has(name)
-        )
+        cases = cases.with_losses(observations, scanners) if losses else cases
+        yield from (meter.of_task(cases, name, scanners, task) for name in of_tasks if scores.settings.has(name))
 
 
 def _with_every_case(
     observations: Observations, facts: Sequence[PairFacts], wanted: Collection[str], meter: Meter
 ) -> Iterator[Measurement]:
-    """Measure again what the laboratory's exclusions and the lost cases can change."""
+    """Measure again with the excluded cases, and then with the lost ones too, which could otherwise offset them."""
     whole, excluded = with_set_aside(observations), any(one.set_aside for one in facts)
     lossy: set[Scanners] = {one.scanners for one in facts if one.lost}
     for scope, scanners in _judged_groups(observations):
-        losses = scope == "pair" and scanners in lossy
-        names = [name for name in _of_scope(wanted, scope) if excluded or (losses and METRICS[name].counts_losses)]
-        yield from _measured(whole, scanners, names, meter, losses=losses)
+        names = _of_scope(wanted, scope)
+        if excluded:
+            yield from _measured(whole, scanners, names, meter)
+        if scope == "pair" and scanners in lossy:
+            of_tasks = [name for name in names if METRICS[name].family == "prediction"]
+            yield from _measured(whole, scanners, of_tasks, meter, losses=True)
 
 
 def _single_heads(observations: Observations, wanted: Collection[str], meter: Meter) -> Iterator[Measurement]:

@@ -66,7 +66,7 @@ class _Task:
 
     def __init__(self, observations: Observations, name: str, facts: PairFacts, meter: Meter) -> None:
         self.observations, self.name, self.meter = observations, name, meter
-        self.scores, self.pair = observations.tasks[name], facts.scanners
+        self.scores, self.facts, self.pair = observations.tasks[name], facts, facts.scanners
         self.is_whole = not facts.set_aside and not facts.lost
 
     @cached_property
@@ -95,11 +95,11 @@ class _Task:
 
         of_pairs = [one for one, metric in METRICS.items() if metric.scope == "pair" and not metric.labels]
         metrics = [one for one in of_pairs if one in wanted and self.scores.settings.has(one)]
-        again = []
-        if not self.is_whole:
+        wider = [_cases(whole, name, pair)] if self.facts.set_aside else []
+        if self.facts.lost:
             lossy = by_patient(self._whole, name, pair, losses=True)
-            every, calls = _cases(whole, name, pair), _cases(lossy, name, pair).with_losses(lossy, pair)
-            again = [self.meter.of_task(calls if METRICS[m].counts_losses else every, m, pair, name) for m in metrics]
+            wider.append(_cases(lossy, name, pair).with_losses(lossy, pair))
+        again = [self.meter.of_task(every, metric, pair, name) for every in wider for metric in metrics]
         measured = [self.meter.of_task(cases, metric, pair, name) for metric in metrics]
         group = self._group("patients", PATIENTS, cases, measured, again)
         return group.model_copy(update={"record": task_record(view, view.tasks[name]), "facts": facts})

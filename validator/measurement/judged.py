@@ -116,7 +116,7 @@ class JudgedCases:
     def with_losses(self, observations: Observations, pair: tuple[str, ...]) -> "JudgedCases":
         """Add the cases that only the first scanner scored. Those that are gone are spread over its scores.
 
-        Each counts as a changed call. A lost reading counts as a drop too, since a few drops decide its limits.
+        Each has the bad result that could have been taken out: its call changes, and its score reverses or drops.
         """
         if not len(self.patients):
             return self
@@ -127,7 +127,8 @@ class JudgedCases:
         gone = np.argsort(known.heads[0][0, :, -1])[ranks]
         every = known.among(np.concatenate([np.flatnonzero(paired), np.flatnonzero(~paired), gone]))
         first, drops = every.heads[0], self.task.drops
-        added = [own[:, len(self.patients) :] for own in (first, drops.dropped(first) if drops else first)]
+        second = drops.dropped(first) if drops else self.kind.opposite(first)
+        added = [own[:, len(self.patients) :] for own in (first, second)]
         strangers = observations.patients.max() + 1 + np.arange(observations.gone)
         return replace(
             every,

@@ -49,11 +49,6 @@ class Metric:
         return self.takes == "scores" and not self.labels and not self.on_routine
 
     @property
-    def counts_losses(self) -> bool:
-        """Tell whether a lost case enters it: as a changed call, or as a reading that dropped."""
-        return self.takes in {"calls", "values"}
-
-    @property
     def symmetric(self) -> bool:
         """Tell whether the order of a pair makes no difference."""
         return self.takes in {"embeddings", "calls"} and not self.per_class

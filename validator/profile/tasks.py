@@ -113,6 +113,10 @@ class TaskKind(ABC):
         """Return outputs with the same calls, whose logits from another call are divided by the unit."""
         return self.from_working(self.logits(outputs) / unit)
 
+    def opposite(self, outputs: ndarray) -> ndarray:
+        """Return outputs that make the next call as surely as these make theirs. A quantity has none, and stays."""
+        return np.roll(outputs, 1, axis=-1)
+
     def carried(self, routine: ndarray, first: ndarray, second: ndarray) -> ndarray:
         """Return the routine outputs, moved as the first scanner's outputs moved on the second."""
         before, after = self.to_working(np.stack([first, second]))
@@ -181,6 +185,9 @@ class TwoClasses(TaskKind):
     def margins(self, working: ndarray, like: ndarray | None = None) -> ndarray:
         side = (working if like is None else like)[..., 0] >= logit(self.threshold) - 1e-12
         return np.where(side, 1, -1) * (working[..., 0] - logit(self.threshold))
+
+    def opposite(self, outputs: ndarray) -> ndarray:
+        return self.from_working(2 * logit(self.threshold) - self.logits(outputs))
 
     def reversed(self, first: ndarray, second: ndarray) -> ndarray:
         moved = np.abs(centred(second[..., 1], self.threshold) - centred(first[..., 1], self.threshold))

@@ -35,7 +35,7 @@ class CaseFacts:
 
 
 def fate_of(case: str, facts: CaseFacts) -> Fate:
-    """The first rule that fits decides. A case that is gone counts against a pass as a changed call.
+    """The first rule that fits decides. A case that is gone counts against a pass as a wrong result.
 
     One that is kept is measured, even if the laboratory excluded it: a pass must then hold with it and without it.
     """

@@ -161,8 +161,7 @@ def _absent_cases(reading: Reading) -> list[Note]:
     facts = {one.name: found for one in reading.comparisons if (found := reading.facts_of(*one.scanners))}
     notes = []
     if lost := [f"{one.lost:,} on {name}" for name, one in facts.items() if one.lost]:
-        drop = ", and a reading as one that dropped" if reading.tasks_of_kind("quantity") else ""
-        text = f"Each counts against a pass as a changed call{drop} ({listed(lost, 3)})."
+        text = f"Each counts against a pass as a wrong result, with a changed call ({listed(lost, 3)})."
         notes.append(Note("Lost cases.", text))
     if aside := max((one.set_aside for one in facts.values()), default=0):
         notes.append(Note(f"{counted(aside, 'excluded case')} still measured.", "A pass must hold with them too."))

@@ -219,7 +219,7 @@ class PairFacts(Strict):
     copied_kinds: tuple[Literal["files", "features", "scores"], ...] = ()
     tasks: dict[str, TaskFacts] = {}
     set_aside: int = Field(0, description="Cases that the laboratory excluded, and that were measured all the same.")
-    lost: int = Field(0, description="Cases that count against a pass as changed calls.")
+    lost: int = Field(0, description="Cases that count against a pass as wrong results.")
     vanished: int = Field(0, description="Cases that a lock or an earlier run had, and that are no longer enrolled.")
 
 

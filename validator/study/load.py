@@ -125,7 +125,7 @@ def _with_cases_described(folder: DataFolder, study: Study, received: Received) 
             refuse_respelled(study.selection, folder.tables["selection"], arrived, received.source)
     if absent := study.passed_over:
         cause = f"The study lacks {counted(len(absent), 'case')} of this list: {quoted(absent)}."
-        fix = "Add their scans. Until then they count against a pass as changed calls."
+        fix = "Add their scans. Until then they count against a pass as wrong results."
         problems.warn(folder.tables["selection"], cause, fix)
     if study.gaps_in_order:
         cause = f"Its column order lacks {counted(study.gaps_in_order, 'number')}, so rows were taken out."
