@@ -126,7 +126,7 @@ def test_from_routine_scores_through_plan_select_and_lock_to_a_pass(tmp_path):
     with (data / "selection.csv").open() as file:
         ids = [row["slide_id"] for row in csv.DictReader(file) if row["role"] == "case"]
     first = past[[int(name[1:]) for name in ids]]
-    assert np.bincount(np.digitize(first, [5, 30])).min() >= 30
+    assert np.bincount(np.digitize(first, [5, 30])).min() >= 33
 
     outcome = run(KI67, site(tmp_path, {"AT2": first, "Twin": rescanned(first)}, "scanners: {Twin: {}}", ids))
     assert (outcome.code, outcome.results.lock.matches) == (0, True)

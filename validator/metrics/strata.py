@@ -121,7 +121,7 @@ class Strata:
         """Return, by name, the cases that a study lacks. `rows` are its cases among the routine slides."""
         short = self.needs - self.counted(places, patients)
         found = {self.named(int(stratum)): int(short[stratum]) for stratum in np.flatnonzero(short > 0)}
-        for stratum in np.flatnonzero(short <= 0).tolist():
+        for stratum in np.flatnonzero((short <= 0) & (self.shares > 0)).tolist():
             found |= self._shunned(stratum, positions[places == stratum])
 
         # Each patient's first slide alone may be only the biopsies.
@@ -135,7 +135,7 @@ class Strata:
     def _shunned(self, stratum: int, positions: Floats) -> dict[str, int]:
         """Return the cases that one end of a stratum lacks, if it has far fewer than any draw would give it."""
         routine, found = self._sketch[:, stratum], {}
-        for end, sign in {"lower": -1, "upper": 1}.items() if self.shares[stratum] else ():
+        for end, sign in {"lower": -1, "upper": 1}.items():
             edges = sign * routine[:: _SKETCH // 10, None] + 1e-9
             share, seen = np.mean(sign * routine > edges, axis=1), np.sum(sign * positions > edges, axis=1)
             expected = len(positions) * share

@@ -125,10 +125,8 @@ class Archive:
             places = np.array([entry_of[slide_id] for slide_id in own_ids])
             rows[name], outputs[name] = by_entry(past.task, by_slide, places, len(entries))
             strata[name] = past.task.output.strata(outputs[name], None if whole else patients)
-        patient_ids, tasks = (
-            [patient_of[own[0]] for own in entries.values()],
-            {name: routine[name].task for name in rows},
-        )
+        patient_ids = [patient_of[own[0]] for own in entries.values()]
+        tasks = {name: past.task for name, past in routine.items()}
         return cls(list(entries.values()), patient_ids, rows, outputs, strata, tasks)
 
     @cached_property
@@ -195,18 +193,19 @@ def select_cases(
     days = deal({slide: archive.stratum(slide) for slide in chosen[len(kept) : cases]})
     days |= deal({slide: archive.stratum(slide) for slide in chosen[cases:]})
     entry_of = {slide_id: entry for entry in spare for slide_id in archive.slide_ids[entry]}
-    table: list[dict[str, str | int]] = [
-        {
-            "slide_id": slide_id,
-            "patient_id": archive.patient_ids[entry],
-            "role": "spare" if spare[entry] else "case",
-            "order": order,
-            "replaces": earlier[slide_id].stratum if slide_id in earlier else archive.stratum(entry),
-            **(earlier[slide_id].notes if slide_id in earlier else {"day": days.get(entry, "")}),
-        }
-        for slide_id, order in zip({**earlier, **entry_of}, _orders(earlier), strict=False)
-        for entry in [entry_of[slide_id]]
-    ]
+    table: list[dict[str, str | int]] = []
+    for slide_id, order in zip({**earlier, **entry_of}, _orders(earlier), strict=False):
+        entry, was = entry_of[slide_id], earlier.get(slide_id)
+        table.append(
+            {
+                "slide_id": slide_id,
+                "patient_id": archive.patient_ids[entry],
+                "role": "spare" if spare[entry] else "case",
+                "order": order,
+                "replaces": was.stratum if was else archive.stratum(entry),
+                **(was.notes if was else {"day": days.get(entry, "")}),
+            }
+        )
     warnings = [
         f"{name}: {sentence} No pass is possible on these cases."
         for name in routine

@@ -10,7 +10,7 @@ from validator.report.odd_one import reference_is_odd
 from validator.report.reasons import absent_cases, in_sentence
 from validator.report.sections.remedies import correction_steps
 from validator.results.diagnosis import CAUSE_TITLES, Cause, leading_causes
-from validator.results.verdict import WORST_FIRST, PairFacts, Precondition
+from validator.results.verdict import WORST_FIRST, PairFacts, Precondition, RoutineRecord, TaskFacts
 from validator.wording import counted, listed
 
 _TELLING_SHARE = 0.2
@@ -106,28 +106,39 @@ def _remedy(reading: Reading, unmet: Precondition, facts: PairFacts | None) -> s
         return f'add at least {counted(lacking, "routine case")}, which "validator select --top-up" draws'
     if absent_cases(reading, unmet):
         return "put the absent cases back, beside any new ones"
-    if unmet.name not in ("min_per_class", "subgroup_size", "rare_drops"):
-        return PRECONDITIONS[unmet.name].remedy
+    if unmet.name in ("min_per_class", "subgroup_size", "rare_drops"):
+        return _more_patients(reading, unmet, facts)
+    return PRECONDITIONS[unmet.name].remedy
 
-    needed, has, task, size = unmet.limit or 0, unmet.value or 0, str(unmet.task), ""
-    own = (one for one in reading.results.groups if (one.name, one.task) == (unmet.group, task) and one.record)
-    group = next((one for one in own if one.scanners == unmet.scanners), None)
-    routine = (group.record if group and group.record else reading.results.tasks[task]).routine
-    counts = group.facts if group else reading.task_facts(unmet.scanners, task)
+
+def _more_patients(reading: Reading, unmet: Precondition, facts: PairFacts | None) -> str:
+    """Return how many of which patients to add, and whether routine.csv holds them."""
+    routine, counts = _patients_of(reading, unmet)
+    needed, has, size = unmet.limit or 0, unmet.value or 0, ""
     available = routine.patients if routine else 0
-    if unmet.name == "rare_drops" and counts and counts.drops:
+    if unmet.name == "rare_drops" and facts and counts and counts.drops:
         needed, available = _FOR_A_FURTHER_LOOK * needed, counts.drops.in_routine or 0
         more = 10 * ceil(counts.patients * (needed / has - 1) / 10)
         advice = f"allow for a second look, and add about {counted(more, 'patient')} chosen as these were"
-        size = f" --cases {(facts or counts).patients + more}"
+        size = f" --cases {facts.patients + more}"
     elif unmet.name == "min_per_class":
         available = round(available * min(routine.call_shares.values())) if routine else 0
         advice = f"add at least {counted(round(needed - has), 'patient')} of the rarest class"
     else:
         advice = f"add at least {counted(round(needed - has), 'patient')} of {unmet.group}"
-    if routine and available < needed:
+    if routine is None:
+        return advice
+    if available < needed:
         return 'export a longer routine.csv, which has too few such patients, and then use "validator select --top-up"'
-    return f'{advice}, which "validator select --top-up{size}" draws' if routine else advice
+    return f'{advice}, which "validator select --top-up{size}" draws'
+
+
+def _patients_of(reading: Reading, unmet: Precondition) -> tuple[RoutineRecord | None, TaskFacts | None]:
+    """Patients' combined results have routine patients and counts of their own."""
+    for group in reading.results.groups:
+        if group.record and (group.name, group.task, group.scanners) == (unmet.group, unmet.task, unmet.scanners):
+            return group.record.routine, group.facts
+    return reading.results.tasks[str(unmet.task)].routine, reading.task_facts(unmet.scanners, str(unmet.task))
 
 
 def _more_cases(comparison: JudgedPair, facts: PairFacts | None, *, obstacles: bool) -> list[str]:
