@@ -184,6 +184,13 @@ def test_selected_cases_that_are_passed_over_count_without_a_lock_too(site):
     assert "lacks 12 cases of this list" in checked.stdout + checked.stderr
 
 
+@pytest.mark.parametrize("declared", [False, True])
+def test_selected_cases_that_lack_the_reference_count_without_a_lock_too(site, declared):
+    site.select(CASES).scan(GOOD, GOOD if declared else CASES).declare(WORST if declared else ())
+    results = site.run()
+    assert (results.verdict, results.case_history.gone) == ("inconclusive", 12)
+
+
 def test_without_a_lock_a_beginning_of_the_selection_loses_nothing(site):
     results = site.select(CLEAN[:120], CLEAN[120:]).scan(CLEAN[:100]).run()
     assert (results.verdict, results.case_history.gone, results.warnings) == ("pass", 0, ())

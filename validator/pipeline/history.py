@@ -56,7 +56,7 @@ class StudyHistory:
         self._protocol = protocol_of(inputs, names)
         self._past = past = Past(register, self._protocol)
         self._reasons = {names[case]: names.scrub(reason) for case, reason in study.config.exclusions.items()}
-        self._passed_over = [names[case] for case in study.passed_over]
+        self._selected = [names[case] for case in study.selected_so_far]
         study = study.unmeasured({case for case in study.slide_ids if names[case] in past.sealed})
         study = study.without({case for case in study.slide_ids if names[case] in past.replaced})
         self._patients = self._patient_hashes(study)
@@ -97,7 +97,7 @@ class StudyHistory:
             model=model,
             in_register=register.state(model),
             trace=trace,
-            case_history=past.history(trace, traces, closed, self._reasons, self._passed_over, study.gaps_in_order),
+            case_history=past.history(trace, traces, closed, self._reasons, self._selected, study.gaps_in_order),
             lock=with_approval(register, lock, trace),
             earlier_runs=tuple(as_listed(register, entry, protocol.profile_sha256) for entry in earlier),
             other_versions=tuple(other_versions(register, model, trace.candidates)),

@@ -119,7 +119,7 @@ class Past:
         earlier: Sequence[Trace],
         closed: Sequence[Entry],
         reasons: Mapping[str, str],
-        passed_over: Collection[str] = (),
+        selected: Collection[str] = (),
         gaps: int = 0,
     ) -> CaseHistory:
         """`now` is this run, without the replaced cases, and `earlier` are the runs of its study.
@@ -135,10 +135,12 @@ class Past:
         on_these_cases = [trace for trace in runs if not present.isdisjoint(trace.cases)]
         locked = [protocol for entry, protocol in self.locked if self.is_open(entry, closed)]
         facts = self._facts(now, on_these_cases, locked, renamed)
-        facts.enrolled_before.update(passed_over if not any(map(_has_selection, locked)) else ())
+        if not any(map(_has_selection, locked)):  # a selection holds the study to its cases, as its lock would
+            facts.enrolled_before.update(selected)
+            facts.on_reference_before.update(selected)
         fates = {case: fate_of(case, facts) for case in sorted({*self.cases, *facts.enrolled_before})}
         gone = tuple(case for case, fate in fates.items() if fate == "gone")
-        deleted_unnamed = max(gaps - len(set(gone) - self.cases.keys() - set(passed_over)), 0)
+        deleted_unnamed = max(gaps - len(set(gone) - self.cases.keys() - set(selected)), 0)
         left_out_late = {task: _left_out_late(task, now, on_these_cases, locked) for task in now.left_out}
         planned = max(len(self.protocol.looks), 1)
         looks = self._looks([*(trace.cases for trace in runs), {*now.cases, *gone}], planned)

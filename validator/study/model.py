@@ -172,13 +172,17 @@ class Study:
         return self.scores_beside and not self.config.product_uses_encoder
 
     @property
-    def passed_over(self) -> list[str]:
-        """The selected cases that are absent, and not excluded, while a later case or a spare is there."""
+    def selected_so_far(self) -> list[str]:
+        """The selected cases up to the last case or spare that is there."""
         there = {slide_id for _, slide_id in self.scanned}
-        reached = max((place for place, slide_id in enumerate(self.selection) if slide_id in there), default=0)
+        reached = max((place for place, slide_id in enumerate(self.selection, 1) if slide_id in there), default=0)
+        return [slide_id for slide_id, one in list(self.selection.items())[:reached] if not one.spare]
+
+    @property
+    def passed_over(self) -> list[str]:
+        """Those of them that are absent, and not excluded."""
         enrolled = set(self.slide_ids)
-        before = list(self.selection.items())[:reached]
-        return [slide_id for slide_id, one in before if not one.spare and slide_id not in enrolled]
+        return [slide_id for slide_id in self.selected_so_far if slide_id not in enrolled]
 
     @property
     def gaps_in_order(self) -> int:
